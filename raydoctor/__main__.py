@@ -1,0 +1,3 @@
+from raydoctor.cli.app import main
+
+main()

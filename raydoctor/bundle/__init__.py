@@ -1,0 +1,1 @@
+"""The bundle format: manifest, writer, reader, and importers for foreign layouts."""

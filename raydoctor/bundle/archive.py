@@ -1,0 +1,47 @@
+"""Put deflated members together as an ordinary zip, atomically."""
+
+import os
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from raydoctor.bundle.deflate import Deflated
+
+
+def write_zip(output: IO[bytes], members: Mapping[str, Deflated]) -> int:
+    """Write the zip, which need not be seekable, and return its size."""
+    with zipfile.ZipFile(output, "w") as archive:
+        stream = archive.fp
+        assert stream is not None
+        for path, member in members.items():
+            # zipfile has no call for data that is already deflated, so only its headers are used.
+            info = zipfile.ZipInfo(path, time.gmtime()[:6])
+            info.compress_type = zipfile.ZIP_DEFLATED
+            info.external_attr = 0o100600 << 16
+            info.CRC, info.file_size, info.compress_size = member.crc, member.size, member.compressed_size
+            info.header_offset = stream.tell()
+            stream.write(info.FileHeader(max(member.size, member.compressed_size) > zipfile.ZIP64_LIMIT))
+            for piece in member.compressed():
+                stream.write(piece)
+            archive.filelist.append(info)
+        archive.start_dir = stream.tell()
+    return stream.tell()
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file of mode 0600 that appears under `path` whole or not at all."""
+    descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
+    try:
+        with open(descriptor, "wb") as output:
+            yield output
+            output.flush()
+            os.fsync(descriptor)
+        os.replace(partial, path)
+    except BaseException:
+        os.unlink(partial)
+        raise
