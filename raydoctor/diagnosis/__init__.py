@@ -1,0 +1,1 @@
+"""Run the rules, merge repeats, link causes and match known bugs."""

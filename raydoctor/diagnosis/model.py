@@ -1,0 +1,79 @@
+"""The report, schema 1. Its JSON form is public."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from raydoctor.facts.evidence import Evidence
+from raydoctor.rules.base import Severity
+
+SCHEMA = 1
+SEVERITY_RANK: dict[Severity, int] = {"error": 0, "warning": 1, "info": 2}
+
+
+class KnownIssue(Struct):
+    url: str
+    fixed_in: str | None = None
+    note: str = ""
+
+
+class Finding(Struct, kw_only=True):
+    id: str
+    rule: str
+    severity: Severity
+    title: str
+    summary: str
+    remedy: str
+    nodes: list[str] = []
+    count: int = 1
+    first_seen: str | None = None
+    last_seen: str | None = None
+    # Still the case when the input was collected.
+    ongoing: bool = False
+    caused_by: str | None = None
+    evidence: list[Evidence] = []
+    known_issues: list[KnownIssue] = []
+    # Free-form and unstable.
+    details: dict[str, Any] = {}
+
+
+class Unexplained(Struct):
+    template: str
+    count: int
+    evidence: list[Evidence] = []
+
+
+class NotChecked(Struct):
+    rule: str
+    reason: str
+
+
+class Gap(Struct):
+    source: str
+    reason: str
+
+
+class ClusterSummary(Struct, kw_only=True):
+    """What the input says of the cluster; null where it does not."""
+
+    # False when nothing in the input looks like Ray's output: no findings then says nothing of health.
+    recognized: bool = True
+    live: bool = False
+    collected_at: str | None = None
+    ray_version: str | None = None
+    python_version: str | None = None
+    system: str | None = None
+    session: str | None = None
+    nodes_alive: int | None = None
+    nodes_dead: int | None = None
+    hosts: list[str] = []
+    resources: dict[str, float] = {}
+
+
+class Report(Struct, kw_only=True):
+    schema: int = SCHEMA
+    cluster: ClusterSummary = field(default_factory=ClusterSummary)
+    findings: list[Finding] = []
+    unexplained: list[Unexplained] = []
+    not_checked: list[NotChecked] = []
+    gaps: list[Gap] = []

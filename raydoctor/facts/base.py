@@ -1,0 +1,64 @@
+"""`Facts` holds a bundle and what has been parsed from it. Each view is a function of it, computed once."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, wraps
+from typing import TypeVar, cast
+
+from raydoctor.bundle.model import Bundle
+from raydoctor.facts.clock import Clock
+from raydoctor.facts.logs.model import Hit, Pattern
+from raydoctor.facts.logs.scanner import Scan, scan
+
+T = TypeVar("T")
+
+
+class Missing(Exception):
+    """The input lacks what a view needs. The message completes "not checked: ..."."""
+
+
+class Facts:
+    def __init__(self, bundle: Bundle, patterns: Sequence[Pattern]) -> None:
+        self.bundle = bundle
+        self.clock = Clock(bundle.manifest)
+        # Members that could not be read or understood, with the reason.
+        self.problems: dict[str, str] = {}
+        self._patterns = patterns
+        self._views: dict[Callable[[Facts], object], object] = {}
+
+    @cached_property
+    def scan(self) -> Scan:
+        result = scan([m for m in self.bundle.members if m.is_log], self._patterns, self.clock)
+        self.problems.update(result.problems)
+        return result
+
+    def hits(self, pattern: Pattern) -> list[Hit]:
+        """The pattern's matches in file order, from the one pass over all logs."""
+        if not any(member.is_log for member in self.bundle.members):
+            raise Missing("the input has no logs")
+        return self.scan.hits[pattern]
+
+
+def view(parse: Callable[[Facts], T]) -> Callable[[Facts], T]:
+    """Compute a view at most once per `Facts`, also when it turns out to be `Missing`."""
+
+    @wraps(parse)
+    def cached(facts: Facts) -> T:
+        if parse not in facts._views:
+            try:
+                facts._views[parse] = parse(facts)
+            except Missing as missing:
+                facts._views[parse] = missing
+        result = facts._views[parse]
+        if isinstance(result, Missing):
+            raise Missing(*result.args)
+        return cast(T, result)
+
+    return cached
+
+
+def optional(parse: Callable[[Facts], list[T]], facts: Facts) -> list[T]:
+    """A view's rows, or none where it is missing: for input that only enriches a finding."""
+    try:
+        return parse(facts)
+    except Missing:
+        return []

@@ -1,0 +1,209 @@
+"""Ray's state tables. Rows are kept as the state API gives them; these are the fields that rules read."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.records import Record, read_rows
+
+SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
+
+
+class Node(Record):
+    node_id: str
+    node_ip: str = ""
+    node_name: str = ""
+    state: str = ""
+    state_message: str = ""
+    is_head_node: bool = False
+    resources_total: dict[str, float] = {}
+    labels: dict[str, str] = {}
+    start_time_ms: float = 0
+    end_time_ms: float = 0
+
+    @property
+    def alive(self) -> bool:
+        return self.state == "ALIVE"
+
+    @property
+    def label(self) -> str:
+        """Several nodes can share an address, so the id goes with it."""
+        return f"{self.node_ip} ({self.node_id[:8]})"
+
+
+class Actor(Record):
+    actor_id: str
+    class_name: str = ""
+    name: str = ""
+    repr_name: str = ""
+    state: str = ""
+    job_id: str = ""
+    node_id: str = ""
+    pid: int = 0
+    is_detached: bool = False
+    placement_group_id: str = ""
+    required_resources: dict[str, float] = {}
+    death_cause: dict[str, Any] = {}
+
+    @property
+    def supervised_job(self) -> str | None:
+        """The submission id, if this actor is a job's supervisor."""
+        return self.name.removeprefix(SUPERVISOR_PREFIX) if self.name.startswith(SUPERVISOR_PREFIX) else None
+
+
+class Task(Record):
+    task_id: str
+    name: str = ""
+    func_or_class_name: str = ""
+    type: str = ""
+    state: str = ""
+    attempt_number: int = 0
+    job_id: str = ""
+    actor_id: str = ""
+    parent_task_id: str = ""
+    node_id: str = ""
+    worker_id: str = ""
+    worker_pid: int = 0
+    placement_group_id: str = ""
+    required_resources: dict[str, float] = {}
+    error_type: str = ""
+    error_message: str = ""
+    creation_time_ms: float = 0
+    start_time_ms: float = 0
+    end_time_ms: float = 0
+
+
+class Worker(Record):
+    worker_id: str
+    is_alive: bool = False
+    worker_type: str = ""
+    exit_type: str = ""
+    exit_detail: str = ""
+    node_id: str = ""
+    ip: str = ""
+    pid: int = 0
+    start_time_ms: float = 0
+    end_time_ms: float = 0
+
+
+class WorkerStats(Record):
+    """What a live worker says of itself, through its raylet."""
+
+    node_id: str
+    pid: int
+    worker_id: str = ""
+    job_id: str = ""
+    owned_objects: int = 0
+
+
+class Driver(Struct):
+    node_ip_address: str = ""
+    pid: int = 0
+
+
+class Job(Record):
+    job_id: str = ""
+    submission_id: str = ""
+    type: str = ""
+    status: str = ""
+    entrypoint: str = ""
+    message: str = ""
+    error_type: str = ""
+    driver_info: Driver | None = None
+    driver_node_id: str = ""
+    # Milliseconds since the epoch, like the other tables' times.
+    start_time: float = 0
+    end_time: float = 0
+
+    @property
+    def label(self) -> str:
+        return self.submission_id or self.job_id
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("SUCCEEDED", "FAILED", "STOPPED")
+
+
+class ResourceBundle(Struct):
+    unit_resources: dict[str, float] = {}
+    node_id: str | None = None
+
+
+class PlacementGroup(Record):
+    placement_group_id: str
+    name: str = ""
+    state: str = ""
+    strategy: str = ""
+    creator_job_id: str = ""
+    is_detached: bool = False
+    bundles: list[ResourceBundle] = []
+    stats: dict[str, Any] = {}
+
+
+class ObjectReference(Record):
+    """One process's reference to an object. `ip` and `pid` are the holder's, not the storing node's."""
+
+    object_id: str
+    object_size: int = 0
+    reference_type: str = ""
+    task_status: str = ""
+    call_site: str = ""
+    type: str = ""
+    ip: str = ""
+    pid: int = 0
+
+
+@view
+def nodes(facts: Facts) -> list[Node]:
+    return read_rows(facts, "cluster/nodes.json", Node)
+
+
+@view
+def actors(facts: Facts) -> list[Actor]:
+    return read_rows(facts, "cluster/actors.json", Actor)
+
+
+@view
+def tasks(facts: Facts) -> list[Task]:
+    return read_rows(facts, "cluster/tasks.json", Task)
+
+
+@view
+def workers(facts: Facts) -> list[Worker]:
+    return read_rows(facts, "cluster/workers.json", Worker)
+
+
+@view
+def worker_stats(facts: Facts) -> list[WorkerStats]:
+    return read_rows(facts, "cluster/worker-stats.json", WorkerStats)
+
+
+@view
+def jobs(facts: Facts) -> list[Job]:
+    return read_rows(facts, "cluster/jobs.json", Job)
+
+
+@view
+def placement_groups(facts: Facts) -> list[PlacementGroup]:
+    return read_rows(facts, "cluster/placement-groups.json", PlacementGroup)
+
+
+@view
+def object_references(facts: Facts) -> list[ObjectReference]:
+    return read_rows(facts, "cluster/objects.json", ObjectReference)
+
+
+@view
+def nodes_by_id(facts: Facts) -> dict[str, Node]:
+    return {node.node_id: node for node in optional(nodes, facts)}
+
+
+def host_label(facts: Facts, host: str | None) -> str | None:
+    """What a user calls this host: its Ray address where that is known, else its name."""
+    addresses = next((entry.addresses for entry in facts.bundle.manifest.hosts if entry.name == host), [])
+    return addresses[0] if addresses else host
+
+
+def host_of_node(facts: Facts, node_id: str) -> str | None:
+    return next((entry.name for entry in facts.bundle.manifest.hosts if node_id in entry.node_ids), None)

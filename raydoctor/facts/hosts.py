@@ -1,0 +1,75 @@
+"""Each host's size, limits and load."""
+
+from contextlib import suppress
+
+from msgspec import Struct, field
+
+from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.records import Record, read_document
+
+
+class Cgroup(Struct):
+    """The tightest limits on Ray's control group. None is unlimited or unknown."""
+
+    version: int | None = None
+    memory_limit: int | None = None
+    memory_used: int | None = None
+    oom_kills: int | None = None
+    cpu_limit: float | None = None
+    pids_limit: int | None = None
+    pids_used: int | None = None
+
+
+class Disk(Struct):
+    path: str
+    total: int = 0
+    free: int = 0
+
+
+class GpuProcess(Struct):
+    pid: int
+    memory: int | None = None
+
+
+class Gpu(Struct):
+    index: int
+    name: str = ""
+    bus_id: str = ""
+    memory_total: int | None = None
+    memory_used: int | None = None
+    uncorrected_ecc_errors: int | None = None
+    processes: list[GpuProcess] = []
+
+
+class Host(Record):
+    name: str = ""
+    hostname: str = ""
+    system: str = ""
+    kernel: str = ""
+    time: float | None = None
+    boot_time: float | None = None
+    cpu_count: int | None = None
+    load: list[float] = []
+    memory_total: int | None = None
+    memory_available: int | None = None
+    pid_max: int | None = None
+    # False in a container, where the kernel's messages name pids that are not this host's.
+    root_pid_namespace: bool | None = None
+    cgroup: Cgroup = field(default_factory=Cgroup)
+    # The root, Ray's session folder and /dev/shm.
+    disks: list[Disk] = []
+    gpus: list[Gpu] = []
+
+
+@view
+def hosts(facts: Facts) -> list[Host]:
+    found = []
+    for member in facts.bundle.members:
+        if member.area == "host.json" and member.host:
+            with suppress(Missing):
+                host = read_document(facts, member.path, Host)
+                host.name, host.cited_file = member.host, member.cited_as
+                found.append(host)
+    if not found:
+        raise Missing("the input has no host figures")
+    return found

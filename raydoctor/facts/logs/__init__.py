@@ -1,0 +1,1 @@
+"""The one pass over every log."""

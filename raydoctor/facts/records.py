@@ -1,0 +1,75 @@
+"""Typed records from JSON members. A record of the wrong shape is noted and skipped, never fatal."""
+
+from typing import TypeVar
+
+import msgspec
+
+from raydoctor.bundle import tables
+from raydoctor.bundle.model import Member
+from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.evidence import Evidence
+
+T = TypeVar("T")
+R = TypeVar("R", bound="Record")
+
+
+class Record(msgspec.Struct, kw_only=True):
+    """A table row that knows where it came from."""
+
+    cited_file: str = ""
+    cited_line: int | None = None
+    # The original line, for a row parsed from pasted text.
+    cited_text: str = ""
+
+    def cite(self, description: str) -> Evidence:
+        return Evidence(self.cited_file, self.cited_line, self.cited_text or description)
+
+
+def read_rows(facts: Facts, path: str, row_type: type[R]) -> list[R]:
+    member, content = _content(facts, path)
+    rows = _decode(facts, member, content, list[object])
+    numbered = tables.has_row_per_line(content, len(rows))
+    records = []
+    for line, row in enumerate(rows, tables.FIRST_ROW_LINE):
+        try:
+            record = msgspec.convert(_without_nulls(row), row_type, strict=False)
+        except msgspec.ValidationError as error:
+            facts.problems.setdefault(member.cited_as, f"rows of the wrong shape were skipped: {error}")
+            continue
+        record.cited_file, record.cited_line = member.cited_as, line if numbered else None
+        records.append(record)
+    return records
+
+
+def read_document(facts: Facts, path: str, document_type: type[T]) -> T:
+    return _decode(facts, *_content(facts, path), document_type)
+
+
+def read_text(facts: Facts, path: str) -> str:
+    return _content(facts, path)[1].decode(errors="replace")
+
+
+def _content(facts: Facts, path: str) -> tuple[Member, bytes]:
+    member = facts.bundle.get(path)
+    if member is None:
+        raise Missing(f"the input has no {path}")
+    try:
+        return member, member.read()
+    except OSError as error:
+        facts.problems[member.cited_as] = f"cannot be read: {error}"
+        raise Missing(f"{path} cannot be read") from error
+
+
+def _decode(facts: Facts, member: Member, content: bytes, document_type: type[T]) -> T:
+    try:
+        return msgspec.convert(_without_nulls(msgspec.json.decode(content)), document_type, strict=False)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        facts.problems[member.cited_as] = f"is not the JSON that was expected: {error}"
+        raise Missing(f"{member.path} is malformed") from error
+
+
+def _without_nulls(value: object) -> object:
+    """Ray writes null for whatever it does not know; dropping those lets each field's default apply."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value

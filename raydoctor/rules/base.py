@@ -1,0 +1,70 @@
+"""What a check reports, and how a check joins its rule."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.logs.model import Hit
+
+Severity = Literal["error", "warning", "info"]
+SubjectKind = Literal["worker", "actor", "task", "job", "group", "pid", "node", "address", "host"]
+Subject = tuple[SubjectKind, str]
+
+
+@dataclass(kw_only=True)
+class Observation:
+    """One occurrence of a fault. Diagnosis merges those of one rule that share a `key` into one finding.
+
+    Texts are plain sentences; `backticks` mark a command or a name, and nothing else is markup.
+    """
+
+    severity: Severity
+    title: str
+    summary: str
+    remedy: str
+    evidence: list[Evidence]
+    key: str = ""
+    # Who it happened to. Causes are linked, and --job and --node applied, through these.
+    subjects: frozenset[Subject] = frozenset()
+    # Addresses or names that a user recognises.
+    nodes: list[str] = field(default_factory=list)
+    count: int = 1
+    first_seen: float | None = None
+    last_seen: float | None = None
+    # Still the case when the input was collected.
+    ongoing: bool = False
+    details: dict[str, object] = field(default_factory=dict)
+
+
+Check = Callable[[Facts], Iterable[Observation]]
+CHECKS: dict[str, list[Check]] = defaultdict(list)
+
+
+def check(rule_id: str) -> Callable[[Check], Check]:
+    """Add a check to a rule. If all of a rule's checks raise `Missing`, it is reported as not checked."""
+
+    def register(function: Check) -> Check:
+        CHECKS[rule_id].append(function)
+        return function
+
+    return register
+
+
+def subjects(*pairs: tuple[SubjectKind, object]) -> frozenset[Subject]:
+    """The pairs whose value is known."""
+    return frozenset((kind, str(value)) for kind, value in pairs if value)
+
+
+def subjects_of(hit: Hit) -> frozenset[Subject]:
+    """The process that wrote a line."""
+    origin = hit.line.origin
+    return subjects(
+        ("worker", origin.worker_id),
+        ("job", origin.job_id),
+        ("pid", origin.pid),
+        ("address", origin.ip),
+        ("host", hit.member.host),
+    )

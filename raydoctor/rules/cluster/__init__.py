@@ -1,0 +1,1 @@
+"""Rules about nodes, the GCS, jobs and start-up."""

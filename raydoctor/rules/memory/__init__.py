@@ -1,0 +1,1 @@
+"""Rules about memory, the object store and disks."""

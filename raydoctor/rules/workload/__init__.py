@@ -1,0 +1,1 @@
+"""Rules about the user's code and the libraries it runs."""

@@ -1,0 +1,156 @@
+"""Private hosts for live tests: their own network, process table, host name, HOME and /tmp/ray.
+
+Everything started on a host ends with it, so no test ever has to find or stop Ray's processes.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.support.analysis import ROOT
+
+# The interpreter that runs Ray; raydoctor itself always runs in the tests' own.
+RAY_PYTHON = os.environ.get("RAYDOCTOR_TEST_RAY_PYTHON", sys.executable)
+OBJECT_STORE_BYTES = 100_000_000
+
+_AS_ROOT = [] if not hasattr(os, "geteuid") or os.geteuid() == 0 else ["--map-root-user"]
+_UNSHARE = ["unshare", *_AS_ROOT, "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
+_SET_UP = """
+hostname "$0" && ip link set lo up && mkdir -p /tmp/ray && mount --bind "$1" /tmp/ray && shift && exec "$@"
+"""
+_REAPING_INIT = (
+    "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN); print(flush=True); signal.pause()"
+)
+_NON_REAPING_INIT = ["sh", "-c", "echo; exec sleep infinity"]
+
+
+def require(available, reason):
+    """Skip a test that cannot run here. CI installs everything, so there it fails instead."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@cache
+def namespaces_work():
+    tools = all(map(shutil.which, ("unshare", "nsenter", "ip")))
+    return tools and subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode == 0
+
+
+def wait_until(condition, what, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.2)
+    return result
+
+
+class Host:
+    """`folder` is the working directory, seen alike from inside and outside; `ray_tmp` is its /tmp/ray."""
+
+    def __init__(self, name="head", *, reaper=True, python=RAY_PYTHON, env=None):
+        require(namespaces_work(), "needs unshare, nsenter, ip and the right to make namespaces")
+        self.name, self.python = name, python
+        self.folder = Path(tempfile.mkdtemp(prefix="rd-"))
+        self.ray_tmp = self.folder / "ray"
+        self.ray_tmp.mkdir()
+        home = self.folder / "home"
+        home.mkdir()
+        # With this file, Ray's dashboard does not ask the cloud metadata address where it runs.
+        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        self.env = {
+            "PATH": f"{Path(python).parent}:{os.environ['PATH']}",
+            "HOME": str(home),
+            "LANG": "C.UTF-8",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            **(env or {}),
+        }
+        init = [sys.executable, "-c", _REAPING_INIT] if reaper else _NON_REAPING_INIT
+        self._holder = subprocess.Popen(
+            [*_UNSHARE, "sh", "-c", _SET_UP, name, self.ray_tmp, *init], stdout=subprocess.PIPE, env=self.env
+        )
+        assert self._holder.stdout.readline(), "the host did not start"
+        self.init_pid = int(Path(f"/proc/{self._holder.pid}/task/{self._holder.pid}/children").read_text())
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def close(self):
+        self._holder.kill()
+        self._holder.communicate()
+        for process in self._started:
+            process.kill()
+            process.communicate()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @property
+    def enter(self):
+        """The command prefix that runs something on this host."""
+        user = ["--user", "--preserve-credentials"] if _AS_ROOT else []
+        spaces = ["--net", "--uts", "--pid", "--mount"]
+        return ["nsenter", "--target", str(self.init_pid), *user, *spaces, f"--wd={self.folder}"]
+
+    def spawn(self, *command, env=None, **options):
+        process = subprocess.Popen([*self.enter, *map(str, command)], env=self.env | (env or {}), **options)
+        self._started.append(process)
+        return process
+
+    def run(self, *command, env=None, check=True, timeout=180):
+        # Files, not pipes: a daemon that the command starts would hold a pipe open.
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+            process = self.spawn(*command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+            process.wait(timeout)
+            out.seek(0)
+            err.seek(0)
+            result = subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
+        assert not check or result.returncode == 0, f"{command} failed:\n{result.stdout}\n{result.stderr}"
+        return result
+
+    def ray(self, *arguments, **options):
+        return self.run(self.python, "-m", "ray.scripts.scripts", *arguments, **options)
+
+    def start_ray(self, *arguments, address="127.0.0.1", join=None, cpus=2, env=None):
+        """Start a head, or with `join="ip:port"` a worker node."""
+        role = f"--address={join}" if join else "--head"
+        size = [f"--num-cpus={cpus}", f"--object-store-memory={OBJECT_STORE_BYTES}"]
+        self.ray("start", role, f"--node-ip-address={address}", *size, *arguments, env=env)
+
+    def drive(self, script, *arguments, env=None):
+        """Run a Python script until it prints a line starting with READY; it then stays connected.
+
+        Returns the rest of that line. Output goes to `driver-N.out` in the host's folder.
+        """
+        path = self.folder / f"driver-{len(self._started)}.py"
+        path.write_text(textwrap.dedent(script) + "\nimport time\ntime.sleep(3600)\n")
+        output = path.with_suffix(".out")
+        with output.open("w") as log:
+            process = self.spawn(self.python, "-u", path, *arguments, env=env, stdout=log, stderr=log)
+
+        def ready():
+            text = output.read_text(errors="replace")
+            assert process.poll() is None, f"the driver ended:\n{text}"
+            return [line for line in text.splitlines() if line.startswith("READY")]
+
+        return wait_until(ready, f"{path.name} to be ready", 180)[0].removeprefix("READY").strip()
+
+    def raydoctor(self, *arguments, env=None, **options):
+        env = {"PYTHONPATH": str(ROOT), **(env or {})}
+        return self.run(sys.executable, "-m", "raydoctor", *arguments, env=env, **options)
+
+    def collect(self, *arguments, **options):
+        """Run `raydoctor collect` here and return the bundle's path."""
+        path = self.folder / f"bundle-{len(self._started)}.zip"
+        self.raydoctor("collect", "-o", path, *arguments, **options)
+        return path
