@@ -2,21 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from raydoctor.errors import RaydoctorError
 
 _NAMED = re.compile(rb"""(?i)((?:password|secret|_token|api_key)["']?[=:] ?["']?)[^\s"',\\]+""")
+
+
+class RedactionError(RaydoctorError):
+    """Content could not be masked, and so must be left out."""
 
 
 class Redactor:
     """Learn first, from the small sources; then mask, from any thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, patterns: Sequence[str] = (), anonymize: bool = False) -> None:
+        self.stand_ins: dict[str, str] = {}
         self.masked: Counter[str] = Counter()
         self._values: set[bytes] = set()
 
     def learn_secret(self, value: str) -> None:
         """Remove this value wherever it appears."""
         self._values.add(value.encode())
+
+    def learn_identity(self, kind: Literal["host", "user"], value: str) -> None:
+        """Give this name a stand-in, when anonymizing."""
 
     def learn(self, source: object) -> None:
         """Find secrets in text or in a JSON value, to remove them wherever else they appear."""
