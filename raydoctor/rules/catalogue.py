@@ -2,21 +2,27 @@
 
 import importlib
 import pkgutil
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.logs.model import BUILT_IN_PATTERNS, Pattern
 from raydoctor.rules.base import CHECKS, Check
-from raydoctor.rules.signatures import Signature
+from raydoctor.rules.signatures import Signature, observe
 
 _BUILT_IN = Path(__file__).parent
+
+# Whose problem it is: nobody's, the cluster's or machine's set-up, the user's code, or possibly Ray's.
+Nature = Literal["expected", "setup", "workload", "ray"]
 
 
 class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     id: str
     family: str = "custom"
+    nature: Nature = "setup"
     # What it detects, in one line; why that happens and matters; and what to do in general.
     detects: str
     explanation: str
@@ -27,7 +33,8 @@ class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def checks(self) -> list[Check]:
-        return [*CHECKS.get(self.id, ()), *(signature.observe for signature in self.signatures)]
+        in_logs = [partial(observe, self.signatures)] if self.signatures else []
+        return [*CHECKS.get(self.id, ()), *in_logs]
 
 
 class Catalogue:
