@@ -1,25 +1,103 @@
 """raydoctor analyze"""
 
-from typing import Annotated
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raydoctor.cli.options import Inputs, Jobs, Nodes, RulesDir, Since, parse_scope
+from raydoctor.cli.output import check_destination, format_of, open_output
+
+if TYPE_CHECKING:
+    from raydoctor.cli.analysis import Analysis
+
 EXAMPLES = """
   raydoctor analyze bundle.zip
+  raydoctor analyze /tmp/ray/session_latest/logs --since 90m
+  kubectl logs my-head-pod | raydoctor analyze -
+  raydoctor analyze bundle.zip -o report.html
+  raydoctor analyze bundle.zip --fail-on error --ignore clock-skew
 """
 
 
-def analyze(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...")],
-    format: Annotated[str, typer.Option("--format")] = "json",
-) -> None:
-    """Say what went wrong, from a bundle, logs or pasted output."""
-    from raydoctor.bundle.importers.inputs import open_inputs
-    from raydoctor.diagnosis.engine import diagnose
-    from raydoctor.facts.base import Facts
-    from raydoctor.report.json import render_json
-    from raydoctor.rules.catalogue import Catalogue
+class Format(str, Enum):
+    terminal = "terminal"
+    json = "json"
+    markdown = "markdown"
 
-    catalogue = Catalogue()
-    with open_inputs(inputs) as bundle:
-        print(render_json(diagnose(Facts(bundle, catalogue.patterns), catalogue)), end="")
+
+class Threshold(str, Enum):
+    warning = "warning"
+    error = "error"
+
+
+def analyze(
+    inputs: Inputs,
+    node: Nodes = None,
+    job: Jobs = None,
+    since: Since = None,
+    format: Annotated[
+        Format | None,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="terminal, json, markdown or html. By default it follows -o's suffix, else terminal.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the report to this file.")
+    ] = None,
+    fail_on: Annotated[
+        Threshold | None,
+        typer.Option(
+            "--fail-on",
+            metavar="SEVERITY",
+            help="Exit with status 1 if a finding is at least this severe: warning or error.",
+        ),
+    ] = None,
+    rule: Annotated[
+        list[str] | None, typer.Option("--rule", metavar="ID", help="Run only this rule. May be repeated.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option("--ignore", metavar="ID", help="Skip this rule. May be repeated.")
+    ] = None,
+    rules_dir: RulesDir = None,
+) -> None:
+    """Say what went wrong, from a bundle, logs or pasted output.
+
+    Works offline. Exits with 0 whatever it finds, 1 if a finding reaches --fail-on, and 2 for wrong usage
+    or unreadable input.
+    """
+    from raydoctor.cli.analysis import analyzed
+    from raydoctor.diagnosis.model import SEVERITY_RANK
+
+    scope = parse_scope(node, job, since)
+    check_destination(output, inputs)
+    with analyzed(inputs, scope, rule or (), ignore or (), rules_dir) as analysis:
+        _write(analysis, format or Format(format_of(output)), output)
+    ranks = [SEVERITY_RANK[finding.severity] for finding in analysis.report.findings]
+    if fail_on and any(rank <= SEVERITY_RANK[fail_on.value] for rank in ranks):
+        raise typer.Exit(1)
+
+
+def _write(analysis: "Analysis", format: Format, output: Path | None) -> None:
+    if format is Format.terminal:
+        from raydoctor.report.terminal import print_report
+
+        with open_output(output, document=False) as file:
+            print_report(analysis.report, file)
+    else:
+        document = _render(analysis, format)
+        with open_output(output) as file:
+            file.write(document)
+
+
+def _render(analysis: "Analysis", format: Format) -> str:
+    if format is Format.json:
+        from raydoctor.report.json import render_json
+
+        return render_json(analysis.report)
+    from raydoctor.report.markdown import render_markdown
+
+    return render_markdown(analysis.report)

@@ -1,0 +1,60 @@
+"""A stranger's text inside GitHub's Markdown, where it must stay text."""
+
+import re
+
+from raydoctor.phrases import shorten
+from raydoctor.report.text import one_line, printable, spans
+
+# GitHub's limit for an issue or a comment, in characters. Sizes here are in bytes, which are never fewer.
+MAX_BODY = 65_536
+
+# GitHub finds mentions, references, links, emoji and maths after it undoes backslashes: only code is safe.
+_LIVE = re.compile(r"(?i)@|#\d|\bgh-\d|://|www\.|:[a-z+][\w+-]{0,40}:|\$")
+_RAY_DOCS = re.compile(r"https://docs\.ray\.io/[A-Za-z0-9_/.#-]*")
+_WORD = re.compile(r"\S+")
+_INLINE_SYNTAX = re.compile(r"[\\`*\[\]<>&~|#]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_START = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?!\S))")
+_URL = re.compile(r"https?://[A-Za-z0-9_/.#?=&%+:~-]+")
+
+
+def prose(text: str, limit: int = 3000) -> str:
+    """One paragraph, in which only `backticks` mean anything."""
+    lines = filter(None, map(one_line, shorten(text, limit).split("\n")))
+    return _BLOCK_START.sub(r"\1\\\2", "<br>".join(map(_inline, lines)))
+
+
+def code(text: str) -> str:
+    return "`" + one_line(text).replace("`", "'") + "`" if text.strip() else ""
+
+
+def fenced(text: str) -> str:
+    text = printable(text)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def folded(summary: str, body: str) -> str:
+    """`summary` must be raydoctor's own words, and `body` Markdown already."""
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def link(url: str) -> str:
+    return url if _URL.fullmatch(url) else code(url)
+
+
+def size(markdown: str) -> int:
+    return len(markdown.encode())
+
+
+def _inline(text: str) -> str:
+    return "".join(code(piece) if is_code else _WORD.sub(_word, piece) for piece, is_code in spans(text))
+
+
+def _word(match: re.Match[str]) -> str:
+    word = match[0]
+    core = word.rstrip(".,;)")
+    if _RAY_DOCS.fullmatch(core):
+        return word
+    if _LIVE.search(word):
+        return code(core) + word[len(core) :]
+    return _INLINE_SYNTAX.sub(r"\\\g<0>", word)

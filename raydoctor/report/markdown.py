@@ -1,0 +1,108 @@
+"""The report as a GitHub comment. It fits GitHub's limit whatever the input."""
+
+from collections.abc import Iterable, Iterator
+
+from raydoctor import __version__
+from raydoctor.diagnosis.model import Finding, Report
+from raydoctor.facts.evidence import Evidence
+from raydoctor.phrases import plural, shorten
+from raydoctor.report import gfm, outline
+
+_FINDINGS_IN_FULL = 25
+_CONSEQUENCES_IN_FULL = 5
+_IN_THE_VERDICT = 8
+_UNEXPLAINED = 10
+
+
+def render_markdown(report: Report, limit: int = gfm.MAX_BODY) -> str:
+    """At most `limit` bytes. Each part gets a share, and findings get all that the others leave."""
+    opening = _fitting(_verdict(report), limit // 8)
+    closing = [
+        *_fitting(_unexplained(report), limit // 8),
+        *_fitting(_limits(report), limit // 8),
+        f"<sub>Made by raydoctor {__version__}</sub>",
+    ]
+    room = limit - _size([*opening, *closing]) - 1
+    return "\n\n".join([*opening, *_findings(report, room), *closing]) + "\n"
+
+
+def _verdict(report: Report) -> Iterator[str]:
+    verdict = outline.verdict(report)
+    yield f"## {gfm.prose(verdict.headline)}"
+    if verdict.caveat:
+        yield gfm.prose(verdict.caveat)
+    if environment := outline.environment(report.cluster):
+        yield gfm.prose(" · ".join(environment))
+    if len(stories := outline.stories(report)) > 1:
+        yield "\n".join(_row(story.cause) for story in stories[:_IN_THE_VERDICT])
+
+
+def _findings(report: Report, room: int) -> list[str]:
+    wanted = [f for story in outline.stories(report) for f in story.findings[: 1 + _CONSEQUENCES_IN_FULL]]
+    blocks = _fitting(map(_finding, wanted[:_FINDINGS_IN_FULL]), room * 4 // 5)
+    shown = {finding.id for finding in wanted[: len(blocks)]}
+    if rest := [finding for finding in report.findings if finding.id not in shown]:
+        overview = f"{outline.tally(rest)}: {gfm.prose(outline.by_rule(rest), 500)}"
+        rows = _fitting(map(_row, rest), room - _size([*blocks, overview]) - 200)
+        unlisted = [f"- and {len(rest) - len(rows):,} more"] if len(rows) < len(rest) else []
+        listed = gfm.folded("Titles", "\n".join([*rows, *unlisted]))
+        blocks += [f"### {plural(len(rest), 'more finding')}", overview, listed]
+    return blocks
+
+
+def _finding(finding: Finding) -> str:
+    cause = [f"caused by {finding.caused_by}"] if finding.caused_by else []
+    blocks = [
+        f"{'####' if cause else '###'} {finding.id} {finding.severity}: {gfm.prose(finding.title, 300)}",
+        " · ".join([gfm.code(finding.rule), *map(gfm.prose, [*cause, *outline.circumstances(finding)])]),
+        gfm.prose(finding.summary),
+        finding.remedy and f"**What to do:** {gfm.prose(finding.remedy)}",
+        *(
+            f"**Known issue:** {gfm.link(issue.url)} {gfm.prose(outline.issue_remark(issue))}".rstrip()
+            for issue in finding.known_issues
+        ),
+        finding.evidence and gfm.folded("Evidence", _evidence(finding.evidence)),
+    ]
+    return "\n\n".join(block for block in blocks if block and isinstance(block, str))
+
+
+def _evidence(evidence: list[Evidence]) -> str:
+    lines = []
+    for places, items in outline.passages(evidence[:8]):
+        lines += [shorten(places, 300), *("    " + shorten(item.text, 600) for item in items)]
+    return gfm.fenced("\n".join(lines))
+
+
+def _row(finding: Finding) -> str:
+    cause = f" (caused by {finding.caused_by})" if finding.caused_by else ""
+    return f"- **{finding.id} {finding.severity}:** {gfm.prose(finding.title, 200)}{cause}"
+
+
+def _unexplained(report: Report) -> Iterator[str]:
+    if report.unexplained:
+        yield f"### {plural(len(report.unexplained), 'kind')} of error that no rule explains"
+    for error in report.unexplained[:_UNEXPLAINED]:
+        where = f" in {gfm.code(shorten(outline.place(error.evidence[0]), 300))}" if error.evidence else ""
+        text = error.evidence[0].text if error.evidence else error.template
+        yield f"Seen {plural(error.count, 'time')}{where}:\n\n{gfm.fenced(shorten(text, 600))}"
+
+
+def _limits(report: Report) -> Iterator[str]:
+    for heading, lines in (("Not read", outline.gaps(report)), ("Not checked", outline.not_checked(report))):
+        if lines:
+            yield f"### {heading}\n\n" + "\n".join(f"- {gfm.prose(line, 500)}" for line in lines)
+
+
+def _fitting(blocks: Iterable[str], room: int) -> list[str]:
+    """The leading blocks that fit."""
+    kept = []
+    for block in blocks:
+        room -= _size([block])
+        if room < 0:
+            break
+        kept.append(block)
+    return kept
+
+
+def _size(blocks: list[str]) -> int:
+    return sum(gfm.size(block) + 2 for block in blocks)

@@ -1,0 +1,182 @@
+"""What every format says, and in what order. The renderers only lay it out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, Report
+from raydoctor.facts.evidence import Evidence
+from raydoctor.phrases import listing, plural, shorten
+from raydoctor.rules.base import Severity
+
+_NOUNS: dict[Severity, str] = {"error": "error", "warning": "warning", "info": "note"}
+_MAX_REASONS = 6
+# How `Missing` words an absent source. All of those make one line.
+_LACKS = "the input has no "
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    # "clear" only where rules ran and found nothing; "unknown" where silence proves nothing.
+    tone: str
+    caveat: str = ""
+
+
+@dataclass
+class Story:
+    """A finding without a cause, and all that followed from it, each cause before its consequences."""
+
+    cause: Finding
+    consequences: list[Finding] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [self.cause, *self.consequences]
+
+
+def stories(report: Report) -> list[Story]:
+    found: list[Story] = []
+    story_of: dict[str | None, Story] = {}
+    for finding in report.findings:
+        if story := story_of.get(finding.caused_by):
+            story.consequences.append(finding)
+        else:
+            found.append(story := Story(finding))
+        story_of[finding.id] = story
+    return found
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    """Such as "2 errors and 1 warning"."""
+    counts = Counter(finding.severity for finding in findings)
+    return listing(plural(counts[severity], noun) for severity, noun in _NOUNS.items() if counts[severity])
+
+
+def verdict(report: Report) -> Verdict:
+    if alarms := [finding for finding in report.findings if finding.severity != "info"]:
+        worst = min((finding.severity for finding in alarms), key=SEVERITY_RANK.__getitem__)
+        causes = sum(any(f.severity != "info" for f in story.findings) for story in stories(report))
+        traced = f", traced to {plural(causes, 'cause')}" if causes < len(alarms) else ""
+        return Verdict(f"Found {tally(alarms)}{traced}.", worst)
+    if report.unexplained:
+        return Verdict(
+            f"No known fault, but {plural(len(report.unexplained), 'kind')} of error that no rule explains.",
+            "unknown",
+            "They are listed below, and may be the problem that you are looking for.",
+        )
+    if not report.cluster.recognized and not report.findings:
+        return Verdict(
+            "Nothing in the input looks like Ray's output.",
+            "unknown",
+            "This says nothing about the cluster's health. Give raydoctor a bundle from `raydoctor collect`, "
+            "Ray's log folder, or the error as it was printed.",
+        )
+    notes = f" {plural(len(report.findings), 'note')} on expected behaviour." if report.findings else ""
+    limits = []
+    if unchecked := {entry.rule for entry in report.not_checked}:
+        limits.append(f"{plural(len(unchecked), 'rule')} could not be checked")
+    if report.gaps:
+        limits.append(f"{plural(len(report.gaps), 'source')} could not be read in full")
+    if limits:
+        caveat = f"{listing(limits)}, so a fault may have gone unseen."
+        return Verdict(f"No known fault in what could be checked.{notes}", "unknown", caveat)
+    return Verdict(f"No known fault found.{notes}", "clear")
+
+
+def environment(cluster: ClusterSummary) -> list[str]:
+    """What is known of the cluster, as short phrases."""
+    nodes = None
+    if cluster.nodes_alive is not None:
+        dead = f" and {cluster.nodes_dead:,} dead" if cluster.nodes_dead else ""
+        nodes = f"{plural(cluster.nodes_alive, 'node')} alive{dead}"
+    elif cluster.hosts:
+        nodes = plural(len(cluster.hosts), "host")
+    phrases = [
+        cluster.ray_version and f"Ray {cluster.ray_version}",
+        cluster.python_version and f"Python {cluster.python_version}",
+        cluster.system,
+        nodes,
+        *(plural(round(cluster.resources[r]), r) for r in ("CPU", "GPU") if cluster.resources.get(r, 0) >= 1),
+        cluster.collected_at and f"collected {moment(cluster.collected_at)}",
+    ]
+    return [shorten(phrase, 100) for phrase in phrases if phrase]
+
+
+def circumstances(finding: Finding) -> list[str]:
+    """Where, how often and when."""
+    phrases = [
+        finding.nodes and f"on {listing((shorten(node, 80) for node in finding.nodes), 3)}",
+        finding.count > 1 and f"{finding.count:,} occurrences",
+        period(finding.first_seen, finding.last_seen),
+        finding.ongoing and "ongoing",
+    ]
+    return [phrase for phrase in phrases if isinstance(phrase, str) and phrase]
+
+
+def moment(iso: str) -> str:
+    return iso.replace("T", " ", 1).replace("Z", " UTC").replace("+00:00", " UTC")
+
+
+def period(first: str | None, last: str | None) -> str:
+    if not first or not last or first == last:
+        return moment(first or last or "")
+    end = moment(last)[11:] if first[:10] == last[:10] else moment(last)
+    return f"{moment(first).removesuffix(' UTC')} to {end}"
+
+
+def place(evidence: Evidence) -> str:
+    return evidence.file if evidence.line is None else f"{evidence.file}:{evidence.line}"
+
+
+def passages(evidence: Iterable[Evidence]) -> list[tuple[str, list[Evidence]]]:
+    """Neighbouring items from one file, under one name such as "raylet.out:12,40"."""
+    found = []
+    for file, group in groupby(evidence, lambda item: item.file):
+        items = list(group)
+        lines = ",".join(dict.fromkeys(str(item.line) for item in items if item.line is not None))
+        found.append((f"{file}:{lines}" if lines else file, items))
+    return found
+
+
+def issue_remark(issue: KnownIssue) -> str:
+    fixed = f"Fixed in {issue.fixed_in}." if issue.fixed_in and issue.fixed_in not in issue.note else ""
+    return f"{issue.note} {fixed}".strip()
+
+
+def by_rule(findings: Iterable[Finding]) -> str:
+    """Such as "worker-died (12) and oom-kernel (3)"."""
+    counts = Counter(finding.rule for finding in findings)
+    return listing((f"{rule} ({count:,})" for rule, count in counts.most_common()), 8)
+
+
+def not_checked(report: Report) -> list[str]:
+    """One sentence for each reason, and one for all rules whose source is simply absent."""
+    rules_by_reason = defaultdict(list)
+    absent = [entry.reason.removeprefix(_LACKS) for entry in report.not_checked if _is_absence(entry.reason)]
+    lacks = _LACKS + ", no ".join(source for source, _ in Counter(absent).most_common(4))
+    for entry in report.not_checked:
+        rules_by_reason[lacks if _is_absence(entry.reason) else entry.reason].append(entry.rule)
+    lines = []
+    for reason, rules in rules_by_reason.items():
+        more = " and more is absent" if reason == lacks and len(set(absent)) > 4 else ""
+        lines.append(f"{listing(rules)}: {shorten(reason, 300)}{more}")
+    return _capped(lines)
+
+
+def gaps(report: Report) -> list[str]:
+    sources_by_reason = defaultdict(list)
+    for gap in report.gaps:
+        sources_by_reason[shorten(gap.reason, 300)].append(shorten(gap.source, 120))
+    return _capped([f"{listing(sources, 3)}: {reason}" for reason, sources in sources_by_reason.items()])
+
+
+def _is_absence(reason: str) -> bool:
+    return reason.startswith(_LACKS)
+
+
+def _capped(lines: list[str]) -> list[str]:
+    if len(lines) <= _MAX_REASONS + 1:
+        return lines
+    return [*lines[:_MAX_REASONS], f"{len(lines) - _MAX_REASONS:,} more reasons, which `--format json` lists"]

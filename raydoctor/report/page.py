@@ -1,0 +1,90 @@
+"""Wrapped, styled lines for a terminal. Text is never read as markup, and raydoctor's own is ASCII."""
+
+import re
+import sys
+from typing import TextIO
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.text import Text
+
+from raydoctor.report.text import one_line, printable
+
+_WIDTH_IN_A_PIPE = 80
+_MIN_WIDTH, _MAX_WIDTH = 40, 100
+# A short command stays on one line, so that it can be copied.
+_WORD = re.compile(r"[^\s`]*`[^`]{1,60}`\S*|\S+")
+_CODE = r"`[^`]+`"
+
+
+class Page:
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._file = file or sys.stdout
+        self._console = Console(file=self._file, legacy_windows=False, force_jupyter=False)
+        width = self._console.width if self._file.isatty() else _WIDTH_IN_A_PIPE
+        self.width = min(max(width, _MIN_WIDTH), _MAX_WIDTH)
+        self._encoding = self._console.encoding
+        self._lines: list[Text] = []
+
+    def blank(self) -> None:
+        if self._lines and self._lines[-1].plain:
+            self._lines.append(Text())
+
+    def prose(self, text: str, indent: int = 0, style: str = "", label: tuple[str, str] = ("", "")) -> None:
+        """Sentences, hanging after `label`, which is a text and its style."""
+        prefix = Text.assemble(" " * indent, label)
+        for paragraph in self._showable(text).split("\n"):
+            depth = " " * min(len(paragraph) - len(paragraph.lstrip()), 12)
+            for line in _wrap(paragraph, self.width - len(prefix) - len(depth)):
+                body = Text(depth + line, style)
+                body.highlight_regex(_CODE, "cyan")
+                self._lines.append(Text.assemble(prefix, body))
+                prefix = Text(" " * len(prefix))
+
+    def row(self, text: str, indent: int = 0, label: tuple[str, str] = ("", "")) -> None:
+        """One line, cut short if need be."""
+        line = Text.assemble(" " * indent, label, self._showable(one_line(text)))
+        if line.cell_len > self.width:
+            line.truncate(self.width - 3)
+            line.append("...")
+        self._lines.append(line)
+
+    def quote(self, text: str, indent: int, max_lines: int) -> None:
+        """Someone else's lines, behind a bar so that they cannot pass for raydoctor's."""
+        room = self.width - indent - 2
+        lines = [line for part in self._showable(text).split("\n") for line in _wrap(part, room)]
+        if len(lines) > max_lines:
+            lines[max_lines - 1 :] = [chop_cells(lines[max_lines - 1], room - 4)[0] + " ..."]
+        self._lines += [Text.assemble(" " * indent, ("| ", "dim"), line) for line in lines]
+
+    def path(self, text: str, indent: int) -> None:
+        """Never wrapped, so that it can be clicked or copied."""
+        self._lines.append(Text.assemble(" " * indent, (self._showable(one_line(text)), "dim")))
+
+    def print(self) -> None:
+        # Written here, not by Rich, which would exit with status 1 on a closed pipe.
+        with self._console.capture() as capture:
+            self._console.print(Text("\n").join(self._lines), soft_wrap=True)
+        self._file.write(capture.get())
+        self._file.flush()
+
+    def _showable(self, text: str) -> str:
+        return printable(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    width = max(width, 16)
+    lines: list[str] = []
+    for word in _WORD.findall(text):
+        for piece in _pieces(word, width):
+            if lines and cell_len(lines[-1]) + 1 + cell_len(piece) <= width:
+                lines[-1] += " " + piece
+            else:
+                lines.append(piece)
+    return lines
+
+
+def _pieces(word: str, width: int) -> list[str]:
+    if cell_len(word) <= width or word.startswith("https://"):
+        return [word]
+    return [piece for part in word.split() for piece in chop_cells(part, width)]

@@ -1,0 +1,124 @@
+"""The report for a terminal or a pipe."""
+
+from typing import TextIO
+
+from raydoctor.diagnosis.model import Finding, Report
+from raydoctor.phrases import plural, shorten
+from raydoctor.report import outline
+from raydoctor.report.outline import Story
+from raydoctor.report.page import Page
+from raydoctor.report.text import one_line
+
+_STYLES = {
+    "error": "bold red",
+    "warning": "bold yellow",
+    "info": "bold blue",
+    "clear": "bold green",
+    "unknown": "bold",
+}
+_STORIES_IN_FULL = 8
+_CONSEQUENCES_IN_FULL = 3
+_LISTED = 20
+_UNEXPLAINED = 5
+_MAX_PROSE = 3000
+
+
+def print_report(report: Report, file: TextIO | None = None) -> None:
+    page = Page(file)
+    stories = outline.stories(report)
+    _verdict(page, report, stories)
+    for story in stories[:_STORIES_IN_FULL]:
+        _story(page, story)
+    if rest := [finding for story in stories[_STORIES_IN_FULL:] for finding in story.findings]:
+        _heading(page, f"{plural(len(rest), 'more finding')}: {outline.tally(rest)}")
+        _list(page, rest, 2, _LISTED)
+        page.prose("`--rule ID` shows one rule's findings, and `-o report.html` all of them.", 2, "dim")
+    _unexplained(page, report)
+    _limits(page, report)
+    page.print()
+
+
+def _verdict(page: Page, report: Report, stories: list[Story]) -> None:
+    verdict = outline.verdict(report)
+    page.prose(verdict.headline, style=_STYLES[verdict.tone])
+    page.prose(verdict.caveat)
+    if len(stories) > 1:
+        for story in stories[:_STORIES_IN_FULL]:
+            led_to = f" (led to {len(story.consequences):,} more)" if story.consequences else ""
+            page.prose(_title(story.cause) + led_to, 2, label=_label(story.cause))
+        page.blank()
+    page.prose(one_line(", ".join(outline.environment(report.cluster))), style="dim")
+
+
+def _story(page: Page, story: Story) -> None:
+    page.blank()
+    page.prose("-" * page.width, style="dim")
+    _finding(page, story.cause, 0, evidence=1 if story.cause.severity == "info" else 4)
+    for finding in story.consequences[:_CONSEQUENCES_IN_FULL]:
+        page.blank()
+        page.prose(f"{finding.caused_by} led to:", 2, "bold")
+        _finding(page, finding, 4, evidence=1)
+    if rest := story.consequences[_CONSEQUENCES_IN_FULL:]:
+        page.blank()
+        page.prose(f"{story.cause.id} also led to:", 2, "bold")
+        _list(page, rest, 4, 5)
+
+
+def _finding(page: Page, finding: Finding, indent: int, evidence: int) -> None:
+    page.prose(_title(finding), indent, "bold", _label(finding))
+    indent += 2
+    page.prose(one_line(", ".join([finding.rule, *outline.circumstances(finding)])), indent, "dim")
+    page.blank()
+    page.prose(shorten(finding.summary, _MAX_PROSE), indent)
+    page.blank()
+    for places, items in outline.passages(finding.evidence[:evidence]):
+        page.path(places, indent)
+        for item in items:
+            page.quote(item.text, indent, max_lines=4)
+    page.blank()
+    if finding.remedy:
+        page.prose("What to do", indent, "bold green")
+        page.prose(shorten(finding.remedy, _MAX_PROSE), indent)
+    for issue in finding.known_issues:
+        page.blank()
+        page.prose(one_line(f"Known issue: {issue.url} {outline.issue_remark(issue)}"), indent)
+
+
+def _list(page: Page, findings: list[Finding], indent: int, limit: int) -> None:
+    for finding in findings[:limit]:
+        page.row(finding.title, indent, _label(finding))
+    if rest := findings[limit:]:
+        page.prose(f"and {len(rest):,} more: {outline.by_rule(rest)}", indent)
+
+
+def _unexplained(page: Page, report: Report) -> None:
+    if not report.unexplained:
+        return
+    _heading(page, "Errors that no rule explains")
+    for error in report.unexplained[:_UNEXPLAINED]:
+        times = f" ({error.count:,} times)" if error.count > 1 else ""
+        page.path((outline.place(error.evidence[0]) if error.evidence else "") + times, 2)
+        page.quote(error.evidence[0].text if error.evidence else error.template, 2, max_lines=4)
+    if rest := report.unexplained[_UNEXPLAINED:]:
+        page.prose(f"and {len(rest):,} more, which `--format json` lists", 2)
+
+
+def _limits(page: Page, report: Report) -> None:
+    for heading, lines in (("Not read", outline.gaps(report)), ("Not checked", outline.not_checked(report))):
+        if lines:
+            _heading(page, heading)
+        for line in lines:
+            page.prose(one_line(line), 2, "dim", ("- ", "dim"))
+
+
+def _heading(page: Page, text: str) -> None:
+    page.blank()
+    page.prose(text, style="bold")
+
+
+def _label(finding: Finding) -> tuple[str, str]:
+    return f"{finding.id} {finding.severity.upper()}  ", _STYLES[finding.severity]
+
+
+def _title(finding: Finding) -> str:
+    return one_line(shorten(finding.title, 300))
