@@ -47,6 +47,15 @@ class Actor(Record):
     death_cause: dict[str, Any] = {}
 
     @property
+    def alive(self) -> bool:
+        return self.state == "ALIVE"
+
+    @property
+    def label(self) -> str:
+        """Many actors can share a class, so the name or id goes with it."""
+        return f"{self.class_name} ({self.name or self.actor_id[:8]})"
+
+    @property
     def supervised_job(self) -> str | None:
         """The submission id, if this actor is a job's supervisor."""
         return self.name.removeprefix(SUPERVISOR_PREFIX) if self.name.startswith(SUPERVISOR_PREFIX) else None
@@ -73,6 +82,19 @@ class Task(Record):
     start_time_ms: float = 0
     end_time_ms: float = 0
 
+    @property
+    def running(self) -> bool:
+        return self.state.startswith("RUNNING")
+
+    @property
+    def awaits_node(self) -> bool:
+        """A call of an actor that has no node yet is in this state too, but asks for nothing itself."""
+        return self.state == "PENDING_NODE_ASSIGNMENT" and self.type != "ACTOR_TASK"
+
+    @property
+    def description(self) -> str:
+        return f"task {self.name} ({self.task_id[:8]}) is {self.state}"
+
 
 class Worker(Record):
     worker_id: str
@@ -95,6 +117,16 @@ class WorkerStats(Record):
     worker_id: str = ""
     job_id: str = ""
     owned_objects: int = 0
+
+
+class NodeStats(Record):
+    """A raylet's object store, in bytes."""
+
+    node_id: str
+    object_store_used: float = 0
+    object_store_capacity: float = 0
+    # The copies that this node must keep; the rest are secondary, and can be dropped.
+    object_store_primary: float | None = None
 
 
 class Driver(Struct):
@@ -140,6 +172,16 @@ class PlacementGroup(Record):
     bundles: list[ResourceBundle] = []
     stats: dict[str, Any] = {}
 
+    @property
+    def label(self) -> str:
+        return self.name or self.placement_group_id[:8]
+
+    @property
+    def created(self) -> float | None:
+        """Seconds since the epoch."""
+        nanoseconds = str(self.stats.get("creation_request_received_ns", ""))
+        return int(nanoseconds) / 1e9 or None if nanoseconds.isdecimal() else None
+
 
 class ObjectReference(Record):
     """One process's reference to an object. `ip` and `pid` are the holder's, not the storing node's."""
@@ -152,6 +194,11 @@ class ObjectReference(Record):
     type: str = ""
     ip: str = ""
     pid: int = 0
+
+    @property
+    def task_id(self) -> str:
+        """The task that returns or put the object: an object's id is its task's id and an index."""
+        return self.object_id[:48]
 
 
 @view
@@ -180,6 +227,11 @@ def worker_stats(facts: Facts) -> list[WorkerStats]:
 
 
 @view
+def node_stats(facts: Facts) -> list[NodeStats]:
+    return read_rows(facts, "cluster/node-stats.json", NodeStats)
+
+
+@view
 def jobs(facts: Facts) -> list[Job]:
     return read_rows(facts, "cluster/jobs.json", Job)
 
@@ -197,6 +249,18 @@ def object_references(facts: Facts) -> list[ObjectReference]:
 @view
 def nodes_by_id(facts: Facts) -> dict[str, Node]:
     return {node.node_id: node for node in optional(nodes, facts)}
+
+
+@view
+def jobs_by_id(facts: Facts) -> dict[str, Job]:
+    return {job.job_id: job for job in optional(jobs, facts) if job.job_id}
+
+
+def is_whole(facts: Facts, table: str) -> bool:
+    """Whether a table such as "tasks" is there with all of the rows that Ray had."""
+    path = f"cluster/{table}.json"
+    cut = any(entry.cuts for entry in facts.bundle.manifest.files if entry.path == path)
+    return facts.bundle.get(path) is not None and not cut
 
 
 def host_label(facts: Facts, host: str | None) -> str | None:

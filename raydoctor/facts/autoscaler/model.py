@@ -1,0 +1,161 @@
+"""The cluster's supply and demand at one moment, whichever source told of it."""
+
+import re
+from dataclasses import dataclass, field
+
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.resources import OBJECT_STORE, Resources, minus, summed, times, wanted
+
+# Without an autoscaler, Ray makes up a node type for each node.
+_MADE_UP_TYPE = re.compile(r"node_[0-9a-f.]{6,}.*")
+
+
+def is_made_up_type(node_type: str) -> bool:
+    return bool(_MADE_UP_TYPE.fullmatch(node_type))
+
+
+@dataclass(kw_only=True)
+class NodeState:
+    """A live node."""
+
+    evidence: Evidence
+    node_id: str = ""
+    # Its address; in printed output, whatever the autoscaler calls it (a pod, an instance).
+    address: str = ""
+    node_type: str = ""
+    is_head: bool = False
+    total: Resources = field(default_factory=dict)
+    available: Resources = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    # 0 while anything holds the node. None where the source does not say.
+    idle_seconds: float | None = None
+    # Ray's own words for what holds it.
+    activity: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.labelled(8)
+
+    def labelled(self, id_length: int) -> str:
+        if self.address and self.node_id and self.address != self.node_id:
+            return f"{self.address} ({self.node_id[:id_length]})"
+        return self.address or self.node_id[:id_length]
+
+    @property
+    def in_use(self) -> Resources:
+        """What tasks, actors and placement groups have taken."""
+        used = wanted(minus(self.total, self.available))
+        return {name: amount for name, amount in used.items() if name != OBJECT_STORE}
+
+    @property
+    def object_bytes(self) -> float:
+        """The part of its object store that the scheduler counts as in use."""
+        return max(0, self.total.get(OBJECT_STORE, 0) - self.available.get(OBJECT_STORE, 0))
+
+
+@dataclass(frozen=True)
+class LabelConstraint:
+    key: str
+    values: tuple[str, ...]
+    negated: bool = False
+
+    def admits(self, labels: dict[str, str]) -> bool:
+        return (labels.get(self.key) in self.values) != self.negated
+
+    def __str__(self) -> str:
+        return f"{self.key} {'not in' if self.negated else 'in'} ({', '.join(self.values)})"
+
+
+@dataclass(kw_only=True)
+class Demand:
+    """`count` requests for one shape."""
+
+    evidence: Evidence
+    shape: Resources
+    count: int = 1
+    constraints: tuple[LabelConstraint, ...] = ()
+    # Printed output leaves the group's id out of the shape.
+    in_group: bool = False
+
+
+@dataclass(kw_only=True)
+class GroupDemand:
+    """`count` pending placement groups of one kind."""
+
+    evidence: Evidence
+    bundles: list[tuple[Resources, int]]
+    strategy: str = ""
+    count: int = 1
+    group_id: str = ""
+
+    @property
+    def total(self) -> Resources:
+        return summed(times(shape, count) for shape, count in self.bundles)
+
+
+@dataclass
+class Usage:
+    """One resource over the whole cluster. `used` leaves out what is reserved but unused."""
+
+    evidence: Evidence
+    used: float
+    total: float
+    # None where no placement group has this resource.
+    reserved: float | None = None
+    reserved_used: float = 0
+
+    @property
+    def free(self) -> float:
+        return self.total - self.used - ((self.reserved or 0) - self.reserved_used)
+
+
+@dataclass
+class Launch:
+    """Nodes that the autoscaler is bringing up, or has failed to."""
+
+    evidence: Evidence
+    node_type: str
+    count: int = 1
+    # The stage that they are in, or the kind of failure.
+    state: str = ""
+    detail: str = ""
+    address: str = ""
+
+
+@dataclass(kw_only=True)
+class Snapshot:
+    # Read from the running cluster, rather than from text that may be old.
+    live: bool = False
+    time: float | None = None
+    # Empty where the source gives only totals.
+    nodes: list[NodeState] = field(default_factory=list)
+    # Nodes by type, head included. Only autoscaler v2 counts the idle ones apart.
+    active_counts: dict[str, int] = field(default_factory=dict)
+    idle_counts: dict[str, int] | None = None
+    usage: dict[str, Usage] = field(default_factory=dict)
+    demands: list[Demand] = field(default_factory=list)
+    groups: list[GroupDemand] = field(default_factory=list)
+    # Standing calls of `request_resources`.
+    requests: list[Demand] = field(default_factory=list)
+    pending: list[Launch] = field(default_factory=list)
+    failed_launches: list[Launch] = field(default_factory=list)
+    failed_setups: list[Launch] = field(default_factory=list)
+
+    @property
+    def node_counts(self) -> dict[str, int]:
+        counts = summed([self.active_counts, self.idle_counts or {}])
+        return {node_type: int(count) for node_type, count in counts.items()}
+
+    @property
+    def has_node_types(self) -> bool:
+        """Whether an autoscaler has named the nodes' types."""
+        return any(name and not is_made_up_type(name) for name in self.node_counts)
+
+    @property
+    def in_use(self) -> Resources:
+        taken = wanted({name: usage.total - usage.free for name, usage in self.usage.items()})
+        return {name: amount for name, amount in taken.items() if name != OBJECT_STORE}
+
+    @property
+    def object_bytes(self) -> float:
+        return self.usage[OBJECT_STORE].used if OBJECT_STORE in self.usage else 0
