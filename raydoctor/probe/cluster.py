@@ -1,0 +1,145 @@
+"""Step: the cluster's state, from the GCS and the dashboard. Either will do if the other is down."""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from .dashboard import Dashboard, Table, plain_http
+from .gcs import GcsAnswers, check_alive, split_address
+from .interpreter import Interpreter
+from .protocol import Json, Output
+from .sources import Partial, SourceError, Sources
+
+_GREETING_SECONDS, _HTTP_SECONDS, _RAY_SECONDS = 6, 15, 45
+_IN_GCS = ("nodes", "actors", "jobs", "placement_groups")
+_DASHBOARD_ONLY = ("tasks", "workers", "objects", "cluster_events")
+
+
+def run(request: Json, output: Output) -> None:
+    cluster, sources = request["cluster"], Sources(output, request["seconds"])
+    interpreter, address = Interpreter(cluster), cluster["gcs_address"]
+    if interpreter.token:
+        output.secret(interpreter.token)
+
+    def ray_command(name: str, *arguments: str) -> None:
+        argv = ["-m", "ray.scripts.scripts", name, f"--address={address}", *arguments]
+        output.text(f"ray-{name}.txt", interpreter.run(argv, sources.seconds_left(_RAY_SECONDS)))
+
+    def read_all() -> None:
+        # A dead GCS is noticed here, once: everything below would wait for it.
+        check_alive(address, sources.seconds_left(_GREETING_SECONDS))
+        gcs = GcsAnswers(interpreter, address, sources.seconds_left(_RAY_SECONDS))
+        sources.start("autoscaler", lambda: output.json("autoscaler.json", gcs.get("autoscaler")))
+        sources.start("ray status", partial(ray_command, "status", "--verbose"))
+        sources.start("ray memory", partial(ray_command, "memory"))
+        state = ClusterState(sources, output, gcs)
+        sources.wait(
+            sources.start("dashboard", lambda: state.connect(_dashboard(cluster, gcs, interpreter, output)))
+        )
+        state.read()
+
+    sources.start("gcs", read_all)
+    sources.finish()
+
+
+def _dashboard(cluster: Json, gcs: GcsAnswers, interpreter: Interpreter, output: Output) -> Dashboard:
+    address = cluster.get("dashboard")
+    with suppress(SourceError):
+        about = gcs.get("cluster")
+        output.info(**about)
+        address = about["dashboard"]
+    if not address:
+        raise SourceError(
+            "the cluster has no dashboard, which is the only source of tasks, workers, objects and events; "
+            "it comes with `pip install 'ray[default]'`"
+        )
+    host, port = split_address(address.rpartition("//")[2])
+    if not cluster.get("is_head") or host in ("0.0.0.0", "::"):
+        host = split_address(cluster["gcs_address"])[0]
+    return Dashboard(plain_http(f"{host}:{port}", interpreter.token), _HTTP_SECONDS)
+
+
+class ClusterState:
+    """Sends the state tables, each from the best source that works."""
+
+    def __init__(self, sources: Sources, output: Output, gcs: GcsAnswers | None = None) -> None:
+        self._sources, self._output, self._gcs = sources, output, gcs
+        self._dashboard: Dashboard | None = None
+        self._rows: dict[str, list[Json]] = {}
+        self._readers: dict[str, threading.Thread] = {}
+
+    def connect(self, dashboard: Dashboard) -> None:
+        version = dashboard.get("/api/version")
+        self._output.info(ray_version=version["ray_version"], session=version.get("session_name"))
+        self._dashboard = dashboard
+
+    def read(self) -> None:
+        for name in _IN_GCS + (_DASHBOARD_ONLY if self._dashboard else ()):
+            self._readers[name] = self._sources.start(name.replace("_", " "), partial(self._table, name))
+        self._sources.start("raylet figures", self._raylets)
+        self._sources.wait(self._readers["actors"])
+        # Asking for Serve's status makes the dashboard a driver, so only ask where Serve runs.
+        alive = {row.get("class_name") for row in self._rows.get("actors", []) if row.get("state") == "ALIVE"}
+        if self._dashboard and "ServeController" in alive:
+            get = self._dashboard.get
+            self._sources.start(
+                "serve", lambda: self._output.json("serve.json", get("/api/serve/applications/"))
+            )
+
+    def _table(self, name: str) -> None:
+        table = self._fetch(name)
+        if name == "placement_groups":
+            with suppress(SourceError):
+                strategies = {row["placement_group_id"]: row["strategy"] for row in self._from_gcs(name)}
+                for row in table.rows:
+                    row["strategy"] = strategies.get(row["placement_group_id"])
+        self._rows[name] = table.rows
+        file_name = name.replace("cluster_", "").replace("_", "-")
+        self._output.json(f"{file_name}.json", table.rows, table.rows_cut)
+        if table.warning:
+            raise Partial(table.warning)
+
+    def _fetch(self, name: str) -> Table:
+        if not self._dashboard:
+            return Table(self._from_gcs(name))
+        try:
+            return self._dashboard.table(name)
+        except SourceError as error:
+            if name not in _IN_GCS or not self._gcs:
+                raise
+            return Table(self._from_gcs(name), warning=f"{error}; the GCS's shorter rows were kept instead")
+
+    def _from_gcs(self, name: str) -> Any:
+        if not self._gcs:
+            raise SourceError("the GCS was not reached")
+        return self._gcs.get(name)
+
+    def _raylets(self) -> None:
+        try:
+            answers = self._from_gcs("raylets")
+        except SourceError:
+            if not self._dashboard:
+                raise
+            answers = self._raylets_from(self._dashboard)
+        answered = {node_id: answer for node_id, answer in answers.items() if answer}
+        self._output.json("node-stats.json", [{"node_id": n, **a["node"]} for n, a in answered.items()])
+        workers = [{"node_id": n, **worker} for n, answer in answered.items() for worker in answer["workers"]]
+        self._output.json("worker-stats.json", workers)
+        silent = [node_id[:8] for node_id in answers if node_id not in answered]
+        if silent:
+            raise Partial(f"no answer from the raylet of node {', '.join(silent[:10])}")
+
+    def _raylets_from(self, dashboard: Dashboard) -> dict[str, Json | None]:
+        def ask(node_id: str) -> Json | None:
+            with suppress(SourceError):
+                return dashboard.raylet(node_id)
+            return None
+
+        self._sources.wait(self._readers["nodes"])
+        alive = [row["node_id"] for row in self._rows.get("nodes", []) if row.get("state") == "ALIVE"]
+        with ThreadPoolExecutor(8) as pool:
+            return dict(zip(alive, pool.map(ask, alive)))

@@ -1,0 +1,96 @@
+"""Child processes: each has a deadline, and none outlives the probe."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+from typing import IO, Any, Iterator, Mapping, Sequence
+
+from .sources import SourceError, TimedOut
+
+_running: set[subprocess.Popen[bytes]] = set()
+
+
+@contextmanager
+def _child(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
+    try:
+        # From the root folder, so that `python -c` imports nothing from the user's.
+        child = subprocess.Popen(argv, cwd="/", **options)
+    except OSError as error:
+        raise SourceError(f"cannot run {argv[0]}: {error.strerror}") from error
+    _running.add(child)
+    try:
+        yield child
+    finally:
+        _end(child)
+        _running.discard(child)
+
+
+def run(argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, **options: Any) -> str:
+    """The command's output. A failure raises with the last of what it said."""
+    with _child(argv, stderr=subprocess.PIPE, env=env, **options) as child:
+        try:
+            output, errors = child.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise TimedOut(f"no answer in {seconds:.0f} s") from None
+    output = output or b""
+    if child.returncode:
+        raise SourceError(last_words(errors or output) or f"{argv[0]} ended with status {child.returncode}")
+    return output.decode(errors="replace")
+
+
+@contextmanager
+def stream(
+    argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, **options: Any
+) -> Iterator[IO[bytes]]:
+    """The command's output as it comes. At the deadline it just ends."""
+    options.setdefault("stderr", subprocess.DEVNULL)
+    with _child(argv, env=env, **options) as child:
+        assert child.stdout
+        timer = threading.Timer(seconds, child.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            with child.stdout:
+                yield child.stdout
+        finally:
+            timer.cancel()
+
+
+def last_words(output: bytes) -> str:
+    lines = output.decode(errors="replace").split("Stack backtrace:")[0].splitlines()
+    return " ".join([line.strip() for line in lines if line.strip()][-3:])[-500:]
+
+
+def end_all() -> None:
+    for child in list(_running):
+        _end(child)
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    # Waiting matters: under a PID 1 that never reaps, an orphan would stay as a zombie.
+    with suppress(OSError, subprocess.TimeoutExpired):
+        child.kill()
+        child.wait(1)
+
+
+def as_user(uid: int, gid: int) -> dict[str, Any]:
+    """Options for running a program that a process of this owner named.
+
+    Anyone can start a process that looks like a raylet, so what it names never runs with more rights
+    than its owner has.
+    """
+    if uid in (0, os.geteuid()):
+        return {}
+    if os.geteuid() != 0:
+        raise SourceError(f"the cluster belongs to uid {uid}: run raydoctor as that user or as root")
+
+    def drop_privileges() -> None:
+        os.setgroups([])
+        os.setgid(gid)
+        os.setuid(uid)
+
+    return {"preexec_fn": drop_privileges}

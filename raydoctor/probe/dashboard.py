@@ -1,0 +1,139 @@
+"""Cluster state from the dashboard's HTTP API."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import socket
+import time
+import uuid
+from typing import Any, Callable, Mapping, NamedTuple, Sequence, Tuple
+from urllib.parse import urlencode
+
+from .gcs import split_address
+from .protocol import Json
+from .sources import SourceError, TimedOut
+
+# Takes a path with its query and a time limit; gives the status and the body.
+Fetch = Callable[[str, float], Tuple[int, bytes]]
+
+_MAX_ROWS = 10_000
+_BUSY = b"Max number of in-progress requests"
+# When Ray truncates a table, the rows in these states are asked for by name.
+_WANTED_STATES = {
+    "actors": ("state", "ALIVE", "PENDING_CREATION", "RESTARTING"),
+    "tasks": ("state", "RUNNING", "FAILED", "PENDING_NODE_ASSIGNMENT", "SUBMITTED_TO_WORKER"),
+    "workers": ("exit_type", "SYSTEM_ERROR", "NODE_OUT_OF_MEMORY", "USER_ERROR"),
+    "placement_groups": ("state", "CREATED", "PENDING", "RESCHEDULING"),
+    "nodes": ("state", "ALIVE"),
+}
+
+
+class Table(NamedTuple):
+    rows: list[Json]
+    rows_cut: int | None = 0
+    warning: str = ""
+
+
+def plain_http(address: str, token: str | None) -> Fetch:
+    """Straight to the dashboard: no proxy, and no redirect that could carry the token away."""
+
+    def fetch(path: str, seconds: float) -> tuple[int, bytes]:
+        connection = http.client.HTTPConnection(*split_address(address), timeout=seconds)
+        try:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
+            response = connection.getresponse()
+            return response.status, response.read()
+        except socket.timeout:
+            raise TimedOut(f"the dashboard at {address} did not answer in {seconds:.0f} s") from None
+        except (OSError, http.client.HTTPException) as error:
+            raise SourceError(f"the dashboard at {address} cannot be reached: {error}") from error
+        finally:
+            connection.close()
+
+    return fetch
+
+
+class Dashboard:
+    def __init__(self, fetch: Fetch, seconds: float) -> None:
+        self._fetch, self._seconds = fetch, seconds
+
+    def get(self, path: str, query: Mapping[str, object] | None = None) -> Any:
+        """A route's JSON, out of its envelope if it has one."""
+        target = f"{path}?{urlencode(query)}" if query else path
+        for pause in (0.5, 1, 2, 0):
+            status, body = self._fetch(target, self._seconds)
+            if status != 429 and not (status == 500 and _BUSY in body):
+                break
+            time.sleep(pause)
+        if status in (401, 403):
+            raise SourceError(f"HTTP {status}: the dashboard wants the cluster's token; set RAY_AUTH_TOKEN")
+        try:
+            reply = json.loads(body)
+        except ValueError:
+            raise SourceError(f"HTTP {status}: {_gist(body.decode(errors='replace'))}") from None
+        enveloped = isinstance(reply, dict) and {"result", "msg"} <= set(reply)
+        if status != 200 or (enveloped and not reply["result"]):
+            raise SourceError(f"HTTP {status}: {_gist(str(reply['msg'] if enveloped else reply))}")
+        return reply["data"] if enveloped else reply
+
+    def table(self, name: str) -> Table:
+        reply = self._list(name)
+        rows: list[Json] = reply["result"]
+        if reply["total"] > len(rows) and name in _WANTED_STATES:
+            key, *states = _WANTED_STATES[name]
+            filters = [(key, state) for state in states] + ([("is_alive", "True")] * (name == "workers"))
+            wanted = [row for each in filters for row in self._list(name, each)["result"]]
+            identity = (f"{name[:-1]}_id", "attempt_number")
+            rows = list({tuple(map(row.get, identity)): row for row in wanted + rows}.values())
+        truncated = (
+            len(reply["result"]) < reply["num_filtered"] or reply["num_after_truncation"] < reply["total"]
+        )
+        return Table(
+            rows,
+            max(reply["total"] - len(rows), 0) if truncated else 0,
+            reply.get("partial_failure_warning") or "",
+        )
+
+    def raylet(self, node_id: str) -> Json:
+        """One node's figures, in the shape that `gcs_script.raylets` gives."""
+        # The dashboard answers a URL that it has seen from its cache, however old.
+        detail = self.get(f"/nodes/{node_id}", {"fresh": uuid.uuid4().hex})["detail"]
+        store = detail.get("raylet", {}).get("storeStats") or {}
+        names = {
+            "object_store_used": "objectStoreBytesUsed",
+            "object_store_capacity": "objectStoreBytesAvail",
+            "object_store_primary": "objectStoreBytesPrimaryCopy",
+            "object_count": "numLocalObjects",
+            "spilled_bytes": "spilledBytesTotal",
+        }
+        return {
+            "node": {ours: int(store[theirs]) if theirs in store else None for ours, theirs in names.items()},
+            "workers": [
+                {
+                    "pid": worker["pid"],
+                    "worker_id": stats.get("workerId"),
+                    "job_id": stats.get("jobId"),
+                    "owned_objects": int(stats.get("numOwnedObjects", 0)),
+                }
+                for worker in detail.get("workers", [])
+                for stats in worker.get("coreWorkerStats", [])[:1]
+            ],
+        }
+
+    def _list(self, name: str, only: Sequence[str] = ()) -> Any:
+        query = {
+            "limit": _MAX_ROWS,
+            "detail": 1,
+            "timeout": max(int(self._seconds) - 1, 1),
+            "exclude_driver": True,
+        }
+        filtered = (
+            {"filter_keys": only[0], "filter_predicates": "=", "filter_values": only[1]} if only else {}
+        )
+        return self.get(f"/api/v0/{name}", {**query, **filtered})["result"]
+
+
+def _gist(text: str) -> str:
+    lines = text.strip().splitlines()
+    return (lines[-1] if text.startswith("Traceback") else " ".join(lines))[:300]

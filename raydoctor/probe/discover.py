@@ -1,0 +1,75 @@
+"""Step: list this host's Ray clusters, running or not."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import time
+
+from . import procfs
+from .protocol import Json, Output
+from .roles import NATIVE_ROLES, role_of, session_of
+from .sessions import is_session, sessions_in, temp_dirs
+
+
+def run(request: Json, output: Output) -> None:
+    running = _running_clusters()
+    known = {os.path.realpath(cluster["session_dir"]) for cluster in running}
+    looked_in = temp_dirs()
+    past = [path for folder in looked_in for path in sessions_in(folder) if path not in known]
+    past.sort(key=os.path.basename, reverse=True)
+    output.info(
+        hostname=socket.gethostname(),
+        time=time.time(),
+        utc_offset=time.localtime().tm_gmtoff,
+        uid=os.geteuid() if hasattr(os, "geteuid") else None,
+        clusters=running + [{"session_dir": path} for path in past],
+        looked_in=looked_in,
+        python=_python_with_ray(),
+    )
+
+
+def _running_clusters() -> list[Json]:
+    """Newest first."""
+    clusters: dict[str, Json] = {}
+    for pid in procfs.ids("/proc"):
+        argv = procfs.arguments(pid)
+        role = role_of(argv)
+        session = session_of(argv) if role else None
+        owner = procfs.owner(pid) if session else None
+        # A host also sees its containers' processes, whose folders are not its own.
+        if not session or not owner or not is_session(session):
+            continue
+        cluster = clusters.setdefault(session, {"session_dir": session, "owner": owner, "nodes": []})
+        if owner == cluster["owner"]:
+            _describe(cluster, pid, role, argv)
+    running = [cluster for cluster in clusters.values() if cluster.get("pid")]
+    return sorted(running, key=lambda cluster: os.path.basename(cluster["session_dir"]), reverse=True)
+
+
+def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
+    address = procfs.option(argv, "--node_ip_address", "--node-ip-address")
+    if role in NATIVE_ROLES and (role == "raylet" or "pid" not in cluster):
+        cluster["pid"] = pid
+    if role == "raylet":
+        cluster["nodes"].append({"node_id": procfs.option(argv, "--node_id"), "address": address})
+        command = procfs.option(argv, "--python_worker_command")
+        if command:
+            cluster["python"] = command.split()[0]
+    elif role == "gcs_server":
+        cluster["is_head"] = True
+    elif os.path.isabs(argv[0]):
+        cluster.setdefault("python", argv[0])
+    if role == "dashboard" and procfs.option(argv, "--port"):
+        cluster["dashboard"] = f"{procfs.option(argv, '--host')}:{procfs.option(argv, '--port')}"
+    gcs_address = procfs.option(argv, "--gcs-address")
+    if gcs_address:
+        cluster["gcs_address"] = gcs_address
+
+
+def _python_with_ray() -> str | None:
+    """The interpreter behind the `ray` command, for a cluster that has no node on this host."""
+    command = shutil.which("ray")
+    beside = os.path.join(os.path.dirname(os.path.realpath(command)), "python") if command else ""
+    return beside if os.path.exists(beside) else None

@@ -1,0 +1,78 @@
+"""Whether the GCS answers, and what it says."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import socket
+import threading
+from typing import Any
+
+from .interpreter import Interpreter
+from .protocol import Json
+from .sources import SourceError, TimedOut
+
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_ANSWER = b"raydoctor-answer "
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def check_alive(address: str, seconds: float) -> None:
+    """Ray's own clients block for minutes on a dead GCS. A live one answers a bare gRPC greeting at once."""
+    try:
+        with socket.create_connection(split_address(address), seconds) as connection:
+            connection.sendall(_HTTP2_PREFACE)
+            connection.recv(1)
+    except socket.timeout:
+        raise TimedOut(f"the GCS at {address} did not answer in {seconds:.0f} s") from None
+    except ConnectionResetError:
+        # A GCS that speaks TLS hangs up on plain text, which is an answer too.
+        return
+    except OSError as error:
+        raise SourceError(f"the GCS at {address} cannot be reached: {error.strerror or error}") from error
+
+
+class GcsAnswers:
+    """The answers of `gcs_script`, each available as soon as it arrives."""
+
+    def __init__(self, interpreter: Interpreter, address: str, seconds: float) -> None:
+        self._answers: dict[str, Json] = {}
+        self._failure: SourceError | None = None
+        self._changed = threading.Condition()
+        threading.Thread(target=self._listen, args=(interpreter, address, seconds), daemon=True).start()
+
+    def get(self, name: str) -> Any:
+        with self._changed:
+            self._changed.wait_for(lambda: name in self._answers or self._failure)
+        if name not in self._answers:
+            assert self._failure
+            raise self._failure
+        if "error" in self._answers[name]:
+            raise SourceError(self._answers[name]["error"])
+        return self._answers[name]["value"]
+
+    def _listen(self, interpreter: Interpreter, address: str, seconds: float) -> None:
+        failure: SourceError = TimedOut(f"Ray's own client got no answer from the GCS in {seconds:.0f} s")
+        try:
+            with interpreter.stream(["-c", _script(), address], seconds) as lines:
+                for line in lines:
+                    if line.startswith(_ANSWER) and line.endswith(b"\n"):
+                        answer = json.loads(line[len(_ANSWER) :])
+                        with self._changed:
+                            self._answers[answer["name"]] = answer
+                            self._changed.notify_all()
+        except SourceError as error:
+            failure = error
+        finally:
+            with self._changed:
+                self._failure = failure
+                self._changed.notify_all()
+
+
+def _script() -> str:
+    spec: Any = importlib.util.find_spec(f"{__package__}.gcs_script")
+    return str(spec.loader.get_source(spec.name))

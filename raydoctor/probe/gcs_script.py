@@ -1,0 +1,173 @@
+"""Runs in the cluster's interpreter: asks the GCS and the raylets directly, one line of JSON per answer.
+
+It connects no driver and schedules nothing, so no node's idle clock is reset. Ray has no public API
+for most of this, so each question may fail alone.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+import threading
+import time
+from functools import lru_cache
+from typing import Any, Callable
+
+_SECONDS = 8
+
+
+@lru_cache(None)
+def _client() -> Any:
+    return importlib.import_module("ray._raylet").GcsClient(address=sys.argv[1])
+
+
+@lru_cache(None)
+def _state() -> Any:
+    from ray._private.internal_api import get_state_from_address
+
+    return get_state_from_address(sys.argv[1])
+
+
+def _stored(key: bytes, namespace: bytes | None) -> str | None:
+    value = _client().internal_kv_get(key, namespace, _SECONDS)
+    return value.decode() if value else None
+
+
+def cluster() -> object:
+    metadata = json.loads(_stored(b"CLUSTER_METADATA", b"cluster") or "{}")
+    return {
+        "ray_version": metadata.get("ray_version"),
+        "python_version": metadata.get("python_version"),
+        "session": _stored(b"session_name", b"session"),
+        "dashboard": _stored(b"dashboard", b"dashboard"),
+    }
+
+
+def autoscaler() -> object:
+    from google.protobuf.json_format import MessageToDict
+    from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+
+    reply = GetClusterStatusReply.FromString(_client().get_cluster_status(timeout_s=_SECONDS))
+    return {
+        "version": 2 if _stored(b"__autoscaler_v2_enabled", b"__autoscaler") == "1" else 1,
+        "status": MessageToDict(reply, preserving_proto_field_name=True),
+        "v1_status": json.loads(_stored(b"__autoscaling_status", None) or "null"),
+    }
+
+
+def nodes() -> object:
+    return [
+        {
+            "node_id": node["NodeID"],
+            "node_ip": node["NodeManagerAddress"],
+            "node_name": node.get("NodeName"),
+            "state": "ALIVE" if node["Alive"] else "DEAD",
+            "state_message": node.get("DeathReasonMessage"),
+            "is_head_node": "node:__internal_head__" in node["Resources"],
+            "resources_total": node["Resources"],
+            "labels": node.get("Labels"),
+        }
+        for node in _state().node_table()
+    ]
+
+
+def placement_groups() -> object:
+    return [
+        {
+            **{key: group.get(key) for key in ("placement_group_id", "name", "state", "strategy", "stats")},
+            "bundles": [
+                {
+                    "unit_resources": resources,
+                    "node_id": group.get("bundles_to_node_id", {}).get(index) or None,
+                }
+                for index, resources in group["bundles"].items()
+            ],
+        }
+        for group in _state().placement_group_table().values()
+    ]
+
+
+def actors() -> object:
+    return [
+        {
+            "actor_id": actor["ActorID"],
+            "class_name": actor["ActorClassName"],
+            "name": actor["Name"],
+            "state": actor["State"],
+            "job_id": actor["JobID"],
+            "node_id": actor["Address"]["NodeID"],
+            "pid": actor["Pid"],
+            "is_detached": actor["IsDetached"],
+        }
+        for actor in _state().actor_table(None).values()
+    ]
+
+
+def jobs() -> object:
+    return [
+        {
+            "job_id": job["JobID"],
+            "type": "DRIVER",
+            "status": "SUCCEEDED" if job["IsDead"] else "RUNNING",
+            "entrypoint": job.get("Entrypoint"),
+            "driver_info": {"node_ip_address": job["DriverIPAddress"], "pid": job["DriverPid"]},
+            "start_time": job["StartTime"],
+            "end_time": job["EndTime"],
+        }
+        for job in _state().job_table()
+    ]
+
+
+def raylets() -> object:
+    """Fresher than the dashboard's copy of the same figures."""
+    from ray._private.internal_api import node_stats
+
+    answers: dict[str, object] = {}
+
+    def ask(node: dict[str, Any]) -> None:
+        reply = node_stats(node["NodeManagerAddress"], node["NodeManagerPort"], include_memory_info=False)
+        store = reply.store_stats
+        answers[node["NodeID"]] = {
+            "node": {
+                "object_store_used": store.object_store_bytes_used,
+                "object_store_capacity": store.object_store_bytes_avail,
+                "object_store_primary": store.object_store_bytes_primary_copy,
+                "object_count": store.num_local_objects,
+                "spilled_bytes": store.spilled_bytes_total,
+            },
+            "workers": [
+                {
+                    "pid": worker.pid,
+                    "worker_id": worker.worker_id.hex(),
+                    "job_id": worker.job_id.hex(),
+                    "owned_objects": worker.num_owned_objects,
+                }
+                for worker in reply.core_workers_stats
+            ],
+        }
+
+    alive = [node for node in _state().node_table() if node["Alive"]]
+    threads = [threading.Thread(target=ask, args=(node,), daemon=True) for node in alive]
+    deadline = time.monotonic() + _SECONDS
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return {node["NodeID"]: answers.get(node["NodeID"]) for node in alive}
+
+
+QUESTIONS: list[Callable[[], object]] = [cluster, autoscaler, nodes, placement_groups, actors, jobs, raylets]
+
+if __name__ == "__main__":
+    for question in QUESTIONS:
+        try:
+            answer = {"value": question()}
+        except Exception as error:
+            answer = {"error": f"{type(error).__name__}: {error}"[:500]}
+        print(
+            "\nraydoctor-answer", json.dumps({"name": question.__name__, **answer}, default=str), flush=True
+        )
+    # Ray's clients can take seconds to shut down.
+    os._exit(0)

@@ -1,0 +1,62 @@
+"""Step: list a session's logs, and send the few in which secrets are spelled out."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+from typing import Iterator
+
+from .protocol import Json, Output
+from .sources import Partial, Sources
+
+# They hold the cluster's config and each job's runtime_env.
+_TELLTALE = ("monitor.log", "runtime_env_agent.log", "runtime_env_setup-", "ray_client_server", "job-driver-")
+_TELLTALE_BYTES = {"runtime_env_agent.log": 4 << 20, "job-driver-": 4 << 10}
+_DEFAULT_TELLTALE_BYTES = 128 << 10
+_TELLTALE_TOTAL = 16 << 20
+
+
+def run(request: Json, output: Output) -> None:
+    sources = Sources(output, request["seconds"])
+    sources.start("log list", lambda: list_logs(request["logs"], request.get("previous_logs"), output))
+    sources.finish()
+
+
+def list_logs(folder: str, previous_folder: str | None, output: Output) -> None:
+    unreadable: list[OSError] = []
+    logs = list(_files(folder, "logs", unreadable))
+    if previous_folder:
+        logs += _files(previous_folder, "previous-logs", unreadable)
+    output.info(logs=logs, previous_logs=previous_folder)
+    _send_telltales(logs, output)
+    if unreadable:
+        raise Partial(f"cannot read {unreadable[0].filename}: {unreadable[0].strerror}")
+
+
+def _files(root: str, area: str, unreadable: list[OSError]) -> Iterator[Json]:
+    for folder, _, names in os.walk(root, onerror=unreadable.append):
+        prefix = area + folder[len(root) :].replace(os.sep, "/")
+        for name in sorted(names):
+            path = os.path.join(folder, name)
+            with suppress(OSError):
+                status = os.lstat(path)
+                # A link could lead anywhere, and a FIFO would block.
+                if stat.S_ISREG(status.st_mode):
+                    yield {
+                        "name": f"{prefix}/{name}",
+                        "path": os.fsencode(path).hex(),
+                        "size": status.st_size,
+                        "modified": round(status.st_mtime, 3),
+                    }
+
+
+def _send_telltales(logs: list[Json], output: Output) -> None:
+    allowance = _TELLTALE_TOTAL
+    for prefix in _TELLTALE:
+        for log in logs:
+            if allowance > 0 and log["name"].rpartition("/")[2].startswith(prefix):
+                with suppress(OSError), open(bytes.fromhex(log["path"]), "rb") as file:
+                    head = file.read(_TELLTALE_BYTES.get(prefix, _DEFAULT_TELLTALE_BYTES))
+                    allowance -= len(head)
+                    output.learn(head.decode(errors="replace"))

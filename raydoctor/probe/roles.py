@@ -1,0 +1,117 @@
+"""Which processes are Ray's, and what each is to it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from typing import Collection, Iterator, NamedTuple
+
+from . import procfs
+
+OTHER_CLUSTER = "other-cluster"
+NATIVE_ROLES = ("raylet", "gcs_server")
+_SCRIPT_ROLES = {
+    "ray/dashboard/dashboard.py": "dashboard",
+    "ray/dashboard/agent.py": "agent",
+    "ray/_private/runtime_env/agent/main.py": "runtime_env_agent",
+    "ray/_private/log_monitor.py": "log_monitor",
+    "ray/autoscaler/_private/monitor.py": "monitor",
+    "ray/autoscaler/v2/monitor.py": "monitor",
+    "ray/_private/ray_process_reaper.py": "reaper",
+    "ray/_private/workers/default_worker.py": "worker",
+    "ray/_private/workers/setup_worker.py": "worker",
+    "ray.util.client.server": "client_server",
+}
+_TITLE_ROLES = {
+    "ray::DashboardAgent": "agent",
+    "ray::RuntimeEnvAgent": "runtime_env_agent",
+    "ray-dashboard-": "dashboard",
+    "ray::": "worker",
+}
+_SESSION = re.compile(r"(/[^=]*?/session_\d{4}-\d\d-\d\d_[\d_-]+)(?:/|$)")
+_DRIVER_LOG = re.compile(r"python-core-driver-\w+_(\d+)\.log")
+
+
+class Role(NamedTuple):
+    name: str
+    node_id: str = ""
+
+
+def role_of(argv: list[str]) -> str:
+    if not argv:
+        return ""
+    program = os.path.basename(argv[0])
+    if program in NATIVE_ROLES:
+        return program
+    for prefix, role in _TITLE_ROLES.items():
+        if argv[0].startswith(prefix):
+            return role
+    if program.lower().startswith("python"):
+        for script, role in _SCRIPT_ROLES.items():
+            if any(argument.endswith(script) for argument in argv[1:4]):
+                return role
+    return ""
+
+
+def session_of(argv: list[str]) -> str | None:
+    """The session folder that a Ray daemon's arguments point into."""
+    for argument in argv:
+        match = _SESSION.match(argument.partition("=")[2]) if argument.startswith("--") else None
+        if match:
+            return match[1]
+    return None
+
+
+def assign_roles(
+    stats: dict[int, procfs.Stat], argvs: dict[int, list[str]], session_dir: str, gpu_holders: Collection[int]
+) -> dict[int, Role]:
+    own = {pid: role_of(argv) for pid, argv in argvs.items()}
+    sessions = {pid: session_of(argvs[pid]) for pid, role in own.items() if role}
+    running = {sessions[pid] for pid, role in own.items() if role in NATIVE_ROLES}
+    others = {session for session in running if session and not _same_session(session, session_dir)}
+    for pid in _drivers(stats, session_dir):
+        own[pid] = own.get(pid) or "driver"
+
+    roles: dict[int, Role] = {}
+    for pid in _parents_first(stats):
+        parent = roles.get(stats[pid].ppid, Role(""))
+        name = own.get(pid, "")
+        if sessions.get(pid) in others or (parent.name == OTHER_CLUSTER and not sessions.get(pid)):
+            roles[pid] = Role(OTHER_CLUSTER)
+        elif name == "raylet":
+            roles[pid] = Role(name, procfs.option(argvs[pid], "--node_id") or "")
+        elif name or parent.name not in ("", "gpu"):
+            roles[pid] = Role(name or "descendant", parent.node_id)
+        elif pid in gpu_holders:
+            roles[pid] = Role("gpu")
+    return roles
+
+
+def _same_session(one: str, other: str) -> bool:
+    return os.path.basename(one) == os.path.basename(other)
+
+
+def _parents_first(stats: dict[int, procfs.Stat]) -> Iterator[int]:
+    children = defaultdict(list)
+    for pid, stat in stats.items():
+        children[stat.ppid].append(pid)
+    pending = [pid for pid, stat in stats.items() if stat.ppid not in stats]
+    while pending:
+        pid = pending.pop()
+        yield pid
+        pending += children[pid]
+
+
+def _drivers(stats: dict[int, procfs.Stat], session_dir: str) -> Iterator[int]:
+    """A driver is any program that called `ray.init`; only its log's name gives it away."""
+    booted = procfs.boot_time()
+    try:
+        for entry in os.scandir(f"{session_dir}/logs"):
+            match = _DRIVER_LOG.fullmatch(entry.name)
+            pid = int(match[1]) if match else 0
+            # A process that started after the log's last line has only inherited the pid.
+            if pid in stats and procfs.start_time(stats[pid], booted) <= entry.stat().st_mtime + 1:
+                yield pid
+    except OSError:
+        return
