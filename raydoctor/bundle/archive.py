@@ -11,6 +11,14 @@ from typing import IO
 
 from raydoctor.bundle.deflate import Deflated
 
+# The end record with its Zip64 forms, and slack for a manifest that changes by a few digits.
+ZIP_END_SIZE = 98 + 200
+
+
+def member_size(path: str, compressed_size: int) -> int:
+    """A member's data and its two headers."""
+    return compressed_size + 30 + 46 + 2 * len(path.encode())
+
 
 def write_zip(output: IO[bytes], members: Mapping[str, Deflated]) -> int:
     """Write the zip, which need not be seekable, and return its size."""

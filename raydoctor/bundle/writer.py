@@ -2,7 +2,8 @@
 
 import queue
 import sys
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -10,13 +11,13 @@ import msgspec
 
 from raydoctor import __version__
 from raydoctor.bundle import tables
-from raydoctor.bundle.archive import atomic_file, write_zip
+from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, write_zip
 from raydoctor.bundle.deflate import Deflated
-from raydoctor.bundle.manifest import Cut, FileEntry, Manifest
+from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
 from raydoctor.bundle.spool import Spool
 from raydoctor.errors import RaydoctorError
-from raydoctor.redact.redactor import Redactor
+from raydoctor.redact.redactor import RedactionError, Redactor
 
 
 class BundleWriter:
@@ -27,6 +28,7 @@ class BundleWriter:
         self.redactor = redactor
         self.manifest = Manifest(tool_version=__version__, started_at=_now())
         self._staged: dict[str, tuple[FileEntry, Deflated]] = {}
+        self._original_paths: dict[str, str] = {}
         self._spools: list[Spool] = []
         self._idle_spools: queue.SimpleQueue[Spool] = queue.SimpleQueue()
         # Fail before collecting, not after, if the destination cannot be written.
@@ -42,25 +44,34 @@ class BundleWriter:
             spool.close()
 
     def add(
-        self,
-        path: str,
-        chunks: Iterable[bytes],
-        *,
-        original_size: int | None = None,
-        modified: float | None = None,
-        cuts: Sequence[Cut] = (),
-    ) -> FileEntry:
-        """Stage one member, replacing any of that path. If `chunks` raises, nothing is staged."""
-        path = self.redactor.text(path)
-        deflated = self._deflate(self.redactor.stream(chunks))
-        entry = FileEntry(
-            path=path, size=deflated.size, original_size=original_size, modified=modified, cuts=list(cuts)
-        )
-        self._staged[path] = (entry, deflated)
-        return entry
+        self, path: str, chunks: Iterable[bytes], *, modified: float | None = None, cuts: Sequence[Cut] = ()
+    ) -> FileEntry | None:
+        """Stage one member, replacing any of that path. If `chunks` raises, nothing is staged.
 
-    def add_json(self, path: str, value: object, *, cuts: Sequence[Cut] = ()) -> FileEntry:
-        return self.add(path, [tables.encode(self.redactor.json(value))], cuts=cuts)
+        A member that cannot be redacted is left out, and recorded as a gap.
+        """
+        return self._stage(path, self.redactor.stream(chunks), modified, cuts)
+
+    def add_json(self, path: str, value: object, *, cuts: Sequence[Cut] = ()) -> FileEntry | None:
+        def encoded() -> Iterator[bytes]:
+            yield tables.encode(self.redactor.json(value))
+
+        return self._stage(path, encoded(), None, cuts)
+
+    def remove(self, path: str) -> None:
+        del self._staged[path]
+
+    def record(self, outcome: Outcome) -> None:
+        self.manifest.sources.append(outcome)
+
+    def packed_size(self, path: str) -> int:
+        """What a staged member adds to the zip."""
+        return member_size(path, self._staged[path][1].compressed_size)
+
+    def projected_size(self) -> int:
+        """The most that `commit` would write now."""
+        manifest = member_size(MANIFEST, self._deflated_manifest().compressed_size)
+        return ZIP_END_SIZE + manifest + sum(map(self.packed_size, self._staged))
 
     def staged(self) -> Bundle:
         """What a reader would see if the bundle were committed now."""
@@ -72,7 +83,7 @@ class BundleWriter:
 
     def commit(self) -> int:
         """Write the zip and return its size."""
-        members = {MANIFEST: self._deflate([tables.encode(self._redacted_manifest())])}
+        members = {MANIFEST: self._deflated_manifest()}
         members.update((path, deflated) for path, (_, deflated) in sorted(self._staged.items()))
         if self.destination is None:
             return write_zip(sys.stdout.buffer, members)
@@ -82,11 +93,42 @@ class BundleWriter:
         except OSError as error:
             raise self._cannot_write(error) from error
 
+    def _stage(
+        self, path: str, redacted: Iterable[bytes], modified: float | None, cuts: Sequence[Cut]
+    ) -> FileEntry | None:
+        try:
+            deflated = self._deflate(redacted)
+            name = self._name_for(path)
+        except RedactionError as error:
+            self.record(
+                Outcome(source=path, status="failed", reason=f"left out, since it cannot be masked: {error}")
+            )
+            return None
+        entry = FileEntry(path=name, size=deflated.size, modified=modified, cuts=list(cuts))
+        self._staged[name] = (entry, deflated)
+        return entry
+
+    def _name_for(self, path: str) -> str:
+        """Masking can give two files one name; the second then gets a number."""
+        if path in self._staged:
+            return path
+        masked = name = self.redactor.text(path)
+        number = 1
+        while self._original_paths.setdefault(name, path) != path:
+            number += 1
+            name = f"{masked}.{number}"
+        return name
+
+    def _deflated_manifest(self) -> Deflated:
+        return self._deflate([tables.encode(self._redacted_manifest())])
+
     def _redacted_manifest(self) -> Manifest:
         self.manifest.finished_at = self.manifest.finished_at or _now()
-        self.manifest.files = [entry for _, (entry, _) in sorted(self._staged.items())]
+        counts = self.redactor.masked.copy()
         manifest = msgspec.convert(self.redactor.json(msgspec.to_builtins(self.manifest)), Manifest)
-        manifest.masked = dict(self.redactor.masked)
+        # The names of staged files are masked already.
+        manifest.files = [entry for _, (entry, _) in sorted(self._staged.items())]
+        manifest.masked = dict(Counter(self.manifest.masked) + counts)
         return manifest
 
     def _deflate(self, chunks: Iterable[bytes]) -> Deflated:

@@ -1,0 +1,101 @@
+"""raydoctor collect"""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from raydoctor.cli import bundling
+from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
+from raydoctor.cli.options import Jobs, Nodes, Since, parse_scope
+from raydoctor.errors import RaydoctorError
+
+EXAMPLES = """
+  raydoctor collect
+  raydoctor collect --since 90m --anonymize -o bundle.zip
+  raydoctor collect --profile 10 --perf
+  raydoctor collect --session-dir /tmp/ray/session_latest
+"""
+
+
+def collect(
+    address: Annotated[
+        str | None, typer.Option("--address", metavar="ADDR", help="The cluster's GCS, as HOST:PORT.")
+    ] = None,
+    node: Nodes = None,
+    job: Jobs = None,
+    since: Since = None,
+    max_size: MaxSize = bundling.DEFAULT_MAX_SIZE,
+    anonymize: Anonymize = False,
+    redact: RedactPatterns = None,
+    no_user_logs: NoUserLogs = False,
+    output: BundleFile = None,
+    session_dir: Annotated[
+        Path | None,
+        typer.Option("--session-dir", metavar="DIR", help="Read only this folder; contact no cluster."),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option("--timeout", metavar="SECONDS", min=1, help="Stop collecting after this long.")
+    ] = 120,
+    sample: Annotated[
+        float, typer.Option("--sample", metavar="SECONDS", min=0.1, help="Time between the two CPU samples.")
+    ] = 2,
+    profile: Annotated[
+        float | None,
+        typer.Option(
+            "--profile", metavar="SECONDS", min=1, help="Profile the busiest processes with py-spy."
+        ),
+    ] = None,
+    native: Annotated[
+        bool, typer.Option("--native", help="Add native frames to stacks. This pauses each process briefly.")
+    ] = False,
+    perf: Annotated[bool, typer.Option("--perf", help="Add `perf record` and `perf sched latency`.")] = False,
+    no_analyze: Annotated[
+        bool, typer.Option("--no-analyze", help="Only collect; leave out the diagnosis.")
+    ] = False,
+) -> None:
+    """Gather a cluster into one zip that is safe to post, and diagnose it.
+
+    Needs no arguments on a Ray node. It only reads, and a source that fails is recorded while the rest go on.
+    """
+    from raydoctor.bundle.writer import BundleWriter
+    from raydoctor.collect.collector import Collector
+    from raydoctor.collect.settings import Settings
+    from raydoctor.redact.redactor import Redactor
+    from raydoctor.rules.catalogue import Catalogue
+
+    if sample + (profile or 0) > timeout / 2:
+        raise RaydoctorError("--sample and --profile may take half of --timeout at most. Raise --timeout.")
+    scope, catalogue = parse_scope(node, job, since), Catalogue()
+    settings = Settings(
+        address=address,
+        session_dir=session_dir,
+        jobs=scope.jobs,
+        since=time.time() - scope.last_seconds if scope.last_seconds else scope.since,
+        max_size=bundling.parse_size(max_size),
+        user_logs=not no_user_logs,
+        literals=catalogue.anchors,
+        timeout=timeout,
+        sample=sample,
+        profile=profile,
+        native=native,
+        perf=perf,
+    )
+    destination, redactor = bundling.parse_destination(output), Redactor(redact or (), anonymize)
+    with BundleWriter(destination, redactor) as writer, bundling.progress_line() as progress:
+        writer.manifest.anonymized = anonymize
+        collector = Collector(settings, writer, progress)
+        collector.run()
+        progress("Writing the bundle" if no_analyze else "Diagnosing")
+        report = None if no_analyze else bundling.add_diagnosis(writer, catalogue, scope)
+        notes = [
+            *map(redactor.text, collector.notes),
+            *bundling.commit(writer, settings.max_size, settings.user_logs),
+        ]
+    if report:
+        from raydoctor.report.terminal import print_report
+
+        print_report(report, sys.stdout if destination else sys.stderr)
+    bundling.say("\n".join(["", *notes]))

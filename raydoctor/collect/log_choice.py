@@ -1,0 +1,59 @@
+"""Which of a host's logs to take, and how much each matters when they do not all fit."""
+
+import re
+from collections.abc import Collection
+
+from raydoctor.probe.protocol import Json
+
+# Beside the rules' own literals: what marks an error that no rule knows.
+ERROR_LITERALS = ("Traceback (most recent call last)", "\tERROR ", "\tCRITICAL ", "Error: ", "Exception: ")
+
+_USER_OUTPUT = re.compile(r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*")
+_PER_WORKER = re.compile(r"python-core-.*|io_worker-.*|event_CORE_WORKER.*|event_EXPORT.*")
+_CORE = re.compile(r"(?:raylet|gcs_server|monitor|debug_state|event_(?:RAYLET|GCS|AUTOSCALER|JOBS))\b.*")
+_ROTATED = re.compile(r".*\.\d+")
+_WORKER_JOB = re.compile(r"worker-[0-9a-f]+-([0-9a-f]{8})-\d+\..*")
+_SUBMISSION = re.compile(r"(?:job-driver|supervisor)-(.+)\.log(?:\.\d+)?")
+
+
+def is_user_output(path: str) -> bool:
+    return _USER_OUTPUT.fullmatch(_name(path)) is not None
+
+
+def weight(path: str) -> float:
+    name = _name(path)
+    if _CORE.fullmatch(name):
+        share = 32.0
+    elif name.startswith("worker-"):
+        share = 2 if ".err" in name else 1
+    else:
+        share = 1 if _PER_WORKER.fullmatch(name) else 8
+    older = _ROTATED.fullmatch(name) or "previous-logs/" in path
+    return share / 4 if older else share
+
+
+def choose_logs(
+    listing: list[Json], jobs: Collection[str], since: float | None, user_logs: bool
+) -> list[Json]:
+    """The probe's listing, narrowed and weighed. `jobs` holds both job ids and submission ids."""
+    return [
+        {**log, "weight": weight(log["name"]), "traces_only": not user_logs and is_user_output(log["name"])}
+        for log in listing
+        if _in_scope(log, jobs, since)
+    ]
+
+
+def _in_scope(log: Json, jobs: Collection[str], since: float | None) -> bool:
+    name = _name(log["name"])
+    if log["name"].startswith("previous-logs/") and (is_user_output(name) or _PER_WORKER.fullmatch(name)):
+        return False
+    # monitor.log begins with the autoscaler's config, which holds for the whole session.
+    if since and log["modified"] and log["modified"] < since and log["name"] != "logs/monitor.log":
+        return False
+    owner = _WORKER_JOB.fullmatch(name) or _SUBMISSION.fullmatch(name)
+    # A worker that was started ahead of any job keeps ffffffff in its name, whichever job it then serves.
+    return not jobs or not owner or owner[1] in (*jobs, "ffffffff")
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]

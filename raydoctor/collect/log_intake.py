@@ -1,0 +1,53 @@
+"""Stream logs into the bundle, marking where lines were cut."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import takewhile
+
+import msgspec
+
+from raydoctor.bundle import cuts
+from raydoctor.bundle.manifest import Cut, Outcome
+from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.replies import timed
+from raydoctor.collect.transports.base import Transport, TransportError
+from raydoctor.probe.protocol import Frame, Json
+
+
+def receive_logs(
+    transport: Transport, request: Json, seconds: float, host: str, writer: BundleWriter
+) -> None:
+    """Raises `TransportError` if the transfer breaks off; the files that came whole are kept."""
+    with closing(transport.ask(timed(request, seconds), seconds)) as frames:
+        for frame in frames:
+            if frame.kind == "outcome":
+                writer.record(msgspec.convert({**frame.meta, "host": host}, Outcome))
+            elif frame.kind == "log_start":
+                body = takewhile(lambda part: part.kind != "log_end", frames)
+                add_log(writer, f"hosts/{host}/{frame.meta['name']}", frame.meta, body)
+
+
+def add_log(writer: BundleWriter, path: str, about: Json, body: Iterable[Frame]) -> None:
+    if ".." in path.split("/"):
+        raise TransportError(f"the host sent a file named {path!r}")
+    made: list[Cut] = []
+    entry = writer.add(path, _marked(body, made), modified=about["modified"])
+    if entry and made:
+        entry.cuts, entry.original_size = made, about["size"]
+
+
+def _marked(body: Iterable[Frame], made: list[Cut]) -> Iterator[bytes]:
+    next_line: int | None = 1
+    uncounted = b""
+    for frame in body:
+        # Counted one chunk late, which spares the many files that are one chunk and have no cut.
+        if next_line is not None:
+            next_line += cuts.lines_spanned(uncounted)
+        if frame.kind == "log_cut":
+            lines, uncounted = frame.meta["lines"], b""
+            made.append(Cut(unit="lines", count=lines, first_line=next_line, reason=frame.meta["reason"]))
+            next_line = None if next_line is None or lines is None else next_line + lines
+            yield cuts.marker(lines)
+        elif frame.kind == "log_data":
+            uncounted = frame.data
+            yield frame.data

@@ -1,0 +1,50 @@
+"""Ask the probe for a step's small results, and hold them until all secrets have been learnt."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from raydoctor.bundle.manifest import Outcome
+from raydoctor.collect.transports.base import Transport, TransportError
+from raydoctor.probe.protocol import Frame, Json
+from raydoctor.redact.redactor import Redactor
+
+# The probe is told to finish this much before its transport gives up on it, so that it can say what is late.
+_PROBE_SHARE = 0.85
+
+
+@dataclass
+class Reply:
+    files: dict[str, Frame] = field(default_factory=dict)
+    info: Json = field(default_factory=dict)
+    outcomes: list[Outcome] = field(default_factory=list)
+    # Why the transport broke off, if it did. What came before is still good.
+    failure: str | None = None
+
+    def rows(self, name: str) -> list[Json]:
+        rows: list[Json] = msgspec.json.decode(self.files[name].data) if name in self.files else []
+        return rows
+
+
+def timed(request: Json, seconds: float) -> Json:
+    return {**request, "seconds": seconds * _PROBE_SHARE}
+
+
+def ask(transport: Transport, request: Json, seconds: float, redactor: Redactor) -> Reply:
+    reply = Reply()
+    try:
+        for frame in transport.ask(timed(request, seconds), seconds):
+            if frame.kind in ("json", "text"):
+                reply.files[frame.meta["name"]] = frame
+            if frame.kind in ("json", "learn"):
+                redactor.learn(msgspec.json.decode(frame.data))
+            elif frame.kind == "secret":
+                redactor.learn_secret(frame.data.decode())
+            elif frame.kind == "info":
+                values = msgspec.json.decode(frame.data)
+                reply.info.update((name, value) for name, value in values.items() if value is not None)
+            elif frame.kind == "outcome":
+                reply.outcomes.append(msgspec.convert(frame.meta, Outcome))
+    except TransportError as error:
+        reply.failure = str(error)
+    return reply

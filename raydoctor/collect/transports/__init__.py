@@ -1,0 +1,1 @@
+"""Ways to run the probe on a host. All give the same frames."""

@@ -1,0 +1,9 @@
+"""This host. The probe still runs as a child, which can be ended if a read hangs."""
+
+import sys
+
+from raydoctor.collect.transports.command import PYTHON_ARGUMENTS, CommandTransport
+
+
+def local_transport() -> CommandTransport:
+    return CommandTransport("local", [sys.executable, *PYTHON_ARGUMENTS])

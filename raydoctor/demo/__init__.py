@@ -1,0 +1,1 @@
+"""A throwaway Ray cluster with five real faults."""
