@@ -2,7 +2,7 @@
 
 OBJECT_STORE_BYTES = 100_000_000
 # The provider knows the head by this id and no other.
-_HEAD_NODE_ID = "fff" + "0" * 53
+_HEAD_NODE_ID = "f" * 51 + "0" * 5
 
 
 def autoscaling_config(idle_timeout_seconds: float, head_cpus: int) -> dict[str, object]:
