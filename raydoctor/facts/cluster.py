@@ -10,6 +10,11 @@ from raydoctor.facts.records import Record, read_rows
 SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
 
 
+def short_id(node_id: str) -> str:
+    """The nodes of Ray's fake multi-node provider differ only in the end of their ids."""
+    return f"ff..{node_id[-5:]}" if node_id.startswith("f" * 8) else node_id[:8]
+
+
 class Node(Record):
     node_id: str
     node_ip: str = ""
@@ -29,7 +34,7 @@ class Node(Record):
     @property
     def label(self) -> str:
         """Several nodes can share an address, so the id goes with it."""
-        return f"{self.node_ip} ({self.node_id[:8]})"
+        return f"{self.node_ip} ({short_id(self.node_id)})"
 
 
 class Actor(Record):
@@ -61,6 +66,11 @@ class Actor(Record):
         return self.name.removeprefix(SUPERVISOR_PREFIX) if self.name.startswith(SUPERVISOR_PREFIX) else None
 
 
+class TaskEvent(Struct):
+    state: str = ""
+    created_ms: float | None = None
+
+
 class Task(Record):
     task_id: str
     name: str = ""
@@ -81,6 +91,13 @@ class Task(Record):
     creation_time_ms: float = 0
     start_time_ms: float = 0
     end_time_ms: float = 0
+    events: list[TaskEvent] = []
+
+    @property
+    def since(self) -> float | None:
+        """When it entered its present state, in seconds since the epoch."""
+        entered = [event.created_ms or 0 for event in self.events if event.state == self.state]
+        return max(self.creation_time_ms, self.start_time_ms, *entered) / 1000 or None
 
     @property
     def running(self) -> bool:

@@ -68,7 +68,9 @@ class Config(Struct):
 def autoscaler_config(facts: Facts) -> Config | None:
     """The one logged last in the current session, if any."""
     try:
-        logged = [(hit, _from_dict) for hit in facts.hits(_V1)] + [(hit, _from_yaml) for hit in facts.hits(_V2)]
+        logged = [(hit, _from_dict) for hit in facts.hits(_V1)] + [
+            (hit, _from_yaml) for hit in facts.hits(_V2)
+        ]
     except Missing:
         return None
     for hit, parse in sorted(logged, key=lambda pair: pair[0].last_time or 0)[::-1]:

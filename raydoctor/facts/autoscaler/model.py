@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from raydoctor.facts.cluster import short_id
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.resources import OBJECT_STORE, Resources, minus, summed, times, wanted
 
@@ -34,12 +35,9 @@ class NodeState:
 
     @property
     def label(self) -> str:
-        return self.labelled(8)
-
-    def labelled(self, id_length: int) -> str:
         if self.address and self.node_id and self.address != self.node_id:
-            return f"{self.address} ({self.node_id[:id_length]})"
-        return self.address or self.node_id[:id_length]
+            return f"{self.address} ({short_id(self.node_id)})"
+        return self.address or short_id(self.node_id)
 
     @property
     def in_use(self) -> Resources:

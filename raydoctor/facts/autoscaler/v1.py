@@ -76,9 +76,13 @@ class V1Status(Struct):
         )
         for address, node_type, state in (map(str, row) for row in report.pending_nodes if len(row) == 3):
             result.pending.append(Launch(evidence, node_type, state=state, address=address))
-        for name, entry in (report.node_availability_summary or _Availabilities()).node_availabilities.items():
+        for name, entry in (
+            report.node_availability_summary or _Availabilities()
+        ).node_availabilities.items():
             if failure := entry.unavailable_node_information:
-                result.failed_launches.append(Launch(evidence, name, 1, failure.category, failure.description))
+                result.failed_launches.append(
+                    Launch(evidence, name, 1, failure.category, failure.description)
+                )
         return result
 
     def _node(self, name: str, usage: UsedAndTotal, evidence: Evidence) -> NodeState:

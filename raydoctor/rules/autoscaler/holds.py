@@ -1,0 +1,178 @@
+"""What keeps a node that has no work from being removed, and how to release it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from raydoctor.facts import cluster
+from raydoctor.facts.autoscaler.model import Demand, NodeState
+from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.holders import Holder
+from raydoctor.facts.resources import describe
+from raydoctor.phrases import listing, plural, size
+from raydoctor.rules.base import Subject, subjects
+
+# The long-lived actors that Ray's libraries start for themselves, wherever there is room.
+HELPER_ACTOR = re.compile(
+    r"_?(AutoscalingRequester|AutoscalingCoordinatorActor|StatsActor|ActorLocationTracker|TrainStateActor"
+    r"|(HTTP)?ProxyActor)"
+)
+# Smaller results travel with their reference and never reach the object store.
+_INLINE_LIMIT = 100 * 1024
+
+PINNED_REMEDY = (
+    "Drop the references once the results are read (`del ref`, and clear the lists that keep them), or copy "
+    "what you need with `ray.get` first; the node then goes after the idle timeout. "
+    "`RAY_record_ref_creation_sites=1` at cluster start makes `ray memory` show where each was made."
+)
+SECONDARY_REMEDY = (
+    "Use Ray 1.13 or later, which does not count secondary copies as use, and leave "
+    "`RAY_scheduler_report_pinned_bytes_only` unset. Until then, drop the references to the objects or "
+    "remove "
+    "the nodes by hand."
+)
+
+
+@dataclass
+class Hold:
+    kind: str
+    # Completes "held by ...", first in general and then with this node's particulars.
+    by: str
+    particulars: str
+    remedy: str
+    explanation: str = ""
+    evidence: list[Evidence] = field(default_factory=list)
+    subjects: frozenset[Subject] = frozenset()
+
+
+def counts_secondary_copies(version: str | None) -> bool | None:
+    numbers = re.match(r"(\d{1,3})\.(\d{1,3})", version or "")
+    return (int(numbers[1]), int(numbers[2])) < (1, 13) if numbers else None
+
+
+def object_hold(byte_count: float, secondary: bool | None) -> Hold:
+    amount = size(byte_count) if byte_count else "a few bytes"
+    if secondary:
+        explanation = (
+            "These are spare copies of objects that live elsewhere. Before 1.13, Ray counted them as use, "
+            "which keeps a node's idle clock at 0."
+        )
+        particulars = f"{amount} of secondary copies"
+        return Hold("secondary", "secondary copies of objects", particulars, SECONDARY_REMEDY, explanation)
+    explanation = (
+        "The node that made an object keeps its primary copy for as long as anything refers to it. That "
+        "counts as use and keeps the node's idle clock at 0."
+    )
+    if secondary is None:
+        explanation += " Before Ray 1.13 a secondary copy did the same; the input does not give the version."
+    remedy = PINNED_REMEDY + (" On Ray before 1.13, upgrade." if secondary is None else "")
+    noun = "objects" if secondary is None else "pinned objects"
+    return Hold("objects", noun, f"{amount} of {noun}", remedy, explanation)
+
+
+def held_by_objects(facts: Facts, node: NodeState, secondary: bool | None) -> Hold:
+    """An object's id begins with its task's, and the task table says where that ran."""
+    made_here = {t.task_id: t for t in optional(cluster.tasks, facts) if t.node_id == node.node_id}
+    references = [r for r in optional(cluster.object_references, facts) if r.task_id in made_here]
+    references = [r for r in references if r.object_size >= min(_INLINE_LIMIT, node.object_bytes)]
+    stats = next((s for s in optional(cluster.node_stats, facts) if s.node_id == node.node_id), None)
+    if references or (stats and stats.object_store_primary):
+        secondary = bool(secondary and not references)
+    elif stats and stats.object_store_primary == 0:
+        secondary = True
+    hold = object_hold(node.object_bytes, secondary)
+    if references:
+        objects = plural(len({reference.object_id for reference in references}), "object")
+        makers = listing((f"`{made_here[reference.task_id].name}`" for reference in references), 2)
+        hold.particulars += f" ({objects} from {makers}), referred to by {referrers(facts, references)}"
+        hold.evidence = [cite_reference(r) for r in sorted(references, key=lambda r: -r.object_size)[:2]]
+        hold.subjects = subjects(*(("job", made_here[reference.task_id].job_id) for reference in references))
+    elif large := [r for r in optional(cluster.object_references, facts) if r.object_size >= _INLINE_LIMIT]:
+        hold.explanation += f" Which objects are where is unknown; {referrers(facts, large)} refers to some."
+    return hold
+
+
+def referrers(facts: Facts, references: Sequence[cluster.ObjectReference]) -> str:
+    """Who holds these references, the holder of most bytes first."""
+    by_process: dict[tuple[str, int], list[cluster.ObjectReference]] = defaultdict(list)
+    for reference in references:
+        by_process[reference.ip, reference.pid].append(reference)
+    ordered = sorted(by_process.values(), key=lambda held: -sum(r.object_size for r in held))
+    return listing((_referrer(facts, held[0]) for held in ordered), 3)
+
+
+def _referrer(facts: Facts, reference: cluster.ObjectReference) -> str:
+    site = f", made at {reference.call_site.strip()}" if reference.call_site not in ("", "disabled") else ""
+    place = f"(pid {reference.pid} on {reference.ip}{site})"
+    if reference.type.upper() == "DRIVER":
+        job = cluster.jobs_by_id(facts).get(reference.object_id[40:48])
+        return f"the driver of job {job.label} {place}" if job else f"a driver {place}"
+    for actor in optional(cluster.actors, facts):
+        node = cluster.nodes_by_id(facts).get(actor.node_id)
+        if actor.alive and actor.pid == reference.pid and node and node.node_ip == reference.ip:
+            return f"actor `{actor.name or actor.class_name}` {place}"
+    return f"a worker {place}"
+
+
+def cite_reference(reference: cluster.ObjectReference) -> Evidence:
+    return reference.cite(
+        f"object {reference.object_id} ({size(reference.object_size)}): {reference.reference_type} in "
+        f"{reference.type.lower()} {reference.pid} on {reference.ip}"
+    )
+
+
+def held_by_helpers(actors: Sequence[Holder]) -> Hold:
+    names = listing(f"`{actor.name}`" for actor in actors)
+    remedy = (
+        'Serve starts a proxy on every node unless told otherwise: set `proxy_location="HeadOnly"`.'
+        if any("Proxy" in actor.name for actor in actors)
+        else "Run the driver on the head, since Ray Data starts these actors beside it (older releases put "
+        "them anywhere: upgrade). Or end them with `ray.kill` while no job uses them."
+    )
+    explanation = "Any live actor keeps its node in use, even one that reserves nothing."
+    evidence = [actor.evidence for actor in actors]
+    return Hold("helpers", "Ray's own helper actors", f"only {names}", remedy, explanation, evidence)
+
+
+def held_by_groups(groups: Sequence[Holder], node: NodeState) -> Hold:
+    parts = (
+        f"{describe(group.by_node[node.node_id])} for placement group `{group.name}`" for group in groups
+    )
+    return Hold(
+        "groups",
+        "unused placement groups",
+        f"a reservation of {listing(parts, 2)}",
+        "Remove each group that is done with `ray.util.remove_placement_group`.",
+        "A reservation counts as use, even with nothing running in it.",
+        [group.evidence for group in groups],
+        subjects(*(("group", group.id) for group in groups)),
+    )
+
+
+def held_by_request(requests: Sequence[Demand]) -> Hold:
+    asked = listing(f"{request.count:,} x {describe(request.shape)}" for request in requests)
+    return Hold(
+        "request",
+        "a standing `request_resources` call",
+        "nothing",
+        "If the request is no longer wanted, clear it with "
+        "`ray.autoscaler.sdk.request_resources(num_cpus=0)`.",
+        f"The autoscaler keeps room for {asked}, used or not, until another call replaces that request. "
+        "Ray Data makes such calls too.",
+        [request.evidence for request in requests],
+    )
+
+
+def held_by_nothing() -> Hold:
+    return Hold(
+        "nothing",
+        "the autoscaler",
+        "nothing",
+        "Check that the autoscaler runs and read the end of `monitor.log`. On KubeRay, compare the group's "
+        "`minReplicas` and `workersToDelete` with its pods, and read the operator's log.",
+        "Ray itself counts it as idle, no demand is waiting for it and `min_workers` does not need it, yet "
+        "the "
+        "autoscaler has not removed it.",
+    )
