@@ -1,60 +1,215 @@
 """Masks secrets in text, streams and JSON values."""
 
-import re
+import json
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
 from typing import Literal
 
-from raydoctor.errors import RaydoctorError
+import msgspec
 
-_NAMED = re.compile(rb"""(?i)((?:password|secret|_token|api_key)["']?[=:] ?["']?)[^\s"',\\]+""")
+from raydoctor.errors import RaydoctorError
+from raydoctor.redact import encoded, environments, identities, pairs, private_keys, shapes, streaming
+from raydoctor.redact.anonymizer import Anonymizer
+from raydoctor.redact.custom import custom_spans
+from raydoctor.redact.learnt import LearntValues
+from raydoctor.redact.search import Search
+from raydoctor.redact.spans import ENVIRONMENT, MASK, Span, compiled, replace_spans
+from raydoctor.redact.structure import Walk
+from raydoctor.user_regex import UserRegex
+
+# A mask can lay bare a secret that ran into another, so masking repeats until nothing changes.
+_MAX_PASSES = 16
+_ENCODED = (encoded.BASE64, encoded.WIDE)
+# Names that findings are made of, in the cluster's tables and in the variables that Ray sets.
+_PUBLIC_NAME = (
+    r'"(?:hostname|node_name|node_type|ray_node_type_name|submission_id|ray_namespace|class_name|HOSTNAME|USER'
+    r'|RAY_CLUSTER_NAME(?:SPACE)?|RAY_CLOUD_INSTANCE_ID|RAY_NODE_TYPE_NAME)":"([^"\\]{10,200})"'
+)
 
 
 class RedactionError(RaydoctorError):
     """Content could not be masked, and so must be left out."""
 
 
+@cache
+def _search() -> Search:
+    return Search([*shapes.FINDERS, private_keys.FINDER, pairs.FINDER, *environments.FINDERS, encoded.FINDER])
+
+
 class Redactor:
-    """Learn first, from the small sources; then mask, from any thread."""
+    """Learn first, from the small sources; then mask, from any thread. Masking twice changes nothing."""
 
     def __init__(self, patterns: Sequence[str] = (), anonymize: bool = False) -> None:
-        self.stand_ins: dict[str, str] = {}
-        self.masked: Counter[str] = Counter()
-        self._values: set[bytes] = set()
+        self._patterns = [UserRegex(pattern, "--redact") for pattern in patterns]
+        self._anonymizer = Anonymizer() if anonymize else None
+        self._learnt = LearntValues()
+        self._search = _search()
+        self._counts: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    @property
+    def masked(self) -> Counter[str]:
+        """How many values of each kind have been masked or given a stand-in."""
+        with self._lock:
+            return self._counts.copy()
+
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """Each original and its stand-in. This undoes anonymizing, so it never goes into a bundle."""
+        return dict(self._anonymizer.stand_ins) if self._anonymizer else {}
 
     def learn_secret(self, value: str) -> None:
         """Remove this value wherever it appears."""
-        self._values.add(value.encode())
+        # Removing every `1` or `ray` would leave nothing to diagnose.
+        if len(value := value.strip()) >= 6:
+            self._learnt.add_secret(value)
 
     def learn_identity(self, kind: Literal["host", "user"], value: str) -> None:
         """Give this name a stand-in, when anonymizing."""
+        self._learnt.add_public(value)
+        if self._anonymizer:
+            self._anonymizer.learn_name(identities.HOST if kind == "host" else identities.USER, value)
 
     def learn(self, source: object) -> None:
-        """Find secrets in text or in a JSON value, to remove them wherever else they appear."""
-        for match in _NAMED.finditer(str(source).encode(errors="replace")):
-            if len(value := match[0][len(match[1]) :]) >= 10:
-                self._values.add(value)
+        """Find secrets and names in text or in a JSON value, to remove them wherever else they appear."""
+        with _failing_safely():
+            if isinstance(source, str | bytes):
+                data = _to_bytes(source) if isinstance(source, str) else source
+                data = b"".join(streaming.as_utf8(data, iter(())))
+                self._learn_from(data)
+            else:
+                self._walk(source, Walk(self._learn_value, self._learn_text))
+                data = _encode(source)
+                for name in set(compiled(_PUBLIC_NAME).findall(data.decode(errors="replace"))):
+                    self._learnt.add_public(name)
+            if self._anonymizer:
+                self._anonymizer.learn(data)
 
     def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        rest = b""
-        for chunk in chunks:
-            lines, newline, rest = (rest + chunk).rpartition(b"\n")
-            yield self._mask(lines + newline)
-        yield self._mask(rest)
+        """Mask a file of any size. Its lines keep their numbers; UTF-16 becomes UTF-8."""
+        blocks = streaming.blocks(chunks)
+        head = next(blocks, b"")
+        if streaming.is_compressed(head):
+            raise RedactionError("it is compressed, so secrets in it cannot be masked")
+        for piece in streaming.mask_blocks(streaming.as_utf8(head, blocks), self._mask, self._find):
+            yield self._anonymize(piece)
 
     def text(self, text: str) -> str:
-        return self._mask(text.encode(errors="replace")).decode(errors="replace")
+        data = _to_bytes(text)
+        masked = self._anonymize(self._mask(data))
+        return text if masked is data else masked.decode(errors="replace")
 
     def json(self, value: object) -> object:
-        if isinstance(value, dict):
-            return {key: self.json(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.json(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        """A value of the same shape and types. The original is not changed, but may share parts with it."""
+        with _failing_safely():
+            if self._patterns:
+                return Walk(self._mask_value, self.text).value(value)
+            masked = self._walk(value, Walk(self._mask_value, self._mask_text))
+            if self._anonymizer is None:
+                return masked
+            return json.loads(self._anonymize(_encode(masked)))
 
-    def _mask(self, data: bytes) -> bytes:
-        for value in self._values:
-            data = data.replace(value, b"[masked]")
-        data, count = _NAMED.subn(rb"\1[masked]", data)
-        self.masked["named"] += count
+    def _walk(self, value: object, walk: Walk) -> object:
+        """Most rows of a table hold nothing, which one scan of each shows."""
+        if isinstance(value, list) and all(isinstance(row, dict) for row in value):
+            return [walk.value(row) if self._may_hold_secret(_encode(row)) else row for row in value]
+        return walk.value(value)
+
+    def _may_hold_secret(self, data: bytes) -> bool:
+        return bool(self._search.scanner.scan(data) or b"\\u0000" in data or any(self._learnt.spans(data)))
+
+    def _learn_text(self, text: str) -> str:
+        self._learn_from(_to_bytes(text))
+        return text
+
+    def _learn_from(self, data: bytes) -> None:
+        for span in chain(self._search.spans(data), encoded.wide_runs(data)):
+            found = data[span.start : span.end]
+            if span.kind in _ENCODED:
+                self._learn_from(encoded.decode(span.kind, found.decode("latin-1")).content)
+            else:
+                self._remember(span.kind, span.name, found.decode(errors="replace"))
+
+    def _learn_value(self, kind: str, name: str, value: str) -> str:
+        self._remember(kind, name, value)
+        return self._learn_text(value)
+
+    def _remember(self, kind: str, name: str, value: str) -> None:
+        (self._learnt.add_variable if kind == ENVIRONMENT else self._learnt.add_named)(name, value)
+
+    def _mask_value(self, kind: str, name: str, value: str) -> str:
+        if value != MASK:
+            self._count(Counter([kind]))
+        return MASK
+
+    def _mask_text(self, text: str) -> str:
+        data = _to_bytes(text)
+        masked = self._mask(data)
+        return text if masked is data else masked.decode(errors="replace")
+
+    def _mask(self, data: bytes, counted: bool = True) -> bytes:
+        """`data` itself, if there is nothing to mask."""
+        with _failing_safely():
+            for _ in range(_MAX_PASSES):
+                found: Counter[str] = Counter()
+                spans = list(self._find(data))
+                text = replace_spans(data.decode("latin-1"), spans, found) if spans else ""
+                if not found:
+                    return data
+                data = text.encode("latin-1")
+                if counted:
+                    self._count(found)
+        raise RedactionError("masking it does not come to an end")
+
+    def _find(self, data: bytes) -> Iterator[Span]:
+        for span in chain(self._search.spans(data), encoded.wide_runs(data)):
+            if span.kind not in _ENCODED:
+                yield span
+                continue
+            content, encode = encoded.decode(span.kind, data[span.start : span.end].decode("latin-1"))
+            if (masked := self._anonymize(self._mask(content, counted=False))) != content:
+                yield span._replace(replacement=encode(masked).decode("latin-1"))
+        yield from self._learnt.spans(data)
+        yield from custom_spans(self._patterns, data)
+
+    def _anonymize(self, data: bytes) -> bytes:
+        if self._anonymizer is None:
+            return data
+        counts: Counter[str] = Counter()
+        with _failing_safely():
+            data = self._anonymizer.anonymize(data, counts)
+        self._count(counts)
         return data
+
+    def _count(self, counts: Counter[str]) -> None:
+        with self._lock:
+            self._counts.update(counts)
+
+
+@contextmanager
+def _failing_safely() -> Iterator[None]:
+    try:
+        yield
+    except RaydoctorError:
+        raise
+    except RecursionError as error:
+        raise RedactionError("it is nested too deeply to be masked") from error
+    except Exception as error:
+        # The error's own message might quote the content.
+        raise RedactionError(f"masking it failed with {type(error).__name__}") from error
+
+
+def _to_bytes(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+def _encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        # File names and arguments that are not UTF-8 reach here as lone surrogates.
+        return _to_bytes(json.dumps(value, ensure_ascii=False, separators=(",", ":")))

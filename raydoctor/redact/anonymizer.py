@@ -1,0 +1,131 @@
+"""Give addresses and names stand-ins that are the same wherever they appear."""
+
+import ipaddress
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+from raydoctor.redact import identities
+from raydoctor.redact.identities import DOUBTFUL_IP, EMAIL, HOST, IP, USER
+from raydoctor.redact.search import Scanner, Search
+from raydoctor.redact.spans import Span, compiled, replace_spans
+
+# Reserved for benchmarks and for documentation, so no one's real address.
+_FIRST_IPV4 = ipaddress.IPv4Address("198.18.0.0")
+_FIRST_IPV6 = ipaddress.IPv6Address("2001:db8::")
+
+# These identify no one, and replacing them would garble Ray's messages.
+_GENERIC = (
+    r"(?i)anon-(host|user)-\d+|\d*|root|ray|ubuntu|debian|admin|users?|ec2-user|nobody|jovyan|runner|default|app"
+    r"|localhost(\.localdomain)?|local|head|workers?|nodes?|host|master|main|server|client|driver|cluster|test"
+    r"|docker|python|raylet|gcs|dashboard|redis|gpu|cpu|data|train|serve|dev|ray-(head|worker)|unknown|shared"
+    r"|actor|task|job|agent|monitor|object|memory|system|daemon|service|autoscaler|logs?|hosts|text|linux"
+)
+# These are also words, so they are replaced only where a name would stand.
+_WORDLIKE = r"[A-Za-z]{1,3}|will|mark|bill|grant|chase|page|long|read"
+_BEFORE_A_NAME = r"""(?i)(?:^|home/|users/|hosts/|@|(?:user|host)(?:name)?["']?[=:] ?["']?)\Z"""
+_NAME_FIELDS = {
+    HOST: r"hostname|host_name|node_name|nodeName|node_manager_hostname|HOSTNAME|SLURMD_NODENAME",
+    USER: r"user|username|ssh_user|USER|LOGNAME|SUDO_USER",
+}
+
+
+class Anonymizer:
+    def __init__(self) -> None:
+        self.stand_ins: dict[str, str] = {}
+        self._issued: Counter[str] = Counter()
+        self._search = Search(identities.FINDERS)
+        self._names: dict[bytes, str] = {}
+        self._name_scanner: tuple[list[bytes], Scanner] | None = None
+        self._lock = threading.RLock()
+
+    def learn_name(self, kind: str, name: str) -> None:
+        if compiled(r"[\d.]+|.*:.*").fullmatch(name):
+            self._learn_spans(name.encode(errors="replace"))
+        elif compiled(r"""[^\s/\\\[\]"']{1,253}""").fullmatch(name):
+            if kind == HOST:
+                self._add_name(kind, name.partition(".")[0])
+            self._add_name(kind, name)
+
+    def learn(self, data: bytes) -> None:
+        """From text or encoded JSON."""
+        self._learn_spans(data)
+        text = data.decode(errors="replace")
+        for kind, fields in _NAME_FIELDS.items():
+            for name in dict.fromkeys(compiled(rf"""["'](?:{fields})["']: ?["']([^"'\\]+)""").findall(text)):
+                self.learn_name(kind, name)
+
+    def anonymize(self, data: bytes, counts: Counter[str]) -> bytes:
+        spans = []
+        for span in chain(self._search.spans(data), self._name_spans(data)):
+            original = data[span.start : span.end].decode(errors="replace")
+            if span.kind != DOUBTFUL_IP or original in self.stand_ins:
+                kind = IP if span.kind == DOUBTFUL_IP else span.kind
+                spans.append(Span(span.start, span.end, kind, original))
+        if not spans:
+            return data
+        return replace_spans(data.decode("latin-1"), self._with_stand_ins(spans), counts).encode("latin-1")
+
+    def _with_stand_ins(self, spans: list[Span]) -> Iterator[Span]:
+        """Where spans overlap, as a user's name and e-mail address do, the first and longest counts."""
+        position = 0
+        for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+            if span.start >= position and (stand_in := self._stand_in(span.kind, span.name)) != span.name:
+                position = span.end
+                yield span._replace(replacement=stand_in)
+
+    def _learn_spans(self, data: bytes) -> None:
+        found = ((span.kind, data[span.start : span.end]) for span in self._search.spans(data))
+        for kind, original in dict.fromkeys(found):
+            if kind in (HOST, USER):
+                self._add_name(kind, original.decode(errors="replace"))
+            elif kind != DOUBTFUL_IP:
+                self._stand_in(kind, original.decode(errors="replace"))
+
+    def _add_name(self, kind: str, name: str) -> None:
+        needle = name.encode(errors="replace")
+        with self._lock:
+            if needle not in self._names and self._stand_in(kind, name) != name:
+                self._names[needle] = kind
+                self._name_scanner = None
+
+    def _name_spans(self, data: bytes) -> Iterator[Span]:
+        with self._lock:
+            if self._name_scanner is None:
+                self._name_scanner = list(self._names), Scanner(list(self._names), literal=True)
+            needles, scanner = self._name_scanner
+        for end, index in scanner.scan(data):
+            start = end - len(needles[index])
+            before = data[max(0, start - 16) : start].decode("latin-1")
+            if _stands_alone(before, needles[index].decode("latin-1"), data[end : end + 1].decode("latin-1")):
+                yield Span(start, end, self._names[needles[index]])
+
+    def _stand_in(self, kind: str, original: str) -> str:
+        if kind in (HOST, USER) and compiled(_GENERIC).fullmatch(original):
+            return original
+        with self._lock:
+            if original not in self.stand_ins:
+                self.stand_ins[original] = self._issue(kind, original)
+            return self.stand_ins[original]
+
+    def _issue(self, kind: str, original: str) -> str:
+        # Rules match a host's short name with its full one.
+        short, dot, _ = original.partition(".")
+        if kind == HOST and dot and self._names.get(short.encode(errors="replace")) == HOST:
+            return f"{self.stand_ins[short]}.example.com"
+        self._issued[kind] += 1
+        number = self._issued[kind]
+        if kind == IP:
+            return str((_FIRST_IPV6 if ":" in original else _FIRST_IPV4) + number)
+        if kind == EMAIL:
+            return f"anon-{number}@example.com"
+        return f"anon-{'host' if kind == HOST else 'user'}-{number}"
+
+
+def _stands_alone(before: str, name: str, after: str) -> bool:
+    if after.isalnum() or not compiled(identities.WORD_START).match(before + name, len(before)):
+        return False
+    if compiled(_WORDLIKE).fullmatch(name):
+        return after == "@" or (after in "/\"'" and compiled(_BEFORE_A_NAME).search(before) is not None)
+    return True

@@ -1,0 +1,45 @@
+"""Text that patterns cannot see as it stands: base64 JSON, and UTF-16 in the middle of another file."""
+
+import base64
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from raydoctor.redact.search import Finder
+from raydoctor.redact.spans import Span, compiled
+
+BASE64 = "secret in base64"
+WIDE = "secret in UTF-16"
+
+# `{"` encodes to `eyJ`. The GCS is given its configuration, spill URIs included, in this way.
+_BASE64_JSON = r"(?:config[_-]list[= ]|(?=eyJ))([A-Za-z0-9+/]{16,}={0,2})"
+_WIDE_RUN = r"(?:[\t\n\r -~\xa0-\xff]\x00){6,}(?:[!-~](?![ -~]))?"
+
+
+class Encoded(NamedTuple):
+    content: bytes
+    encode: Callable[[bytes], bytes]
+
+
+def decode(kind: str, text: str) -> Encoded:
+    if kind == WIDE:
+        return Encoded(text[::2].encode(), _widen)
+    digits = text.rstrip("=")
+    # A shortened command line ends anywhere.
+    digits = digits[:-1] if len(digits) % 4 == 1 else digits
+    return Encoded(base64.b64decode(digits + "=="), base64.b64encode)
+
+
+def _widen(content: bytes) -> bytes:
+    return content.decode(errors="replace").encode("utf-16-le")
+
+
+def _find_base64(text: str, start: int, end: int) -> Iterator[Span]:
+    return (Span(*match.span(1), BASE64) for match in compiled(_BASE64_JSON).finditer(text, start, end))
+
+
+def wide_runs(data: bytes) -> Iterator[Span]:
+    if b"\0" in data:
+        yield from (Span(*run.span(), WIDE) for run in compiled(_WIDE_RUN).finditer(data.decode("latin-1")))
+
+
+FINDER = Finder(("eyJ|config[_-]list",), _find_base64)

@@ -1,0 +1,74 @@
+"""Environment variables written out in text. All are masked but those known to be harmless."""
+
+from collections.abc import Iterable, Iterator
+
+from raydoctor.redact import names, syntax, values
+from raydoctor.redact.search import Finder, line_start
+from raydoctor.redact.spans import ENVIRONMENT, Span, compiled
+from raydoctor.redact.syntax import GAP, QUOTE, Value
+
+_HEADING = r"(?:env_vars|envVars|environment|Environment|environ|\benv)"
+_MAPPING = rf"{_HEADING}({QUOTE})?(?: ?[:=] ?|\()\{{"
+_YAML_BLOCK = rf"( *)(?:- )?({_HEADING}):[ \t]*\r?\n"
+_NAME_AND_VALUE = (
+    rf"name({QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?,?({GAP})(?:{QUOTE})?value(?:{QUOTE})?: ?"
+)
+_SHELL = rf"(?:export |-e |--env[ =])(?:{QUOTE})?([A-Z_][A-Z0-9_]{{0,200}})="
+# How kubectl describes a value that comes from elsewhere.
+_REFERENCE = r"<set to the key |\(v1:"
+
+
+def is_variable_name(name: str) -> bool:
+    return compiled(r"[A-Z_][A-Z0-9_]+").fullmatch(name) is not None
+
+
+def _hidden(text: str, variables: Iterable[tuple[str, Value]], in_json: bool = False) -> Iterator[Span]:
+    for name, value in variables:
+        content = text[value.start : value.end]
+        is_keyword = in_json and not value.quoted and values.is_placeholder(content)
+        if names.hides_variable(name, content) and not is_keyword and not compiled(_REFERENCE).match(content):
+            yield syntax.span_of(text, value, ENVIRONMENT, name, in_json)
+
+
+def _under(heading: str, items: Iterable[tuple[str, Value]]) -> Iterator[tuple[str, Value]]:
+    """RLlib's settings and people's bug reports also have an "environment"."""
+    is_certain = heading.startswith(("env_vars", "envVars", "environ("))
+    return (item for item in items if is_certain or is_variable_name(item[0]))
+
+
+def _in_mappings(text: str, start: int, end: int) -> Iterator[Span]:
+    for heading in compiled(_MAPPING).finditer(text, start, end):
+        items = _under(heading[0], syntax.mapping_items(text, heading.end()))
+        yield from _hidden(text, items, in_json=bool(heading[1]))
+    if block := compiled(_YAML_BLOCK).match(text, start):
+        yield from _hidden(text, _under(block[2], syntax.yaml_items(text, block.end(), len(block[1]))))
+
+
+def _in_name_value_pairs(text: str, start: int, end: int) -> Iterator[Span]:
+    """Kubernetes' form. The name may be on the line before."""
+    for pair in compiled(_NAME_AND_VALUE).finditer(text, line_start(text, max(start - 1, 0)), end):
+        if pair.end() < start:
+            continue
+        if "\n" in pair[3] and not pair[1]:
+            value = syntax.yaml_value(text, pair.end(), len(pair[3].rpartition("\n")[2]))
+        elif not (value := syntax.read_value(text, pair.end(), pair.end() + 2**16)).quoted and pair[1]:
+            continue
+        if is_variable_name(pair[2]) or names.is_secret(pair[2], text[value.start : value.end]):
+            yield from _hidden(text, [(pair[2], value)])
+
+
+def _in_commands(text: str, start: int, end: int) -> Iterator[Span]:
+    while assignment := compiled(_SHELL).search(text, start, end):
+        value = syntax.read_value(text, assignment.end())
+        start = max(value.end, assignment.end())
+        if syntax.is_closing_quote(text, value):
+            start = assignment.end()
+        elif not values.is_placeholder(text[value.start : value.end]):
+            yield from _hidden(text, [(assignment[1], value)])
+
+
+FINDERS = (
+    Finder((r"""env_vars|envVars|nviron(ment[\\"']* ?[:=]|\()|[ "'\n]env[\\"']*[:=]""",), _in_mappings),
+    Finder((r"""[ "'\t]value[\\"']*:""",), _in_name_value_pairs),
+    Finder((r"""(export |-e |--env[ =])[\\"']*[A-Z_]""",), _in_commands),
+)

@@ -1,0 +1,143 @@
+"""Values seen in the small sources, hunted in everything else."""
+
+import base64
+import json
+import threading
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus, unquote
+
+from raydoctor.redact import names, values
+from raydoctor.redact.search import Scanner
+from raydoctor.redact.spans import LEARNT, MASK, Span, compiled
+
+MIN_LENGTH = 10
+# A token that `ps` or a log has shortened is known by this much of its beginning.
+_HEAD_LENGTH = 20
+_MAX_LITERAL_LENGTH = 200
+_COMMON_WORDS = r"(?i)production|development|authentication|authorization|credentials|placeholder|kubernetes"
+
+
+class LearntValues:
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+        self._variables: set[str] = set()
+        self._public: set[str] = set()
+        self._lock = threading.Lock()
+        self._hunt: _Hunt | None = None
+
+    def add_secret(self, value: str) -> None:
+        self._add(self._secrets, value)
+
+    def add_named(self, name: str, value: str) -> None:
+        """A value that its name or its form showed to be a secret."""
+        is_identifier = compiled(r"[a-z_.]+").fullmatch(value) and name.endswith(value.rpartition("_")[2])
+        is_source_code = is_identifier and name.islower() and value.count("_") == 1 and name[0] != "-"
+        if not (is_source_code or values.is_path(value) or compiled(_COMMON_WORDS).fullmatch(value)):
+            self._add_with_parts(self._secrets, value)
+
+    def add_variable(self, name: str, value: str) -> None:
+        """A value that was masked only for being in an environment."""
+        if names.is_secret(name, value):
+            self.add_named(name, value)
+        elif not values.is_ordinary(value) and not _is_label(name, value):
+            self._add_with_parts(self._variables, value)
+
+    def add_public(self, value: str) -> None:
+        """A name that the diagnosis needs, such as a host's. Being in a variable does not make it secret."""
+        with self._lock:
+            if value not in self._public:
+                self._public.add(value)
+                self._hunt = None
+
+    def spans(self, data: bytes) -> Iterator[Span]:
+        with self._lock:
+            if self._hunt is None:
+                public = "\n".join(self._public)
+                self._hunt = _Hunt(self._secrets, {value for value in self._variables if value not in public})
+            hunt = self._hunt
+        return hunt.spans(data)
+
+    def _add_with_parts(self, group: set[str], value: str) -> None:
+        """Programs print one line of a key, or one field of a JSON value."""
+        parts = (
+            compiled(r"[\w+/.~-]{16,}=*").findall(value) if compiled(r"""[\s"',;]""").search(value) else []
+        )
+        parts = [p for p in parts if values.looks_random(p) and not values.is_ordinary(p)]
+        for part in (value.strip(), *parts):
+            if len(part) >= MIN_LENGTH and MASK not in part:
+                self._add(group, part)
+
+    def _add(self, group: set[str], value: str) -> None:
+        with self._lock:
+            if value not in group:
+                group.add(value)
+                self._hunt = None
+
+
+def _is_label(name: str, value: str) -> bool:
+    """`POD_NAME=train-head-x7k2p`, `GIT_COMMIT=<hash>`."""
+    if name.upper().endswith(("COMMIT", "SHA", "REVISION", "ACTOR_ID", "GROUP_ID", "JOB_ID")):
+        return values.is_hex(value) or not values.looks_random(value)
+    return names.is_descriptive(name) and not values.looks_random(value)
+
+
+class _Hunt:
+    def __init__(self, secrets: set[str], variables: set[str]) -> None:
+        spellings = {spelling for value in secrets | variables for spelling in _spellings(value)}
+        whole = {spelling.encode(errors="replace") for spelling in spellings}
+        whole.update(form for value in secrets for form in _base64_forms(value))
+        heads = {value[:_HEAD_LENGTH].encode() for value in secrets | variables if _is_long_token(value)}
+        self._heads = heads
+        self._needles = sorted(needle for needle in whole | heads if needle and needle not in MASK.encode())
+        self._scanner = Scanner([needle[:_MAX_LITERAL_LENGTH] for needle in self._needles], literal=True)
+
+    def spans(self, data: bytes) -> Iterator[Span]:
+        for end, index in self._scanner.scan(data):
+            needle = self._needles[index]
+            start = end - min(len(needle), _MAX_LITERAL_LENGTH)
+            if needle in self._heads:
+                rest = compiled(r"[\w+/-]*").match(data[end : end + 1000].decode("latin-1"))
+                yield Span(start, end + (rest.end() if rest else 0), LEARNT)
+            elif data.startswith(needle, start):
+                yield Span(start, start + len(needle), LEARNT)
+
+
+def _is_long_token(value: str) -> bool:
+    is_token = compiled(r"[\w+/-]{32,}=*").fullmatch(value) is not None
+    return is_token and values.looks_random(value[:_HEAD_LENGTH])
+
+
+def _spellings(value: str) -> set[str]:
+    """As JSON, Python, a shell, a URL and Ray's names for downloaded packages would write it."""
+    if value.isascii() and value.isalnum():
+        return {value}
+    value = value.encode(errors="replace").decode()
+    plain = {value, _unescaped(value), _unescaped(_unescaped(value)), unquote(value)}
+    plain = {spelling for spelling in plain if spelling == value or len(spelling) >= MIN_LENGTH}
+    once = {escaped for spelling in plain for escaped in _escaped(spelling)}
+    twice = {escaped for spelling in once for escaped in _escaped(spelling)}
+    quoted = {quote(value), quote(value, safe=""), quote_plus(value), value.replace("'", "'\"'\"'")}
+    return (
+        plain | once | twice | quoted | {compiled(r"[.:@+/ ()]").sub("_", value), value.replace("/", "\\/")}
+    )
+
+
+def _escaped(value: str) -> set[str]:
+    return {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]}
+
+
+def _unescaped(value: str) -> str:
+    try:
+        return str(json.loads(f'"{value}"'))
+    except ValueError:
+        return value.replace("\\'", "'").replace("\\\\", "\\")
+
+
+def _base64_forms(value: str) -> Iterator[bytes]:
+    """The digits that depend on the value alone, for each of the three places where it can begin."""
+    content = value.encode(errors="replace")
+    if len(content) >= MIN_LENGTH:
+        yield base64.b64encode(content)
+        for skip in range(3):
+            part = content[skip:]
+            yield base64.b64encode(part[: len(part) // 3 * 3])

@@ -1,0 +1,116 @@
+"""What the name of an option, a key or a variable says of its value."""
+
+from enum import Enum, auto
+from functools import lru_cache
+
+from raydoctor.redact import values
+from raydoctor.redact.spans import compiled
+
+
+class Secrecy(Enum):
+    NONE = auto()
+    # `key`, `token_value`: only a value that looks generated.
+    POSSIBLE = auto()
+    # `token`: anything but a number or a short word.
+    LIKELY = auto()
+    CERTAIN = auto()
+
+
+# These match a name in snake case.
+_PASSWORD = r"pass_?w(or)?ds?|pass_?phrase|requirepass|masterauth"
+_CREDENTIAL = (
+    r"secrets?|credentials?|creds|authorization|cookies?|connection_?string|conn_str"
+    r"|(api|access|secret|private|account|app|auth|client|license|master|encryption|signing|subscription"
+    r"|storage|shared|service|wandb|openai)_?keys?(_?id|_data)?"
+    r"|(auth|access|api|hf|hub|refresh|bearer|session|security|secret|private|bot|sas|git|gitlab|slack"
+    r"|vault|jwt|(^|_)id)_?token"
+)
+_SECRET = rf"({_PASSWORD}|{_CREDENTIAL})"
+_NOT_A_CREDENTIAL = (
+    r"(^|_)(eos|bos|pad|unk|sep|cls|mask|eot|eod|stop|start|end|first|last|next|new|max|min|num|per|special"
+    r"|image|video|audio|decoded|startup|to|page|continuation|cancellation)_token$"
+    r"|(^|_)(public|cache|sort|primary|partition|group|hash|metric|topology|label|scheduling)_key$"
+    r"|(^|_)pull_secrets?$|^(old)?pwd$"
+)
+_DESCRIPTIVE = (
+    r"(^|_)(ids?|names?|namespace|host|hostname|ip|addr|address|port|endpoint|dir|path|file|home|root|prefix"
+    r"|version|region|zone|type|kind|mode|method|class|model|image|project|group|queue|partition|cluster|user"
+    r"|username|devices|uuid|ref|arn|commit|sha|revision|count|length|len|size|limit|timeout|ttl|seconds|ms|s"
+    r"|expiry|expiration|enabled|required|provider|source|error|exception|warning|failed|found|status)$"
+)
+_HARMLESS_VARIABLE = (
+    r"(_*RAY|KUBERAY|NCCL|CUDA|CUDNN|CUBLAS|NVIDIA|NV|OMP|KMP|MKL|OPENBLAS|NUMEXPR|TORCH|PYTORCH|VLLM|GLOO|UCX"
+    r"|FI|TF|XLA|JAX|HIP|ROCR|HSA|TPU|NEURON|GRPC|MALLOC|LC|SLURM|TUNE|TRAIN|RLLIB|KUBERNETES_SERVICE)_\w+"
+    r"|PYTHON[A-Z_]*|(LD_LIBRARY_)?PATH|LD_PRELOAD|HOME|(OLD)?PWD|SHELL|TERM|LANG|LANGUAGE|TZ|TMPDIR|HOSTNAME"
+    r"|USER|LOGNAME|VIRTUAL_ENV|CONDA_(PREFIX|DEFAULT_ENV)|FQ_RAY_IP|MASTER_(ADDR|PORT)|(LOCAL_|NODE_)?RANK"
+    r"|(LOCAL_)?WORLD_SIZE|TOKENIZERS_PARALLELISM|HF_HOME|AWS_(DEFAULT_)?REGION|(?i:no_proxy)|SPT_NOENV"
+)
+
+
+def _snake_case(name: str) -> str:
+    return compiled(r"(?<=[a-z0-9])(?=[A-Z])|[.-]+").sub("_", name).strip("_").lower()
+
+
+@lru_cache(maxsize=4096)
+def is_descriptive(name: str) -> bool:
+    """`password_file`, `secretName`, `POD_NAME`: the value says which thing or where, not how to get in."""
+    return compiled(_DESCRIPTIVE).search(_snake_case(name)) is not None
+
+
+def is_password(name: str) -> bool:
+    return compiled(_PASSWORD).search(_snake_case(name)) is not None
+
+
+@lru_cache(maxsize=4096)
+def secrecy(name: str) -> Secrecy:
+    if not compiled(r"[\w./-]{1,200}").fullmatch(name):
+        return Secrecy.NONE
+    words = _snake_case(name).rstrip("0123456789_")
+    if compiled(_NOT_A_CREDENTIAL).search(words) and name != "Pwd":
+        return Secrecy.NONE
+    if compiled(rf"{_SECRET}$").search(words):
+        return Secrecy.CERTAIN
+    if is_descriptive(name):
+        return Secrecy.NONE
+    is_variable = name.isupper()
+    if compiled(r"token$|(^|_)(pwd|pw|jwt)$").search(words):
+        return Secrecy.CERTAIN if is_variable or name.startswith("-") else Secrecy.LIKELY
+    if compiled(r"(^|_)(key|pass|auth|pat|dsn)$").search(words):
+        return Secrecy.CERTAIN if is_variable or words.endswith("db_pass") else Secrecy.POSSIBLE
+    if compiled(rf"{_SECRET}_").search(words) or (is_variable and compiled(r"_(token|key)_").search(words)):
+        return Secrecy.LIKELY
+    return Secrecy.POSSIBLE if compiled(r"(^|_)token_(value|str)").search(words) else Secrecy.NONE
+
+
+def is_secret(name: str, value: str) -> bool:
+    level = secrecy(name)
+    if level is Secrecy.NONE or values.is_placeholder(value):
+        return False
+    if level is Secrecy.CERTAIN and is_password(name):
+        return True
+    if values.is_path(value):
+        return False
+    if level is Secrecy.CERTAIN:
+        return value not in ("0", "1")
+    if level is Secrecy.LIKELY:
+        return len(value) >= (12 if value.isalpha() else 6) and not values.is_number(value)
+    # Ray's own keys are made of ids.
+    is_id = _snake_case(name) == "key" and not name.startswith("-") and _holds_id(value)
+    return values.looks_random(value) and not is_id and " " not in value
+
+
+def _holds_id(value: str) -> bool:
+    return values.is_hex(value) or not values.looks_random(compiled(r"[0-9a-f-]{8,}").sub(" ", value))
+
+
+def hides_variable(name: str, value: str) -> bool:
+    """An environment variable is masked unless it is known to be harmless and useful."""
+    if not value:
+        return False
+    if not compiled(_HARMLESS_VARIABLE).fullmatch(name) or name.endswith("_HEADERS"):
+        return True
+    if is_secret(name, value):
+        return True
+    # Anyone can call a variable RAY_SOMETHING.
+    is_one_token = compiled(r"[\w+/=-]+").fullmatch(value) is not None and not values.is_ordinary(value)
+    return is_one_token and values.looks_random(value) and not is_descriptive(name)

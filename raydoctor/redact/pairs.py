@@ -1,0 +1,159 @@
+"""Secrets by name: `--redis-password x`, `API_KEY=x`, and JSON, YAML and Python pairs."""
+
+import re
+import string
+from collections.abc import Iterator
+
+from raydoctor.redact import names, syntax, values
+from raydoctor.redact.names import Secrecy
+from raydoctor.redact.search import Finder
+from raydoctor.redact.spans import NAMED, Span, compiled
+from raydoctor.redact.syntax import GAP, QUOTE, Value
+
+# Every name that `names.secrecy` knows holds one of these. Healthy logs are full of the common ones.
+_RARE_STEMS = "passw|pass.word|phrase|requirepass|masterauth|secret|cred|authorization|cookie|conn[a-z]*.?str"
+_COMMON_STEMS = "token|key|pass|auth|pwd|_pw|jwt|_pat|dsn"
+_ANCHORS = (
+    r"(?i)passw|pass.word|pass.?phrase|requirepass|masterauth|secret|credential|creds|authorization|cookie",
+    r"(?i)connection.?string|conn.str|(api|access|private).?key",
+    r"(TOKEN|KEY|PASS|AUTH|PWD|_PW|JWT|_PAT|DSN)[^a-zA-GI-Z]",
+    r"""(?i)(token|key|pass|auth|pwd|_pw|jwt|_pat|dsn)[\\"'\]]* *[:=][ \\"'\[]*[^ \n]{6}""",
+    r"(?i)(token|key)(\x1b|%3d|.data|.?id[\W]|.value|.str|( is)? [\w+/-]{16})",
+    r"""-(token|key|pwd|pass|auth)[ \\"'=]|(auth|access|api|hf)_token""",
+)
+
+_COLOUR = r"(?:\x1b\[[\d;]{0,12}m){0,3}"
+_PAIR = (
+    rf"(?P<tail>(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}})(?P<quote>{QUOTE})?\]?{_COLOUR}"
+    rf"(?:(?P<sign>[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?!:)|%3d)[ \t]{{0,40}})|(?P<comma>,{GAP}(?=b?{QUOTE}))"
+    rf"|(?P<space> is:? | {{1,8}}|\t)){_COLOUR}"
+)
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+_SCHEME = r"(?i)(?:bearer|basic|token|digest|negotiate|apikey|aws4-hmac-sha256) +"
+_SOURCE_CODE = (
+    r"(?:self|args|os|cls|config|settings|ray_constants|ray_params)\.[a-z_A-Z.]+|[a-z_.]+[(\[][a-z_]*"
+)
+_COMMON_WORDS = (
+    r"(?i)a|an|the|not|is|for|to|or|and|must|should|can(not)?|could|please|invalid|incorrect|wrong|failed"
+    r"|unable|missing|error|expected|authentication|permission|connection"
+)
+# Judging a value takes only its beginning, which keeps a line of a million near misses linear.
+_GLANCE = 512
+
+
+def _find(text: str, start: int, end: int) -> Iterator[Span]:
+    line = text[start : end + _GLANCE].lower()
+    position = 0
+    while (pair := compiled(_PAIR).search(line, position)) and start + pair.start() < end:
+        position = pair.end("tail")
+        name = _name(text, start + pair.start(), start + position)
+        if names.secrecy(name) is not Secrecy.NONE:
+            for span in _spans(text, start + position - len(name), name, pair, start + pair.end()):
+                position = max(position, span.end - start)
+                yield span
+
+
+def _name(text: str, stem: int, end: int) -> str:
+    before = text[max(0, stem - 100) : stem]
+    outside = before.rstrip(_NAME_CHARACTERS)
+    name = before[len(outside) :] + text[stem:end]
+    if outside.endswith("\\") and name[0] in "nrt":
+        return name[1:]
+    return name.partition("m")[2] if compiled(r"\x1b\[[\d;]*$").search(outside) else name
+
+
+def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position: int) -> Iterator[Span]:
+    is_certain = names.secrecy(name) is Secrecy.CERTAIN
+    if pair["sign"] and is_certain and compiled(rf"[{{\[]{GAP}{QUOTE}").match(text, position):
+        yield from _contents(text, name, position)
+        return
+    indent = _yaml_indent(text, name_start) if is_certain and pair["sign"] and not pair["quote"] else None
+    if indent is not None and pair["sign"].startswith(": ") and not _is_header(name):
+        value = syntax.yaml_value(text, position, indent)
+        if names.is_secret(name, text[value.start : value.end].rstrip(",")) and text[position] not in "{<":
+            yield Span(value.start, value.end, NAMED, name)
+        return
+    value = _value(text, name, position, position + _GLANCE)
+    content = text[value.start : value.end]
+    if names.is_secret(name, content) and _is_assignment(text, name, pair, value):
+        if value.end - position > _GLANCE // 2:
+            value = _value(text, name, position, len(text))
+        yield syntax.span_of(text, value, NAMED, name, in_json=bool(pair["quote"]))
+
+
+def _contents(text: str, name: str, position: int) -> Iterator[Span]:
+    """`api_key=['x', 'y']`, `"credentials": {"login": "x"}`."""
+    if text[position] == "[":
+        items = ((name, value) for value in syntax.list_items(text, position + 1))
+    else:
+        items = ((key, value) for key, value in syntax.mapping_items(text, position + 1) if value.quoted)
+    for key, value in items:
+        is_label = key != name and names.is_descriptive(key)
+        if not is_label and names.is_secret(name, text[value.start : value.end]):
+            yield Span(value.start, value.end, NAMED, name)
+
+
+def _yaml_indent(text: str, name_start: int) -> int | None:
+    """How far the name is indented, if it is the first thing on an indented line."""
+    before = text[max(0, name_start - 80) : name_start]
+    lead = compiled(r"(?:^|\n)( +(?:- )?)\Z").search(before)
+    return len(lead[1]) if lead else None
+
+
+def _is_header(name: str) -> bool:
+    return name.lower().endswith(("authorization", "cookie"))
+
+
+def _value(text: str, name: str, position: int, limit: int) -> Value:
+    value = syntax.read_value(text, position, limit)
+    if not _is_header(name):
+        return value
+    scheme = compiled(_SCHEME).match(text, value.start)
+    start = scheme.end() if scheme else value.start
+    if value.quoted:
+        return value._replace(start=min(start, value.end))
+    several = compiled(r"""[\w.-]+=[^\s"'\\]+(?:[;,] [\w.-]+=[^\s"'\\]+)+""").match(text, start, limit)
+    return Value(start, several.end(), several.end()) if several else syntax.read_value(text, start, limit)
+
+
+def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> bool:
+    """Tell a name and its value from prose, source code and neighbours in a list."""
+    content = text[value.start : value.end]
+    is_flag = name.startswith("-")
+    if not (pair["quote"] and pair["sign"]) and syntax.is_closing_quote(text, value):
+        return False
+    if pair["comma"]:
+        is_variable = name.isupper() or _is_header(name) or names.is_password(name)
+        return not content.startswith("-") if is_flag else is_variable and values.looks_random(content)
+    if pair["space"]:
+        return _follows_a_space(name, content, value.quoted) and not pair["quote"]
+    if value.quoted:
+        return True
+    if pair["quote"]:
+        # After a quoted key, a bare bracket opens a structure, and a small number is a count.
+        return content[0] not in "{[" and not compiled(r"-?\d{1,3}(\.\d+)?").fullmatch(content)
+    if pair["sign"].strip() == "=":
+        # In `PASSWORD= command` the value is empty.
+        is_empty = pair["sign"].startswith("= ") and not values.looks_random(content)
+        return not is_empty and (is_flag or name.isupper() or not compiled(_SOURCE_CODE).fullmatch(content))
+    return not _is_prose(text, name, value) and content[0] != "{"
+
+
+def _follows_a_space(name: str, content: str, quoted: bool) -> bool:
+    if name.startswith("-") or name in ("requirepass", "masterauth"):
+        return quoted or not (content.startswith("--") or compiled(_COMMON_WORDS).fullmatch(content))
+    if names.is_password(name) and compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(content):
+        return len(content) >= 6 and "=" not in content and ":" not in content
+    return values.looks_random(content) and compiled(r"[\w+/.-]+=*").fullmatch(content) is not None
+
+
+def _is_prose(text: str, name: str, value: Value) -> bool:
+    """`Could not load credentials: file not found`."""
+    if not compiled(r"[A-Za-z][a-z]*:? [A-Za-z]").match(text, value.start, value.end + 2):
+        return False
+    if names.is_password(name) or name.isupper():
+        return compiled(_COMMON_WORDS).fullmatch(text, value.start, value.end) is not None
+    return True
+
+
+FINDER = Finder(_ANCHORS, _find)

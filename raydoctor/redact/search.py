@@ -1,0 +1,69 @@
+"""Hyperscan says which lines may hold something; Python looks only at those."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import hyperscan
+
+from raydoctor.redact.spans import Span
+
+
+class Finder(NamedTuple):
+    """`find(text, start, end)` is given each line on which an anchor ends, and may read around it.
+
+    Anchors are Hyperscan regexes. Each occurrence costs a call into Python, and each repeat in an anchor
+    costs start-up time. They must also fire on the JSON-encoded form of what `find` looks for.
+    """
+
+    anchors: tuple[str, ...]
+    find: Callable[[str, int, int], Iterable[Span]]
+
+
+class Scanner:
+    """A set of patterns that any thread can scan for."""
+
+    def __init__(self, patterns: Sequence[bytes], literal: bool = False) -> None:
+        self._database = hyperscan.Database() if patterns else None
+        self._local = threading.local()
+        if self._database:
+            self._database.compile(list(patterns), ids=list(range(len(patterns))), literal=literal)
+
+    def scan(self, data: bytes) -> list[tuple[int, int]]:
+        """The end offset and the pattern's index of each occurrence."""
+        hits: list[tuple[int, int]] = []
+        if self._database:
+            if not hasattr(self._local, "scratch"):
+                self._local.scratch = hyperscan.Scratch(self._database)
+            self._database.scan(
+                data,
+                lambda index, start, end, flags, context: hits.append((end, index)),
+                scratch=self._local.scratch,
+            )
+        return hits
+
+
+class Search:
+    def __init__(self, finders: Sequence[Finder]) -> None:
+        self._finders = [finder for finder in finders for _ in finder.anchors]
+        self.scanner = Scanner([anchor.encode() for finder in finders for anchor in finder.anchors])
+
+    def spans(self, data: bytes) -> Iterator[Span]:
+        hits = self.scanner.scan(data)
+        text = data.decode("latin-1") if hits else ""
+        searched_to: dict[Finder, int] = {}
+        for offset, index in sorted(hits):
+            finder = self._finders[index]
+            if offset > searched_to.get(finder, 0):
+                end = line_end(text, offset - 1)
+                searched_to[finder] = end + 1
+                yield from finder.find(text, line_start(text, offset - 1), end)
+
+
+def line_start(text: str, position: int) -> int:
+    return text.rfind("\n", 0, position) + 1
+
+
+def line_end(text: str, position: int) -> int:
+    end = text.find("\n", position)
+    return len(text) if end < 0 else end

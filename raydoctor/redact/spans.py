@@ -1,0 +1,66 @@
+"""Stretches of text to mask, and masking them.
+
+Finders see bytes decoded as Latin-1, so that any content has a text form and offsets agree with Hyperscan's.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+MASK = "[masked]"
+
+# Kinds are counted in the manifest. Shapes have kinds of their own.
+NAMED = "secret by name"
+ENVIRONMENT = "environment value"
+LEARNT = "secret by value"
+CUSTOM = "--redact match"
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    # The variable or option that the value belongs to.
+    name: str = ""
+    # What to write in place of the mask.
+    replacement: str | None = None
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Patterns are compiled on first use: most runs need few of them."""
+    return re.compile(pattern, re.ASCII)
+
+
+def replace_spans(text: str, spans: Iterable[Span], counts: Counter[str]) -> str:
+    """Line breaks and earlier masks stay as they are. Each span that changed something is counted."""
+    pieces, position = [], 0
+    for span in _merged(spans):
+        old = text[span.start : span.end]
+        new = _mask(old) if span.replacement is None else span.replacement
+        if new != old:
+            pieces += [text[position : span.start], new]
+            position = span.end
+            counts[span.kind] += 1
+    return "".join([*pieces, text[position:]])
+
+
+def _mask(value: str) -> str:
+    return compiled(r"[^ \t\r\n][^\r\n]*").sub(MASK, value)
+
+
+def _merged(spans: Iterable[Span]) -> Iterator[Span]:
+    """Of spans that begin and end alike, a mask wins over a replacement, and then the first found."""
+    current = None
+    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.replacement is not None)):
+        if current and span.start < current.end:
+            if span.end > current.end:
+                current = Span(current.start, span.end, current.kind)
+            continue
+        if current:
+            yield current
+        current = span
+    if current:
+        yield current

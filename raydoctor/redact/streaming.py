@@ -1,0 +1,110 @@
+"""Mask a stream block by block, in bounded memory, with the same result however it was chunked."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+
+from raydoctor.redact.spans import Span
+
+BLOCK_SIZE = 256 * 1024
+# Held back and masked again with the next block, for secrets that take several lines.
+OVERLAP = 20 * 1024
+# A longer line is split.
+LONGEST_LINE = 4 * 1024 * 1024
+
+_COMPRESSED = (b"\x1f\x8b\x08", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\x00", b"\x04\x22\x4d\x18")
+_PLAIN_RUN = 24
+
+
+def is_compressed(head: bytes) -> bool:
+    return head.startswith(_COMPRESSED) or (head.startswith(b"BZh") and head[4:10] == b"1AY&SY")
+
+
+def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Join small chunks and split huge ones."""
+    pending: list[bytes] = []
+    size = 0
+    for chunk in chunks:
+        for start in range(0, len(chunk), LONGEST_LINE):
+            pending.append(chunk[start : start + LONGEST_LINE])
+            size += len(pending[-1])
+            if size >= BLOCK_SIZE:
+                yield b"".join(pending)
+                pending, size = [], 0
+    if pending:
+        yield b"".join(pending)
+
+
+def as_utf8(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    """Convert UTF-16, for as long as it lasts: another program may have appended to the file."""
+    chunks = chain([head], rest)
+    if encoding := _utf16_encoding(head):
+        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
+        held = b""
+        for chunk in chunks:
+            data = held + chunk
+            plain = re.search(rb"[\t\n\r -~]{%d}" % _PLAIN_RUN, data)
+            end = plain.start() + plain.start() % 2 if plain else max(0, len(data) - _PLAIN_RUN) // 2 * 2
+            yield decoder.decode(data[:end]).encode()
+            held = data[end:]
+            if plain:
+                yield held
+                break
+        else:
+            yield decoder.decode(held, final=True).encode()
+    yield from chunks
+
+
+def _utf16_encoding(head: bytes) -> str | None:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if re.match(rb"(?:[\t\n\r -~]\x00){4}", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\x00[\t\n\r -~]){4}", head) else None
+
+
+def mask_blocks(
+    source: Iterable[bytes], mask: Callable[[bytes], bytes], find: Callable[[bytes], Iterable[Span]]
+) -> Iterator[bytes]:
+    """`mask` must be idempotent. Pieces end at line breaks or, in very long lines, between words."""
+    masked = raw = b""
+    source = iter(source)
+    block = next(source, None)
+    while block is not None:
+        following = next(source, None)
+        if following is None:
+            yield mask(b"".join([masked, raw, block]))
+            return
+        if cut := block.rfind(b"\n") + 1:
+            data, raw = b"".join([masked, raw, memoryview(block)[:cut]]), block[cut:]
+        elif len(raw := raw + block) > LONGEST_LINE:
+            data = masked + raw
+            cut = _safe_cut(data, len(masked), find)
+            data, raw = data[:cut], data[cut:]
+        else:
+            block = following
+            continue
+        data = mask(data)
+        cut = _boundary(data, len(data) - OVERLAP)
+        yield data[:cut]
+        masked, block = data[cut:], following
+
+
+def _safe_cut(data: bytes, earliest: int, find: Callable[[bytes], Iterable[Span]]) -> int:
+    """A place near the end that is in no secret: half of one might not be recognised."""
+    cut = latest = _boundary(data, len(data) - OVERLAP)
+    for span in sorted(find(data), reverse=True):
+        if span.start < cut < span.end:
+            cut = span.start
+    return cut if cut > earliest + OVERLAP else latest
+
+
+def _boundary(data: bytes, position: int) -> int:
+    """The last line break, or else the last gap between words, shortly before `position`."""
+    if position <= OVERLAP:
+        return 0
+    for separator in (b"\n", b" ", b",", b'"'):
+        if (found := data.rfind(separator, position - OVERLAP, position)) >= 0:
+            return found + 1
+    return position

@@ -1,0 +1,66 @@
+"""What a value looks like, whatever it is called."""
+
+from raydoctor.redact.spans import compiled
+
+_PLACEHOLDER = (
+    r"(?i)none|null|nil|true|false|yes|no|on|off|n/a|unset|undefined|required|optional|enabled|disabled"
+    r"|str|string|bool|\*+|\.\.\.|<[a-z][a-z _.'-]*>?|\[(masked|redacted)\]|redacted|%s|\{[a-z_.]*\}?"
+    r"|(?-i:\$[A-Z][A-Z_]*\d?|\$\{\w+\}?|\$\([\w./]+\)?)|"
+)
+_UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_CLASS_CHANGE = r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])"
+_WORD = r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15})"
+_ORDINARY = "|".join(
+    (
+        r"[\d.,:/ TZ+-]+",  # figures, dates and addresses
+        rf"{_WORD}(?:[ ._:=/-]{{1,2}}{_WORD})?",
+        r"(?:[A-Z][a-z]{2,12}){2,4}",
+        r"[A-Za-z_-]{0,20}\d+(?:\.\d+)+[\w.+-]{0,16}",  # python3.11, 2.9.3+cu121
+        r"[a-z]{2}(?:-[a-z]+){1,2}-?\d[a-z]?",  # a cloud region
+        r"[0-9a-f]{48}|[0-9a-f]{56}",  # a task's, node's or worker's id
+    )
+)
+_LOCATION = r"[a-z][a-z0-9+]*://[\w.:/-]*|(?:[a-z0-9-]+\.)+[a-z]{2,8}(?::\d+)?"
+
+
+def is_placeholder(value: str) -> bool:
+    """`None`, `$TOKEN`, `****`, or nothing at all."""
+    return compiled(_PLACEHOLDER).fullmatch(value) is not None
+
+
+def is_number(value: str) -> bool:
+    return compiled(r"[-+]?\d{1,9}(\.\d+)?(e[-+]?\d+)?[a-z%/]{0,3}\.?").fullmatch(value) is not None
+
+
+def is_hex(value: str) -> bool:
+    """An id or a hash, perhaps with a label: `actor:4f0c…`, a UUID."""
+    return compiled(r"([A-Za-z_@.]{1,40}[:_/-])?[0-9a-f][0-9a-f-]{7,}").fullmatch(value) is not None
+
+
+def is_path(value: str) -> bool:
+    if not compiled(r"(~|\.{0,2})/[\w./:@+=,~* -]*").fullmatch(value):
+        return False
+    # One base64 secret in 64 begins with a slash.
+    return value.islower() or not (compiled(r"[A-Za-z0-9+/]+=*").fullmatch(value) and looks_random(value))
+
+
+def looks_random(value: str) -> bool:
+    """Whether enough of it switches between digits, capitals and small letters as no words do."""
+    value = value[:512]
+    random_length = 0
+    for run in compiled(r"[A-Za-z0-9+]{8,}").findall(value):
+        changes = len(compiled(_CLASS_CHANGE).findall(run))
+        if changes >= max(3, min(len(run) / 4.5, 8)) or (len(run) >= 20 and _has_inner_digit(run)):
+            random_length += len(run)
+    return random_length >= 12 or compiled(_UUID).search(value) is not None
+
+
+def _has_inner_digit(run: str) -> bool:
+    return compiled(r"\d[A-Za-z]").search(run) is not None
+
+
+def is_ordinary(value: str) -> bool:
+    """Text that logs hold for reasons of their own, so that hunting it would cost evidence."""
+    if is_path(value) or compiled(_ORDINARY).fullmatch(value):
+        return True
+    return compiled(_LOCATION).fullmatch(value) is not None and not looks_random(value)
