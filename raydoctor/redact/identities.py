@@ -28,7 +28,7 @@ _PRIVATE = r"10\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|100\."
 
 _LABEL = r"[A-Za-z0-9][A-Za-z0-9-]{0,62}"
 _INTERNAL_HOST = (
-    rf"{WORD_START}(?<![.-])((?:{_LABEL}\.){{1,6}}(?:cluster\.local|internal|corp|lan))(?![\w(-]|\.\w)"
+    rf"{WORD_START}(?<![._-])((?:{_LABEL}\.){{1,6}}(?:cluster\.local|internal|corp|lan))(?![\w(-]|\.\w)"
     rf"|{WORD_START}((?:ip|ec2)(?:-\d{{1,3}}){{4}}(?:\.{_LABEL}){{0,4}})"
 )
 _URL_HOST = rf"""(?:https?|ray|rediss?|grpc|ssh|tcp|postgres\w*|mysql|mongodb)://(?:[^\s/"]{{0,300}}@)?((?:{_LABEL}\.){{1,8}}[A-Za-z]{{2,20}})(?![\w-])"""

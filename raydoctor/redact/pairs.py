@@ -31,7 +31,7 @@ _PAIR = (
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _SCHEME = r"(?i)(?:bearer|basic|token|digest|negotiate|apikey|aws4-hmac-sha256) +"
 _SOURCE_CODE = (
-    r"(?:self|args|os|cls|config|settings|ray_constants|ray_params)\.[a-z_A-Z.]+|[a-z_.]+[(\[][a-z_]*"
+    r"(?:self|args|os|cls|config|settings|ray_constants|ray_params)\.[\w.(\[]+|[a-z_.]+[(\[][a-z_]*"
 )
 _COMMON_WORDS = (
     r"(?i)a|an|the|not|is|for|to|or|and|must|should|can(not)?|could|please|invalid|incorrect|wrong|failed"
@@ -123,6 +123,8 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
     if not (pair["quote"] and pair["sign"]) and syntax.is_closing_quote(text, value):
         return False
     if pair["comma"]:
+        if text.startswith(":", value.after):
+            return False
         is_variable = name.isupper() or _is_header(name) or names.is_password(name)
         return not content.startswith("-") if is_flag else is_variable and values.looks_random(content)
     if pair["space"]:

@@ -1,0 +1,108 @@
+import base64
+import json
+from urllib.parse import quote
+
+import pytest
+
+from raydoctor.redact.redactor import Redactor
+from tests.support.credentials import KEY_LINES, PRIVATE_KEY, base64_json, generated, hexadecimal, traces_of
+
+SECRET = generated("learnt")
+
+
+def taught(*sources):
+    redactor = Redactor()
+    for source in sources:
+        redactor.learn(source)
+    return redactor
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"environment": {"INNOCENT": SECRET}},
+        {"environment": {"CUSTOMER_ID": SECRET}},
+        {"environment": {"DATABASE_URL": f"postgres://app:{SECRET}@db/prod"}},
+        {"environment": {"RAY_JOB_HEADERS": json.dumps({"X-Team": SECRET})}},
+        [{"runtime_env_info": {"serialized_runtime_env": json.dumps({"env_vars": {"INNOCENT": SECRET}})}}],
+        [{"cmdline": ["gcs_server", "--redis_password", SECRET]}],
+        [{"cmdline": ["gcs_server", "--config_list=" + base64_json({"uri": f"s3://me:{SECRET}@b"})]}],
+        [{"spec": {"containers": [{"env": [{"value": SECRET, "name": "innocent"}]}]}}],
+        f'Creating runtime env: {{"env_vars": {{"INNOCENT": "{SECRET}"}}}}',
+        f"provider:\n  aws_secret_access_key: {SECRET}\n".encode(),
+        f"password={SECRET}\n".encode("utf-16"),
+    ],
+)
+def test_a_learnt_value_goes_wherever_it_appears(source):
+    assert taught(source).text(f"connecting with x{SECRET}x") == "connecting with x[masked]x"
+
+
+@pytest.mark.parametrize("value", ["hunter2hunter2", "correct-horse-battery-staple", hexadecimal(1, 32)])
+def test_values_that_people_choose_are_hunted_too(value):
+    assert taught({"environment": {"INNOCENT": value}}).text(f"got {value}") == "got [masked]"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("STAGE", "production"),
+        ("SHORT", "aB3xY9z"),
+        ("DATA", "/mnt/data/imagenet"),
+        ("DB_PASSWORD", "production"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/gcp/key.json"),
+        ("POD_NAME", "train-head-x7k2p"),
+        ("HEAD", "10.120.33.41:6379"),
+        ("MLFLOW", "http://mlflow.tools:5000"),
+        ("INTERPRETER", "python3.11"),
+        ("OWNER_NODE", hexadecimal(2, 56)),
+        ("GIT_COMMIT", hexadecimal(3, 40)),
+    ],
+)
+def test_short_and_ordinary_values_are_masked_only_in_place(name, value):
+    source = {"environment": {name: value}}
+    redactor = taught(source)
+    assert redactor.json(source) == {"environment": {name: "[masked]"}}
+    assert redactor.text(f"saw {value}") == f"saw {value}"
+
+
+def test_a_variable_does_not_hide_the_name_of_a_host():
+    redactor = taught({"environment": {"ME": "train-head-x7k2p"}}, [{"hostname": "train-head-x7k2p"}])
+    assert redactor.text("hosts/train-head-x7k2p/logs") == "hosts/train-head-x7k2p/logs"
+
+
+def test_source_code_teaches_nothing():
+    assert taught("connect(password=redis_password)").text("no redis_password") == "no redis_password"
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        str,
+        repr,
+        json.dumps,
+        lambda value: json.dumps(json.dumps(value)),
+        lambda value: quote(value, safe=""),
+        lambda value: base64.b64encode(value.encode()).decode(),
+        lambda value: base64.b64encode(f"me:{value}".encode()).decode(),
+    ],
+)
+def test_other_spellings_are_hunted(spell):
+    secret = 'Zq7"pä\\ss/' + SECRET[:8] + " '+x9"
+    assert not traces_of(spell(secret), taught({"password": secret}).text(spell(secret)))
+
+
+def test_a_token_is_known_when_shortened():
+    redactor, token = Redactor(), hexadecimal("token", 64)
+    redactor.learn_secret(token + "\n")
+    assert redactor.text(f"{token} or {token[:30]}...") == "[masked] or [masked]..."
+
+
+def test_one_line_of_a_learnt_key_is_known():
+    assert taught({"environment": {"DEPLOY": PRIVATE_KEY}}).text(KEY_LINES[2]) == "[masked]"
+
+
+def test_learning_may_continue_after_masking_has_begun():
+    redactor = Redactor()
+    assert redactor.text(SECRET) == SECRET
+    redactor.learn_secret(SECRET)
+    assert redactor.text(SECRET) == "[masked]"
