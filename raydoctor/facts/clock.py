@@ -13,6 +13,10 @@ class Clock:
         # Without a zone, local times are read as UTC and reported without one.
         self.zone_known = any(host.utc_offset is not None for host in manifest.hosts)
 
+    def knows_zone(self, host: str | None) -> bool:
+        entry = self._hosts.get(host or "")
+        return entry.utc_offset is not None if entry else self.zone_known
+
     def from_epoch(self, host: str | None, seconds: float) -> float:
         entry = self._hosts.get(host or "")
         if entry and entry.clock_offset and abs(entry.clock_offset) > (entry.clock_error or 0):

@@ -1,13 +1,12 @@
 """What the scanner looks for, and what it finds."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 from raydoctor.bundle.model import Member
-from raydoctor.facts.evidence import Evidence
-
-MAX_EVIDENCE_LENGTH = 1000
+from raydoctor.facts.evidence import Evidence, excerpt
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +54,25 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """A line as Ray wrote it. Several can share one line of the file, such as a JSON record's."""
+
     # In the original file; None after a cut of unknown length.
     number: int | None
     raw: str
     # Without colour codes, container prefixes and the driver's `(Name pid=1)`. Ray's own log header stays.
     text: str
     origin: Origin = Origin()
+    # Its own time, or the nearest before it.
+    time: float | None = None
+    # The N of `[repeated Nx across cluster]`.
+    repeats: int = 1
+
+    def cite(self, member: Member, focus: str = "") -> Evidence:
+        """Quote the original; of a very long one, the part that holds `focus` or else the text."""
+        return Evidence(member.cited_as, self.number, excerpt(self.raw, focus, self.text))
+
+
+Neighbours = Callable[[], tuple[list[Line], list[Line]]]
 
 
 @dataclass(slots=True)
@@ -69,19 +81,31 @@ class Hit:
     line: Line
     # The regex's named groups that took part in the match.
     groups: dict[str, str]
-    before: list[Line] = field(default_factory=list)
-    after: list[Line] = field(default_factory=list)
+    # The lines before and after. They are parsed on demand, since most are never looked at.
+    neighbours: Neighbours = lambda: ([], [])
     # The line's time, or the nearest before it.
     time: float | None = None
     # How many matches this hit stands for, the last of them at `last_time`.
     count: int = 1
     last_time: float | None = None
+    anchor: str = ""
+    # Roughly the bytes that it keeps in memory.
+    weight: int = 0
+
+    @property
+    def before(self) -> list[Line]:
+        return self.neighbours()[0]
+
+    @property
+    def after(self) -> list[Line]:
+        return self.neighbours()[1]
 
     @property
     def window(self) -> str:
         """The clean text of the line and its neighbours."""
-        return "\n".join(line.text for line in (*self.before, self.line, *self.after))
+        before, after = self.neighbours()
+        return "\n".join(line.text for line in (*before, self.line, *after))
 
     def cite(self, line: Line | None = None) -> Evidence:
         line = line or self.line
-        return Evidence(self.member.cited_as, line.number, line.raw[:MAX_EVIDENCE_LENGTH])
+        return line.cite(self.member, self.anchor if line is self.line else "")

@@ -1,90 +1,204 @@
 """One Hyperscan pass finds every pattern's anchors; `re` runs only on the lines that hold one."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from fnmatch import fnmatchcase
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate, chain
 
-import hyperscan
-
+from raydoctor.bundle.encoding import as_utf8, decode
 from raydoctor.bundle.model import Member
 from raydoctor.facts.clock import Clock
-from raydoctor.facts.logs.model import Hit, Line, Origin, Pattern
+from raydoctor.facts.logs import origins
+from raydoctor.facts.logs.anchors import Anchors, Wanted
+from raydoctor.facts.logs.cleaning import MAX_LINE, as_lines, clean
+from raydoctor.facts.logs.model import Hit, Line, Pattern
+from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages
+from raydoctor.facts.logs.pasted import MAX_PASTE_LINES, MAX_PASTE_SIZE, Paste, repair
+from raydoctor.facts.logs.repeats import Candidate, Folder, Hits
+from raydoctor.facts.logs.times import Times
 
-_COLOUR = re.compile(r"\ufffd?\x1b?\[[\d;]+m")
-_PREFIX = re.compile(r"\s*\((?:(?P<name>[^()]*?) )?pid=(?P<pid>\d+)(?:, ip=(?P<ip>[^)]+))?\) ?")
-_FILE = re.compile(r"worker-(?P<worker>[0-9a-f]{56})(?:-[0-9a-f]{8})?[-_](?P<pid>\d+)\.")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
-_MARKERS = (":job_id:", ":actor_name:", ":task_name:")
+# Inflating and Hyperscan release the GIL; with more threads, the rest would only queue for it.
+_THREADS = 2
+_READ_AHEAD = 4
+_HIT_OVERHEAD = 1000
 
 
 @dataclass
 class Scan:
     hits: dict[Pattern, list[Hit]]
     problems: dict[str, str] = field(default_factory=dict)
+    pastes: list[Paste] = field(default_factory=list)
 
 
 def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -> Scan:
-    by_anchor: dict[str, list[Pattern]] = defaultdict(list, {marker: [] for marker in _MARKERS})
-    for pattern in patterns:
-        for anchor in pattern.anchors:
-            by_anchor[anchor].append(pattern)
-    database = hyperscan.Database()
-    database.compile([a.encode() for a in by_anchor], ids=list(range(len(by_anchor))), literal=True)
-    result = Scan({pattern: [] for pattern in patterns})
-    for member in members:
-        try:
-            _scan_member(member, database, list(by_anchor.values()), clock, result)
-        except OSError as error:
-            result.problems[member.cited_as] = f"cannot be read: {error}"
+    result, hits = Scan({}), Hits()
+    anchors = Anchors(patterns)
+    for search in _run_in_order(_Search(member, anchors, clock) for member in members):
+        for pattern, hit in search.hits:
+            hits.add(pattern, hit)
+        if search.problem:
+            result.problems[search.member.cited_as] = search.problem
+        if search.paste:
+            result.pastes.append(search.paste)
+    result.hits = {pattern: hits.by_pattern[pattern] for pattern in patterns}
     return result
 
 
-def _scan_member(
-    member: Member, database: hyperscan.Database, by_id: list[list[Pattern]], clock: Clock, result: Scan
-) -> None:
-    content = member.read()
-    found: list[tuple[int, int]] = []
-    database.scan(content, lambda anchor, start, end, flags, context: found.append((end, anchor)))
-    candidates: dict[int, dict[Pattern, None]] = defaultdict(dict)
-    index = position = 0
-    for end, anchor in found:
-        index += content.count(b"\n", position, end)
-        position = end
-        candidates[index].update(dict.fromkeys(by_id[anchor]))
-    raw_lines = content.decode(errors="replace").split("\n") if found else []
-    named = _FILE.search(member.name)
-    origin = Origin(pid=int(named["pid"]), worker_id=named["worker"]) if named else Origin()
+class _Search:
+    """The search of one member."""
 
-    def lines(start: int, stop: int) -> list[Line]:
-        return [_line(n + 1, raw_lines[n], origin) for n in range(max(start, 0), min(stop, len(raw_lines)))]
+    def __init__(self, member: Member, anchors: Anchors, clock: Clock) -> None:
+        self.member = member
+        self.hits = Hits()
+        self.problem = ""
+        self.paste: Paste | None = None
+        self.abandoned = False
+        self._anchors, self._clock = anchors, clock
+        self._folder = Folder()
 
-    for index, line_patterns in candidates.items():
-        (line,) = lines(index, index + 1)
-        if line.text.startswith(_MARKERS):
-            _, kind, value = line.text.split(":", 2)
-            job, name = (value, origin.name) if kind == "job_id" else (origin.job_id, value)
-            origin = Origin(origin.pid, origin.ip, origin.worker_id, job, name)
-        for pattern in line_patterns:
-            if pattern.files and not member.is_pasted:  # noqa: SIM102
-                if not any(fnmatchcase(member.name, glob) for glob in pattern.files):
-                    continue
-            if match := pattern.compiled.search(line.text):
-                groups = {name: value for name, value in match.groupdict().items() if value is not None}
-                stamp = _TIME.search(line.raw)
-                time = clock.from_local(member.host, datetime.fromisoformat(stamp[0])) if stamp else None
-                before, after = (
-                    lines(index - pattern.before, index),
-                    lines(index + 1, index + 1 + pattern.after),
+    def run(self) -> None:
+        chunks = as_utf8(self._chunks())
+        head = _take(chunks, MAX_PASTE_SIZE) if self.member.is_pasted else b""
+        if self.member.is_pasted and len(head) <= MAX_PASTE_SIZE and head.count(b"\n") <= MAX_PASTE_LINES:
+            self.paste = repair(self.member, decode(head), self._clock)
+            self._search_paste(self.paste)
+        else:
+            self._search_log(chain([head], chunks))
+
+    def _chunks(self) -> Iterator[bytes]:
+        """What can be read of a damaged member is still worth searching."""
+        try:
+            for chunk in self.member.chunks():
+                if self.abandoned:
+                    return
+                yield chunk
+        except OSError as error:
+            self.problem = f"cannot be read to its end: {error.strerror or error}"
+
+    def _search_paste(self, paste: Paste) -> None:
+        encoded = [line.text.encode(errors="replace") + b"\n" for line in paste.lines]
+        index_at = {start: index for index, start in enumerate(accumulate(map(len, encoded), initial=0))}
+        data = b"".join(encoded)
+        for candidate in self._candidates(Page(data, 0, len(data)), self._anchors.present(data)):
+            index = index_at[data.rfind(b"\n", 0, candidate.start) + 1]
+            line = paste.lines[index]
+            last = paste.lines[index_at.get(candidate.last.start, index)] if candidate.last else line
+            for pattern, anchor, groups in _matches(line.text, candidate.wanted):
+                neighbours = partial(_slices, paste.lines, index, pattern)
+                cited, count = _where_wrapped(paste, line, anchor), candidate.count * line.repeats
+                hit = Hit(self.member, cited, groups, neighbours, line.time, count, last.time, anchor)
+                self.hits.add(pattern, hit)
+
+    def _search_log(self, chunks: Iterable[bytes]) -> None:
+        cursor = Cursor(origins.of_file(self.member.name), Times(self._clock, self.member.host))
+        for page in pages(chunks):
+            present = self._anchors.present(page.data[page.start : page.end])
+            cursor.turn_to(page, present)
+            for candidate in self._candidates(page, present):
+                self._search_line(page.data, candidate, cursor)
+
+    def _search_line(self, data: bytes, candidate: Candidate, cursor: Cursor) -> None:
+        raw = decode(data[candidate.start : candidate.end]).rstrip("\r")
+        pieces = clean(raw)
+        found = [
+            (i, match) for i, piece in enumerate(pieces) for match in _matches(piece.text, candidate.wanted)
+        ]
+        if not found:
+            return
+        cursor.move_to(candidate.start)
+        lines = list(as_lines(pieces, cursor.number, raw, cursor.origin, cursor.times, cursor.time))
+        for index, (pattern, anchor, groups) in found:
+            line = lines[index]
+            last_time = cursor.time_at(candidate.last.start, line.time) if candidate.last else line.time
+            count = candidate.count * line.repeats
+            hit = Hit(
+                self.member, line, groups, time=line.time, count=count, last_time=last_time, anchor=anchor
+            )
+            hit.weight = _HIT_OVERHEAD + 2 * len(raw)
+            if pattern.before or pattern.after:
+                reach = (pattern.before, pattern.after)
+                before, after = bytes_around(data, candidate.start, candidate.end, *reach)
+                hit.neighbours = Window(before, after, lines, index, cursor.origin, cursor.times, reach)
+                hit.weight += len(before) + len(after)
+            self.hits.add(pattern, hit)
+
+    def _candidates(self, page: Page, present: dict[bytes, int]) -> list[Candidate]:
+        data, stop = page.data, page.end
+        found: dict[int, Candidate] = {}
+        for literal, offset in present.items():
+            wanted = self._anchors.wanted(literal, self.member)
+            place = page.start + offset if wanted else -1
+            while place >= 0:
+                start, end = data.rfind(b"\n", 0, place) + 1, data.find(b"\n", place)
+                if end < 0 or end - start > MAX_LINE:
+                    start, end = _part_of_line(data, start, place)
+                if start in found:
+                    found[start].wanted += wanted
+                else:
+                    found[start] = Candidate(start, end, wanted)
+                place = data.find(literal, max(end, place + 1), stop)
+        return self._folder.fold(data, [found[start] for start in sorted(found)])
+
+
+def _run_in_order(searches: Iterable[_Search]) -> Iterator[_Search]:
+    """Results are merged in the members' order, so they do not depend on which thread was quicker."""
+    pending: deque[tuple[_Search, Future[None]]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        try:
+            for search in searches:
+                pending.append((search, pool.submit(search.run)))
+                if len(pending) > _READ_AHEAD:
+                    pending[0][1].result()
+                    yield pending.popleft()[0]
+            while pending:
+                pending[0][1].result()
+                yield pending.popleft()[0]
+        finally:
+            for search, _ in pending:
+                search.abandoned = True
+
+
+def _matches(text: str, wanted: Wanted) -> Iterator[tuple[Pattern, str, dict[str, str]]]:
+    tried = set()
+    for anchor, pattern in wanted:
+        if anchor in text and pattern not in tried:
+            tried.add(pattern)
+            if match := pattern.compiled.search(text):
+                yield (
+                    pattern,
+                    anchor,
+                    {name: value for name, value in match.groupdict().items() if value is not None},
                 )
-                result.hits[pattern].append(Hit(member, line, groups, before, after, time, 1, time))
 
 
-def _line(number: int, raw: str, origin: Origin) -> Line:
-    text = _COLOUR.sub("", raw.rstrip("\r"))
-    while prefix := _PREFIX.match(text):
-        origin = Origin(pid=int(prefix["pid"]), ip=prefix["ip"], name=prefix["name"])
-        text = text[prefix.end() :]
-    return Line(number, raw.rstrip("\r"), text, origin)
+def _part_of_line(data: bytes, line_start: int, place: int) -> tuple[int, int]:
+    """Of a very long line, the part with `place` well inside it."""
+    step = MAX_LINE // 2
+    start = line_start + max((place - line_start - step // 2) // step, 0) * step
+    end = data.find(b"\n", place, start + MAX_LINE)
+    return start, end if end >= 0 else min(start + MAX_LINE, len(data))
+
+
+def _take(chunks: Iterator[bytes], limit: int) -> bytes:
+    """Everything, or else a little more than `limit`."""
+    head = bytearray()
+    for chunk in chunks:
+        head += chunk
+        if len(head) > limit:
+            break
+    return bytes(head)
+
+
+def _slices(lines: list[Line], index: int, pattern: Pattern) -> tuple[list[Line], list[Line]]:
+    return lines[max(index - pattern.before, 0) : index], lines[index + 1 : index + 1 + pattern.after]
+
+
+def _where_wrapped(paste: Paste, line: Line, anchor: str) -> Line:
+    """The line, cited at whichever of the file's lines holds the anchor."""
+    for length in (len(anchor), 12):
+        for number, raw in [(line.number, line.raw), *paste.continued.get(line.number, ())]:
+            if anchor[:length] in raw:
+                return line if raw is line.raw else replace(line, number=number, raw=raw)
+    return line

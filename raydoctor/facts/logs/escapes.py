@@ -1,0 +1,59 @@
+"""Undo what terminals, editors, Markdown and `repr` do to characters."""
+
+import html
+import re
+
+# The escape byte is often lost, replaced or spelled out on the way to an issue.
+_ESCAPE = r"(?:\x1b|\ufffd|\u241b|\u2190|\^\[|\\x1[bB]|\\033|\\u001[bB]|\\e|#033|ESC|\?)"
+_COLOUR = re.compile(
+    rf"\x1b\[[\d;?]*[A-Za-z]|\x1b[\]_][^\x07\x1b]{{0,500}}(?:\x07|\x1b\\)|{_ESCAPE}\[[\d;]*[mAK]"
+    r"|\[(?:[012]|00|01|2[24]|[39][0-79]|4[0-79])(?:;\d{1,3}){0,6}m(?![\]a-z]\]|\])"
+)
+_MAY_HAVE_COLOUR = re.compile(r"\[[\d;]*[mAK]")
+_PLAIN = str.maketrans(
+    dict.fromkeys("‘’‚‛", "'")
+    | dict.fromkeys("“”„‟", '"')
+    | dict.fromkeys("\xa0\u2007\u2009\u202f\u3000", " ")
+    | dict.fromkeys("\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\xad", "")
+    | dict.fromkeys("\u2010\u2011\u2212", "-")
+    | {"…": "...", "→": "->", "\u2028": "\r", "\u2029": "\r", "\x85": "\r"}
+)
+_LONG_DASH = re.compile(r"(?<!\S)[–—]")
+_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|nbsp|#39|#x27|#34);")
+# Markdown's `[text](url)` and Slack's `<url|text>`.
+_LINK = re.compile(
+    r"\[([^\[\]\s]{1,300})\]\((?:https?://|mailto:)[^()\s]{1,500}\)|<https?://[^|<>\s]{1,500}\|([^<>]{1,300})>"
+)
+# The first two choices step over Windows paths, where `\n` and `\t` start a folder's name.
+_LITERAL = re.compile(r"""(?<![\w\\])[A-Za-z]:\\[^\s"']*|\\[A-Za-mo-qsv-z_.][^\s"']*|(\\\\|\\[nrt"'])""")
+_MEANING = {"\\n": "\r", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'", "\\\\": "\\"}
+_MAX_ESCAPING = 3
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text or _MAY_HAVE_COLOUR.search(text) else text
+
+
+def plain(text: str) -> str:
+    """With typographic characters, HTML entities and automatic links as they were typed."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if not text.isascii():
+        text = _LONG_DASH.sub("--", text.translate(_PLAIN))
+    if "](" in text or "<http" in text:
+        text = _LINK.sub(lambda link: link[1] or link[2], text)
+    return text.replace("\0", "").replace("<br>", "\r")
+
+
+def unescaped(text: str) -> str:
+    """If the text holds a literal `\\n`: with that as a carriage return, and other escapes undone too."""
+    for _ in range(_MAX_ESCAPING):
+        if "\\n" not in text:
+            break
+        undone = _LITERAL.sub(
+            lambda found: _MEANING[found[1]] if found[1] else found[0], text.replace("\\r\\n", "\\n")
+        )
+        if undone == text:
+            break
+        text = undone
+    return text
