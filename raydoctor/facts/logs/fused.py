@@ -116,8 +116,9 @@ def _extended(text: str, start: int, end: int, best: dict[int, _Chain]) -> dict[
         number = int(text[at:end])
         previous, first = best.get(number - 1), at
         # A blank line leaves two numbers together.
-        if text.endswith(str(number - 1), start, at) and number - 2 in best:
-            previous, first = best[number - 2], at - len(str(number - 1))
+        earlier = best.get(number - 2) if text.endswith(str(number - 1), start, at) else None
+        if earlier and (previous is None or previous.score < earlier.score + 1):
+            previous, first = earlier, at - len(str(number - 1))
         total, length = (previous.score + score, previous.length + 1) if previous else (score, 1)
         if number not in best or total > best[number].score:
             improved[number] = _Chain(total, length, first, end, previous)
