@@ -20,6 +20,7 @@ MACHINE_PATHS = (
     (r"/[^\s\"']*/(?=lib/python3|bin/python)", "/opt/venv/"),
     (r"/tmp/rd-\w+", "/home/ray"),
 )
+MULTI_NODE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
 INIT = 'import os, time, ray\nray.init(address="auto")\n'
 # Prints the traceback and goes on, so that one driver serves several failures.
 ATTEMPT = """
@@ -195,7 +196,7 @@ def nodes(host):
     timing = {"initial_delay_ms": "0", "period_ms": "500", "failure_threshold": "4"}
     host.start_ray("--include-dashboard=false", env={f"RAY_health_check_{k}": v for k, v in timing.items()})
     for name in ("first", "second"):
-        host.start_ray(f'--resources={{"{name}": 1}}', join="127.0.0.1:6379", cpus=0)
+        host.start_ray(f'--resources={{"{name}": 1}}', join="127.0.0.1:6379", cpus=0, env=MULTI_NODE)
     drive(host, INIT + NODES)
 
 
