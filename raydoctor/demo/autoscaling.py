@@ -1,11 +1,14 @@
 """Ray's real autoscaler on one machine: its fake provider starts each worker node as a local raylet."""
 
+from pathlib import Path
+
+STAGING = Path(__file__).parent / "staging"
 OBJECT_STORE_BYTES = 100_000_000
 # The provider knows the head by this id and no other.
 _HEAD_NODE_ID = "f" * 51 + "0" * 5
 
 
-def autoscaling_config(idle_timeout_seconds: float, head_cpus: int) -> dict[str, object]:
+def autoscaling_config(gcs_address: str, idle_timeout_seconds: float, head_cpus: int) -> dict[str, object]:
     worker_resources = {"CPU": 1, "worker": 1, "object_store_memory": OBJECT_STORE_BYTES}
     commands = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
     return {
@@ -15,7 +18,8 @@ def autoscaling_config(idle_timeout_seconds: float, head_cpus: int) -> dict[str,
         "upscaling_speed": 1.0,
         "provider": {
             "type": "external",
-            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "module": "demo_provider.Provider",
+            "gcs_address": gcs_address,
             "use_node_id_as_ip": True,
             "disable_node_updaters": True,
             "disable_launch_config_check": True,
@@ -35,6 +39,7 @@ def autoscaling_config(idle_timeout_seconds: float, head_cpus: int) -> dict[str,
 
 def autoscaling_environment(version: int) -> dict[str, str]:
     return {
+        "PYTHONPATH": str(STAGING),
         "RAY_FAKE_CLUSTER": "1",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         "RAY_enable_autoscaler_v2": str(int(version == 2)),

@@ -1,68 +1,62 @@
-"""Processes and threads, from collected tables."""
+"""Process tables: one for each collected host, and one for each paste of `ps` or `top`."""
 
-from msgspec import Struct
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 
-from raydoctor.facts.base import Facts, Missing, view
-from raydoctor.facts.records import Record, read_rows
+from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.pasted_processes import pasted_listings
+from raydoctor.facts.process_rows import IDLE_TITLE, Process, Thread
+from raydoctor.facts.records import read_rows
 
-IDLE_TITLE = "ray::IDLE"
-
-
-class Thread(Struct):
-    tid: int
-    # The kernel's name for it: at most 15 bytes, and inherited from whoever started it.
-    name: str = ""
-    # Of one core, between the two samples.
-    cpu_percent: float = 0
+__all__ = ["IDLE_TITLE", "Process", "ProcessTable", "Thread", "process_tables", "processes"]
 
 
-class Process(Record):
-    pid: int
-    host: str | None = None
-    ppid: int | None = None
-    name: str = ""
-    # Kept only for Ray's processes, their descendants, drivers and GPU holders. A worker's is its title.
-    command: str = ""
-    # raylet, gcs_server, worker, driver, dashboard, agent...; "descendant", "gpu"; empty if not Ray's.
-    role: str = ""
-    # The Ray node that it belongs to.
-    node_id: str = ""
-    state: str = ""
-    # For a zombie: whether it was one in both samples. None where there was only one look.
-    lasting: bool | None = None
-    exit_status: int | None = None
-    started: float | None = None
-    rss: int | None = None
-    shared: int | None = None
-    cpu_percent: float | None = None
-    thread_count: int | None = None
-    threads: list[Thread] = []
-    descriptors: int | None = None
-    # Soft limits: "open_files", "processes". Absent where unlimited.
-    limits: dict[str, int] = {}
-    environment: dict[str, str] = {}
+@dataclass
+class ProcessTable:
+    host: str | None
+    rows: list[Process]
+    # A pasted table is one look at some of the processes: what it lacks may well exist.
+    pasted: bool = False
 
-    @property
-    def title(self) -> str:
-        return self.command or self.name
+    @cached_property
+    def by_pid(self) -> dict[int, Process]:
+        return {process.pid: process for process in self.rows}
 
-    @property
-    def is_zombie(self) -> bool:
-        return self.state == "Z"
+    def ancestors(self, process: Process) -> list[Process]:
+        """Parent first."""
+        found: dict[int, Process] = {}
+        while (parent := self.by_pid.get(process.ppid or 0)) and parent.pid not in found and len(found) < 100:
+            process = found[parent.pid] = parent
+        return list(found.values())
 
-    @property
-    def is_idle_worker(self) -> bool:
-        return self.title.split(" ", 1)[0] == IDLE_TITLE and not self.is_zombie
+    def ancestors_of_ray(self) -> set[int]:
+        """The pids that can inherit Ray's orphans."""
+        daemons = (process for process in self.rows if process.role in ("raylet", "gcs_server"))
+        return {ancestor.pid for daemon in daemons for ancestor in self.ancestors(daemon)}
+
+    def raylet_of(self, process: Process) -> Process | None:
+        return next((ancestor for ancestor in self.ancestors(process) if ancestor.role == "raylet"), None)
+
+
+@view
+def process_tables(facts: Facts) -> list[ProcessTable]:
+    tables = []
+    for member in facts.bundle.members:
+        if member.area == "processes.json":
+            with suppress(Missing):
+                tables.append(ProcessTable(member.host, read_rows(facts, member.path, Process)))
+                for process in tables[-1].rows:
+                    process.host = member.host
+    listings = optional(pasted_listings, facts)
+    tables += [
+        ProcessTable(None, listing.rows, pasted=True) for listing in listings if not listing.of_threads
+    ]
+    if not tables:
+        raise Missing("the input has no process table")
+    return tables
 
 
 @view
 def processes(facts: Facts) -> list[Process]:
-    tables = [member for member in facts.bundle.members if member.area == "processes.json"]
-    if not tables:
-        raise Missing("the input has no process table")
-    found = []
-    for member in tables:
-        for process in read_rows(facts, member.path, Process):
-            process.host = member.host
-            found.append(process)
-    return found
+    return [process for table in process_tables(facts) for process in table.rows]

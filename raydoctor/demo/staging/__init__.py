@@ -1,0 +1,1 @@
+"""Scripts that run in the interpreter that has Ray, which may not have raydoctor."""

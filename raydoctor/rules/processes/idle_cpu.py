@@ -1,0 +1,182 @@
+"""CPU time under the name ray::IDLE: an actor's mislabelled thread, or a thread that a task left behind."""
+
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.cluster import Actor, actors, host_label, host_of_node
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.pasted_threads import pasted_thread_usage
+from raydoctor.facts.processes import IDLE_TITLE, Process, ProcessTable, Thread, process_tables
+from raydoctor.facts.stacks import stacks
+from raydoctor.phrases import listing, plural
+from raydoctor.rules.base import Observation, Subject, check, subjects
+
+# Percent of one core. A measured thread may be sharing its core; a pasted figure may be a lifetime average.
+_BUSY, _BUSY_PASTED = 15, 40
+# A worker whose main thread is busier than this is running short tasks, and was caught between two.
+_QUIET_MAIN_THREAD = 5
+# Of all the CPU time in a pasted profile.
+_NOTABLE_SHARE = 20
+_RAYS_OWN_THREADS = ("worker.", "client.", "server.", "task_event", "event_engine", "grpc", "default-exec")
+
+
+@check("idle-thread-mislabel")
+def mislabelled_threads(facts: Facts) -> Iterator[Observation]:
+    sampled = [table for table in process_tables(facts) if not table.pasted]
+    if not sampled:
+        raise Missing("the input has no CPU time per thread")
+    for table in sampled:
+        ray_cpu = sum(process.cpu_percent or 0 for process in table.rows if process.concerns_ray)
+        for process in table.rows:
+            named_idle = [thread for thread in process.threads if thread.name == IDLE_TITLE]
+            if process.role == "worker" and _cpu(named_idle) >= _BUSY:
+                actor = _actor_in(facts, process)
+                if actor or not process.is_idle_worker:
+                    yield _mislabel(facts, process, actor, named_idle, ray_cpu)
+
+
+def _mislabel(
+    facts: Facts, process: Process, actor: Actor | None, threads: list[Thread], ray_cpu: float
+) -> Observation:
+    owner = (
+        (actor.repr_name or actor.class_name) if actor else process.title.removeprefix("ray::").split(".")[0]
+    )
+    busiest = max(threads, key=lambda thread: thread.cpu_percent)
+    running, frames = _running(facts, process, busiest)
+    cpu = _cpu(threads)
+    return Observation(
+        severity="warning",
+        title=f"CPU time shown as ray::IDLE belongs to the actor {owner}",
+        summary=(
+            f"Thread {busiest.tid} of `{process.title}` (pid {process.pid}) still has the name that its"
+            f" worker had when it began. Threads so named used {cpu:.0f}% of a core:"
+            f" {min(cpu / (process.cpu_percent or cpu), 1):.0%} of the actor's CPU time, and"
+            f" {min(cpu / (ray_cpu or cpu), 1):.0%} of Ray's on this host.{running}"
+        ),
+        remedy="",
+        evidence=[_cite_thread(process, busiest), *frames],
+        key=owner,
+        subjects=_subjects(process)
+        | subjects(("actor", actor and actor.actor_id), ("job", actor and actor.job_id)),
+        nodes=list(filter(None, [host_label(facts, process.host)])),
+        ongoing=True,
+        details={"actor": owner, "pid": process.pid, "tid": busiest.tid, "cpu_percent": round(cpu, 1)},
+    )
+
+
+@check("idle-thread-mislabel")
+def mislabel_in_pasted_profile(facts: Facts) -> Iterator[Observation]:
+    usage = pasted_thread_usage(facts)
+    for tool in dict.fromkeys(row.tool for row in usage):
+        rows = [row for row in usage if row.tool == tool and row.name == IDLE_TITLE]
+        percent = sum(row.percent for row in rows)
+        if rows and (percent if tool == "perf" else max(row.percent for row in rows)) >= _NOTABLE_SHARE:
+            amount = (
+                f"{min(percent, 100):.0f}% of the CPU time shown"
+                if tool == "perf"
+                else f"{percent:.0f}% of a core"
+            )
+            yield Observation(
+                severity="warning",
+                title="CPU time shown as ray::IDLE most likely belongs to an async actor",
+                summary=(
+                    f"{tool} puts {amount} down to threads named `ray::IDLE`. It shows thread names, and the"
+                    " event loop of an async actor or Serve replica keeps the name that its worker had"
+                    " before it became one. This output does not say which actor; `raydoctor collect` on the"
+                    " node does."
+                ),
+                remedy="",
+                evidence=[row.evidence for row in sorted(rows, key=lambda row: -row.percent)[:3]],
+                ongoing=True,
+            )
+
+
+@check("idle-worker-busy")
+def busy_idle_workers(facts: Facts) -> Iterator[Observation]:
+    for table in process_tables(facts):
+        yield from (_busy_in_paste(table) if table.pasted else _busy_when_sampled(facts, table))
+
+
+def _busy_when_sampled(facts: Facts, table: ProcessTable) -> Iterator[Observation]:
+    for process in table.rows:
+        if process.role != "worker" or not process.is_idle_worker:
+            continue
+        main = [thread for thread in process.threads if thread.tid == process.pid]
+        left = [t for t in process.threads if t not in main and not t.name.startswith(_RAYS_OWN_THREADS)]
+        if _cpu(left) < _BUSY or _cpu(main) > _QUIET_MAIN_THREAD or _actor_in(facts, process):
+            continue
+        thread = max(left, key=lambda thread: thread.cpu_percent)
+        running, frames = _running(facts, process, thread)
+        task = thread.name.removeprefix("ray::") if thread.name.startswith("ray::") else ""
+        origin = f"a task whose name begins `{task}`" if task not in ("", "IDLE") else "an earlier task"
+        yield Observation(
+            severity="warning",
+            title="An idle worker burns CPU in a thread that a finished task left behind",
+            summary=(
+                f"Worker {process.pid} runs no task, yet its thread {thread.tid}, started by {origin}, "
+                f"used {thread.cpu_percent:.0f}% of a core.{running}"
+            ),
+            remedy="",
+            evidence=[_cite_thread(process, thread), *frames],
+            key=running or thread.name,
+            subjects=_subjects(process),
+            nodes=list(filter(None, [host_label(facts, process.host)])),
+            ongoing=True,
+            details={"pid": process.pid, "tid": thread.tid, "cpu_percent": thread.cpu_percent},
+        )
+
+
+def _busy_in_paste(table: ProcessTable) -> Iterator[Observation]:
+    busy = [p for p in table.rows if p.is_idle_worker and (p.cpu_percent or 0) >= _BUSY_PASTED]
+    if busy:
+        yield Observation(
+            severity="warning",
+            title=f"{plural(len(busy), 'idle worker uses', 'idle workers use')} the CPU",
+            summary=(
+                f"Pid {listing(process.pid for process in busy)} had no task at that moment, yet used"
+                f" {sum(process.cpu_percent or 0 for process in busy):.0f}% of a core in all. If that lasts,"
+                " a task left a thread running. One look cannot rule out a stream of very short tasks;"
+                " `raydoctor collect` on the node can."
+            ),
+            remedy="",
+            evidence=[process.cite_row() for process in busy[:3]],
+            count=len(busy),
+            ongoing=True,
+        )
+
+
+def _cpu(threads: list[Thread]) -> float:
+    return sum(thread.cpu_percent for thread in threads)
+
+
+def _subjects(process: Process) -> frozenset[Subject]:
+    return subjects(("host", process.host), ("pid", process.pid), ("node", process.node_id))
+
+
+def _actor_in(facts: Facts, process: Process) -> Actor | None:
+    for actor in optional(actors, facts):
+        if (
+            actor.pid == process.pid
+            and actor.state == "ALIVE"
+            and host_of_node(facts, actor.node_id) == process.host
+        ):
+            return actor
+    return None
+
+
+def _running(facts: Facts, process: Process, thread: Thread) -> tuple[str, list[Evidence]]:
+    """A sentence on the Python function that the thread is in, and the frames that show it."""
+    for stack in optional(stacks, facts):
+        if (stack.host, stack.pid, stack.os_thread_id) == (
+            process.host,
+            process.pid,
+            thread.tid,
+        ) and stack.frames:
+            return f" It is in `{stack.frames[0]}`.", [stack.cite(" <- ".join(map(str, stack.frames[:3])))]
+    return "", []
+
+
+def _cite_thread(process: Process, thread: Thread) -> Evidence:
+    return process.cite(
+        f"pid {process.pid} {process.title}: thread {thread.tid} {thread.name}, {thread.cpu_percent:.0f}% CPU"
+    )

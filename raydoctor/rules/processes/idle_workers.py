@@ -1,0 +1,207 @@
+"""Idle workers: the warm pool that Ray keeps, or workers that should have gone and cannot."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from raydoctor.facts import cluster
+from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.cluster import WorkerStats
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.processes import Process, process_tables
+from raydoctor.phrases import duration, listing, plural, size
+from raydoctor.rules.base import Observation, Severity, check, subjects
+
+# A job's workers exit within seconds of it.
+_EXIT_GRACE_SECONDS = 60
+
+_REPORT_THE_LEAK = (
+    "They run nothing and can be ended with `kill`, unless a detached actor still uses their objects. "
+    "Ray should have ended them itself: upgrade, and report it if it goes on."
+)
+
+
+@dataclass
+class Pool:
+    """One node's idle workers."""
+
+    host: str | None
+    node_id: str
+    label: str | None
+    workers: list[Process]
+    # How many Ray keeps; None where the input does not say.
+    limit: int | None
+    stats: dict[int, WorkerStats]
+
+    @property
+    def owners(self) -> list[Process]:
+        return [w for w in self.workers if w.pid in self.stats and self.stats[w.pid].owned_objects]
+
+    @property
+    def is_held_by_objects(self) -> bool:
+        return self.limit is not None and len(self.owners) > self.limit
+
+    def observe(
+        self,
+        severity: Severity,
+        title: str,
+        summary: str,
+        evidence: list[Evidence],
+        count: int,
+        remedy: str = "",
+    ) -> Observation:
+        return Observation(
+            severity=severity,
+            title=title,
+            summary=summary,
+            remedy=remedy,
+            evidence=evidence[:3],
+            key=f"{self.host} {self.node_id} {remedy}",
+            subjects=subjects(("host", self.host), ("node", self.node_id)),
+            nodes=[self.label] if self.label else [],
+            count=count,
+            ongoing=True,
+            details={"idle_workers": len(self.workers), "pool_limit": self.limit},
+        )
+
+
+@view
+def pools(facts: Facts) -> list[Pool]:
+    found = []
+    actors = {(a.node_id, a.pid) for a in optional(cluster.actors, facts) if a.state == "ALIVE"}
+    stats: dict[str, dict[int, WorkerStats]] = defaultdict(dict)
+    for row in optional(cluster.worker_stats, facts):
+        stats[row.node_id][row.pid] = row
+    for table in process_tables(facts):
+        by_raylet = defaultdict(list)
+        for process in table.rows:
+            raylet = table.raylet_of(process)
+            # Without a raylet, a collected worker is an orphan or another cluster's.
+            if process.is_idle_worker and (raylet or (table.pasted and process.ppid != 1)):
+                by_raylet[raylet.pid if raylet else None].append(process)
+        for raylet_pid, workers in by_raylet.items():
+            node_id = workers[0].node_id or next(
+                (
+                    n
+                    for n, rows in stats.items()
+                    if workers[0].pid in rows and cluster.host_of_node(facts, n) == table.host
+                ),
+                "",
+            )
+            node = cluster.nodes_by_id(facts).get(node_id)
+            limit = _pool_limit(table.by_pid.get(raylet_pid or 0), node)
+            idle = [worker for worker in workers if (node_id, worker.pid) not in actors]
+            label = node.label if node else cluster.host_label(facts, table.host)
+            found += [Pool(table.host, node_id, label, idle, limit, stats.get(node_id, {}))] if idle else []
+    return found
+
+
+def _pool_limit(raylet: Process | None, node: cluster.Node | None) -> int | None:
+    configured = raylet.environment.get("RAY_num_workers_soft_limit", "") if raylet else ""
+    if configured.isdecimal():
+        return int(configured)
+    return int(node.resources_total.get("CPU", 0)) if node else None
+
+
+@check("idle-worker-pool")
+def warm_pool(facts: Facts) -> Iterator[Observation]:
+    """One finding for the whole cluster, since it is the same non-event everywhere."""
+    normal = [pool for pool in pools(facts) if not pool.is_held_by_objects and not _outlived(facts, pool)]
+    workers = [worker for pool in normal for worker in pool.workers if (worker.cpu_percent or 0) < 15]
+    if not workers:
+        return
+    limits = [pool.limit for pool in normal if pool.limit is not None]
+    allowance = f", which makes {sum(limits):,} here" if len(limits) == len(normal) else ""
+    summary = f"Ray keeps up to one warm worker per CPU on each node{allowance}."
+    if allowance and len(workers) > sum(limits):
+        summary += " The surplus should exit within seconds; collect again to see that it has."
+    yield Observation(
+        severity="info",
+        title=(
+            f"{plural(len(workers), 'ray::IDLE process is', 'ray::IDLE processes are')} Ray's warm worker"
+            " pool"
+        ),
+        summary=summary + _cost(workers),
+        remedy="",
+        evidence=[worker.cite_row() for worker in workers[:2]],
+        subjects=frozenset().union(
+            *(subjects(("host", pool.host), ("node", pool.node_id)) for pool in normal)
+        ),
+        nodes=[pool.label for pool in normal if pool.label],
+        count=len(workers),
+        ongoing=True,
+    )
+
+
+@check("idle-workers-leaked")
+def leaked_workers(facts: Facts) -> Iterator[Observation]:
+    found = pools(facts)
+    if found and not any(pool.stats for pool in found):
+        raise Missing("the input does not say what idle workers own")
+    for pool in found:
+        if outlived := _outlived(facts, pool):
+            yield _outlived_their_job(facts, pool, outlived)
+        elif pool.is_held_by_objects:
+            yield _held_by_objects(facts, pool)
+
+
+def _held_by_objects(facts: Facts, pool: Pool) -> Observation:
+    owned = [pool.stats[worker.pid] for worker in pool.owners]
+    holders = _reference_holders(facts, {row.job_id for row in owned})
+    summary = (
+        f"The node keeps at most {plural(pool.limit or 0, 'idle worker')}, but has {len(pool.workers):,}."
+        f" Pids {listing(row.pid for row in owned)} own"
+        f" {plural(sum(row.owned_objects for row in owned), 'object')} that are still referred to, and a"
+        f" worker cannot exit before its objects.{holders}{_cost(pool.owners)}"
+    )
+    evidence = [
+        row.cite(f"pid {row.pid} ray::IDLE owns {plural(row.owned_objects, 'object')}") for row in owned
+    ]
+    title = f"{plural(len(owned), 'idle worker')} cannot exit, because they own objects that are still in use"
+    observation = pool.observe("warning", title, summary, evidence, len(owned))
+    observation.subjects |= subjects(*(("job", row.job_id) for row in owned))
+    return observation
+
+
+def _reference_holders(facts: Facts, job_ids: set[str]) -> str:
+    """An object's id ends with its job's id and an index of four bytes."""
+    holders = Counter(
+        f"{reference.type.lower() or 'process'} {reference.pid} on {reference.ip}"
+        for reference in optional(cluster.object_references, facts)
+        if reference.reference_type == "LOCAL_REFERENCE" and reference.object_id[-16:-8] in job_ids
+    )
+    return f" Most of their job's references are held by {holders.most_common(1)[0][0]}." if holders else ""
+
+
+def _outlived(facts: Facts, pool: Pool) -> dict[int, cluster.Job]:
+    """By pid, the job that a worker should have exited with. A detached actor keeps a job's workers in use."""
+    in_use = {actor.job_id for actor in optional(cluster.actors, facts) if actor.state == "ALIVE"}
+    over = {
+        job.job_id: job
+        for job in optional(cluster.jobs, facts)
+        if job.finished
+        and job.job_id not in in_use
+        and 0 < job.end_time / 1000 < (facts.clock.now or 0) - _EXIT_GRACE_SECONDS
+    }
+    stats = (pool.stats[worker.pid] for worker in pool.workers if worker.pid in pool.stats)
+    return {row.pid: over[row.job_id] for row in stats if row.job_id in over}
+
+
+def _outlived_their_job(facts: Facts, pool: Pool, outlived: dict[int, cluster.Job]) -> Observation:
+    workers = [worker for worker in pool.workers if worker.pid in outlived]
+    ended = (facts.clock.now or 0) - max(job.end_time for job in outlived.values()) / 1000
+    summary = (
+        f"Job {listing(job.label for job in outlived.values())} ended {duration(ended)} ago or more, "
+        f"but pid {listing(outlived)} stayed.{_cost(workers)}"
+    )
+    title = f"{plural(len(workers), 'idle worker')} outlived their job"
+    evidence = [worker.cite_row() for worker in workers]
+    observation = pool.observe("warning", title, summary, evidence, len(workers), _REPORT_THE_LEAK)
+    observation.subjects |= subjects(*(("job", job.job_id) for job in outlived.values()))
+    return observation
+
+
+def _cost(workers: list[Process]) -> str:
+    """Resident memory counts the shared object store once per worker, so that part is left out."""
+    private = sum(max((worker.rss or 0) - (worker.shared or 0), 0) for worker in workers)
+    return f" They hold {size(private)} of memory." if private else ""
