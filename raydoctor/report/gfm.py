@@ -3,24 +3,30 @@
 import re
 
 from raydoctor.phrases import shorten
-from raydoctor.report.text import one_line, printable, spans
+from raydoctor.report.text import blocks, is_web_address, one_line, printable, spans
 
 # GitHub's limit for an issue or a comment, in characters. Sizes here are in bytes, which are never fewer.
 MAX_BODY = 65_536
+_MAX_PROSE = 3000
 
 # GitHub finds mentions, references, links, emoji and maths after it undoes backslashes: only code is safe.
 _LIVE = re.compile(r"(?i)@|#\d|\bgh-\d|://|www\.|:[a-z+][\w+-]{0,40}:|\$")
 _RAY_DOCS = re.compile(r"https://docs\.ray\.io/[A-Za-z0-9_/.#-]*")
 _WORD = re.compile(r"\S+")
 _INLINE_SYNTAX = re.compile(r"[\\`*\[\]<>&~|#]|(?<![^\W_])_|_(?![^\W_])")
-_BLOCK_START = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?!\S))")
-_URL = re.compile(r"https?://[A-Za-z0-9_/.#?=&%+:~-]+")
+_BLOCK_START = re.compile(r"^(?:[-+=]|\d{1,9}[.)](?!\S))")
 
 
-def prose(text: str, limit: int = 3000) -> str:
-    """One paragraph, in which only `backticks` mean anything."""
-    lines = filter(None, map(one_line, shorten(text, limit).split("\n")))
-    return _BLOCK_START.sub(r"\1\\\2", "<br>".join(map(_inline, lines)))
+def prose(text: str, limit: int = _MAX_PROSE) -> str:
+    """One line, in which only `backticks` mean anything."""
+    return _BLOCK_START.sub(lambda start: f"{start[0][:-1]}\\{start[0][-1]}", _inline(shorten(text, limit)))
+
+
+def paragraphs(text: str, lead: str = "") -> str:
+    """`lead` is Markdown that opens the first."""
+    parts = blocks(shorten(text, _MAX_PROSE))
+    body = "\n\n".join(fenced(block) if indented else prose(block) for block, indented in parts)
+    return f"{lead}\n\n{body}".lstrip() if body.startswith("```") else f"{lead} {body}".strip()
 
 
 def code(text: str) -> str:
@@ -39,7 +45,7 @@ def folded(summary: str, body: str) -> str:
 
 
 def link(url: str) -> str:
-    return url if _URL.fullmatch(url) else code(url)
+    return url if is_web_address(url) else code(url)
 
 
 def size(markdown: str) -> int:
@@ -47,7 +53,8 @@ def size(markdown: str) -> int:
 
 
 def _inline(text: str) -> str:
-    return "".join(code(piece) if is_code else _WORD.sub(_word, piece) for piece, is_code in spans(text))
+    pieces = spans(one_line(text))
+    return "".join(code(piece) if is_code else _WORD.sub(_word, piece) for piece, is_code in pieces)
 
 
 def _word(match: re.Match[str]) -> str:

@@ -3,7 +3,10 @@
 import msgspec
 
 from raydoctor.diagnosis.model import Report
+from raydoctor.report.text import UNPRINTABLE
 
 
 def render_json(report: Report) -> str:
-    return msgspec.json.format(msgspec.json.encode(report), indent=2).decode() + "\n"
+    text = msgspec.json.format(msgspec.json.encode(report), indent=2).decode()
+    # JSON allows some characters that steer a terminal. Escaped, they decode to the same value.
+    return UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"

@@ -8,10 +8,11 @@ from raydoctor.facts.evidence import Evidence
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import gfm, outline
 
-_FINDINGS_IN_FULL = 25
+_STORIES_IN_FULL = 15
 _CONSEQUENCES_IN_FULL = 5
 _IN_THE_VERDICT = 8
 _UNEXPLAINED = 10
+_EVIDENCE_BYTES = 5000
 
 
 def render_markdown(report: Report, limit: int = gfm.MAX_BODY) -> str:
@@ -34,14 +35,14 @@ def _verdict(report: Report) -> Iterator[str]:
     if environment := outline.environment(report.cluster):
         yield gfm.prose(" · ".join(environment))
     if len(stories := outline.stories(report)) > 1:
-        yield "\n".join(_row(story.cause) for story in stories[:_IN_THE_VERDICT])
+        yield "\n".join(_row(story.cause) for story in outline.featured(stories, _IN_THE_VERDICT))
 
 
 def _findings(report: Report, room: int) -> list[str]:
-    wanted = [f for story in outline.stories(report) for f in story.findings[: 1 + _CONSEQUENCES_IN_FULL]]
-    blocks = _fitting(map(_finding, wanted[:_FINDINGS_IN_FULL]), room * 4 // 5)
-    shown = {finding.id for finding in wanted[: len(blocks)]}
-    if rest := [finding for finding in report.findings if finding.id not in shown]:
+    stories = outline.featured(outline.stories(report), _STORIES_IN_FULL)
+    wanted = [finding for story in stories for finding in story.findings[: 1 + _CONSEQUENCES_IN_FULL]]
+    blocks = _fitting(map(_finding, wanted), room * 4 // 5)
+    if rest := outline.others(report, wanted[: len(blocks)]):
         overview = f"{outline.tally(rest)}: {gfm.prose(outline.by_rule(rest), 500)}"
         rows = _fitting(map(_row, rest), room - _size([*blocks, overview]) - 200)
         unlisted = [f"- and {len(rest) - len(rows):,} more"] if len(rows) < len(rest) else []
@@ -55,8 +56,8 @@ def _finding(finding: Finding) -> str:
     blocks = [
         f"{'####' if cause else '###'} {finding.id} {finding.severity}: {gfm.prose(finding.title, 300)}",
         " · ".join([gfm.code(finding.rule), *map(gfm.prose, [*cause, *outline.circumstances(finding)])]),
-        gfm.prose(finding.summary),
-        finding.remedy and f"**What to do:** {gfm.prose(finding.remedy)}",
+        gfm.paragraphs(finding.summary),
+        finding.remedy and gfm.paragraphs(finding.remedy, lead="**What to do:**"),
         *(
             f"**Known issue:** {gfm.link(issue.url)} {gfm.prose(outline.issue_remark(issue))}".rstrip()
             for issue in finding.known_issues
@@ -70,7 +71,7 @@ def _evidence(evidence: list[Evidence]) -> str:
     lines = []
     for places, items in outline.passages(evidence[:8]):
         lines += [shorten(places, 300), *("    " + shorten(item.text, 600) for item in items)]
-    return gfm.fenced("\n".join(lines))
+    return gfm.fenced("\n".join(_fitting(lines, _EVIDENCE_BYTES)))
 
 
 def _row(finding: Finding) -> str:

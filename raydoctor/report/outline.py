@@ -11,6 +11,7 @@ from raydoctor.phrases import listing, plural, shorten
 from raydoctor.rules.base import Severity
 
 _NOUNS: dict[Severity, str] = {"error": "error", "warning": "warning", "info": "note"}
+_FEATURED_PER_RULE = 2
 _MAX_REASONS = 6
 # How `Missing` words an absent source. All of those make one line.
 _LACKS = "the input has no "
@@ -46,6 +47,22 @@ def stories(report: Report) -> list[Story]:
             found.append(story := Story(finding))
         story_of[finding.id] = story
     return found
+
+
+def featured(every: list[Story], limit: int) -> list[Story]:
+    """The stories to tell in full, in order. One rule's many findings do not crowd out another's first."""
+    seen: Counter[str] = Counter()
+    repeats = []
+    for story in every:
+        seen[story.cause.rule] += 1
+        repeats.append(seen[story.cause.rule] > _FEATURED_PER_RULE)
+    chosen = sorted(range(len(every)), key=repeats.__getitem__)[:limit]
+    return [every[index] for index in sorted(chosen)]
+
+
+def others(report: Report, shown: Iterable[Finding]) -> list[Finding]:
+    ids = {finding.id for finding in shown}
+    return [finding for finding in report.findings if finding.id not in ids]
 
 
 def tally(findings: Iterable[Finding]) -> str:

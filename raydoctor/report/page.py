@@ -8,7 +8,7 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from raydoctor.report.text import one_line, printable
+from raydoctor.report.text import blocks, one_line, printable
 
 _WIDTH_IN_A_PIPE = 80
 _MIN_WIDTH, _MAX_WIDTH = 40, 100
@@ -20,7 +20,9 @@ _CODE = r"`[^`]+`"
 class Page:
     def __init__(self, file: TextIO | None = None) -> None:
         self._file = file or sys.stdout
-        self._console = Console(file=self._file, legacy_windows=False, force_jupyter=False)
+        self._console = Console(file=self._file, force_jupyter=False)
+        # Rich would keep bold under NO_COLOR, and an old Windows console shows escapes as they are.
+        self._plain = self._console.no_color or self._console.legacy_windows
         width = self._console.width if self._file.isatty() else _WIDTH_IN_A_PIPE
         self.width = min(max(width, _MIN_WIDTH), _MAX_WIDTH)
         self._encoding = self._console.encoding
@@ -33,10 +35,14 @@ class Page:
     def prose(self, text: str, indent: int = 0, style: str = "", label: tuple[str, str] = ("", "")) -> None:
         """Sentences, hanging after `label`, which is a text and its style."""
         prefix = Text.assemble(" " * indent, label)
-        for paragraph in self._showable(text).split("\n"):
-            depth = " " * min(len(paragraph) - len(paragraph.lstrip()), 12)
-            for line in _wrap(paragraph, self.width - len(prefix) - len(depth)):
-                body = Text(depth + line, style)
+        for block, indented in blocks(self._showable(text)):
+            lines = (
+                ["  " + line for line in block.split("\n")]
+                if indented
+                else _wrap(block, self.width - len(prefix))
+            )
+            for line in lines:
+                body = Text(line, style)
                 body.highlight_regex(_CODE, "cyan")
                 self._lines.append(Text.assemble(prefix, body))
                 prefix = Text(" " * len(prefix))
@@ -63,8 +69,9 @@ class Page:
 
     def print(self) -> None:
         # Written here, not by Rich, which would exit with status 1 on a closed pipe.
+        text = Text("\n").join(self._lines)
         with self._console.capture() as capture:
-            self._console.print(Text("\n").join(self._lines), soft_wrap=True)
+            self._console.print(Text(text.plain) if self._plain else text, soft_wrap=True)
         self._file.write(capture.get())
         self._file.flush()
 

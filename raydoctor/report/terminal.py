@@ -18,18 +18,19 @@ _STYLES = {
 }
 _STORIES_IN_FULL = 8
 _CONSEQUENCES_IN_FULL = 3
-_LISTED = 20
+_LISTED = 12
 _UNEXPLAINED = 5
 _MAX_PROSE = 3000
 
 
 def print_report(report: Report, file: TextIO | None = None) -> None:
     page = Page(file)
-    stories = outline.stories(report)
-    _verdict(page, report, stories)
-    for story in stories[:_STORIES_IN_FULL]:
+    stories = outline.featured(outline.stories(report), _STORIES_IN_FULL)
+    rest = outline.others(report, (finding for story in stories for finding in story.findings))
+    _verdict(page, report, stories, len(rest))
+    for story in stories:
         _story(page, story)
-    if rest := [finding for story in stories[_STORIES_IN_FULL:] for finding in story.findings]:
+    if rest:
         _heading(page, f"{plural(len(rest), 'more finding')}: {outline.tally(rest)}")
         _list(page, rest, 2, _LISTED)
         page.prose("`--rule ID` shows one rule's findings, and `-o report.html` all of them.", 2, "dim")
@@ -38,14 +39,17 @@ def print_report(report: Report, file: TextIO | None = None) -> None:
     page.print()
 
 
-def _verdict(page: Page, report: Report, stories: list[Story]) -> None:
+def _verdict(page: Page, report: Report, stories: list[Story], unfeatured: int) -> None:
     verdict = outline.verdict(report)
     page.prose(verdict.headline, style=_STYLES[verdict.tone])
     page.prose(verdict.caveat)
     if len(stories) > 1:
-        for story in stories[:_STORIES_IN_FULL]:
+        width = _label_width([story.cause for story in stories])
+        for story in stories:
             led_to = f" (led to {len(story.consequences):,} more)" if story.consequences else ""
-            page.prose(_title(story.cause) + led_to, 2, label=_label(story.cause))
+            page.prose(_title(story.cause) + led_to, 2, label=_label(story.cause, width))
+        if unfeatured:
+            page.prose(f"and {unfeatured:,} more", 2)
         page.blank()
     page.prose(one_line(", ".join(outline.environment(report.cluster))), style="dim")
 
@@ -85,8 +89,9 @@ def _finding(page: Page, finding: Finding, indent: int, evidence: int) -> None:
 
 
 def _list(page: Page, findings: list[Finding], indent: int, limit: int) -> None:
+    width = _label_width(findings[:limit])
     for finding in findings[:limit]:
-        page.row(finding.title, indent, _label(finding))
+        page.row(finding.title, indent, _label(finding, width))
     if rest := findings[limit:]:
         page.prose(f"and {len(rest):,} more: {outline.by_rule(rest)}", indent)
 
@@ -116,8 +121,12 @@ def _heading(page: Page, text: str) -> None:
     page.prose(text, style="bold")
 
 
-def _label(finding: Finding) -> tuple[str, str]:
-    return f"{finding.id} {finding.severity.upper()}  ", _STYLES[finding.severity]
+def _label(finding: Finding, width: int = 0) -> tuple[str, str]:
+    return f"{finding.id} {finding.severity.upper()}  ".ljust(width), _STYLES[finding.severity]
+
+
+def _label_width(findings: list[Finding]) -> int:
+    return max(len(_label(finding)[0]) for finding in findings)
 
 
 def _title(finding: Finding) -> str:

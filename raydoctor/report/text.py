@@ -2,23 +2,35 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
+from textwrap import dedent
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 # Control characters, line separators, lone surrogates, and the marks that reverse the order of text.
-_UNPRINTABLE = re.compile(
+UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _CODE = re.compile(r"`([^`\n]+)`")
+_WEB_ADDRESS = re.compile(r"https?://[A-Za-z0-9_/.#?=&%+:~-]+")
 
 
 def printable(text: str) -> str:
     """Colour codes are dropped; whatever else could steer a terminal is spelled out, as in `\\x1b`."""
     text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\t", " ")
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
     return " ".join(printable(text).split())
+
+
+def blocks(text: str) -> Iterator[tuple[str, bool]]:
+    """A finding's text in paragraphs, each with whether it is indented lines, whose layout must be kept."""
+    for paragraph in printable(text).split("\n\n"):
+        lines = filter(str.strip, paragraph.split("\n"))
+        for indented, run in groupby(lines, lambda line: line.startswith("  ")):
+            block = "\n".join(run)
+            yield (dedent(block) if indented else one_line(block)), indented
 
 
 def spans(text: str) -> Iterator[tuple[str, bool]]:
@@ -26,3 +38,8 @@ def spans(text: str) -> Iterator[tuple[str, bool]]:
     for index, piece in enumerate(_CODE.split(text)):
         if piece:
             yield piece, index % 2 == 1
+
+
+def is_web_address(text: str) -> bool:
+    """Whether it may become a link."""
+    return bool(_WEB_ADDRESS.fullmatch(text))
