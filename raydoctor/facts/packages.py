@@ -1,9 +1,19 @@
-"""The Python packages installed beside Ray on each host."""
+"""The Python packages installed beside Ray on each host, and KubeRay's version."""
 
 from contextlib import suppress
 
+from msgspec import Struct, field
+
 from raydoctor.facts.base import Facts, Missing, view
-from raydoctor.facts.records import read_text
+from raydoctor.facts.records import Record, read_rows, read_text
+
+
+class _Metadata(Struct):
+    annotations: dict[str, str] = {}
+
+
+class _Pod(Record):
+    metadata: _Metadata = field(default_factory=_Metadata)
 
 
 @view
@@ -20,3 +30,9 @@ def packages(facts: Facts) -> dict[str, dict[str, str]]:
                     if version
                 }
     return found
+
+
+def kuberay_versions(facts: Facts) -> list[str]:
+    """From KubeRay 1.6 on, the operator notes its version on the head pod."""
+    pods = read_rows(facts, "kubernetes/pods.json", _Pod)
+    return [version for pod in pods if (version := pod.metadata.annotations.get("ray.io/kuberay-version"))]

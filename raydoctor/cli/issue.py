@@ -1,0 +1,70 @@
+"""raydoctor issue"""
+
+import os
+import shlex
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from raydoctor.cli.options import Inputs
+from raydoctor.cli.output import open_output
+from raydoctor.phrases import size
+
+EXAMPLES = """
+  raydoctor issue bundle.zip
+  raydoctor issue bundle.zip --repo kuberay
+  raydoctor issue error.txt > issue.txt
+"""
+
+_MAX_ATTACHMENT = 25_000_000
+
+
+class Repository(str, Enum):
+    ray = "ray"
+    kuberay = "kuberay"
+
+
+def issue(
+    inputs: Inputs,
+    repo: Annotated[
+        Repository, typer.Option("--repo", metavar="NAME", help="Whose bug form to fill in: ray or kuberay.")
+    ] = Repository.ray,
+) -> None:
+    """Write the text for a GitHub issue, ready to paste.
+
+    First points to known issues, and says if the problem is unlikely to be a Ray bug. Posts nothing.
+    """
+    from raydoctor.cli.analysis import analyzed
+    from raydoctor.report.issue.forms import kuberay_form, ray_form
+    from raydoctor.report.issue.text import render_issue
+    from raydoctor.report.issue.versions import versions_in
+
+    with analyzed(inputs) as analysis:
+        fill = kuberay_form if repo is Repository.kuberay else ray_form
+        form = fill(analysis.report, versions_in(analysis.facts))
+    natures = {rule.id: rule.nature for rule in analysis.catalogue.rules.values()}
+    attachment = _attachment(inputs, is_bundle=bool(analysis.facts.bundle.manifest.tool_version))
+    with open_output(None) as file:
+        file.write(render_issue(analysis.report, form, natures, attachment))
+
+
+def _attachment(inputs: list[str], is_bundle: bool) -> list[str]:
+    public = "GitHub makes a file public as soon as it is dropped in, so look inside it first:"
+    if is_bundle and len(inputs) == 1 and os.path.isfile(inputs[0]):
+        byte_count = os.path.getsize(inputs[0])
+        if byte_count <= _MAX_ATTACHMENT:
+            return [f"Attach {inputs[0]} ({size(byte_count)}). {public}", _command("inspect", *inputs)]
+        why = f"{inputs[0]} ({size(byte_count)}) is over GitHub's limit of 25 MB. Make a smaller bundle:"
+        make = _command("redact", *inputs, "-o", "for-github.zip")
+    elif "-" in inputs:
+        why = "If the cluster or its logs are still there, make a bundle on one of its nodes:"
+        make = _command("collect", "-o", "for-github.zip")
+    else:
+        why = "Do not attach the input itself, which may hold secrets. Make a bundle of it:"
+        make = _command("redact", *inputs, "-o", "for-github.zip")
+    return [why, make, f"Attach for-github.zip. {public}", _command("inspect", "for-github.zip")]
+
+
+def _command(*arguments: str) -> str:
+    return f" raydoctor {shlex.join(arguments)}"

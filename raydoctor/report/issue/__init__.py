@@ -1,0 +1,1 @@
+"""Text for a GitHub issue. Nothing is posted."""

@@ -1,0 +1,33 @@
+"""The versions that a maintainer asks for, beyond Ray's and Python's."""
+
+from dataclasses import dataclass, field
+
+from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.hosts import hosts
+from raydoctor.facts.packages import kuberay_versions, packages
+from raydoctor.phrases import listing
+
+# Ray's touchy dependencies, and the libraries most often run on it. The bundle has the whole list.
+_NOTABLE = (
+    "grpcio protobuf aiohttp pydantic numpy pandas pyarrow torch tensorflow jax transformers vllm sglang"
+)
+
+
+@dataclass(frozen=True)
+class Versions:
+    kuberay: str | None = None
+    # By name; only what the input holds.
+    optional: dict[str, str] = field(default_factory=dict)
+
+
+def versions_in(facts: Facts) -> Versions:
+    kuberay = listing(optional(kuberay_versions, facts))
+    machines = optional(hosts, facts)
+    found = {
+        "KubeRay": kuberay,
+        "Kernel": listing(host.kernel for host in machines if host.kernel),
+        "GPU": listing(gpu.name for host in machines for gpu in host.gpus if gpu.name),
+    }
+    for name in _NOTABLE.split():
+        found[name] = listing(pins[name] for pins in packages(facts).values() if name in pins)
+    return Versions(kuberay or None, {name: value for name, value in found.items() if value})
