@@ -1,8 +1,9 @@
 """raydoctor analyze"""
 
+from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -25,6 +26,7 @@ class Format(str, Enum):
     terminal = "terminal"
     json = "json"
     markdown = "markdown"
+    html = "html"
 
 
 class Threshold(str, Enum):
@@ -74,30 +76,32 @@ def analyze(
 
     scope = parse_scope(node, job, since)
     check_destination(output, inputs)
-    with analyzed(inputs, scope, rule or (), ignore or (), rules_dir) as analysis:
-        _write(analysis, format or Format(format_of(output)), output)
+    format = format or Format(format_of(output))
+    write = _writer(format)
+    with (
+        analyzed(inputs, scope, rule or (), ignore or (), rules_dir) as analysis,
+        open_output(output, document=format is not Format.terminal) as file,
+    ):
+        write(analysis, file)
     ranks = [SEVERITY_RANK[finding.severity] for finding in analysis.report.findings]
     if fail_on and any(rank <= SEVERITY_RANK[fail_on.value] for rank in ranks):
         raise typer.Exit(1)
 
 
-def _write(analysis: "Analysis", format: Format, output: Path | None) -> None:
-    if format is Format.terminal:
-        from raydoctor.report.terminal import print_report
+def _writer(format: Format) -> "Callable[[Analysis, TextIO], object]":
+    """Imports only this format. That must precede the one pass over the logs, to which HTML adds patterns."""
+    if format is Format.html:
+        from raydoctor.report.html.document import render_html
 
-        with open_output(output, document=False) as file:
-            print_report(analysis.report, file)
-    else:
-        document = _render(analysis, format)
-        with open_output(output) as file:
-            file.write(document)
-
-
-def _render(analysis: "Analysis", format: Format) -> str:
+        return lambda analysis, file: file.write(render_html(analysis.report, analysis.facts))
     if format is Format.json:
         from raydoctor.report.json import render_json
 
-        return render_json(analysis.report)
-    from raydoctor.report.markdown import render_markdown
+        return lambda analysis, file: file.write(render_json(analysis.report))
+    if format is Format.markdown:
+        from raydoctor.report.markdown import render_markdown
 
-    return render_markdown(analysis.report)
+        return lambda analysis, file: file.write(render_markdown(analysis.report))
+    from raydoctor.report.terminal import print_report
+
+    return lambda analysis, file: print_report(analysis.report, file)

@@ -1,0 +1,75 @@
+// Filters the findings, keeps a long list short, and opens the finding that a link points to.
+(() => {
+  const form = document.getElementById("filters");
+  if (!form) return;
+  const FIRST_STORIES = 15;
+  const showAll = document.getElementById("show-all");
+  const stories = [...document.querySelectorAll(".story")].map((element) => ({
+    element,
+    findings: [...element.querySelectorAll(".finding")].map((card) => ({
+      card,
+      nodes: JSON.parse(card.dataset.nodes),
+      text: card.textContent.toLowerCase(),
+    })),
+  }));
+  const total = stories.reduce((sum, story) => sum + story.findings.length, 0);
+  let limit = FIRST_STORIES;
+
+  function update() {
+    const words = form.elements.text.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const severity = form.elements.severity.value;
+    const node = form.elements.node?.value;
+    const filtering = Boolean(words.length || severity || node);
+    const matches = ({ card, nodes, text }) =>
+      (!severity || card.dataset.severity === severity) &&
+      (!node || nodes.includes(node)) &&
+      words.every((word) => text.includes(word));
+
+    let matched = 0;
+    let listed = 0;
+    let heldBack = 0;
+    for (const { element, findings } of stories) {
+      const kept = new Set(findings.filter(matches));
+      const [cause, ...consequences] = findings;
+      matched += kept.size;
+      element.hidden = !kept.size || ++listed > limit;
+      if (element.hidden) heldBack += kept.size;
+      // A cause stays, faded, above the consequences that match.
+      cause.card.classList.toggle("context", !kept.has(cause));
+      for (const finding of consequences) finding.card.hidden = !kept.has(finding);
+      for (const group of element.querySelectorAll(".consequences, .more")) {
+        group.hidden = !group.querySelector(".finding:not([hidden])");
+        if (filtering && group.matches(".more")) group.open = true;
+      }
+    }
+    form.elements.shown.value = filtering ? `${matched} of ${total} findings match` : `${total} findings`;
+    showAll.hidden = !heldBack;
+    showAll.textContent = `Show ${heldBack} more`;
+  }
+
+  function reveal(id) {
+    const card = document.getElementById(id);
+    if (!card?.matches(".finding")) return;
+    if (card.closest("[hidden]")) {
+      form.reset();
+      limit = Infinity;
+      update();
+    }
+    for (let fold = card; fold; fold = fold.parentElement.closest("details")) fold.open = true;
+    card.querySelector("summary").focus();
+    card.scrollIntoView();
+  }
+
+  form.hidden = false;
+  form.addEventListener("input", update);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  showAll.addEventListener("click", () => {
+    const next = stories.filter((story) => story.element.hidden);
+    limit = Infinity;
+    update();
+    next.find((story) => !story.element.hidden).element.querySelector("summary").focus();
+  });
+  addEventListener("hashchange", () => reveal(location.hash.slice(1)));
+  update();
+  reveal(location.hash.slice(1));
+})();

@@ -1,0 +1,108 @@
+"""Puts the sections into one page whose policy lets it run its own script and load nothing."""
+
+import base64
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from raydoctor import __version__
+from raydoctor.diagnosis.model import Report
+from raydoctor.facts.base import Facts, Missing
+from raydoctor.phrases import plural, shorten, size
+from raydoctor.report import outline
+from raydoctor.report.html import flames, history, holdings, nodes, processes, timeline
+from raydoctor.report.html.excerpts import Excerpts
+from raydoctor.report.html.names import natural_order, node_name
+from raydoctor.report.text import blocks, is_web_address, printable, spans
+
+_HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Section:
+    # Its id on the page, and its template.
+    name: str
+    heading: str
+    data: object
+
+
+def render_html(report: Report, facts: Facts) -> str:
+    style, script = _assets("*.css"), _assets("*.js")
+    nodes_of = {f.id: [node_name(facts, node) for node in f.nodes] for f in report.findings}
+    page = _environment().get_template("page.html")
+    return page.render(
+        policy=Markup(_policy(style, script)),
+        style=Markup(style),
+        script=Markup(script),
+        version=__version__,
+        report=report,
+        verdict=outline.verdict(report),
+        sections=_sections(report, facts),
+        evidence=Excerpts(facts, report),
+        nodes_of=nodes_of,
+        node_choices=sorted({node for named in nodes_of.values() for node in named}, key=natural_order),
+    )
+
+
+def _sections(report: Report, facts: Facts) -> list[Section]:
+    """Those that have data."""
+    planned: list[tuple[str, str, Callable[[], object]]] = [
+        ("findings", "Findings", lambda: outline.stories(report)),
+        ("unexplained", "Unexplained errors", lambda: report.unexplained),
+        ("timeline", "Timeline", lambda: timeline.timeline(facts, report)),
+        ("nodes", "Nodes", lambda: nodes.node_rows(facts, report)),
+        ("history", "History", lambda: history.history_plots(facts)),
+        ("processes", "Processes", lambda: processes.trees(facts)),
+        ("profiles", "Profiles", lambda: flames.flames(facts)),
+        ("groups", "Placement groups", lambda: holdings.groups(facts)),
+        ("objects", "Object memory", lambda: holdings.holders(facts)),
+        ("limits", "Not checked", lambda: report.gaps or report.not_checked),
+    ]
+    sections = []
+    for name, heading, prepare in planned:
+        with suppress(Missing):
+            if data := prepare():
+                sections.append(Section(name, heading, data))
+    return sections
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals.update(outline=outline, blocks=blocks, plural=plural, shorten=shorten, size=size)
+    environment.filters["prose"] = _prose
+    environment.tests["web_address"] = is_web_address
+    return environment
+
+
+def _prose(text: str) -> Markup:
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece) if is_code else piece
+        for piece, is_code in spans(printable(text))
+    )
+
+
+def _assets(pattern: str) -> str:
+    return "\n" + "\n".join(path.read_text("utf-8") for path in sorted((_HERE / "assets").glob(pattern)))
+
+
+def _policy(style: str, script: str) -> str:
+    def digest(source: str) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+    return (
+        f"default-src 'none'; style-src {digest(style)}; script-src {digest(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )

@@ -1,0 +1,87 @@
+"""Plots of what `watch` recorded. A figure that never left zero gets none."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from raydoctor.facts import history
+from raydoctor.facts.autoscaler.config import autoscaler_config
+from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.cluster import host_label
+from raydoctor.facts.history import S, series
+from raydoctor.facts.resources import OBJECT_STORE
+from raydoctor.facts.trends import Point
+from raydoctor.phrases import shorten, size
+from raydoctor.report.html.plots import Plot, Scale, plot
+
+_COUNT = Scale("{:,.0f}".format)
+_BYTES = Scale(size)
+
+
+def history_plots(facts: Facts) -> list[Plot]:
+    plots: list[Plot | None] = []
+    for part in (_cluster, _nodes, _hosts, _processes):
+        with suppress(Missing):
+            plots += part(facts)
+    return [chart for chart in plots if chart and chart.peak]
+
+
+def idle_scale(facts: Facts) -> Scale:
+    """Seconds, against the idle timeout where the autoscaler logged one."""
+    config = autoscaler_config(facts)
+    timeout = config.idle_timeout() if config and config.autoscales else None
+    return Scale("{:,.0f} s".format, ("idle timeout", timeout) if timeout else None)
+
+
+def _cluster(facts: Facts) -> Iterator[Plot | None]:
+    samples = history.cluster_history(facts)
+
+    def resource(name: str) -> dict[str, list[Point]]:
+        return {
+            "in use": series(samples, lambda sample: sample.used.get(name, 0)),
+            "total": series(samples, lambda sample: sample.total.get(name, 0)),
+        }
+
+    nodes = {"idle": series(samples, lambda s: s.idle_nodes), "alive": series(samples, lambda s: s.nodes)}
+    for title, curves, scale in (
+        ("Nodes", nodes, _COUNT),
+        ("CPUs", resource("CPU"), _COUNT),
+        ("GPUs", resource("GPU"), _COUNT),
+        ("Object store", resource(OBJECT_STORE), _BYTES),
+        ("Requests waiting for resources", {"cluster": series(samples, lambda s: s.pending)}, _COUNT),
+    ):
+        yield plot(title, curves, facts.clock, scale, _outages(facts))
+
+
+def _nodes(facts: Facts) -> Iterator[Plot | None]:
+    nodes = {f"{life[-1].address} ({key[:8]})": life for key, life in history.node_history(facts).items()}
+    curves = _each(nodes, lambda sample: sample.idle_seconds)
+    yield plot("Idle time by node", curves, facts.clock, idle_scale(facts), _outages(facts))
+
+
+def _hosts(facts: Facts) -> Iterator[Plot | None]:
+    hosts = {host_label(facts, host) or host: life for host, life in history.host_history(facts).items()}
+    for title, curves, scale in (
+        ("Zombies", _each(hosts, lambda s: s.zombies), _COUNT),
+        ("Processes", _each(hosts, lambda s: s.processes), _COUNT),
+        ("Threads", _each(hosts, lambda s: s.threads), _COUNT),
+        ("Open files of Ray's processes", _each(hosts, lambda s: s.descriptors), _COUNT),
+        ("Host memory in use", _each(hosts, lambda s: s.memory_used), _BYTES),
+        ("Host CPU load", _each(hosts, lambda s: s.cpu_percent), Scale("{:.0f}%".format)),
+        ("Free disk under Ray's session folder", _each(hosts, lambda s: s.disk_free), _BYTES),
+    ):
+        yield plot(title, curves, facts.clock, scale)
+
+
+def _processes(facts: Facts) -> Iterator[Plot | None]:
+    lives = history.process_history(facts)
+    named = {f"{shorten(life[-1].title, 40)} (pid {life[-1].pid})": life for life in lives}
+    yield plot("Memory by process", _each(named, lambda s: s.memory), facts.clock, _BYTES)
+    yield plot("Open files by process", _each(named, lambda s: s.descriptors), facts.clock, _COUNT)
+
+
+def _each(lives: Mapping[str, Sequence[S]], figure: Callable[[S], float | None]) -> dict[str, list[Point]]:
+    return {label: series(samples, figure) for label, samples in lives.items()}
+
+
+def _outages(facts: Facts) -> list[float]:
+    return [event.time for event in optional(history.history_events, facts) if event.kind == "outage"]

@@ -1,0 +1,91 @@
+"""Line charts over time, drawn as SVG paths."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from raydoctor.facts.clock import Clock
+from raydoctor.facts.trends import Point
+from raydoctor.report.html.axes import Tick, TimeAxis, round_top
+
+# As many as there are colours that can be told apart.
+_MAX_CURVES = 6
+_COLUMNS = 300
+# Beyond any real figure; it also keeps out infinity and NaN.
+_ABSURD = 1e30
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: Callable[[float], str]
+    # A name and a value, drawn as a line across the plot.
+    limit: tuple[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    description: str
+    peak: float
+    axis: TimeAxis
+    levels: list[Tick]
+    limit: Tick | None
+    curves: list[Curve]
+    left_out: int
+
+
+def plot(
+    title: str,
+    series: Mapping[str, Sequence[Point]],
+    clock: Clock,
+    scale: Scale,
+    outages: Sequence[float] = (),
+) -> Plot | None:
+    """Of many series, those with the highest peaks. Lines break at `outages`. None without two points."""
+    usable = {
+        label: sorted((time, value) for time, value in points if 0 <= value < _ABSURD and clock.iso(time))
+        for label, points in series.items()
+    }
+    peaks = {label: max(value for _, value in points) for label, points in usable.items() if len(points) > 1}
+    highest = sorted(peaks, key=lambda label: -peaks[label])[:_MAX_CURVES]
+    if not highest:
+        return None
+    shown = {label: points for label, points in usable.items() if label in highest}
+    axis = TimeAxis(clock, min(p[0][0] for p in shown.values()), max(p[-1][0] for p in shown.values()))
+    peak, limit = peaks[highest[0]], scale.limit if scale.limit and 0 < scale.limit[1] < _ABSURD else None
+    top = round_top(max(peak, limit[1] * 1.15 if limit else 0))
+
+    def height(value: float) -> float:
+        return round(100 - 100 * value / top, 1)
+
+    def path(points: list[Point]) -> str:
+        runs = groupby(points, lambda point: bisect_left(outages, point[0]))
+        return " ".join(_stroke([(axis.at(time), height(value)) for time, value in run]) for _, run in runs)
+
+    return Plot(
+        title=title,
+        description=f"{axis.caption}; highest {scale.label(peak)} ({highest[0]})",
+        peak=peak,
+        axis=axis,
+        levels=[Tick(height(value), scale.label(value)) for value in (0, top / 2, top)],
+        limit=Tick(height(limit[1]), f"{limit[0]}, {scale.label(limit[1])}") if limit else None,
+        curves=[Curve(label, path(points)) for label, points in shown.items()],
+        left_out=len(peaks) - len(shown),
+    )
+
+
+def _stroke(points: list[Point]) -> str:
+    """Each column keeps its lowest and highest point, so thinning hides no spike."""
+    kept: list[Point] = []
+    for _, group in groupby(points, lambda point: int(point[0] * _COLUMNS / 100)):
+        column = sorted(group, key=lambda point: point[1])
+        kept += sorted({column[0], column[-1]})
+    # The closing step of no length makes a lone point visible.
+    return "M" + " ".join(f"{x:g},{y:g}" for x, y in kept) + "h0"
