@@ -1,0 +1,33 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+import typer.main
+from typer.testing import CliRunner
+
+from raydoctor.cli.app import app
+from tests.support.analysis import ROOT
+
+COMMANDS = typer.main.get_command(app).commands
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_fits_80_columns_and_its_examples_use_real_flags(name):
+    text = CliRunner().invoke(app, [name, "--help"], prog_name="raydoctor", terminal_width=80).output
+    assert max(map(len, text.splitlines())) <= 80
+    examples = [line for line in text.partition("Examples:")[2].splitlines() if f"raydoctor {name}" in line]
+    assert examples
+    flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
+    for example in examples:
+        words = shlex.split(example.partition(f"raydoctor {name}")[2].partition(" | ")[0].rstrip("\\"))
+        assert {word for word in words if word.startswith("--")} <= flags
+
+
+def test_help_imports_none_of_the_work():
+    script = "import sys, raydoctor.cli.app; print(*sys.modules)"
+    modules = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True
+    ).stdout.split()
+    assert "raydoctor.cli.analyze" in modules
+    assert not {"hyperscan", "jinja2", "requests", "rich.console", "raydoctor.rules"} & set(modules)

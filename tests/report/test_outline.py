@@ -1,0 +1,58 @@
+import pytest
+
+from raydoctor.diagnosis.model import ClusterSummary, Gap, NotChecked, Report, Unexplained
+from raydoctor.report import outline
+from tests.support.reports import finding
+
+
+@pytest.mark.parametrize(
+    ("fields", "headline", "tone"),
+    [
+        ({}, "No known fault found.", "clear"),
+        ({"cluster": ClusterSummary(recognized=False)}, "Nothing in the input looks like Ray's", "unknown"),
+        ({"unexplained": [Unexplained("x", 3)]}, "1 kind of error that no rule explains", "unknown"),
+        ({"not_checked": [NotChecked("a", "b")]}, "No known fault in what could be checked.", "unknown"),
+        ({"gaps": [Gap("a", "b")]}, "No known fault in what could be checked.", "unknown"),
+        ({"findings": [finding(severity="info")]}, "1 note on expected behaviour", "clear"),
+        ({"findings": [finding(severity="warning")]}, "Found 1 warning.", "warning"),
+        (
+            {"findings": [finding(severity="info"), *(finding(n, caused_by="F1") for n in ("F2", "F3"))]},
+            "Found 2 errors, traced to 1 cause.",
+            "error",
+        ),
+    ],
+)
+def test_the_verdict_claims_no_more_than_is_known(fields, headline, tone):
+    verdict = outline.verdict(Report(**fields))
+    assert headline in verdict.headline
+    assert verdict.tone == tone
+
+
+def test_a_chain_is_one_story_and_a_missing_cause_hides_nothing():
+    links = {"F1": None, "F2": "F1", "F3": "F2", "F4": "F9"}
+    report = Report(findings=[finding(id, caused_by=cause) for id, cause in links.items()])
+    assert [[f.id for f in story.findings] for story in outline.stories(report)] == [
+        ["F1", "F2", "F3"],
+        ["F4"],
+    ]
+
+
+def test_one_rule_does_not_crowd_out_another():
+    findings = [*(finding(f"F{n}") for n in range(1, 50)), finding("F50", rule="disk-full")]
+    featured = outline.featured(outline.stories(Report(findings=findings)), 4)
+    assert [story.cause.id for story in featured] == ["F1", "F2", "F3", "F50"]
+
+
+def test_what_was_not_checked_stays_short():
+    absent = [NotChecked(f"rule-{n}", f"the input has no table {n % 9}") for n in range(40)]
+    assert len(outline.not_checked(Report(not_checked=absent))) == 1
+    lines = outline.gaps(Report(gaps=[Gap(f"host-{n}", f"reason {n % 20}") for n in range(200)]))
+    assert lines[0] == "host-0, host-20, host-40 and 7 more: reason 0"
+    assert lines[6:] == ["14 more reasons, which `--format json` lists"]
+
+
+def test_a_period_names_the_day_once():
+    assert outline.period("2026-03-01T23:00:00", "2026-03-01T23:05:00") == "2026-03-01 23:00:00 to 23:05:00"
+    assert outline.period("2026-03-01T23:00:00Z", "2026-03-02T01:00:00Z").endswith(
+        "to 2026-03-02 01:00:00 UTC"
+    )
