@@ -1,5 +1,6 @@
 """raydoctor analyze"""
 
+import sys
 from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
@@ -9,6 +10,7 @@ import typer
 
 from raydoctor.cli.options import Inputs, Jobs, Nodes, RulesDir, Since, parse_scope
 from raydoctor.cli.output import check_destination, format_of, open_output
+from raydoctor.phrases import listing
 
 if TYPE_CHECKING:
     from raydoctor.cli.analysis import Analysis
@@ -83,6 +85,9 @@ def analyze(
         open_output(output, document=format is not Format.terminal) as file,
     ):
         write(analysis, file)
+    narrowing = {"--node": node, "--job": job, "--since": since, "--rule": rule, "--ignore": ignore}
+    if not analysis.report.findings and (flags := [flag for flag, value in narrowing.items() if value]):
+        print(f"Narrowed by {listing(flags, 5)}: a fault outside that would not show.", file=sys.stderr)
     ranks = [SEVERITY_RANK[finding.severity] for finding in analysis.report.findings]
     if fail_on and any(rank <= SEVERITY_RANK[fail_on.value] for rank in ranks):
         raise typer.Exit(1)

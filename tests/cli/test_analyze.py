@@ -119,6 +119,10 @@ def test_secrets_in_raw_input_are_masked(run, format):
     assert SECRET not in out
 
 
+def test_an_empty_report_says_that_it_was_narrowed(run):
+    assert "Narrowed by --ignore" in run("analyze error.txt --ignore socket-path-too-long")[2]
+
+
 def test_since_narrows_the_report(run):
     def rules(since):
         text = "2026-03-01 13:00:00,000\tERROR main.py:1 -- " + ERROR
