@@ -111,7 +111,7 @@ class Collector:
             redactor.learn_identity("host", target.entry.name)
             for user in target.survey.info.get("users", []):
                 redactor.learn_identity("user", user)
-            _complete_entry(target, self._state.rows("nodes.json"))
+            complete_entry(target, self._state.rows("nodes.json"))
             manifest.hosts.append(target.entry)
             manifest.session = manifest.session or Path(target.entry.session_dir or "").name
         manifest.session = self._state.info.get("session", manifest.session)
@@ -151,7 +151,7 @@ class Collector:
         list(pool.map(receive, self._targets))
 
 
-def _complete_entry(target: Target, nodes: list[Json]) -> None:
+def complete_entry(target: Target, nodes: list[Json]) -> None:
     entry = target.entry
     previous = target.survey.info.get("previous_logs")
     entry.previous_session_dir = previous.removesuffix("/logs") if previous else None

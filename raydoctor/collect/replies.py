@@ -21,6 +21,19 @@ class Reply:
     # Why the transport broke off, if it did. What came before is still good.
     failure: str | None = None
 
+    def take(self, frame: Frame, redactor: Redactor) -> None:
+        if frame.kind in ("json", "text"):
+            self.files[frame.meta["name"]] = frame
+        if frame.kind in ("json", "learn"):
+            redactor.learn(msgspec.json.decode(frame.data))
+        elif frame.kind == "secret":
+            redactor.learn_secret(frame.data.decode())
+        elif frame.kind == "info":
+            values = msgspec.json.decode(frame.data)
+            self.info.update((name, value) for name, value in values.items() if value is not None)
+        elif frame.kind == "outcome":
+            self.outcomes.append(msgspec.convert(frame.meta, Outcome))
+
     def rows(self, name: str) -> list[Json]:
         rows: list[Json] = msgspec.json.decode(self.files[name].data) if name in self.files else []
         return rows
@@ -34,17 +47,7 @@ def ask(transport: Transport, request: Json, seconds: float, redactor: Redactor)
     reply = Reply()
     try:
         for frame in transport.ask(timed(request, seconds), seconds):
-            if frame.kind in ("json", "text"):
-                reply.files[frame.meta["name"]] = frame
-            if frame.kind in ("json", "learn"):
-                redactor.learn(msgspec.json.decode(frame.data))
-            elif frame.kind == "secret":
-                redactor.learn_secret(frame.data.decode())
-            elif frame.kind == "info":
-                values = msgspec.json.decode(frame.data)
-                reply.info.update((name, value) for name, value in values.items() if value is not None)
-            elif frame.kind == "outcome":
-                reply.outcomes.append(msgspec.convert(frame.meta, Outcome))
+            reply.take(frame, redactor)
     except TransportError as error:
         reply.failure = str(error)
     return reply

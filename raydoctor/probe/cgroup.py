@@ -44,6 +44,12 @@ def _pids(folders: list[str]) -> Json:
     return {"pids_limit": limit, "pids_used": procfs.number(f"{folder}/pids.current")}
 
 
+def _file_cache(folder: str, prefix: str = "") -> int:
+    """The part of the memory in use that the kernel can take back."""
+    stat = procfs.counters(f"{folder}/memory.stat")
+    return stat.get(f"{prefix}active_file", 0) + stat.get(f"{prefix}inactive_file", 0)
+
+
 def _version_1(memory: list[str], cpu: list[str], pids: list[str]) -> Json:
     limit, folder = _tightest(memory, "memory.limit_in_bytes")
     quota, cpu_folder = _tightest(cpu, "cpu.cfs_quota_us")
@@ -52,6 +58,7 @@ def _version_1(memory: list[str], cpu: list[str], pids: list[str]) -> Json:
         "version": 1,
         "memory_limit": limit,
         "memory_used": procfs.number(f"{folder}/memory.usage_in_bytes"),
+        "memory_cache": _file_cache(folder, "total_"),
         "oom_kills": procfs.counters(f"{memory[0]}/memory.oom_control").get("oom_kill"),
         "cpu_limit": quota / period if quota and period else None,
         **_pids(pids),
@@ -65,6 +72,7 @@ def _version_2(folders: list[str]) -> Json:
         "version": 2,
         "memory_limit": limit,
         "memory_used": procfs.number(f"{folder}/memory.current"),
+        "memory_cache": _file_cache(folder),
         "oom_kills": procfs.counters(f"{folders[0]}/memory.events").get("oom_kill"),
         "cpu_limit": min((int(q[0]) / int(q[1]) for q in quotas if q and q[0].isdigit()), default=None),
         **_pids(folders),

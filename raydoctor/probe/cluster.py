@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from .dashboard import Dashboard, Table, plain_http
-from .gcs import GcsAnswers, check_alive, split_address
+from .dashboard import MAX_ROWS, Dashboard, Table, plain_http
+from .gcs import Gcs, GcsAnswers, check_alive, split_address
 from .interpreter import Interpreter
 from .protocol import Json, Output
 from .sources import Partial, SourceError, Sources
@@ -38,7 +38,9 @@ def run(request: Json, output: Output) -> None:
         sources.start("ray memory", partial(ray_command, "memory"))
         state = ClusterState(sources, output, gcs)
         sources.wait(
-            sources.start("dashboard", lambda: state.connect(_dashboard(cluster, gcs, interpreter, output)))
+            sources.start(
+                "dashboard", lambda: state.connect(find_dashboard(cluster, gcs, interpreter, output))
+            )
         )
         state.read()
 
@@ -46,7 +48,9 @@ def run(request: Json, output: Output) -> None:
     sources.finish()
 
 
-def _dashboard(cluster: Json, gcs: GcsAnswers, interpreter: Interpreter, output: Output) -> Dashboard:
+def find_dashboard(
+    cluster: Json, gcs: Gcs, interpreter: Interpreter, output: Output, max_rows: int = MAX_ROWS
+) -> Dashboard:
     address = cluster.get("dashboard")
     with suppress(SourceError):
         about = gcs.get("cluster")
@@ -60,13 +64,13 @@ def _dashboard(cluster: Json, gcs: GcsAnswers, interpreter: Interpreter, output:
     host, port = split_address(address.rpartition("//")[2])
     if not cluster.get("is_head") or host in ("0.0.0.0", "::"):
         host = split_address(cluster["gcs_address"])[0]
-    return Dashboard(plain_http(f"{host}:{port}", interpreter.token), _HTTP_SECONDS)
+    return Dashboard(plain_http(f"{host}:{port}", interpreter.token), _HTTP_SECONDS, max_rows)
 
 
 class ClusterState:
     """Sends the state tables, each from the best source that works."""
 
-    def __init__(self, sources: Sources, output: Output, gcs: GcsAnswers | None = None) -> None:
+    def __init__(self, sources: Sources, output: Output, gcs: Gcs | None = None) -> None:
         self._sources, self._output, self._gcs = sources, output, gcs
         self._dashboard: Dashboard | None = None
         self._rows: dict[str, list[Json]] = {}

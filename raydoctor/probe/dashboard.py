@@ -17,7 +17,7 @@ from .sources import SourceError, TimedOut
 # Takes a path with its query and a time limit; gives the status and the body.
 Fetch = Callable[[str, float], Tuple[int, bytes]]
 
-_MAX_ROWS = 10_000
+MAX_ROWS = 10_000
 _BUSY = b"Max number of in-progress requests"
 # When Ray truncates a table, the rows in these states are asked for by name.
 _WANTED_STATES = {
@@ -55,8 +55,8 @@ def plain_http(address: str, token: str | None) -> Fetch:
 
 
 class Dashboard:
-    def __init__(self, fetch: Fetch, seconds: float) -> None:
-        self._fetch, self._seconds = fetch, seconds
+    def __init__(self, fetch: Fetch, seconds: float, max_rows: int = MAX_ROWS) -> None:
+        self._fetch, self._seconds, self._max_rows = fetch, seconds, max_rows
 
     def get(self, path: str, query: Mapping[str, object] | None = None) -> Any:
         """A route's JSON, out of its envelope if it has one."""
@@ -123,7 +123,7 @@ class Dashboard:
 
     def _list(self, name: str, only: Sequence[str] = ()) -> Any:
         query = {
-            "limit": _MAX_ROWS,
+            "limit": self._max_rows,
             "detail": 1,
             "timeout": max(int(self._seconds) - 1, 1),
             "exclude_driver": True,

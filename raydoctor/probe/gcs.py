@@ -6,7 +6,7 @@ import importlib.util
 import json
 import socket
 import threading
-from typing import Any
+from typing import Any, Protocol
 
 from .interpreter import Interpreter
 from .protocol import Json
@@ -36,6 +36,11 @@ def check_alive(address: str, seconds: float) -> None:
         raise SourceError(f"the GCS at {address} cannot be reached: {error.strerror or error}") from error
 
 
+class Gcs(Protocol):
+    def get(self, name: str) -> Any:
+        """The answer to one of `gcs_script`'s questions. Raises `SourceError`."""
+
+
 class GcsAnswers:
     """The answers of `gcs_script`, each available as soon as it arrives."""
 
@@ -58,7 +63,7 @@ class GcsAnswers:
     def _listen(self, interpreter: Interpreter, address: str, seconds: float) -> None:
         failure: SourceError = TimedOut(f"Ray's own client got no answer from the GCS in {seconds:.0f} s")
         try:
-            with interpreter.stream(["-c", _script(), address], seconds) as lines:
+            with interpreter.stream(["-c", script_source("gcs_script"), address], seconds) as lines:
                 for line in lines:
                     if line.startswith(_ANSWER) and line.endswith(b"\n"):
                         answer = json.loads(line[len(_ANSWER) :])
@@ -73,6 +78,6 @@ class GcsAnswers:
                 self._changed.notify_all()
 
 
-def _script() -> str:
-    spec: Any = importlib.util.find_spec(f"{__package__}.gcs_script")
+def script_source(name: str) -> str:
+    spec: Any = importlib.util.find_spec(f"{__package__}.{name}")
     return str(spec.loader.get_source(spec.name))

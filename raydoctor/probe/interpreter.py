@@ -28,8 +28,8 @@ class Interpreter:
     def run(self, arguments: list[str], seconds: float) -> str:
         return commands.run(self._argv(arguments), seconds, self._environment, **self.user())
 
-    def stream(self, arguments: list[str], seconds: float) -> ContextManager[IO[bytes]]:
-        return commands.stream(self._argv(arguments), seconds, self._environment, **self.user())
+    def stream(self, arguments: list[str], seconds: float, **options: Any) -> ContextManager[IO[bytes]]:
+        return commands.stream(self._argv(arguments), seconds, self._environment, **self.user(), **options)
 
     def user(self) -> dict[str, Any]:
         return commands.as_user(*self._owner) if self._owner else {}

@@ -11,7 +11,7 @@ from .protocol import Json, Output
 from .sources import Partial, Sources
 
 # They hold the cluster's config and each job's runtime_env.
-_TELLTALE = ("monitor.log", "runtime_env_agent.log", "runtime_env_setup-", "ray_client_server", "job-driver-")
+TELLTALES = ("monitor.log", "runtime_env_agent.log", "runtime_env_setup-", "ray_client_server", "job-driver-")
 _TELLTALE_BYTES = {"runtime_env_agent.log": 4 << 20, "job-driver-": 4 << 10}
 _DEFAULT_TELLTALE_BYTES = 128 << 10
 _TELLTALE_TOTAL = 16 << 20
@@ -53,7 +53,7 @@ def _files(root: str, area: str, unreadable: list[OSError]) -> Iterator[Json]:
 
 def _send_telltales(logs: list[Json], output: Output) -> None:
     allowance = _TELLTALE_TOTAL
-    for prefix in _TELLTALE:
+    for prefix in TELLTALES:
         for log in logs:
             if allowance > 0 and log["name"].rpartition("/")[2].startswith(prefix):
                 with suppress(OSError), open(bytes.fromhex(log["path"]), "rb") as file:
