@@ -1,8 +1,10 @@
 """Show any input with its secrets masked, so that nothing made from it can hold one."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,25 +13,103 @@ from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.redact.redactor import RedactionError, Redactor
 
+# Logs that record configuration: the cluster's, runtime environments and command lines.
+_TELLING_LOGS = ("monitor.", "runtime_env", "ray_client_server", "event_EXPORT_DRIVER", "event_JOBS")
+_LEARNT_PER_FILE = 2_000_000
+_LEARNT_IN_ALL = 200_000_000
+_LARGEST_JSON = 200_000_000
+# The manifest's own vocabulary, which no pattern may change.
+_FIXED_FIELDS = ("status", "unit", "tool_version")
+
+_T = TypeVar("_T")
+
 
 def redactor_for(bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool = False) -> Redactor:
     """A redactor that has learnt the secrets and names in the input's small sources."""
-    return Redactor(patterns, anonymize)
+    redactor = Redactor(patterns, anonymize)
+    for host in bundle.manifest.hosts:
+        redactor.learn_identity("host", host.name)
+    allowance = _LEARNT_IN_ALL
+    for member in bundle.members:
+        if member.host:
+            redactor.learn_identity("host", member.host)
+        # What cannot be read or masked is reported when its turn comes.
+        with suppress(OSError, RedactionError):
+            if (value := _json_of(member)) is not None:
+                redactor.learn(value)
+            elif allowance > 0 and _is_telling(member):
+                allowance -= len(head := _head(member))
+                redactor.learn(head)
+    return redactor
 
 
 def masked_view(bundle: Bundle) -> Bundle:
     """The input as it would be in a bundle. What raydoctor's own writer made is passed through."""
+    written = {entry.path for entry in bundle.manifest.files} if bundle.manifest.tool_version else set()
+    raw = {m for m in bundle.members if m.path not in written and m.cited_as != "manifest.json"}
+    if written and not raw:
+        return bundle
     redactor = redactor_for(bundle)
-    manifest = msgspec.convert(redactor.json(msgspec.to_builtins(bundle.manifest)), Manifest)
-    members = [replace(m, chunks=partial(_masked_chunks, m, redactor)) for m in bundle.members]
-    return replace(bundle, manifest=manifest, members=members)
+    members = [_masked_member(member, redactor) if member in raw else member for member in bundle.members]
+    return replace(bundle, manifest=masked_manifest(bundle.manifest, redactor), members=members)
+
+
+def masked_manifest(manifest: Manifest, redactor: Redactor) -> Manifest:
+    """Only free text is masked, so that it is still a manifest whatever --redact matches."""
+    return _masked_fields(manifest, redactor)
+
+
+def _masked_fields(value: _T, redactor: Redactor) -> _T:
+    masked: Any = value
+    if isinstance(value, str):
+        masked = redactor.text(value)
+    elif isinstance(value, list):
+        masked = [_masked_fields(item, redactor) for item in value]
+    elif isinstance(value, msgspec.Struct):
+        fields = (name for name in value.__struct_fields__ if name not in _FIXED_FIELDS)
+        changes = {name: _masked_fields(getattr(value, name), redactor) for name in fields}
+        masked = msgspec.structs.replace(value, **changes)
+    result: _T = masked
+    return result
+
+
+def _masked_member(member: Member, redactor: Redactor) -> Member:
+    chunks = partial(_masked_chunks, member, redactor)
+    return replace(
+        member, path=redactor.text(member.path), origin=redactor.text(member.origin), chunks=chunks
+    )
 
 
 def _masked_chunks(member: Member, redactor: Redactor) -> Iterator[bytes]:
     try:
-        if member.path.endswith(".json") and not member.is_log:
-            yield tables.encode(redactor.json(msgspec.json.decode(member.read())))
-        else:
+        if (value := _json_of(member)) is None:
             yield from redactor.stream(member.chunks())
-    except (RedactionError, msgspec.DecodeError) as error:
+        elif (masked := redactor.json(value)) == value:
+            yield from member.chunks()
+        else:
+            yield tables.encode(masked)
+    except RedactionError as error:
         raise OSError(str(error)) from error
+
+
+def _json_of(member: Member) -> object:
+    """None for anything that has to be treated as text."""
+    if member.path.endswith(".json") and not member.is_log and member.size <= _LARGEST_JSON:
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            return msgspec.json.decode(member.read())
+    return None
+
+
+def _is_telling(member: Member) -> bool:
+    is_container_log = member.area == "kubernetes" and member.name.startswith("autoscaler")
+    return member.is_pasted or not member.is_log or is_container_log or member.name.startswith(_TELLING_LOGS)
+
+
+def _head(member: Member) -> bytes:
+    """Whole lines only: half of a value would be hunted as if it were all."""
+    head = b""
+    for chunk in member.chunks():
+        head += chunk
+        if len(head) > _LEARNT_PER_FILE:
+            return head[: head.rfind(b"\n", 0, _LEARNT_PER_FILE) + 1]
+    return head

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from raydoctor.redact.search import Finder
+from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import Span, compiled
 
 BASE64 = "secret in base64"
@@ -42,4 +42,4 @@ def wide_runs(data: bytes) -> Iterator[Span]:
         yield from (Span(*run.span(), WIDE) for run in compiled(_WIDE_RUN).finditer(data.decode("latin-1")))
 
 
-FINDER = Finder(("eyJ|config[_-]list",), _find_base64)
+FINDER = Finder(literals("eyJ|config_list|config-list"), _find_base64)

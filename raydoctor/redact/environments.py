@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from raydoctor.redact import names, syntax, values
-from raydoctor.redact.search import Finder, line_start
+from raydoctor.redact.search import Finder, line_start, literals
 from raydoctor.redact.spans import ENVIRONMENT, Span, compiled
 from raydoctor.redact.syntax import GAP, QUOTE, Value
 
@@ -68,7 +68,7 @@ def _in_commands(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 FINDERS = (
-    Finder((r"""env_vars|envVars|nviron(ment[\\"']* ?[:=]|\()|[ "'\n]env[\\"']*[:=]""",), _in_mappings),
-    Finder((r"""[ "'\t]value[\\"']*:""",), _in_name_value_pairs),
-    Finder((r"""(export |-e |--env[ =])[\\"']*[A-Z_]""",), _in_commands),
+    Finder(literals("""env_vars|envVars|nviron|"env"|"env\\|'env'| env:|\nenv:|env={"""), _in_mappings),
+    Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs),
+    Finder(literals("export |-e |--env"), _in_commands),
 )

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterator
+from functools import partial
 
 from raydoctor.redact.search import Finder
 from raydoctor.redact.spans import Span, compiled
@@ -19,7 +20,7 @@ WORD_START = (
 )
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-_IPV4 = rf"(?=\d){WORD_START}(?<!\d\.){_OCTET}(?:\.{_OCTET}){{3}}(?!\.?\d)"
+_IPV4 = rf"(?=\d{{1,3}}\.){WORD_START}(?<!\d\.){_OCTET}(?:\.{_OCTET}){{3}}(?!\.?\d)"
 _IPV6 = rf"(?=[0-9a-fA-F]{{4}}:){WORD_START}[0-9a-fA-F]{{4}}(?::[0-9a-fA-F]{{0,4}}){{2,8}}(?![\w])"
 _BEFORE_VERSION = r"""(?i)(?:[=<>~]=|(?:version|release|driver)\W{0,6}|\.so\.|(?:nvidia|cu\d\d)\S*[ -]+)$"""
 _BEFORE_DOUBTFUL = r"(?i)(?:[a-z0-9]-|^[a-z][\w.-]* +|[a-z]/)$"
@@ -81,12 +82,11 @@ def _is_ipv6(address: str) -> bool:
         return False
 
 
-def _find_hosts(text: str, start: int, end: int) -> Iterator[Span]:
-    for pattern in (_INTERNAL_HOST, _URL_HOST):
-        for match in compiled(pattern).finditer(text, start, end):
-            group = match.lastindex or 0
-            if not compiled(_PUBLIC_HOST).search(match[group]):
-                yield Span(*match.span(group), HOST)
+def _find_hosts(pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
+    for match in compiled(pattern).finditer(text, start, end):
+        group = match.lastindex or 0
+        if not compiled(_PUBLIC_HOST).search(match[group]):
+            yield Span(*match.span(group), HOST)
 
 
 def _find_users(text: str, start: int, end: int) -> Iterator[Span]:
@@ -103,7 +103,8 @@ def _find_emails(text: str, start: int, end: int) -> Iterator[Span]:
 FINDERS = (
     Finder((r"\d\.\d{1,3}\.\d{1,3}\.\d",), _find_ipv4),
     Finder((r"(?i)[23f][0-9a-f]{3}:[0-9a-f]{0,4}:",), _find_ipv6),
-    Finder((r"\.(internal|cluster\.local|corp|lan)|(ip|ec2)-\d|://",), _find_hosts),
+    Finder((r"\.(internal|cluster\.local|corp|lan)", r"(ip|ec2)-\d"), partial(_find_hosts, _INTERNAL_HOST)),
+    Finder((r"://[^\s/]*\.[A-Za-z]",), partial(_find_hosts, _URL_HOST)),
     Finder((r"/home/|[/\\]Users[/\\]",), _find_users),
     Finder((r"\w@\w",), _find_emails),
 )

@@ -47,6 +47,7 @@ _HARMLESS_VARIABLE = (
 )
 
 
+@lru_cache(maxsize=4096)
 def _snake_case(name: str) -> str:
     return compiled(r"(?<=[a-z0-9])(?=[A-Z])|[.-]+").sub("_", name).strip("_").lower()
 
@@ -57,6 +58,7 @@ def is_descriptive(name: str) -> bool:
     return compiled(_DESCRIPTIVE).search(_snake_case(name)) is not None
 
 
+@lru_cache(maxsize=4096)
 def is_password(name: str) -> bool:
     return compiled(_PASSWORD).search(_snake_case(name)) is not None
 

@@ -6,20 +6,28 @@ from collections.abc import Iterator
 
 from raydoctor.redact import names, syntax, values
 from raydoctor.redact.names import Secrecy
-from raydoctor.redact.search import Finder
+from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
 from raydoctor.redact.syntax import GAP, QUOTE, Value
 
 # Every name that `names.secrecy` knows holds one of these. Healthy logs are full of the common ones.
 _RARE_STEMS = "passw|pass.word|phrase|requirepass|masterauth|secret|cred|authorization|cookie|conn[a-z]*.?str"
 _COMMON_STEMS = "token|key|pass|auth|pwd|_pw|jwt|_pat|dsn"
+_SIGN = r"""[\\"'\]]* *[:=][ \\"'\[]*"""
 _ANCHORS = (
-    r"(?i)passw|pass.word|pass.?phrase|requirepass|masterauth|secret|credential|creds|authorization|cookie",
-    r"(?i)connection.?string|conn.str|(api|access|private).?key",
-    r"(TOKEN|KEY|PASS|AUTH|PWD|_PW|JWT|_PAT|DSN)[^a-zA-GI-Z]",
-    r"""(?i)(token|key|pass|auth|pwd|_pw|jwt|_pat|dsn)[\\"'\]]* *[:=][ \\"'\[]*[^ \n]{6}""",
-    r"(?i)(token|key)(\x1b|%3d|.data|.?id[\W]|.value|.str|( is)? [\w+/-]{16})",
-    r"""-(token|key|pwd|pass|auth)[ \\"'=]|(auth|access|api|hf)_token""",
+    *literals("passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie", ignore_case=True),
+    *literals(
+        "authorization|connection_string|connectionstring|connection-string|conn_str", ignore_case=True
+    ),
+    *literals("api_key|api-key|apikey|api key|access_key|accesskey|access key|private_key", ignore_case=True),
+    *literals("auth_token|access_token|api_token|hf_token|token_value|token_str|key-data", ignore_case=True),
+    *literals(
+        "token\x1b|key\x1b|token%3d|key%3d|--token|-token |-token\"|-token'|-token\\", ignore_case=True
+    ),
+    *literals("-key |-key\"|-key'|-key\\|--key|--pwd|--pass|--auth|TOKEN|KEY|PASS|AUTH|_PW|PWD|JWT|_PAT|DSN"),
+    rf"(?i)(token|[\w-]key|_pass|auth|pwd|_pw|jwt|_pat|dsn){_SIGN}([^\d \n][^ \n]|\d\w)[^ \n]{{4}}",
+    rf"([Kk]ey|pass){_SIGN}[^ \n]*([A-Z]|[g-z]\d)",
+    r"(?i)token( is)? [\w+/-]{16}",
 )
 
 _COLOUR = r"(?:\x1b\[[\d;]{0,12}m){0,3}"
@@ -59,6 +67,8 @@ def _name(text: str, stem: int, end: int) -> str:
     name = before[len(outside) :] + text[stem:end]
     if outside.endswith("\\") and name[0] in "nrt":
         return name[1:]
+    if name.lower() == "key" and outside.lower().endswith(("api ", "access ", "secret ")):
+        return "api_key"
     return name.partition("m")[2] if compiled(r"\x1b\[[\d;]*$").search(outside) else name
 
 

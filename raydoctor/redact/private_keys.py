@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raydoctor.redact.search import Finder
+from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import MASK, Span, compiled
 
 KIND = "private key"
@@ -66,4 +66,4 @@ def _is_last_line(text: str, full: tuple[int, int], run: tuple[int, int]) -> boo
     return is_next and not (content.islower() or content.isdigit() or content.istitle()) and content != "INFO"
 
 
-FINDER = Finder(("PRIVATE KEY",), _find)
+FINDER = Finder(literals("PRIVATE KEY"), _find)

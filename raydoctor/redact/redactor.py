@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain
@@ -82,7 +82,10 @@ class Redactor:
                 data = b"".join(streaming.as_utf8(data, iter(())))
                 self._learn_from(data)
             else:
-                self._walk(source, Walk(self._learn_value, self._learn_text))
+                walk = Walk(
+                    self._learn_value, self._learn_text, lambda row: self._teaches_nothing(_encode(row))
+                )
+                walk.value(source)
                 data = _encode(source)
                 for name in set(compiled(_PUBLIC_NAME).findall(data.decode(errors="replace"))):
                     self._learnt.add_public(name)
@@ -99,28 +102,24 @@ class Redactor:
             yield self._anonymize(piece)
 
     def text(self, text: str) -> str:
-        data = _to_bytes(text)
-        masked = self._anonymize(self._mask(data))
-        return text if masked is data else masked.decode(errors="replace")
+        return _through(lambda data: self._anonymize(self._mask(data)), text)
 
     def json(self, value: object) -> object:
         """A value of the same shape and types. The original is not changed, but may share parts with it."""
         with _failing_safely():
             if self._patterns:
                 return Walk(self._mask_value, self.text).value(value)
-            masked = self._walk(value, Walk(self._mask_value, self._mask_text))
+            masked = Walk(self._mask_value, self._mask_text, self._is_clean).value(value)
             if self._anonymizer is None:
                 return masked
             return json.loads(self._anonymize(_encode(masked)))
 
-    def _walk(self, value: object, walk: Walk) -> object:
-        """Most rows of a table hold nothing, which one scan of each shows."""
-        if isinstance(value, list) and all(isinstance(row, dict) for row in value):
-            return [walk.value(row) if self._may_hold_secret(_encode(row)) else row for row in value]
-        return walk.value(value)
+    def _is_clean(self, value: object) -> bool:
+        data = _encode(value)
+        return self._teaches_nothing(data) and not any(self._learnt.spans(data))
 
-    def _may_hold_secret(self, data: bytes) -> bool:
-        return bool(self._search.scanner.scan(data) or b"\\u0000" in data or any(self._learnt.spans(data)))
+    def _teaches_nothing(self, data: bytes) -> bool:
+        return not self._search.scanner.scan(data) and b"\\u0000" not in data
 
     def _learn_text(self, text: str) -> str:
         self._learn_from(_to_bytes(text))
@@ -147,9 +146,7 @@ class Redactor:
         return MASK
 
     def _mask_text(self, text: str) -> str:
-        data = _to_bytes(text)
-        masked = self._mask(data)
-        return text if masked is data else masked.decode(errors="replace")
+        return _through(self._mask, text)
 
     def _mask(self, data: bytes, counted: bool = True) -> bytes:
         """`data` itself, if there is nothing to mask."""
@@ -201,6 +198,11 @@ def _failing_safely() -> Iterator[None]:
     except Exception as error:
         # The error's own message might quote the content.
         raise RedactionError(f"masking it failed with {type(error).__name__}") from error
+
+
+def _through(change: Callable[[bytes], bytes], text: str) -> str:
+    changed = change(data := _to_bytes(text))
+    return text if changed is data else changed.decode(errors="replace")
 
 
 def _to_bytes(text: str) -> bytes:

@@ -1,5 +1,6 @@
 """Hyperscan says which lines may hold something; Python looks only at those."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,12 +13,17 @@ from raydoctor.redact.spans import Span
 class Finder(NamedTuple):
     """`find(text, start, end)` is given each line on which an anchor ends, and may read around it.
 
-    Anchors are Hyperscan regexes. Each occurrence costs a call into Python, and each repeat in an anchor
-    costs start-up time. They must also fire on the JSON-encoded form of what `find` looks for.
+    Anchors are Hyperscan regexes, and must also fire on the JSON-encoded form of what `find` looks for.
+    Each occurrence costs a call into Python. Each anchor that is not a plain literal costs start-up time.
     """
 
     anchors: tuple[str, ...]
     find: Callable[[str, int, int], Iterable[Span]]
+
+
+def literals(words: str, ignore_case: bool = False) -> tuple[str, ...]:
+    """Anchors for words that are separated by `|`. Apart, they compile twenty times as fast as together."""
+    return tuple("(?i)" * ignore_case + re.escape(word) for word in words.split("|"))
 
 
 class Scanner:

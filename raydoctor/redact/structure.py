@@ -18,6 +18,8 @@ class Walk:
 
     on_secret: Callable[[str, str, str], str]
     on_text: Callable[[str], str]
+    # A quick look at a row or a table. Most hold nothing, and are then not walked or copied.
+    is_clean: Callable[[object], bool] = lambda value: False
     # Tables repeat their keys, and most of their strings, in every row.
     _done: dict[str, str] = field(default_factory=dict)
 
@@ -26,6 +28,10 @@ class Walk:
             return self._string(name, value)
         if isinstance(value, dict):
             return self._mapping(name, value)
+        if isinstance(value, list) and _is_table(name, value):
+            if len(value) > 1 and self.is_clean(value):
+                return value
+            return [row if self.is_clean(row) else self._mapping(name, row) for row in value]
         if isinstance(value, list | tuple):
             return self._list(name, list(value))
         is_pin = type(value) is int and value > 999 and names.is_secret(name, str(value))
@@ -102,6 +108,12 @@ class Walk:
             self.on_secret(kind, name, str(value))
             return type(value)(0)
         return value
+
+
+def _is_table(name: str, items: list[object]) -> bool:
+    """Rows that can be judged by themselves, without the name above them."""
+    is_plain = name not in _ENVIRONMENTS and names.secrecy(name) is Secrecy.NONE
+    return is_plain and all(isinstance(item, dict) for item in items)
 
 
 def _is_name_and_value(mapping: dict[object, object]) -> bool:

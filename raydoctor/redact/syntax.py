@@ -13,7 +13,12 @@ GAP = r"(?:\s|\\{1,8}[nrt]){0,200}"
 _OPENING = rf"(?:SecretStr\(|[bru])?({QUOTE})"
 # A quote that follows `password: ` may be the end of the string that holds those words.
 _REALLY_CLOSING = r"""[\s)]|[,:] ?(?:\\*["'{\[]|\d+[,}]|null|true|false|\r?\n|$)|[}\]]+(?:[,\s]|\\*"|$)|$"""
-_BARE_END = r"""[\x00-\x20]|\\+(?:[nrt"']|u00[012]|x1b|\s|$)|["'`](?:(?!\w)|(?<=[(\[].))|[,;&](?:amp;)?[\w.-]{1,40}=|%26|</|$"""
+_BARE_END = (
+    r"[\x00-\x20]|$|%26|</"
+    r"""|\\+(?:[nrt"']|u00[012]|x1b|\s|$)"""  # an escaped space or quote
+    r"""|["'`](?:(?!\w)|(?<=[(\[].))"""  # a quote, unless it is inside a word
+    r"|[,;&](?:amp;)?[\w.-]{1,40}="  # the next pair
+)
 _KEY = rf"{GAP},?{GAP}(?:{QUOTE})?([\w.%()/-]{{1,200}})({QUOTE})?[ \t]*:{GAP}"
 _YAML_ENTRY = r"""([ \t]*)(?:- )?["']?([\w.-]{1,200})["']?:(?:[ \t]+|(?=\r?\n))"""
 

@@ -17,8 +17,7 @@ from tests.support.credentials import (
 )
 
 # § stands for the secret. These are masked whatever it looks like.
-NAMED = (
-    r"""
+NAMED_ON_ONE_LINE = r"""
 ray start --head --redis-password § --port=6379
 ray start --redis-password='§' --block
 gcs_server --redis_password=§ --gcs_server_port=0
@@ -45,6 +44,7 @@ api_key=SecretStr('§')
 password: §
 using password: § for this
 x-api-key: §
+W&B API key: §
 Authorization: Bearer §
 curl -H "Authorization: Basic §" http://head:8265
 {'Proxy-Authorization': 'token §'}
@@ -71,16 +71,16 @@ environ({'HOME': '/root', 'ANYTHING': '§'})
 'run_options': ['-e ANYTHING=§', '--env OTHER=§']
 export ANYTHING=§ && ray start
 """.strip().splitlines()
-    + [
-        "env_vars:\n  OMP_NUM_THREADS: '1'\n  ANYTHING: §\n  OTHER: \"§\"\npip: []",
-        "    - name: ANYTHING\n      value: §\n    - name: RAY_PORT\n      value: '6379'",
-        "  password: |\n    §\n    §\n  user: x",
-        '{\n "env_vars": {\n  "A": "§",\n  "B": "§"\n }\n}',
-        "    Environment:\n      ANYTHING:   §\n      RAY_IP:   (v1:status.podIP)\n    Mounts:",
-        '"args": [\n "--redis-password",\n "§"\n]',
-        "\x1b[36mpassword\x1b[0m=\x1b[35m§\x1b[0m",
-    ]
-)
+NAMED = [
+    *NAMED_ON_ONE_LINE,
+    "env_vars:\n  OMP_NUM_THREADS: '1'\n  ANYTHING: §\n  OTHER: \"§\"\npip: []",
+    "    - name: ANYTHING\n      value: §\n    - name: RAY_PORT\n      value: '6379'",
+    "  password: |\n    §\n    §\n  user: x",
+    '{\n "env_vars": {\n  "A": "§",\n  "B": "§"\n }\n}',
+    "    Environment:\n      ANYTHING:   §\n      RAY_IP:   (v1:status.podIP)\n    Mounts:",
+    '"args": [\n "--redis-password",\n "§"\n]',
+    "\x1b[36mpassword\x1b[0m=\x1b[35m§\x1b[0m",
+]
 
 # These are masked when the value looks generated.
 GENERATED = """
@@ -151,7 +151,7 @@ def test_vague_names_mask_generated_values(template):
     assert Redactor().text(template.replace("§", generated("vague"))) == template.replace("§", "[masked]")
 
 
-@pytest.mark.parametrize("template", [t for t in NAMED + GENERATED if "\n" not in t and "\x1b" not in t])
+@pytest.mark.parametrize("template", NAMED_ON_ONE_LINE + GENERATED)
 @pytest.mark.parametrize("depth", [1, 2, 3])
 def test_escaped_json_is_masked_and_stays_valid(template, depth):
     line = escaped("start\n" + template.replace("§", generated("deep")), depth)
