@@ -39,23 +39,15 @@ def _capture(capture: list[str], report: list[str], seconds: float, sources: Sou
     if not shutil.which("perf"):
         raise Skipped("perf is not installed: it is in linux-perf (Debian) or linux-tools-generic (Ubuntu)")
     with tempfile.TemporaryFile() as data:
-        argv = [
-            "perf",
-            *capture,
-            "--no-buildid",
-            "--no-buildid-cache",
-            "-o",
-            "-",
-            "--",
-            "sleep",
-            str(seconds),
-        ]
+        # A nameless file leaves nothing behind, and `perf sched` cannot read from a pipe.
+        path, shared = f"/proc/self/fd/{data.fileno()}", [data.fileno()]
+        options = ["--no-buildid", "--no-buildid-cache", f"--output={path}"]
+        argv = ["perf", *capture, *options, "--", "sleep", str(seconds)]
         try:
-            commands.run(argv, sources.seconds_left(seconds + 20), stdout=data)
+            commands.run(argv, sources.seconds_left(seconds + 20), pass_fds=shared)
         except SourceError as error:
             level = procfs.number("/proc/sys/kernel/perf_event_paranoid")
             raise SourceError(
                 f"{error} (perf needs root, CAP_PERFMON or kernel.perf_event_paranoid below {level})"
             ) from error
-        data.seek(0)
-        return commands.run(["perf", *report, "-i", "-"], sources.seconds_left(30), stdin=data)
+        return commands.run(["perf", *report, "-i", path], sources.seconds_left(30), pass_fds=shared)

@@ -12,6 +12,7 @@ class Provider(FakeMultiNodeProvider):  # type: ignore[misc]
         original, address = RayParams.__init__, config["gcs_address"]
 
         def join_this_cluster(params: Any, **options: Any) -> None:
-            original(params, **{**options, "gcs_address": address, "redis_address": address})
+            options.update(gcs_address=address, redis_address=address, dashboard_agent_listen_port=0)
+            original(params, **options)
 
         RayParams.__init__ = join_this_cluster

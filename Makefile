@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The suite runs on the Ray in .venv. The founding incidents also run on these.
+OLDER_RAYS := 2.9.3 2.39.0
+
+.PHONY: setup demo test lint test-older-rays test-install bench fixtures docs readme
+
+setup: .venv/.ready
+
+.venv/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/raydoctor demo
+
+test: setup
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Ray 2.9 needs Python 3.11 or older, and a setuptools that still has pkg_resources.
+.cache/ray-%/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'ray[default,serve]==$*' 'setuptools<80'
+	touch $@
+
+test-older-rays: setup $(OLDER_RAYS:%=.cache/ray-%/.ready)
+	for version in $(OLDER_RAYS); do \
+	  RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$$version/bin/python $(BIN)/pytest -m every_ray || exit; \
+	done
+
+test-install: setup
+	$(BIN)/pytest tests/install
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+fixtures: setup $(OLDER_RAYS:%=.cache/ray-%/.ready)
+	$(BIN)/python -m scripts.capture_bundles $(BIN)/python $(OLDER_RAYS:%=.cache/ray-%/bin/python)
+
+docs: setup
+	$(BIN)/python -m scripts.rules_doc
+	$(BIN)/python -m scripts.schemas
+
+readme: setup
+	$(BIN)/python -m scripts.readme_samples
