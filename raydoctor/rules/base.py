@@ -7,6 +7,7 @@ from typing import Literal
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.identity import OWN_NAME, Role, Who
 from raydoctor.facts.logs.model import Hit
 
 Severity = Literal["error", "warning", "info"]
@@ -36,7 +37,17 @@ class Observation:
     last_seen: float | None = None
     # Still the case when the input was collected.
     ongoing: bool = False
+    # "signature", where a rule has one, is the same for the same fault anywhere: it is what to search for.
     details: dict[str, object] = field(default_factory=dict)
+    # The kind of process that it struck, where `subjects` name that very process and not a witness.
+    struck: Role | None = None
+    # Other lines that report the same occurrence: they are explained, but not worth showing.
+    repeats: list[Evidence] = field(default_factory=list)
+    # A general reading of its first line, dropped where another rule cites that line.
+    fallback: bool = False
+    # Ends the summary where no cause is found, and replaces the remedy where one is.
+    if_uncaused: str = ""
+    remedy_if_caused: str = ""
 
 
 Check = Callable[[Facts], Iterable[Observation]]
@@ -63,8 +74,21 @@ def subjects_of(hit: Hit) -> frozenset[Subject]:
     origin = hit.line.origin
     return subjects(
         ("worker", origin.worker_id),
-        ("job", origin.job_id),
+        ("job", OWN_NAME if (origin.name or "").startswith(OWN_NAME) else origin.job_id),
         ("pid", origin.pid),
         ("address", origin.ip),
-        ("host", hit.member.host),
+        # A driver prints other nodes' lines, with their address.
+        ("host", None if origin.ip else hit.member.host),
+    )
+
+
+def subjects_of_process(who: Who) -> frozenset[Subject]:
+    return subjects(
+        ("worker", who.worker_id),
+        ("actor", who.actor_id),
+        ("job", OWN_NAME if who.name.startswith(OWN_NAME) else who.job),
+        ("pid", who.pid),
+        ("node", who.node_id),
+        ("address", who.address),
+        ("host", who.host),
     )

@@ -1,0 +1,54 @@
+"""Ray's own assertions: a failed `RAY_CHECK` ends the process."""
+
+import re
+from dataclasses import dataclass, replace
+
+from raydoctor.facts.base import Facts, view
+from raydoctor.facts.identity import Who, by_process, writer_of
+from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.facts.roster import roster
+from raydoctor.facts.traces import NativeFrame, native_frames, role_in_frames
+
+_CHECK = scan_for("Check failed: ", regex=r"Check failed: (?P<condition>\S.{0,400})", after=30)
+_SOURCE = re.compile(r"(?<![\w/])(?P<file>\w+\.(?:cc|h)):(?P<line>\d+)[:\]]")
+# Other libraries use the same words, after the full path of a source file or in an exception.
+_FOREIGN = re.compile(r"/[\w.-]+\.(?:cc|cu|cuh|cpp|h|hpp)[:(]\d|Error: |\[Fatal\]|^[FE]0000 ")
+_RAYS = re.compile(r"discovered a bug in Ray|src/ray/|\[[\d-]+ [\d:,]+ [A-Z] \d+ \d+\]")
+
+
+@dataclass
+class FailedCheck:
+    who: Who
+    hits: list[Hit]
+    condition: str
+    file: str
+    line: str
+    frames: list[NativeFrame]
+
+
+@view
+def failed_checks(facts: Facts) -> list[FailedCheck]:
+    seen = [_read(facts, hit) for hit in facts.hits(_CHECK) if _is_rays(hit.line.text)]
+    return [
+        replace(max(copies, key=lambda check: len(check.frames)), who=who, hits=_hits(copies))
+        for who, copies in by_process(seen, lambda check: check.who)
+    ]
+
+
+def _hits(copies: list[FailedCheck]) -> list[Hit]:
+    return [hit for copy in sorted(copies, key=lambda check: -len(check.frames)) for hit in copy.hits]
+
+
+def _is_rays(text: str) -> bool:
+    start = text.partition("Check failed: ")[0][-400:]
+    return bool(_RAYS.search(start)) or not _FOREIGN.search(start)
+
+
+def _read(facts: Facts, hit: Hit) -> FailedCheck:
+    source = _SOURCE.search(hit.line.text.partition("Check failed: ")[0][-400:])
+    file, line = source.groups() if source else ("", "")
+    frames = native_frames(line for line in hit.after if line.origin.pid == hit.line.origin.pid)
+    who = writer_of(hit)
+    who = replace(who, role=who.role or role_in_frames(frames))
+    condition = re.split(r"\*\*\* StackTrace|\[repeated \d", hit.groups["condition"])[0].strip()
+    return FailedCheck(roster(facts).complete(who), [hit], condition, file, line, frames)

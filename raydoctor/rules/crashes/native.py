@@ -1,0 +1,186 @@
+"""native-crash and check-failure."""
+
+import re
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.checks import failed_checks
+from raydoctor.facts.crashes import Crash, crashes
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.traces import PythonFrame
+from raydoctor.phrases import shorten
+from raydoctor.rules.base import Observation, check, subjects_of_process
+from raydoctor.rules.crashes.wording import capitalized, described, identity, kind_of, places
+
+_MEANINGS = {
+    "SIGSEGV": "a segmentation fault",
+    "SIGABRT": "an abort",
+    "SIGBUS": "a bus error",
+    "SIGILL": "an illegal instruction",
+    "SIGFPE": "an arithmetic fault",
+    "SIGTRAP": "a trap",
+}
+_SIGNAL_ADVICE = {
+    "SIGBUS": "A bus error usually means that a mapped file could not grow: check `df -h /dev/shm` and the "
+    "disk under Ray's temporary folder on that node.",
+    "SIGILL": "The code was built for another CPU: compare `lscpu` on that node with what the wheel or image needs.",
+}
+_RAYS_SYMBOL = re.compile(r"ray::|plasma::|grpc|_raylet|boost::|opencensus|opentelemetry")
+_VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|\b\d[\d.:]*\b")
+_SHOWN_FRAMES = 3
+
+
+@check("native-crash")
+def native_crashes(facts: Facts) -> Iterator[Observation]:
+    found = [crash for crash in crashes(facts) if not _ends_a_failed_check(facts, crash)]
+    # A driver's output drops repeated lines, so a crash may have lost the frames that its twin kept.
+    traced = {(c.signal, c.who.name): c for c in found if c.native[1] or c.python[1]}
+    for crash in found:
+        twin = traced.get((crash.signal, crash.who.name)) if crash.who.name else None
+        yield _observe(facts, crash, crash if crash.native[1] or crash.python[1] else twin or crash)
+
+
+def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
+    who, time = crash.who, crash.time(facts)
+    native, python = [frame.symbol for frame in traced.native[1]], traced.python[1]
+    own = _own_frame(traced)
+    spot = own.function if own and own.function != "<module>" else shorten(native[0], 60) if native else ""
+    spot = "" if spot == who.name else spot
+    signature = _signature(traced)
+    return Observation(
+        severity="error",
+        title=f"{capitalized(kind_of(who))} crashed with {crash.signal}" + (f" in {spot}" if spot else ""),
+        summary=f"{capitalized(described(facts, who))} died of {_MEANINGS[crash.signal]} ({crash.signal}). "
+        + _whereabouts(traced),
+        remedy=" ".join(filter(None, [_SIGNAL_ADVICE.get(crash.signal), _advice(traced)])),
+        evidence=_evidence(crash),
+        repeats=crash.banners,
+        key=f"{kind_of(who)} {crash.signal} {own or signature}",
+        subjects=subjects_of_process(who),
+        nodes=places(facts, who),
+        first_seen=time,
+        last_seen=time,
+        struck=who.role or "worker" if who.role or who.pid else None,
+        details={
+            "signal": crash.signal,
+            "signature": signature,
+            "native_frames": native[:12],
+            "python_frames": [str(frame) for frame in python[:12]],
+            **identity(who),
+        },
+    )
+
+
+def _ends_a_failed_check(facts: Facts, crash: Crash) -> bool:
+    """A failed check aborts its process: that is one death."""
+    if crash.signal != "SIGABRT":
+        return False
+    checks = failed_checks(facts)
+    if crash.who.pid:
+        checks = [c for c in checks if c.who.pid in (0, crash.who.pid) and not c.who.differs_from(crash.who)]
+    member = crash.first.hit.member
+    return any((c.who.pid and crash.who.pid) or c.hits[0].member is member for c in checks)
+
+
+def _own_frame(crash: Crash) -> PythonFrame | None:
+    """The innermost frame that is neither Python's library nor Ray's task loop."""
+    return next((frame for frame in crash.python[1] if not frame.is_runtime), None)
+
+
+def _signature(crash: Crash) -> str:
+    """Free of addresses, pids, paths and line numbers."""
+    parts = [frame.symbol for frame in crash.native[1][:2]]
+    if not parts and crash.last_words:
+        parts = [shorten(_VARYING.sub("N", crash.last_words.reason), 120)]
+    parts = parts or [f"{frame.file}:{frame.function}" for frame in crash.python[1][:2]]
+    return " ".join([crash.signal, *parts])
+
+
+def _whereabouts(crash: Crash) -> str:
+    native, python, own = crash.native[1], crash.python[1], _own_frame(crash)
+    sentences = []
+    if crash.last_words:
+        sentences.append(f"It said: `{shorten(crash.last_words.reason, 240)}`.")
+    if native:
+        symbols = ", ".join(f"`{shorten(frame.symbol, 80)}`" for frame in native[:_SHOWN_FRAMES])
+        sentences.append(f"Top named native frames: {symbols}.")
+    elif crash.library:
+        sentences.append(f"The kernel places the fault in `{crash.library}`.")
+    if python:
+        caller = f", under `{own}`" if own and own is not python[0] else ""
+        sentences.append(f"Python was in `{python[0]}`{caller}.")
+    return " ".join(sentences) or "The input holds no named frames for it."
+
+
+def _advice(crash: Crash) -> str:
+    own, native = _own_frame(crash), crash.native[1]
+    if crash.who.role in ("raylet", "gcs") or (native and _RAYS_SYMBOL.search(native[0].symbol)):
+        return (
+            "The top frames are Ray's own or those of a library that it bundles. Try the latest Ray release; "
+            "if it persists, `raydoctor issue` writes a report with this trace."
+        )
+    if own and own.package not in (None, "ray"):
+        return (
+            f"The fault is under `{own.package}`. Make the same call outside Ray with `python -X faulthandler`, "
+            f"and check that `{own.package}` was built for this node's libraries and drivers, or try another "
+            "release of it."
+        )
+    if own and not own.package:
+        return (
+            f"Look at the native code that `{own}` calls. Run it outside Ray with `python -X faulthandler`: "
+            "if it crashes there too, Ray is not involved."
+        )
+    if native or crash.python[1]:
+        return (
+            "The trace does not run through your code. Search Ray's issues for its top frames, and try the latest "
+            "Ray and Python patch releases. To see more, start Ray after `ulimit -c unlimited` and open the next "
+            "core file in `gdb`."
+        )
+    return ""
+
+
+def _evidence(crash: Crash) -> list[Evidence]:
+    (native_hit, native), (python_hit, python) = crash.native, crash.python
+    frames = dict.fromkeys(filter(None, [*python[:1], _own_frame(crash)]))
+    return [
+        crash.first.hit.cite(),
+        *([crash.last_words.hit.cite()] if crash.last_words else []),
+        *(native_hit.cite(frame.source) for frame in native[:2]),
+        *(python_hit.cite(frame.source) for frame in frames),
+    ]
+
+
+@check("check-failure")
+def check_failures(facts: Facts) -> Iterator[Observation]:
+    aborts = [crash for crash in crashes(facts) if _ends_a_failed_check(facts, crash)]
+    banners = [banner for crash in aborts for banner in crash.banners]
+    for failed in failed_checks(facts):
+        who, hit = failed.who, failed.hits[0]
+        signature = f"Check failed: {_VARYING.split(failed.condition)[0][:120].strip() or failed.condition[:120]}"
+        source = f" at {failed.file}:{failed.line}" if failed.file else ""
+        inside = f", in `{shorten(failed.frames[0].symbol, 100)}`" if failed.frames else ""
+        loss = {"raylet": " Its node went with it.", "gcs": " The cluster cannot work without it."}
+        yield Observation(
+            severity="error",
+            title=f"{capitalized(kind_of(who))} stopped on a failed check in {failed.file or 'Ray'}",
+            summary=f"{capitalized(described(facts, who))} ended itself because one of Ray's assertions did not "
+            f"hold{source}{inside}: `{shorten(failed.condition, 240)}`.{loss.get(who.role or '', '')}",
+            remedy="",
+            evidence=[hit.cite(), *(hit.cite(frame.source) for frame in failed.frames[:2])],
+            repeats=[*(copy.cite() for copy in failed.hits), *banners],
+            key=f"{failed.file} {signature}",
+            subjects=subjects_of_process(who),
+            nodes=places(facts, who),
+            first_seen=hit.time,
+            last_seen=hit.time,
+            struck=who.role,
+            fallback=True,
+            details={
+                "signature": signature,
+                "condition": failed.condition,
+                "file": failed.file,
+                "native_frames": [frame.symbol for frame in failed.frames[:12]],
+                **identity(who),
+            },
+        )
+        banners = []

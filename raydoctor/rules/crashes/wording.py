@@ -1,0 +1,61 @@
+"""A process in words, the same way in every rule about deaths."""
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.identity import Who
+from raydoctor.facts.roster import roster
+
+_SERVICES = {
+    "raylet": "the raylet",
+    "gcs": "the GCS server",
+    "agent": "a Ray agent",
+    "dashboard": "the dashboard",
+    "driver": "the driver",
+}
+
+
+def kind_of(who: Who) -> str:
+    """What it was, without what differs between repeats: "actor Trainer"."""
+    if who.is_supervisor:
+        return f"the supervisor of job {who.job}" if who.job else "a job's supervisor"
+    if who.role in _SERVICES:
+        return _SERVICES[who.role]
+    if who.name:
+        return {"actor": "actor ", "task": "the worker of task ", "": "the worker of "}[who.runs] + who.name
+    if who.runs:
+        return "an actor" if who.runs == "actor" else "a task's worker"
+    return "a worker" if who.role else "a process"
+
+
+def described(facts: Facts, who: Who) -> str:
+    """ "actor Trainer (pid 511, job nightly) on 10.0.0.4" """
+    place = roster(facts).place(who)
+    ids = (
+        f"{who.name} actor" if who.is_supervisor else "",
+        f"pid {who.pid}" if who.pid else "",
+        f"job {who.job}" if who.job and not who.is_supervisor else "",
+    )
+    known = ", ".join(filter(None, ids))
+    node = f" (node {who.node_id[:8]})" if who.node_id and not who.node_id.startswith(place) else ""
+    return kind_of(who) + (f" ({known})" if known else "") + (f" on {place}{node}" if place else "")
+
+
+def places(facts: Facts, who: Who) -> list[str]:
+    place = roster(facts).place(who)
+    return [place] if place else []
+
+
+def identity(who: Who) -> dict[str, object]:
+    """For a finding's details."""
+    known = {
+        who.runs or "name": who.name,
+        "job": who.job,
+        "pid": who.pid,
+        "worker_id": who.worker_id,
+        "actor_id": who.actor_id,
+        "node_id": who.node_id,
+    }
+    return {name: value for name, value in known.items() if value}
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
