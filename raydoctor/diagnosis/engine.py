@@ -1,11 +1,18 @@
 """From facts to a report."""
 
-from collections import defaultdict
 from collections.abc import Collection
 
-from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, Gap, NotChecked, Report
+from raydoctor.diagnosis.causes import link_causes
+from raydoctor.diagnosis.findings import finding_of
+from raydoctor.diagnosis.groups import Group, group_occurrences, in_order
+from raydoctor.diagnosis.model import Finding, NotChecked, Report
+from raydoctor.diagnosis.occurrences import Occurrence, Placer
 from raydoctor.diagnosis.scope import Scope
+from raydoctor.diagnosis.summary import gaps, summarize
+from raydoctor.diagnosis.unexplained import unexplained
+from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.stack_groups import stack_groups
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Catalogue, Rule
 
@@ -17,55 +24,70 @@ def diagnose(
     only: Collection[str] = (),
     ignore: Collection[str] = (),
 ) -> Report:
-    """`facts` must have been made with `catalogue.patterns`."""
-    manifest = facts.bundle.manifest
-    report = Report(cluster=ClusterSummary(live=manifest.live, ray_version=manifest.ray_version))
-    for rule in catalogue.rules.values():
-        if rule.id in ignore or (only and rule.id not in only):
-            continue
-        by_key = defaultdict(list)
-        for observation in _run(rule, facts, report):
-            if (scope or Scope()).admits(observation, facts.clock.now):
-                by_key[observation.key].append(observation)
-        report.findings += [_merge(rule, group, facts) for group in by_key.values()]
-    report.findings.sort(key=lambda finding: (SEVERITY_RANK[finding.severity], not finding.ongoing))
-    for number, finding in enumerate(report.findings, 1):
-        finding.id = f"F{number}"
-    report.gaps += [Gap(o.source, o.reason) for o in manifest.sources if o.status != "ok"]
-    report.gaps += [Gap(*problem) for problem in facts.problems.items()]
-    return report
+    """`facts` must have been made with `catalogue.patterns`.
+
+    Every rule runs, however the report is narrowed: what is left out may still be the cause of what is shown.
+    """
+    shown = {rule_id for rule_id in catalogue.rules if rule_id not in ignore and (not only or rule_id in only)}
+    placer, not_checked = Placer(facts), list[NotChecked]()
+    observed = [(rule, o) for rule in catalogue.rules.values() for o in _run(rule, facts, not_checked)]
+    foreign = [placer.place(rule, o) for rule, o in observed if not placer.is_own(o.subjects)]
+    occurrences = _without_fallbacks(foreign)
+    link_causes(occurrences)
+
+    window = Window(facts, placer, scope or Scope(), occurrences)
+    groups = group_occurrences(occurrences)
+    visible = {g: [o for o in g.occurrences if o.rule.id in shown and window.holds(o)] for g in groups}
+    findings = _findings(facts, {group: members for group, members in visible.items() if members})
+    errors = [] if only else unexplained(facts, [observation for _, observation in observed], window)
+    return Report(
+        cluster=summarize(facts, has_findings=bool(occurrences)),
+        findings=findings,
+        unexplained=errors,
+        not_checked=[entry for entry in not_checked if entry.rule in shown],
+        stack_groups=stack_groups(facts),
+        gaps=gaps(facts),
+    )
 
 
-def _run(rule: Rule, facts: Facts, report: Report) -> list[Observation]:
+def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked]) -> list[Observation]:
     observations: list[Observation] = []
-    reasons = []
-    for check in rule.checks:
+    checks, reasons = rule.checks, []
+    for check in checks:
         try:
             observations += check(facts)
         except Missing as missing:
             reasons.append(str(missing))
         except Exception as error:
-            report.not_checked.append(NotChecked(rule.id, f"the rule crashed: {error!r}"))
-    if reasons and len(reasons) == len(rule.checks):
-        report.not_checked.append(NotChecked(rule.id, reasons[0]))
+            not_checked.append(NotChecked(rule.id, f"the rule crashed: {error!r}"))
+    if reasons and len(reasons) == len(checks):
+        not_checked.append(NotChecked(rule.id, reasons[0]))
     return observations
 
 
-def _merge(rule: Rule, group: list[Observation], facts: Facts) -> Finding:
-    lead = min(group, key=lambda observation: SEVERITY_RANK[observation.severity])
-    times = [time for o in group for time in (o.first_seen, o.last_seen) if time]
-    return Finding(
-        id="",
-        rule=rule.id,
-        severity=lead.severity,
-        title=lead.title,
-        summary=lead.summary,
-        remedy=lead.remedy or rule.remedy,
-        nodes=sorted({node for o in group for node in o.nodes}),
-        count=sum(o.count for o in group),
-        first_seen=facts.clock.iso(min(times, default=None)),
-        last_seen=facts.clock.iso(max(times, default=None)),
-        ongoing=any(o.ongoing for o in group),
-        evidence=list(dict.fromkeys(evidence for o in group for evidence in o.evidence))[:8],
-        details=lead.details,
-    )
+def _without_fallbacks(occurrences: list[Occurrence]) -> list[Occurrence]:
+    cited = {
+        (evidence.file, evidence.line)
+        for occurrence in occurrences
+        if not occurrence.observation.fallback
+        for evidence in (*occurrence.observation.evidence, *occurrence.observation.repeats)
+    }
+
+    def is_covered(observation: Observation) -> bool:
+        return any((e.file, e.line) in cited for e in (*observation.evidence[:1], *observation.repeats))
+
+    return [o for o in occurrences if not (o.observation.fallback and is_covered(o.observation))]
+
+
+def _findings(facts: Facts, visible: dict[Group, list[Occurrence]]) -> list[Finding]:
+    narrowed = {group: Group(members) for group, members in visible.items()}
+    hidden_causes = {}
+    for group, shown in narrowed.items():
+        shown.cause = next((narrowed[cause] for cause in group.ancestors() if cause in narrowed), None)
+        hidden_causes[shown] = None if shown.cause else group.cause
+    findings: dict[Group, Finding] = {}
+    for number, group in enumerate(in_order(list(narrowed.values())), 1):
+        finding = findings[group] = finding_of(facts, group, hidden_causes[group])
+        finding.id = f"F{number}"
+        finding.caused_by = findings[group.cause].id if group.cause else None
+    return list(findings.values())

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.stack_groups import StackGroup
 from raydoctor.rules.base import Severity
 
 SCHEMA = 1
@@ -24,12 +25,18 @@ class Finding(Struct, kw_only=True):
     title: str
     summary: str
     remedy: str
+    # With the rule, it identifies the same finding in another report of the cluster.
+    key: str = ""
     nodes: list[str] = []
     count: int = 1
+    # The evidence comes from a file that was cut, so there may have been more.
+    count_is_lower_bound: bool = False
     first_seen: str | None = None
     last_seen: str | None = None
     # Still the case when the input was collected.
     ongoing: bool = False
+    # From the logs of the Ray session before the present one.
+    previous_session: bool = False
     caused_by: str | None = None
     evidence: list[Evidence] = []
     known_issues: list[KnownIssue] = []
@@ -77,3 +84,4 @@ class Report(Struct, kw_only=True):
     unexplained: list[Unexplained] = []
     not_checked: list[NotChecked] = []
     gaps: list[Gap] = []
+    stack_groups: list[StackGroup] = []

@@ -1,8 +1,10 @@
 """--node, --job and --since."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from raydoctor.rules.base import Observation
+# Fewer hexadecimal digits than this are more likely a typing error than the start of an id.
+_MIN_PREFIX = 4
 
 
 @dataclass(frozen=True)
@@ -13,14 +15,22 @@ class Scope:
     since: float | None = None
     last_seconds: float | None = None
 
-    def admits(self, observation: Observation, now: float | None) -> bool:
-        """What cannot be placed in time, on a node or in a job stays in: narrowing must not hide it."""
-        since = now - self.last_seconds if now and self.last_seconds else self.since
-        if since and not observation.ongoing and observation.last_seen and observation.last_seen < since:
-            return False
-        jobs = {value for kind, value in observation.subjects if kind == "job"}
-        places = {value for kind, value in observation.subjects if kind in ("node", "address", "host")}
-        return all(
-            not (wanted and known) or known & set(wanted)
-            for wanted, known in ((self.jobs, jobs), (self.nodes, places))
-        )
+    def start(self, end_of_input: float | None) -> float | None:
+        return end_of_input - self.last_seconds if end_of_input and self.last_seconds else self.since
+
+    def admits(self, ids: dict[str, set[str]]) -> bool:
+        """What cannot be placed on a node or in a job stays in: narrowing must not hide it."""
+        jobs, nodes = ids.get("job", set()), ids.get("node", set())
+        names = ids.get("address", set()) | ids.get("host", set())
+        in_job = not (self.jobs and jobs) or any(_names_job(wanted, jobs) for wanted in self.jobs)
+        on_node = any(wanted in names or _starts(wanted, nodes) for wanted in self.nodes)
+        return in_job and (on_node or not (self.nodes and (nodes or names)))
+
+
+def _starts(prefix: str, ids: Iterable[str]) -> bool:
+    return len(prefix) >= _MIN_PREFIX and any(full.startswith(prefix) for full in ids)
+
+
+def _names_job(wanted: str, jobs: set[str]) -> bool:
+    """Only generated ids may be shortened: `train-1` is not `train-10`."""
+    return wanted in jobs or _starts(wanted, (job for job in jobs if job.startswith("raysubmit_")))

@@ -42,6 +42,7 @@ class Actor(Record):
     class_name: str = ""
     name: str = ""
     repr_name: str = ""
+    ray_namespace: str = ""
     state: str = ""
     job_id: str = ""
     node_id: str = ""

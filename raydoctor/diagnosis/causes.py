@@ -1,0 +1,172 @@
+"""Finds each occurrence's cause: among the rules that may cause it, by shared identity, else by time."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from raydoctor.diagnosis.occurrences import Occurrence
+
+# An effect can be logged first: a node is marked dead up to a minute after its workers are missed.
+_EARLY_SECONDS = 90
+# Ray's own timeouts let an effect come late: ten minutes for a fetch, fifteen for a job's start.
+_LATE_SECONDS = 960
+# Where times cannot be compared, lines this close in one file are one story.
+_NEAR_LINES = 1500
+# How many candidates are tried on each side of an occurrence, in each list that it falls in.
+_NEIGHBOURS = 5
+
+_UNIQUE_KINDS = ("worker", "actor", "task", "group")
+_PLACE_KINDS = ("node", "address", "host")
+
+# Faults that reach every node, and symptoms that show on another node than the one at fault.
+_CLUSTER_WIDE = frozenset(
+    {"gcs-unreachable", "redis-unreachable", "autoscaler-crashed", "node-launch-failed", "node-setup-failed"}
+    | {"demand-infeasible", "demand-starved", "placement-group-pending", "placement-group-leaked"}
+)
+_SEEN_FROM_AFAR = frozenset(
+    {"collective-failed", "compiled-graph-timeout", "data-stalled", "client-disconnected", "object-lost"}
+    | {"serve-replica-unhealthy", "serve-replica-stuck"}
+)
+# The processes whose death can bring these about. A worker's cannot.
+_DEPENDS_ON = {
+    "gcs-unreachable": {"gcs"},
+    "node-dead": {"raylet", "agent", "gcs"},
+    "raylet-register-failed": {"raylet", "agent", "gcs"},
+    "agent-died": {"agent"},
+    "dashboard-failed": {"dashboard", "gcs"},
+}
+
+Doubt = tuple[float, ...]
+
+
+def link_causes(occurrences: Sequence[Occurrence]) -> None:
+    """Set each occurrence's `cause`. The links may form cycles, which are broken between findings."""
+    index = _Index(occurrences)
+    for effect in occurrences:
+        for rank, rule_id in enumerate(effect.rule.caused_by):
+            for cause in index.near(effect, rule_id):
+                doubt = _doubt(cause, effect)
+                # A rule lists its most direct causes first.
+                if doubt and (not effect.cause or (doubt[0], rank, doubt[1]) < effect.doubt):
+                    effect.cause, effect.doubt = cause, (doubt[0], rank, doubt[1])
+
+
+class _Index:
+    """Each rule's occurrences, sorted within each identity, place and file, so that few are compared."""
+
+    def __init__(self, occurrences: Sequence[Occurrence]) -> None:
+        self._occurrences = occurrences
+        self._rules = {occurrence.rule.id for occurrence in occurrences}
+        self._lists: dict[tuple[str, str, str], list[tuple[float, int]]] = defaultdict(list)
+        for number, occurrence in enumerate(occurrences):
+            for kind, value, position in _positions(occurrence):
+                self._lists[occurrence.rule.id, kind, value].append((position, number))
+        for entries in self._lists.values():
+            entries.sort()
+
+    def near(self, effect: Occurrence, rule_id: str) -> list[Occurrence]:
+        numbers: set[int] = set()
+        for kind, value, position in _positions(effect) if rule_id in self._rules else ():
+            entries = self._lists.get((rule_id, kind, value), [])
+            middle = bisect_left(entries, (position, 0))
+            numbers.update(number for _, number in entries[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS])
+        return [self._occurrences[number] for number in sorted(numbers)]
+
+
+def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, float]]:
+    yield "file", occurrence.file, occurrence.line
+    for time in set(occurrence.span or (0,)):
+        yield "any", "", time
+        for kind, values in occurrence.ids.items():
+            for value in values:
+                yield kind, value, time
+
+
+def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
+    """How doubtful the link is, by kind and then by distance; None where there can be none."""
+    if cause is effect or cause.previous_session != effect.previous_session or not _can_cause(cause, effect):
+        return None
+    distance = _distance(cause, effect)
+    if _shares(cause, effect, _UNIQUE_KINDS):
+        return 0, distance or 0
+    same_place = _same_place(cause, effect)
+    if distance is None or cause.rule is effect.rule:
+        return None
+    if same_place is not False and _same_process(cause, effect):
+        return 1, distance
+    if _other_process(cause, effect) or (same_place is False and not _crosses_nodes(cause, effect)):
+        return None
+    if _agree(cause, effect, "job") is False and _is_private(cause):
+        return None
+    return 2 if same_place else 3, distance
+
+
+def _can_cause(cause: Occurrence, effect: Occurrence) -> bool:
+    struck, needed = cause.observation.struck, _DEPENDS_ON.get(effect.rule.id)
+    if struck and needed and struck not in needed:
+        return False
+    # What is expected explains no failure.
+    return cause.observation.severity != "info" or effect.observation.severity == "info"
+
+
+def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
+    """In seconds or in lines; None where they are too far apart, or nothing shows that they are close."""
+    lines = abs(effect.line - cause.line)
+    one_story = cause.file == effect.file and lines <= _NEAR_LINES
+    if cause.span and effect.span:
+        early, late = cause.span[0] - effect.span[1], effect.span[0] - cause.span[1]
+        if early <= _EARLY_SECONDS and late <= _LATE_SECONDS:
+            return max(early, late, 0)
+        if cause.exact_time and effect.exact_time:
+            return None
+    if one_story or (cause.pasted and effect.pasted and cause.file != effect.file):
+        return lines
+    # A count of kills or a pod's status has no time, but is about this very place.
+    undated = not (cause.span and effect.span) and (_same_process(cause, effect) or _both_ongoing(cause, effect))
+    return 0 if undated else None
+
+
+def _both_ongoing(cause: Occurrence, effect: Occurrence) -> bool:
+    return cause.observation.ongoing and effect.observation.ongoing
+
+
+def _agree(cause: Occurrence, effect: Occurrence, kind: str) -> bool | None:
+    """None where either does not say."""
+    mine, theirs = cause.ids.get(kind), effect.ids.get(kind)
+    return not mine.isdisjoint(theirs) if mine and theirs else None
+
+
+def _shares(cause: Occurrence, effect: Occurrence, kinds: Sequence[str]) -> bool:
+    return any(_agree(cause, effect, kind) for kind in kinds)
+
+
+def _same_place(cause: Occurrence, effect: Occurrence) -> bool | None:
+    """The most exact name that both have decides: several nodes can share a host."""
+    answers = (_agree(cause, effect, kind) for kind in _PLACE_KINDS)
+    return next((answer for answer in answers if answer is not None), None)
+
+
+def _same_process(cause: Occurrence, effect: Occurrence) -> bool:
+    return bool(_agree(cause, effect, "pid")) and _agree(cause, effect, "worker") is not False
+
+
+def _is_private(cause: Occurrence) -> bool:
+    """Whether it befell one worker and not its node."""
+    return cause.observation.struck in ("worker", "driver") or cause.rule.family == "workload"
+
+
+def _other_process(cause: Occurrence, effect: Occurrence) -> bool:
+    """One worker's fault does not kill another process."""
+    struck = effect.observation.struck
+    if not (struck and _is_private(cause)):
+        return False
+    differs = any(_agree(cause, effect, kind) is False for kind in ("worker", "actor", "pid"))
+    return differs or struck not in ("worker", "driver")
+
+
+def _crosses_nodes(cause: Occurrence, effect: Occurrence) -> bool:
+    if cause.rule.id in _CLUSTER_WIDE or cause.observation.struck == "gcs":
+        return True
+    # An effect that names the process at fault has already said where that was.
+    afar = effect.rule.id in _SEEN_FROM_AFAR or effect.rule.id in _CLUSTER_WIDE
+    return afar and not effect.observation.struck

@@ -1,0 +1,73 @@
+"""One finding from a group of occurrences, in words that stay true of them all."""
+
+from itertools import chain
+
+from raydoctor.diagnosis.groups import Group
+from raydoctor.diagnosis.known_bugs import known_issues
+from raydoctor.diagnosis.model import Finding
+from raydoctor.facts.base import Facts, view
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.versions import versions
+from raydoctor.phrases import plural
+
+_MAX_EVIDENCE = 8
+
+
+def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Finding:
+    """`hidden_cause` is its cause where the report is narrowed so as to leave that out."""
+    lead, rule = group.lead.observation, group.lead.rule
+    observations = [occurrence.observation for occurrence in group.occurrences]
+    counted = [observation for observation in observations if observation.count]
+    count = max(sum(observation.count for observation in counted), 1)
+    times = [time for o in observations for time in (o.first_seen, o.last_seen) if time]
+    nodes = sorted({node for observation in observations for node in observation.nodes})
+    was_cut = any(e.file in _cut_files(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
+    has_cause = bool(group.cause or hidden_cause)
+
+    title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
+    if others := len({observation.title for observation in counted} - {title}):
+        title += f" (and {others:,} more like it)"
+    if any(observation.summary != lead.summary for observation in counted):
+        spread = f" on {plural(len(nodes), 'node')}" if len(nodes) > 1 else ""
+        sentences.append(f"That is one of {'at least ' * was_cut}{plural(count, 'occurrence')}{spread}.")
+    elif was_cut and count > 1:
+        sentences.append("Part of the input was cut, so its count is a lower bound.")
+    if hidden_cause:
+        sentences.append(f"Its cause is left out of this report: {hidden_cause.lead.observation.title}.")
+    if group.lead.previous_session:
+        title += " (in the previous session)"
+        sentences.append("This is from the logs of the Ray session before the present one.")
+    return Finding(
+        id="",
+        rule=rule.id,
+        key=f"previous-session {lead.key}" if group.lead.previous_session else lead.key,
+        severity=lead.severity,
+        title=title,
+        summary=" ".join(filter(None, sentences)),
+        remedy=(has_cause and lead.remedy_if_caused) or lead.remedy or " ".join(rule.remedy.split()),
+        nodes=nodes,
+        count=count,
+        count_is_lower_bound=was_cut,
+        first_seen=facts.clock.iso(min(times, default=None)),
+        last_seen=facts.clock.iso(max(times, default=None)),
+        ongoing=group.ongoing,
+        previous_session=group.lead.previous_session,
+        evidence=_evidence(group),
+        known_issues=known_issues(rule.id, observations, versions(facts).ray),
+        details=lead.details,
+    )
+
+
+def _evidence(group: Group) -> list[Evidence]:
+    """All of the lead's, then one line from each of the others, starting with other files."""
+    lead = group.lead.observation.evidence
+    others = [cited for occurrence in group.occurrences for cited in occurrence.observation.evidence[:1]]
+    one_per_file = {cited.file: cited for cited in reversed(others)}
+    distinct = dict.fromkeys(chain(lead, reversed(one_per_file.values()), others))
+    return list(distinct)[: max(_MAX_EVIDENCE, len(lead))]
+
+
+@view
+def _cut_files(facts: Facts) -> set[str]:
+    cut = (facts.bundle.get(entry.path) for entry in facts.bundle.manifest.files if entry.cuts)
+    return {member.cited_as for member in cut if member}

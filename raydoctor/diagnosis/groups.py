@@ -1,0 +1,99 @@
+"""Occurrences that make one finding, and the trees that causes make of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from raydoctor.diagnosis.model import SEVERITY_RANK
+from raydoctor.diagnosis.occurrences import Occurrence
+
+# A node's or the cluster's loss matters more than a process's, and that more than a program's error.
+_FAMILY_RANK = {"crashes": 0, "memory": 0, "cluster": 0, "scheduling": 1, "autoscaler": 1, "workload": 1}
+
+
+@dataclass(eq=False)
+class Group:
+    occurrences: list[Occurrence]
+    cause: "Group | None" = field(default=None, repr=False)
+
+    @property
+    def lead(self) -> Occurrence:
+        """The occurrence whose words the finding takes: the first of the most severe."""
+        return min(self.occurrences, key=lambda occurrence: SEVERITY_RANK[occurrence.observation.severity])
+
+    @property
+    def ongoing(self) -> bool:
+        return any(o.observation.ongoing and not o.previous_session for o in self.occurrences)
+
+    def ancestors(self) -> Iterator["Group"]:
+        group = self.cause
+        while group:
+            yield group
+            group = group.cause
+
+
+def group_occurrences(occurrences: Sequence[Occurrence]) -> list[Group]:
+    """Group by rule and key. Workers that died alike but of different causes are different findings."""
+    by_key = defaultdict(list)
+    for occurrence in occurrences:
+        cause = occurrence.cause if occurrence.observation.struck else None
+        by_key[_key(occurrence), cause and _key(cause)].append(occurrence)
+    groups = [Group(members) for members in by_key.values()]
+    _link(groups)
+    return groups
+
+
+def _key(occurrence: Occurrence) -> tuple[str, str, bool]:
+    return occurrence.rule.id, occurrence.observation.key, occurrence.previous_session
+
+
+def _link(groups: list[Group]) -> None:
+    group_of = {occurrence: group for group in groups for occurrence in group.occurrences}
+    links = []
+    for group in groups:
+        linked = [o for o in group.occurrences if o.cause and group_of.get(o.cause, group) is not group]
+        # One coincidence among many occurrences explains nothing, unless it is how they began.
+        first = min(group.occurrences, key=lambda o: (o.span or (0, 0), o.line))
+        if linked and (first in linked or 2 * len(linked) >= len(group.occurrences)):
+            cause = Counter(group_of[o.cause] for o in linked if o.cause).most_common(1)[0][0]
+            best = min(linked, key=lambda occurrence: occurrence.doubt)
+            links.append(((best.doubt[0], _is_backwards(best)), group, cause))
+    # Where two could each have caused the other, the surer link stays, or else the one in order of time.
+    for _, group, cause in sorted(links, key=lambda link: link[0]):
+        if group not in cause.ancestors():
+            group.cause = cause
+
+
+def _is_backwards(effect: Occurrence) -> bool:
+    cause = effect.cause or effect
+    if cause.span and effect.span and cause.span[0] != effect.span[0]:
+        return cause.span[0] > effect.span[0]
+    return cause.line > effect.line
+
+
+def in_order(groups: Sequence[Group]) -> list[Group]:
+    """By importance, each cause followed by its consequences. A cause is as important as what it led to."""
+    effects: dict[Group | None, list[Group]] = defaultdict(list)
+    for group in groups:
+        effects[group.cause].append(group)
+    ranks = {group: _rank(group) for group in groups}
+    weights: Counter[Group] = Counter()
+    for group in groups:
+        for ancestor in group.ancestors():
+            ranks[ancestor] = min(ranks[ancestor], ranks[group])
+            weights[ancestor] += 1
+
+    def importance(group: Group) -> tuple[object, ...]:
+        latest = max((o.span[1] for o in group.occurrences if o.span), default=0)
+        family = _FAMILY_RANK.get(group.lead.rule.family, 2)
+        return ranks[group], not weights[group], family, -latest, group.lead.line
+
+    ordered, stack = [], sorted(effects[None], key=importance)[::-1]
+    while stack:
+        ordered.append(stack.pop())
+        stack += sorted(effects[ordered[-1]], key=importance)[::-1]
+    return ordered
+
+
+def _rank(group: Group) -> tuple[int, bool, bool]:
+    return SEVERITY_RANK[group.lead.observation.severity], not group.ongoing, group.lead.previous_session

@@ -1,0 +1,100 @@
+"""An observation, with what diagnosis knows of its rule, place and time."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from raydoctor.facts import cluster
+from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.identity import OWN_NAME
+from raydoctor.facts.roster import roster
+from raydoctor.rules.base import Observation, Subject
+from raydoctor.rules.catalogue import Rule
+
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
+
+
+@dataclass(eq=False)
+class Occurrence:
+    rule: Rule
+    observation: Observation
+    # The observation's subjects and those that follow from them, such as a node's address, by kind.
+    ids: dict[str, set[str]]
+    file: str = ""
+    line: int = 0
+    pasted: bool = False
+    previous_session: bool = False
+    # When it began and ended; for a line without a time of its own, the nearest time above it.
+    span: tuple[float, float] | None = None
+    exact_time: bool = False
+    cause: "Occurrence | None" = field(default=None, repr=False)
+    # How sure the link to `cause` is; lower is surer.
+    doubt: tuple[float, ...] = ()
+
+
+class Placer:
+    """Makes occurrences, so that the different names of one node or job compare equal."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._now = facts.clock.now
+        self._members = {member.cited_as: member for member in facts.bundle.members}
+        self._implied: dict[Subject, list[Subject]] = defaultdict(list)
+        for host in facts.bundle.manifest.hosts:
+            for address in host.addresses:
+                self._implied["host", host.name].append(("address", address))
+                self._implied["address", address].append(("host", host.name))
+            for node_id in host.node_ids:
+                self._implied["node", node_id].append(("host", host.name))
+        for node in optional(cluster.nodes, facts):
+            self._implied["node", node.node_id].append(("address", node.node_ip))
+        for job_id, label in roster(facts).job_labels.items():
+            self._implied["job", job_id].append(("job", label))
+            self._implied["job", label].append(("job", job_id))
+        self._own = _own_subjects(facts)
+
+    def is_own(self, subjects: frozenset[Subject]) -> bool:
+        """Whether they name nothing but raydoctor's own driver, tasks or workers."""
+        for kind in ("job", "worker", "task", "actor"):
+            named = {subject for subject in subjects if subject[0] == kind}
+            if named and named <= self._own:
+                return True
+        return False
+
+    def ids(self, subjects: frozenset[Subject]) -> dict[str, set[str]]:
+        ids: dict[str, set[str]] = {}
+        for subject in subjects:
+            for kind, value in (subject, *self._implied.get(subject, ())):
+                ids.setdefault(kind, set()).add(value)
+        return ids
+
+    def places_of_nodes(self, prefixes: tuple[str, ...]) -> list[str]:
+        """The addresses and hosts of the nodes whose ids start so."""
+        nodes = [subject for subject in self._implied if subject[0] == "node" and subject[1].startswith(prefixes)]
+        return [value for node in nodes for _, value in self._implied[node]]
+
+    def place(self, rule: Rule, observation: Observation) -> Occurrence:
+        occurrence = Occurrence(rule, observation, self.ids(observation.subjects))
+        inherited = False
+        if observation.evidence:
+            cited = observation.evidence[0]
+            member = self._members.get(cited.file)
+            occurrence.file, occurrence.line = cited.file, cited.line or 0
+            occurrence.pasted = bool(member and member.is_pasted)
+            occurrence.previous_session = bool(member and member.area == "previous-logs")
+            inherited = bool(member and member.is_log) and not _TIME_OF_DAY.search(cited.text)
+        ongoing = observation.ongoing and not occurrence.previous_session
+        times = [t for t in (observation.first_seen, observation.last_seen, ongoing and self._now) if t]
+        if times:
+            occurrence.span, occurrence.exact_time = (min(times), max(times)), not inherited
+        return occurrence
+
+
+def _own_subjects(facts: Facts) -> set[Subject]:
+    own: set[Subject] = {("job", OWN_NAME)}
+    for task in optional(cluster.tasks, facts):
+        if task.name.startswith(OWN_NAME):
+            own |= {("job", task.job_id), ("task", task.task_id), ("worker", task.worker_id)}
+    for actor in optional(cluster.actors, facts):
+        if actor.ray_namespace == OWN_NAME:
+            own |= {("job", actor.job_id), ("actor", actor.actor_id)}
+    return own

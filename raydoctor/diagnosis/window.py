@@ -1,0 +1,39 @@
+"""The part of an input that a scope asks for."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from raydoctor.diagnosis.occurrences import Occurrence, Placer
+from raydoctor.diagnosis.scope import Scope
+from raydoctor.facts.base import Facts
+from raydoctor.facts.logs.model import Hit
+from raydoctor.rules.base import subjects_of
+
+
+class Window:
+    def __init__(self, facts: Facts, placer: Placer, scope: Scope, occurrences: Iterable[Occurrence]) -> None:
+        self._placer = placer
+        self._scope = scope
+        # What knows only its host is on that host's nodes.
+        self._hosts = replace(scope, nodes=(*scope.nodes, *placer.places_of_nodes(scope.nodes)))
+        self._start = scope.start(facts.clock.now or _last_time(facts, occurrences) if scope.last_seconds else None)
+
+    def holds(self, occurrence: Occurrence) -> bool:
+        ongoing = occurrence.observation.ongoing and not occurrence.previous_session
+        return self._admits(occurrence.ids, None if ongoing or not occurrence.span else occurrence.span[1])
+
+    def holds_line(self, hit: Hit) -> bool:
+        subjects = subjects_of(hit)
+        return not self._placer.is_own(subjects) and self._admits(self._placer.ids(subjects), hit.last_time)
+
+    def _admits(self, ids: dict[str, set[str]], last_time: float | None) -> bool:
+        in_time = not (self._start and last_time) or last_time >= self._start
+        return in_time and (self._scope if "node" in ids else self._hosts).admits(ids)
+
+
+def _last_time(facts: Facts, occurrences: Iterable[Occurrence]) -> float | None:
+    """Input that does not say when it was collected ends with its latest dated line."""
+    times = [occurrence.span[1] for occurrence in occurrences if occurrence.span]
+    times += [hit.last_time for hits in facts.scan.hits.values() for hit in hits if hit.last_time]
+    times += [line.time for paste in facts.scan.pastes for line in paste.lines if line.time]
+    return max(times, default=None)

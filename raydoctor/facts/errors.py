@@ -1,0 +1,74 @@
+"""Every exception and every line logged as an error, less those that healthy clusters log."""
+
+import re
+from dataclasses import dataclass
+
+from raydoctor.facts.base import Facts, view
+from raydoctor.facts.logs.model import Hit, Line, scan_for
+
+_EXCEPTION = r"^\s{0,8}(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception)(?:\([\w.]+\))?(?:: |$)"
+_LEVEL = (
+    r"^\[[\d-]+ [\d:,]+ [EC] \d+ \d+\] (?:\(\w+\) )?\S+:\d+: +"
+    r"|^(?:[\d-]{10}[ T][\d:,.]+\s+(?:- )?)(?:ERROR|CRITICAL|ERR)\b[\s:-]*(?:\S+:\d+ -- )?"
+    r"|^(?:ERROR|CRITICAL)[ :](?:[\d-]{10} [\d:,]+ .{0,200}? -- )?"
+)
+_HEADER = r"\s*(?:\[?\d{4}-\d\d-\d\d|(?:INFO|WARNING|ERROR) )"
+_RAISED = scan_for("Error: ", "Error(", "Exception: ", regex=_EXCEPTION, after=12)
+_TRACEBACK = scan_for("Traceback (most recent call last)", after=100)
+_LOGGED = scan_for(" E ", " C ", "ERROR", "CRITICAL", "\tERR ", regex=_LEVEL, after=100)
+
+_ROUTINE = (
+    # Start-up and shutdown, and what was asked for.
+    r"Failed to look up actor with name|SIGTERM|KeyboardInterrupt|SystemExit|CancelledError|GeneratorExit"
+    r"|Quick exit|Force exit the process|Termination is graceful"
+    r"|Disconnecting client due to connection error|Failed to (?:kill|send local GC|publish|export)|KillActor"
+    r"|(?:metrics|event\+metrics) (?:exporter )?agent|Exception data: |Cannot get the usage|usage stats"
+    # Lines of a crash trace, which is reported as a whole.
+    r"|^(?:PC: )?\s*@ |^\*\*\* |^Stack trace:|^\s*$"
+)
+_INTENDED_DEATH = r"killed by `ray\.kill`|INTENDED_|all references to the actor were removed"
+
+
+@dataclass
+class Error:
+    hit: Hit
+    line: Line
+    message: str
+
+    def last_line_of_message(self) -> int:
+        """A message runs until the next log line, and at most to the end of its traceback."""
+        number = self.line.number or 0
+        for line in self.hit.after:
+            if (line.number or 0) > number:
+                if re.match(_HEADER, line.text) or (self.line is not self.hit.line and line.text.startswith("Traceback")):
+                    break
+                number = line.number or 0
+        return number
+
+
+@view
+def errors(facts: Facts) -> list[Error]:
+    found = [Error(hit, hit.line, hit.line.text.strip()) for hit in facts.hits(_RAISED)]
+    for hit in facts.hits(_TRACEBACK):
+        # The usual endings are found by themselves, also where the traceback's start is lost.
+        line = _ending(hit)
+        if line and not (re.match(_EXCEPTION, line.text) and re.search(r": |\(", line.text)):
+            found.append(Error(hit, line, line.text.strip()))
+    for hit in facts.hits(_LOGGED):
+        message = re.sub(_LEVEL, "", hit.line.text, count=1)
+        # Its exception says more.
+        if not re.search(_ROUTINE, message) and not (hit.after and hit.after[0].text.startswith("Traceback")):
+            found.append(Error(hit, hit.line, message))
+    return [error for error in found if not _is_routine(error)]
+
+
+def _ending(hit: Hit) -> Line | None:
+    own = (line for line in hit.after if line.origin.pid == hit.line.origin.pid)
+    line = next((line for line in own if line.text[:1].strip() and not line.text.startswith("File ")), None)
+    return line if line and re.match(r"[A-Za-z_][\w.]*(?:: |$)", line.text) else None
+
+
+def _is_routine(error: Error) -> bool:
+    if "The actor died unexpectedly" in error.message:
+        return any(re.search(_INTENDED_DEATH, line.text) for line in (error.line, *error.hit.after[:8]))
+    return re.search(_ROUTINE, error.message) is not None
