@@ -33,6 +33,7 @@ _DEPENDS_ON = {
     "node-dead": {"raylet", "agent", "gcs"},
     "raylet-register-failed": {"raylet", "agent", "gcs"},
     "agent-died": {"agent"},
+    "client-disconnected": {"driver", "raylet", "agent", "gcs"},
     "dashboard-failed": {"dashboard", "gcs"},
 }
 
@@ -69,7 +70,9 @@ class _Index:
         for kind, value, position in _positions(effect) if rule_id in self._rules else ():
             entries = self._lists.get((rule_id, kind, value), [])
             middle = bisect_left(entries, (position, 0))
-            numbers.update(number for _, number in entries[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS])
+            numbers.update(
+                number for _, number in entries[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS]
+            )
         return [self._occurrences[number] for number in sorted(numbers)]
 
 
@@ -122,7 +125,9 @@ def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     if one_story or (cause.pasted and effect.pasted and cause.file != effect.file):
         return lines
     # A count of kills or a pod's status has no time, but is about this very place.
-    undated = not (cause.span and effect.span) and (_same_process(cause, effect) or _both_ongoing(cause, effect))
+    undated = not (cause.span and effect.span) and (
+        _same_process(cause, effect) or _both_ongoing(cause, effect)
+    )
     return 0 if undated else None
 
 

@@ -28,7 +28,9 @@ def diagnose(
 
     Every rule runs, however the report is narrowed: what is left out may still be the cause of what is shown.
     """
-    shown = {rule_id for rule_id in catalogue.rules if rule_id not in ignore and (not only or rule_id in only)}
+    shown = {
+        rule_id for rule_id in catalogue.rules if rule_id not in ignore and (not only or rule_id in only)
+    }
     placer, not_checked = Placer(facts), list[NotChecked]()
     observed = [(rule, o) for rule in catalogue.rules.values() for o in _run(rule, facts, not_checked)]
     foreign = [placer.place(rule, o) for rule, o in observed if not placer.is_own(o.subjects)]

@@ -33,7 +33,9 @@ def known_bugs() -> list[KnownBug]:
     return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=_File).bug
 
 
-def known_issues(rule_id: str, observations: Sequence[Observation], ray_version: str | None) -> list[KnownIssue]:
+def known_issues(
+    rule_id: str, observations: Sequence[Observation], ray_version: str | None
+) -> list[KnownIssue]:
     """A bug that was fixed before the cluster's release cannot be the explanation."""
     candidates = [bug for bug in known_bugs() if rule_id in bug.rules and not _is_fixed(bug, ray_version)]
     text = "\n".join(map(_searchable, observations[:_SAMPLE])) if candidates else ""
@@ -50,4 +52,6 @@ def _is_fixed(bug: KnownBug, ray_version: str | None) -> bool:
 
 def _searchable(observation: Observation) -> str:
     cited = (evidence.text for evidence in (*observation.evidence, *observation.repeats[:_SAMPLE]))
-    return "\n".join([observation.title, observation.summary, *cited, *map(str, observation.details.values())])
+    return "\n".join(
+        [observation.title, observation.summary, *cited, *map(str, observation.details.values())]
+    )

@@ -69,7 +69,9 @@ class Placer:
 
     def places_of_nodes(self, prefixes: tuple[str, ...]) -> list[str]:
         """The addresses and hosts of the nodes whose ids start so."""
-        nodes = [subject for subject in self._implied if subject[0] == "node" and subject[1].startswith(prefixes)]
+        nodes = [
+            subject for subject in self._implied if subject[0] == "node" and subject[1].startswith(prefixes)
+        ]
         return [value for node in nodes for _, value in self._implied[node]]
 
     def place(self, rule: Rule, observation: Observation) -> Occurrence:

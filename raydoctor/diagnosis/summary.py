@@ -18,7 +18,9 @@ def summarize(facts: Facts, has_findings: bool) -> ClusterSummary:
     resources: Counter[str] = Counter()
     for node in alive:
         # Every node and placement group has resources of its own, which say nothing of size.
-        resources.update({k: v for k, v in node.resources_total.items() if ":" not in k and "_group_" not in k})
+        resources.update(
+            {k: v for k, v in node.resources_total.items() if ":" not in k and "_group_" not in k}
+        )
     systems = [f"{host.system} {host.kernel}".strip() for host in optional(hosts, facts)]
     return ClusterSummary(
         recognized=has_findings or looks_like_ray(facts),
@@ -43,5 +45,7 @@ def gaps(facts: Facts) -> list[Gap]:
     for outcome in facts.bundle.manifest.sources:
         if outcome.status != "ok":
             where[outcome.source, outcome.reason or outcome.status] += [outcome.host] if outcome.host else []
-    failed = [Gap(f"{source} on {listing(on)}" if on else source, reason) for (source, reason), on in where.items()]
+    failed = [
+        Gap(f"{source} on {listing(on)}" if on else source, reason) for (source, reason), on in where.items()
+    ]
     return failed + [Gap(source, reason) for source, reason in facts.problems.items()]

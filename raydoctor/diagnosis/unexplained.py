@@ -28,7 +28,7 @@ def unexplained(facts: Facts, observations: Iterable[Observation], window: Windo
     by_template = defaultdict(list)
     for error in optional(errors, facts):
         by_template[template(error.message)].append(error)
-    found = []
+    found: list[Unexplained] = []
     for text, alike in by_template.items():
         # Where one copy of a message is explained, so are those in other files.
         if not any(_is_cited(error, cited) for error in alike):

@@ -16,7 +16,9 @@ class Window:
         self._scope = scope
         # What knows only its host is on that host's nodes.
         self._hosts = replace(scope, nodes=(*scope.nodes, *placer.places_of_nodes(scope.nodes)))
-        self._start = scope.start(facts.clock.now or _last_time(facts, occurrences) if scope.last_seconds else None)
+        self._start = scope.start(
+            facts.clock.now or _last_time(facts, occurrences) if scope.last_seconds else None
+        )
 
     def holds(self, occurrence: Occurrence) -> bool:
         ongoing = occurrence.observation.ongoing and not occurrence.previous_session

@@ -38,9 +38,16 @@ _INTERPRETER = scan_for(
     after=_TRACE_LINES,
 )
 _OTHER_HANDLERS = scan_for(
-    *("Caught signal ", "Signal: ", "received signal SIG", "with signal SIG", " at pc=", "Segfault encountered"),
-    regex=r"(?:Caught signal \d+ \(|\] Signal: |(?:Thread .{1,60}|Program) received signal |terminated with signal "
-    r"|#\s+(?=SIG\w+ \(0x)|!!! )(?P<signal>[A-Za-z][A-Za-z ]+)",
+    *(
+        "Caught signal ",
+        "Signal: ",
+        "received signal SIG",
+        "with signal SIG",
+        " at pc=",
+        "Segfault encountered",
+    ),
+    regex=r"(?:Caught signal \d+ \(|\] Signal: |(?:Thread .{1,60}|Program) received signal "
+    r"|terminated with signal |#\s+(?=SIG\w+ \(0x)|!!! )(?P<signal>[A-Za-z][A-Za-z ]+)",
     after=40,
 )
 _LAST_WORDS = scan_for(
@@ -48,12 +55,19 @@ _LAST_WORDS = scan_for(
     *("corrupted size vs", "corrupted double-linked", "stack smashing detected"),
     regex=r"(?P<reason>terminate called \w.{0,200}|(?<=: )Unhandled exception: \w+\. what.{0,200}"
     r"|(?<=: )terminating (?:with|due to) uncaught.{0,200}|double free or corruption.{0,20}"
-    r"|\b(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): (?:inval|corrup|double|unalig|unsort|mem).{0,60}"
-    r"|corrupted (?:size vs|double-linked).{0,30}|stack smashing detected)",
+    r"|\b(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): (?:inval|corrup|double|unalig|unsort"
+    r"|mem).{0,60}|corrupted (?:size vs|double-linked).{0,30}|stack smashing detected)",
     after=40,
 )
 _SHELL = scan_for(
-    *("(core dumped)", "Segmentation fault", "segmentation fault", "Bus error", "Illegal instruction", "Abort trap"),
+    *(
+        "(core dumped)",
+        "Segmentation fault",
+        "segmentation fault",
+        "Bus error",
+        "Illegal instruction",
+        "Abort trap",
+    ),
     regex=r"(?i)^\s*(?:zsh: |\[\d+\][ +-]+(?:\d+ )?|\S+: line \d+: +(?P<pid>\d{1,9}) )?"
     r"(?P<signal>segmentation fault|bus error|illegal instruction|abort(?:ed| trap)|floating point exception)"
     r"(?::? \d+)?(?:\s*$|\s+\(core dumped\)|\s\s)",
@@ -108,7 +122,9 @@ class Crash:
     @property
     def first(self) -> Sighting:
         """The most telling banner, from the file that says the most."""
-        return min(self.sightings, key=lambda s: (_PATTERNS.index(s.pattern), not s.hit.member.name.endswith(".err")))
+        return min(
+            self.sightings, key=lambda s: (_PATTERNS.index(s.pattern), not s.hit.member.name.endswith(".err"))
+        )
 
     @property
     def signal(self) -> str:
@@ -177,7 +193,9 @@ def _victim(pattern: Pattern, hit: Hit) -> Who:
 
 def _signal_named(text: str) -> str | None:
     for name, (number, words) in _SIGNALS.items():
-        if text.strip() in (name, str(number), str(-number), str(128 + number)) or re.match(words, text, re.I):
+        if text.strip() in (name, str(number), str(-number), str(128 + number)) or re.match(
+            words, text, re.I
+        ):
             return name
     return None
 
@@ -201,7 +219,9 @@ def _continues(crash: Crash, sighting: Sighting) -> bool:
         return False
     if sighting.pattern in (_SHELL, _EXIT_STATUS) and crash.who.role == "worker":
         return False
-    alike = [s for s in crash.sightings[-8:] if s.pattern is sighting.pattern and s.pattern is not _LAST_WORDS]
+    alike = [
+        s for s in crash.sightings[-8:] if s.pattern is sighting.pattern and s.pattern is not _LAST_WORDS
+    ]
     epoch = hit.groups.get("epoch")
     return all(epoch and s.hit.groups.get("epoch") == epoch for s in alike)
 
@@ -216,7 +236,9 @@ def _identify(facts: Facts, crash: Crash) -> Who:
 
 def _without_echoes(found: list[Crash]) -> list[Crash]:
     """An exit status or a kernel line adds nothing to a crash whose own trace is there."""
-    traced = {(c.signal, c.who.role): c for c in found if c.first.pattern not in (_SHELL, _EXIT_STATUS, _KERNEL)}
+    traced = {
+        (c.signal, c.who.role): c for c in found if c.first.pattern not in (_SHELL, _EXIT_STATUS, _KERNEL)
+    }
     kept = []
     for crash in found:
         original = traced.get((crash.signal, crash.who.role))

@@ -17,13 +17,25 @@ from raydoctor.phrases import shorten
 # and task tables, or the GCS, which also records the exits of idle workers.
 Source = Literal["caller", "job", "raylet", "table", "gcs"]
 Manner = Literal[
-    "intended", "memory-monitor", "constructor", "owner", "idle-node", "node", "sigterm", "exited", "vanished", ""
+    "intended",
+    "memory-monitor",
+    "constructor",
+    "owner",
+    "idle-node",
+    "node",
+    "sigterm",
+    "exited",
+    "vanished",
+    "",
 ]
 
 # The first that matches wins. Ray's lists of possible causes decide nothing.
 _MANNERS: tuple[tuple[Manner, str], ...] = (
     ("memory-monitor", r"NODE_OUT_OF_MEMORY|running low on memory"),
-    ("intended", r"INTENDED_|`ray\.kill`|killed by ray\.kill|all references to the actor|placement group was removed"),
+    (
+        "intended",
+        r"INTENDED_|`ray\.kill`|killed by ray\.kill|all references to the actor|placement group was removed",
+    ),
     ("constructor", r"USER_ERROR|CREATION_TASK_ERROR|in its creation task|in the initialization method"),
     ("owner", r"its owner has died"),
     ("idle-node", r"node that's idle|idle termination"),
@@ -38,17 +50,28 @@ _FIELDS = {
     "node_id": r"(?:Node I[Dd]: |node id = |node_id=)([0-9a-f]{40,56})",
     "address": r"(?:Worker IP address: |\bip: |, address = )([\w.:-]*\w)",
     "name": r"class_name: ([\w.:<>-]+)",
-    "job": r"(?:_ray_internal_job_actor_|supervisor actor for |supervisor for job |[Jj]ob '|a ray job )([\w.-]*\w)",
+    "job": r"(?:_ray_internal_job_actor_|supervisor actor for |supervisor for job |[Jj]ob '"
+    r"|a ray job )([\w.-]*\w)",
 }
 _PID = re.compile(r"(?:Worker PID|\bpid): (\d{1,9})")
 _DETAIL = re.compile(r"(?:Worker exit detail: |exit_detail = )(.+)")
 _ACTOR_DIED = "The actor died unexpectedly before finishing this task"
 _REASON = r"The actor (?:is dead|died) because (?:its|it was|all|because)"
-_CONTINUATION = re.compile(rf"\s*(?:$|(?:class_name|actor_id|pid|name|namespace|ip): |{_REASON}|Worker exit )")
-_JOB_FAILED = re.compile(r"Job supervisor actor (?:for \S+ )?died|to get job supervisor|JOB_SUPERVISOR_ACTOR_DIED")
+_CONTINUATION = re.compile(
+    rf"\s*(?:$|(?:class_name|actor_id|pid|name|namespace|ip): |{_REASON}|Worker exit )"
+)
+_JOB_FAILED = re.compile(
+    r"Job supervisor actor (?:for \S+ )?died|to get job supervisor|JOB_SUPERVISOR_ACTOR_DIED"
+    r"|Job supervisor for job \S+ failed unexpectedly: The actor died"
+)
 
 _CALLER = scan_for(
-    *(_ACTOR_DIED, "The worker died unexpectedly while executing", "WorkerCrashedError", "ActorUnavailableError: "),
+    *(
+        _ACTOR_DIED,
+        "The worker died unexpectedly while executing",
+        "WorkerCrashedError",
+        "ActorUnavailableError: ",
+    ),
     *("Job supervisor actor ", "to get job supervisor", "JOB_SUPERVISOR_ACTOR_DIED"),
     regex=rf"{_ACTOR_DIED}|The worker died unexpectedly|exceptions\.WorkerCrashedError(?::|\s*$)"
     rf"|ActorUnavailableError: The actor|{_JOB_FAILED.pattern}",
@@ -56,7 +79,9 @@ _CALLER = scan_for(
     after=16,
 )
 # Healthy clusters log these words too, so alone they count only in pasted text.
-_REASON_ALONE = scan_for("The actor is dead because ", "The actor died because its", regex=_REASON, before=7, files=("*.txt",))
+_REASON_ALONE = scan_for(
+    "The actor is dead because ", "The actor died because its", regex=_REASON, before=7, files=("*.txt",)
+)
 _RAYLET = scan_for("A worker died or was killed while executing", after=2)
 _GCS = scan_for("exit_type = SYSTEM_ERROR", regex="Reporting worker exit")
 
@@ -101,7 +126,8 @@ class Death:
 @view
 def deaths(facts: Facts) -> list[Death]:
     notices = list(_from_tables(facts))
-    notices += optional(_from_logs, facts) if notices or optional(cluster.workers, facts) else _from_logs(facts)
+    has_tables = bool(notices) or cluster.is_whole(facts, "workers")
+    notices += optional(_from_logs, facts) if has_tables else _from_logs(facts)
     named = [replace(notice, who=roster(facts).complete(notice.who)) for notice in notices]
     return [Death(who, group) for who, group in by_process(named, lambda notice: notice.who)]
 
@@ -123,7 +149,9 @@ def _from_logs(facts: Facts) -> list[Notice]:
             fields = [line.text for line in hit.before if _CONTINUATION.match(line.text)]
             notices.append(_notice("caller", hit, "\n".join([*fields, hit.line.text])))
     for hit in facts.hits(_RAYLET):
-        wrapped = [line.text for line in hit.after if re.match(r"\s*(?:Worker|Node|RayTask|Lease) ", line.text)]
+        wrapped = [
+            line.text for line in hit.after if re.match(r"\s*(?:Worker|Node|RayTask|Lease) ", line.text)
+        ]
         notices.append(_notice("raylet", hit, " ".join([hit.line.text, *wrapped])))
     return notices + [_notice("gcs", hit, hit.line.text) for hit in facts.hits(_GCS)]
 
@@ -157,7 +185,9 @@ def _as_job_failure(notice: Notice, context: str = "") -> Notice:
     if not (old_wording or _JOB_FAILED.search(notice.text)):
         return notice
     job = notice.who.job or _named_in(context).job
-    return replace(notice, source="job", who=replace(notice.who, name=SUPERVISOR_CLASS, runs="actor", job=job))
+    return replace(
+        notice, source="job", who=replace(notice.who, name=SUPERVISOR_CLASS, runs="actor", job=job)
+    )
 
 
 def _from_tables(facts: Facts) -> Iterator[Notice]:
@@ -167,12 +197,18 @@ def _from_tables(facts: Facts) -> Iterator[Notice]:
     for worker in optional(cluster.workers, facts):
         if worker.exit_type in ("SYSTEM_ERROR", "NODE_OUT_OF_MEMORY"):
             text = f"Worker exit type: {worker.exit_type} Worker exit detail: {worker.exit_detail}"
-            cited = worker.cite(f"worker {worker.worker_id[:8]} (pid {worker.pid}): exit_type {worker.exit_type}")
-            yield Notice("gcs", Who(worker_id=worker.worker_id), text, cited, when(worker.node_id, worker.end_time_ms))
+            cited = worker.cite(
+                f"worker {worker.worker_id[:8]} (pid {worker.pid}): exit_type {worker.exit_type}"
+            )
+            yield Notice(
+                "gcs", Who(worker_id=worker.worker_id), text, cited, when(worker.node_id, worker.end_time_ms)
+            )
     for actor in optional(cluster.actors, facts):
         context = actor.death_cause.get("actor_died_error_context")
         text = str(context.get("error_message", "")) if isinstance(context, dict) else ""
-        if actor.state == "DEAD" and re.search("process has died.*SYSTEM_ERROR|node has died", text, re.DOTALL):
+        if actor.state == "DEAD" and re.search(
+            "process has died.*SYSTEM_ERROR|node has died", text, re.DOTALL
+        ):
             cited = actor.cite(f"actor {actor.class_name} (pid {actor.pid}) is DEAD: {shorten(text, 110)}")
             yield Notice("table", Who(role="worker", actor_id=actor.actor_id), text, cited)
     for task in optional(cluster.tasks, facts):

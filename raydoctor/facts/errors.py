@@ -40,7 +40,9 @@ class Error:
         number = self.line.number or 0
         for line in self.hit.after:
             if (line.number or 0) > number:
-                if re.match(_HEADER, line.text) or (self.line is not self.hit.line and line.text.startswith("Traceback")):
+                if re.match(_HEADER, line.text) or (
+                    self.line is not self.hit.line and line.text.startswith("Traceback")
+                ):
                     break
                 number = line.number or 0
         return number

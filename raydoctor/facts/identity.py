@@ -1,4 +1,4 @@
-"""Which process a line or record is about. Each source knows a part of that, and the parts are joined here."""
+"""Which process a line or record is about. Each source knows a part of that; here the parts are joined."""
 
 import re
 from collections import defaultdict

@@ -7,10 +7,11 @@ from raydoctor.facts.identity import role_named
 
 _FILES = re.compile(r"monitor\.|log_monitor\.|debug_state|event_[A-Z]|runtime_env_|ray[_-]")
 _MARKS = (
-    r"ray::|\bray\.(?:exceptions|init|get|remote|serve|data|train|tune)\b|/ray/|\\ray\\|raylet|gcs_server|raysubmit_"
-    r"|\bRay (?:instance|runtime|cluster|dashboard)|Autoscaler status|Object references status|Plasma memory usage"
-    r"|\[[\d-]{10} [\d:,]{12} [DIWEC] \d+ \d+\]|,\d{3}\s+[A-Z]{4,8} \w+\.py:\d+ -- |ray\.io/|[Rr]ay-?[Cc]luster|kuberay"
-    r"|NodeIdleSeconds|object_store_memory|\(autoscaler \+|ServeReplica|[Pp]lacement group"
+    r"ray::|\bray\.(?:exceptions|init|get|remote|serve|data|train|tune)\b|/ray/|\\ray\\|raylet|gcs_server"
+    r"|raysubmit_|\bRay (?:instance|runtime|cluster|dashboard)|Autoscaler status|Object references status"
+    r"|Plasma memory usage|\[[\d-]{10} [\d:,]{12} [DIWEC] \d+ \d+\]|,\d{3}\s+[A-Z]{4,8} \w+\.py:\d+ -- "
+    r"|ray\.io/|[Rr]ay-?[Cc]luster|kuberay|NodeIdleSeconds|object_store_memory|\(autoscaler \+|ServeReplica"
+    r"|[Pp]lacement group"
 )
 # Enough of a log that is too large to be kept as pasted text.
 _HEAD_BYTES = 1_000_000
@@ -20,7 +21,9 @@ def looks_like_ray(facts: Facts) -> bool:
     members = facts.bundle.members
     if facts.bundle.manifest.ray_version or any(member.area == "cluster" for member in members):
         return True
-    if any(role_named(member.name) or _FILES.match(member.name) for member in members if not member.is_pasted):
+    if any(
+        role_named(member.name) or _FILES.match(member.name) for member in members if not member.is_pasted
+    ):
         return True
     pastes = {paste.member: paste for paste in facts.scan.pastes}
     lines = (line for paste in pastes.values() for line in paste.lines)

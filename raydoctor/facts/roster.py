@@ -37,7 +37,9 @@ class Roster:
             who = who.completed_by(Who(node_id=actor.node_id, pid=actor.pid))
         if worker := self._workers.get(who.worker_id) or self._worker_by_pid(who):
             where = Who(worker_id=worker.worker_id, pid=worker.pid, node_id=worker.node_id, address=worker.ip)
-            who = replace(who.completed_by(where), role="driver" if worker.worker_type == "DRIVER" else "worker")
+            who = replace(
+                who.completed_by(where), role="driver" if worker.worker_type == "DRIVER" else "worker"
+            )
         who = self._with_work(self._with_markers(who))
         node = cluster.nodes_by_id(self._facts).get(who.node_id)
         host = cluster.host_of_node(self._facts, who.node_id)

@@ -21,15 +21,20 @@ _PYTHON_FRAME = re.compile(r'^\s*File "(?P<path>[^"]+)", line (?P<line>\d+) in (
 _REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
 # Frames of the machinery that reports a crash, not of what crashed.
 _PLUMBING = re.compile(
-    r"\(unknown\)|\?\?|_*(?:GI_+)?(?:raise|abort|gsignal|pthread_kill\w*|restore_rt|sigtramp|cxa_\w+|cxxabiv1.*)$"
-    r"|absl::.*(?:Failure|Signal)|ray::(?:operator<<|RayLog|SpdLog|GetCallTrace|TerminateHandler|StackTrace)"
-    r"|google::Log|std::terminate|__gnu_cxx::__verbose|_ZN3ray(?:6RayLog|ls|13SpdLog|12GetCall)"
+    r"\(unknown\)|\?\?|_*(?:GI_+)?(?:raise|abort|gsignal|pthread_kill\w*|restore_rt|sigtramp|cxa_\w+"
+    r"|cxxabiv1.*)$|absl::.*(?:Failure|Signal)|ray::(?:operator<<|RayLog|SpdLog|GetCallTrace|TerminateHandler"
+    r"|StackTrace)|google::Log|std::terminate|__gnu_cxx::__verbose|_ZN3ray(?:6RayLog|ls|13SpdLog|12GetCall)"
 )
-_RAY_OR_STANDARD = re.compile(r"/ray/(?:_private/|util/tracing/|worker|workers/)|/lib/python[\d.]+/(?!\w+-packages)")
+_RAY_OR_STANDARD = re.compile(
+    r"/ray/(?:_private/|util/tracing/|worker|workers/)|/lib/python[\d.]+/(?!\w+-packages)"
+)
 _PROGRAMS: tuple[tuple[Role, str], ...] = (
     ("worker", r"RunTaskExecutionLoop|CoreWorker::ExecuteTask"),
     ("gcs", r"ray::gcs::Gcs(?:Server|\w+Manager|\w+Scheduler)"),
-    ("raylet", r"ray::raylet::(?:NodeManager|WorkerPool|Local|Cluster)|plasma::PlasmaStore|ray::ObjectManager"),
+    (
+        "raylet",
+        r"ray::raylet::(?:NodeManager|WorkerPool|Local|Cluster)|plasma::PlasmaStore|ray::ObjectManager",
+    ),
 )
 
 
@@ -88,7 +93,9 @@ def python_frames(lines: Iterable[Line]) -> list[PythonFrame]:
                 break
             other_thread = line.text.lstrip().startswith("Thread 0x")
         elif not other_thread and (match := _PYTHON_FRAME.match(line.text)):
-            frames.append(PythonFrame(match["path"].replace("\\", "/"), match["line"], match["function"], line))
+            frames.append(
+                PythonFrame(match["path"].replace("\\", "/"), match["line"], match["function"], line)
+            )
     return frames
 
 

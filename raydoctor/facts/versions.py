@@ -7,7 +7,8 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.logs.model import scan_for
 
 _NUMBER = r"\d\.\d{1,2}\.\d{1,2}(?:\.?(?:dev|rc|post)\d)?"
-_RAY = rf"(?<![\w-])(?:rayproject/ray(?:-ml|-llm)?:|ray(?:\[[\w,]+\])?(?:,? ?_?version)?[\s:=\"'`*v(|-]{{1,30}})({_NUMBER})\b"
+_NAME = r"rayproject/ray(?:-ml|-llm)?:|ray(?:\[[\w,]+\])?(?:,? ?_?version)?[\s:=\"'`*v(|-]{1,30}"
+_RAY = rf"(?<![\w-])(?:{_NAME})({_NUMBER})\b"
 _PYTHON = r"(?<![\w-])python(?:[ _]?version)?[\s:=\"'`*v(|]{1,30}(3\.\d{1,2}(?:\.\d{1,2})?)\b"
 _PYTHON_IN_PATH = r"[/\\][Pp]ython(3\.\d{1,2})[/\\]"
 
@@ -31,7 +32,12 @@ def versions(facts: Facts) -> Versions:
     if manifest.ray_version and manifest.python_version:
         return Versions(manifest.ray_version, manifest.python_version)
     lines = [hit.line for pattern in (_IN_LOGS, _WORKER_COMMAND) for hit in facts.scan.hits[pattern]]
-    lines += [line for paste in facts.scan.pastes for line in paste.lines if "ython" in line.text or "ay" in line.text]
+    lines += [
+        line
+        for paste in facts.scan.pastes
+        for line in paste.lines
+        if "ython" in line.text or "ay" in line.text
+    ]
     text = "\n".join(line.text[:1000] for line in lines)
     return Versions(
         manifest.ray_version or _sole(_RAY, text),

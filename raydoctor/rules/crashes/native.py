@@ -23,7 +23,8 @@ _MEANINGS = {
 _SIGNAL_ADVICE = {
     "SIGBUS": "A bus error usually means that a mapped file could not grow: check `df -h /dev/shm` and the "
     "disk under Ray's temporary folder on that node.",
-    "SIGILL": "The code was built for another CPU: compare `lscpu` on that node with what the wheel or image needs.",
+    "SIGILL": "The code was built for another CPU: compare `lscpu` on that node with what the wheel or image "
+    "needs.",
 }
 _RAYS_SYMBOL = re.compile(r"ray::|plasma::|grpc|_raylet|boost::|opencensus|opentelemetry")
 _VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|\b\d[\d.:]*\b")
@@ -121,9 +122,9 @@ def _advice(crash: Crash) -> str:
         )
     if own and own.package not in (None, "ray"):
         return (
-            f"The fault is under `{own.package}`. Make the same call outside Ray with `python -X faulthandler`, "
-            f"and check that `{own.package}` was built for this node's libraries and drivers, or try another "
-            "release of it."
+            f"The fault is under `{own.package}`. Make the same call outside Ray with `python -X "
+            f"faulthandler`, and check that `{own.package}` was built for this node's libraries and drivers, "
+            f"or try another release of it."
         )
     if own and not own.package:
         return (
@@ -132,9 +133,9 @@ def _advice(crash: Crash) -> str:
         )
     if native or crash.python[1]:
         return (
-            "The trace does not run through your code. Search Ray's issues for its top frames, and try the latest "
-            "Ray and Python patch releases. To see more, start Ray after `ulimit -c unlimited` and open the next "
-            "core file in `gdb`."
+            "The trace does not run through your code. Search Ray's issues for its top frames, and try the "
+            "latest Ray and Python patch releases. To see more, start Ray after `ulimit -c unlimited` and "
+            "open the next core file in `gdb`."
         )
     return ""
 
@@ -156,15 +157,18 @@ def check_failures(facts: Facts) -> Iterator[Observation]:
     banners = [banner for crash in aborts for banner in crash.banners]
     for failed in failed_checks(facts):
         who, hit = failed.who, failed.hits[0]
-        signature = f"Check failed: {_VARYING.split(failed.condition)[0][:120].strip() or failed.condition[:120]}"
+        signature = (
+            f"Check failed: {_VARYING.split(failed.condition)[0][:120].strip() or failed.condition[:120]}"
+        )
         source = f" at {failed.file}:{failed.line}" if failed.file else ""
         inside = f", in `{shorten(failed.frames[0].symbol, 100)}`" if failed.frames else ""
         loss = {"raylet": " Its node went with it.", "gcs": " The cluster cannot work without it."}
         yield Observation(
             severity="error",
             title=f"{capitalized(kind_of(who))} stopped on a failed check in {failed.file or 'Ray'}",
-            summary=f"{capitalized(described(facts, who))} ended itself because one of Ray's assertions did not "
-            f"hold{source}{inside}: `{shorten(failed.condition, 240)}`.{loss.get(who.role or '', '')}",
+            summary=f"{capitalized(described(facts, who))} ended itself because one of Ray's assertions "
+            f"did not hold{source}{inside}: "
+            f"`{shorten(failed.condition, 240)}`.{loss.get(who.role or '', '')}",
             remedy="",
             evidence=[hit.cite(), *(hit.cite(frame.source) for frame in failed.frames[:2])],
             repeats=[*(copy.cite() for copy in failed.hits), *banners],

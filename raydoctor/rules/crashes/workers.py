@@ -25,37 +25,42 @@ _HOW = {
     "sigterm": "exited on SIGTERM while it had work",
     "exited": "exited by itself while it had work",
 }
+_WITH_ANOTHER = ("owner", "node", "idle-node")
 _REMEDIES = {
-    "owner": "Find out why the owner died. An actor that must outlive its creator needs `lifetime=\"detached\"`.",
+    "owner": 'Find out why the owner died. To outlive its creator, an actor needs `lifetime="detached"`.',
     "node": "Find out why the node went: `ray list nodes --detail` gives the reason. `max_restarts` and "
     "`max_task_retries` let an actor come back on another node.",
-    "idle-node": "Give the actor a resource (such as `num_cpus=0.1`) so that its node counts as busy, or keep it "
-    "on the head node.",
+    "idle-node": "Give the actor a resource (such as `num_cpus=0.1`) so that its node counts as busy, or "
+    "keep it on the head node.",
     "sigterm": "Find what sent the signal: `ray stop`, a pod's deletion, a batch system's time limit, or a "
     "memory daemon such as earlyoom.",
     "exited": "Read the end of the worker's `.err` file, and look for `sys.exit` or a library that calls it. "
     "An actor should leave through `ray.actor.exit_actor()`.",
 }
-_FIX_THE_CAUSE = "Fix its cause. Until then, `max_retries` on a task and `max_restarts` on an actor let work go on."
+_FIX_THE_CAUSE = (
+    "Fix its cause. Until then, `max_retries` on a task and `max_restarts` on an actor let work go on."
+)
 
 
 @check("worker-died")
 def dead_workers(facts: Facts) -> Iterator[Observation]:
     failures = [death for death in _failures(facts) if not death.who.is_supervisor]
-    if any(death.told_by("job") for death in _failures(facts)):
-        failures = [death for death in failures if death.who.is_known or death.told_by("caller")]
     for death in _with_nameless_joined(failures):
         who, manner = death.who, death.manner
         owner = death.find(r"Owner Id: ([0-9a-f]{40,56})")
         said = f" Ray says: `{shorten(death.detail, 200)}`" if manner == "exited" and death.detail else ""
         unreachable = not manner and death.find("(is unavailable)")
         how = "stopped answering" if unreachable else _HOW.get(manner, "died while it had work")
-        title = {"owner": "died with its owner", "node": "died with its node", "idle-node": "died with its node"}
+        fate = (
+            f"died with its {manner.removeprefix('idle-')}"
+            if manner in _WITH_ANOTHER
+            else "died unexpectedly"
+        )
         yield _observe(
             facts,
             # It is the owner's death that needs a cause.
             replace(death, who=replace(who, pid=0, node_id="", address="", host="")) if owner else death,
-            title=f"{capitalized(kind_of(who))} {how if unreachable else title.get(manner, 'died unexpectedly')}",
+            title=f"{capitalized(kind_of(who))} {how if unreachable else fate}",
             summary=f"{capitalized(described(facts, who))} {how}.{said}",
             key=f"{kind_of(who)} {manner in _HOW and manner}",
             owner=owner,
@@ -78,12 +83,14 @@ def dead_supervisors(facts: Facts) -> Iterator[Observation]:
             facts,
             death,
             title=f"{f'Job {job}' if job else 'A job'} failed because its supervisor died",
-            summary=f"{capitalized(described(facts, death.who))} {how}. The supervisor is the actor that runs a "
-            "submitted job's command, so Ray marks the job FAILED and its driver ends too, whatever the job's "
-            "own code was doing.",
+            summary=f"{capitalized(described(facts, death.who))} {how}. The supervisor is the actor that "
+            "runs a submitted job's command, so Ray marks the job FAILED and its driver ends too, whatever "
+            "the job's own code was doing.",
             key=job,
         )
-        yield replace(observation, remedy_if_caused="Fix its cause, then submit the job again: Ray does not retry it.")
+        yield replace(
+            observation, remedy_if_caused="Fix its cause, then submit the job again: Ray does not retry it."
+        )
 
 
 def _observe(facts: Facts, death: Death, title: str, summary: str, key: str, owner: str = "") -> Observation:
@@ -116,11 +123,15 @@ def _one_of_each_source(death: Death) -> list[Evidence]:
 
 
 def _what_is_known(facts: Facts, death: Death) -> str:
-    guesses = " The causes that Ray's message lists are guesses." if death.find("(potential root|common causes)") else ""
+    guesses = (
+        " The causes that Ray's message lists are guesses."
+        if death.find("(potential root|common causes)")
+        else ""
+    )
     if stderr := roster(facts).stderr_files.get(death.who.worker_id):
         return (
-            f"`{stderr.name}` holds no crash trace, so it did not fault: it was killed from outside (SIGKILL, as "
-            f"the kernel's OOM killer sends) or called `os._exit`.{guesses}"
+            f"`{stderr.name}` holds no crash trace, so it did not fault: it was killed from outside "
+            f"(SIGKILL, as the kernel's OOM killer sends) or called `os._exit`.{guesses}"
         )
     return f"Nothing in the input says why.{guesses}"
 
@@ -173,7 +184,11 @@ def _with_nameless_joined(failures: list[Death]) -> list[Death]:
     for death in failures:
         if death.who.is_known:
             continue
-        target = by_kind.get(death.who.runs) or by_kind.get("") or (named[0] if named and not death.who.runs else None)
+        target = (
+            by_kind.get(death.who.runs)
+            or by_kind.get("")
+            or (named[0] if named and not death.who.runs else None)
+        )
         target = target or nameless.setdefault((death.who.name, death.who.runs), Death(death.who, []))
         target.notices += death.notices
     return [*named, *nameless.values()]
