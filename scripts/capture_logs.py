@@ -21,6 +21,7 @@ MACHINE_PATHS = (
     (r"/tmp/rd-\w+", "/home/ray"),
 )
 MULTI_NODE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+SERVE_WARNING_TIMES = ("RAY_SERVE_SLOW_STARTUP_WARNING_S", "RAY_SERVE_SLOW_STARTUP_WARNING_PERIOD_S")
 INIT = 'import os, time, ray\nray.init(address="auto")\n'
 # Prints the traceback and goes on, so that one driver serves several failures.
 ATTEMPT = """
@@ -80,6 +81,7 @@ with attempt("fd-exhaustion/task"):
     ray.get(leak.remote())
 with attempt("runtime-env-failed/conda"):
     ray.get(identity.options(runtime_env={"conda": "training"}).remote())
+time.sleep(1)
 with attempt("runtime-env-failed/pip"):
     ray.get(identity.options(runtime_env={"pip": ["--no-index", "torchh==2.1.0"]}).remote())
 """
@@ -123,6 +125,7 @@ time.sleep(1)
 """
 
 SERVE = """
+import threading
 from ray import serve
 with attempt("serve-replica-unhealthy/constructor"):
     @serve.deployment(ray_actor_options={"num_cpus": 0})
@@ -135,9 +138,10 @@ time.sleep(1)
 with attempt("serve-replica-stuck/no-gpu"):
     @serve.deployment(ray_actor_options={"num_gpus": 1})
     class Embedder: ...
-    threading = __import__("threading")
     threading.Thread(target=serve.run, args=[Embedder.bind()], kwargs={"name": "embed"}, daemon=True).start()
-    time.sleep(6)
+    while "to be scheduled" not in str(serve.status()):
+        time.sleep(0.5)
+    time.sleep(1)
 os._exit(0)
 """
 
@@ -201,7 +205,7 @@ def nodes(host):
 
 
 def serve(host):
-    host.start_ray("--include-dashboard=false", env={"RAY_SERVE_SLOW_STARTUP_WARNING_S": "2"})
+    host.start_ray("--include-dashboard=false", env=dict.fromkeys(SERVE_WARNING_TIMES, "2"))
     drive(host, INIT + SERVE)
 
 

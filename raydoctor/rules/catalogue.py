@@ -2,18 +2,26 @@
 
 import importlib
 import pkgutil
+import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.logs.model import BUILT_IN_PATTERNS, Pattern
 from raydoctor.rules.base import CHECKS, Check
-from raydoctor.rules.signatures import Signature, observe
+from raydoctor.rules.matching import observe
+from raydoctor.rules.signatures import CustomSignature, Signature
+from raydoctor.rules.validation import signature_faults
+
+FAMILIES = ("processes", "crashes", "memory", "cluster", "scheduling", "autoscaler", "workload")
+CUSTOM = "custom"
 
 _BUILT_IN = Path(__file__).parent
+_ID = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
 
 # Whose problem it is: nobody's, the cluster's or machine's set-up, the user's code, or possibly Ray's.
 Nature = Literal["expected", "setup", "workload", "ray"]
@@ -21,7 +29,7 @@ Nature = Literal["expected", "setup", "workload", "ray"]
 
 class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     id: str
-    family: str = "custom"
+    family: str = CUSTOM
     nature: Nature = "setup"
     # What it detects, in one line; why that happens and matters; and what to do in general.
     detects: str
@@ -31,21 +39,34 @@ class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     caused_by: tuple[str, ...] = ()
     signatures: tuple[Signature, ...] = msgspec.field(default=(), name="signature")
 
+    def __post_init__(self) -> None:
+        self.detects, self.explanation, self.remedy = (
+            " ".join(text.split()) for text in (self.detects, self.explanation, self.remedy)
+        )
+
     @property
     def checks(self) -> list[Check]:
-        in_logs = [partial(observe, self.signatures)] if self.signatures else []
-        return [*CHECKS.get(self.id, ()), *in_logs]
+        in_texts = [partial(observe, self.id, self.signatures)] if self.signatures else []
+        return [*CHECKS.get(self.id, ()), *in_texts]
+
+
+class _CustomRule(Rule, kw_only=True):
+    signatures: tuple[CustomSignature, ...] = msgspec.field(name="signature")
+
+
+R = TypeVar("R", bound=Rule)
 
 
 class Catalogue:
     def __init__(self, rules_dir: Path | None = None) -> None:
-        for module in pkgutil.walk_packages([str(_BUILT_IN)], "raydoctor.rules."):
-            importlib.import_module(module.name)
         self.rules: dict[str, Rule] = {}
-        for path in sorted(_BUILT_IN.glob("*/*.toml")):
-            self._load(path).family = path.parent.name
-        for path in sorted(rules_dir.glob("*.toml")) if rules_dir else ():
-            self._load(path)
+        for family in FAMILIES:
+            for module in pkgutil.iter_modules([str(_BUILT_IN / family)]):
+                importlib.import_module(f"{__package__}.{family}.{module.name}")
+            for path in sorted((_BUILT_IN / family).glob("*.toml")):
+                self._add(_read(path, Rule), family)
+        if rules_dir is not None:
+            self._add_custom(rules_dir)
 
     @property
     def patterns(self) -> list[Pattern]:
@@ -56,19 +77,78 @@ class Catalogue:
         """The literals that mark the log lines worth keeping."""
         return sorted({anchor for pattern in self.patterns for anchor in pattern.anchors})
 
+    @property
+    def families(self) -> dict[str, list[Rule]]:
+        found: dict[str, list[Rule]] = {}
+        for rule in self.rules.values():
+            found.setdefault(rule.family, []).append(rule)
+        return found
+
     def get(self, rule_id: str) -> Rule:
         if rule_id not in self.rules:
-            import difflib
-
-            nearest = difflib.get_close_matches(rule_id, self.rules, n=1, cutoff=0.5)
-            hint = f"Did you mean {nearest[0]}?" if nearest else "`raydoctor rules` lists them."
-            raise RaydoctorError(f"There is no rule {rule_id!r}. {hint}")
+            raise RaydoctorError(f"There is no rule {rule_id!r}. {self._hint(rule_id)}")
         return self.rules[rule_id]
 
-    def _load(self, path: Path) -> Rule:
-        try:
-            rule = msgspec.toml.decode(path.read_bytes(), type=Rule)
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise RaydoctorError(f"{path} is not a valid rule: {error}") from error
+    def effects(self, rule_id: str) -> list[str]:
+        """The rules whose findings this one's can cause."""
+        return [rule.id for rule in self.rules.values() if rule_id in rule.caused_by]
+
+    def _hint(self, unknown_id: str) -> str:
+        import difflib
+
+        nearest = difflib.get_close_matches(unknown_id, self.rules, n=1, cutoff=0.5)
+        return f"Did you mean {nearest[0]}?" if nearest else "`raydoctor rules` lists them."
+
+    def _add(self, rule: Rule, family: str) -> None:
+        rule.family = family
         self.rules[rule.id] = rule
-        return rule
+
+    def _add_custom(self, folder: Path) -> None:
+        """Tests check the built-in rules. A team's are checked here, each time they are loaded."""
+        paths: dict[str, Path] = {}
+        for path in _rule_files(folder):
+            rule = _read(path, _CustomRule)
+            if rule.id in self.rules:
+                raise _invalid(
+                    path, f"the id {rule.id!r} is taken by {paths.get(rule.id, 'a built-in rule')}."
+                )
+            self._add(rule, CUSTOM)
+            paths[rule.id] = path
+        for rule_id, path in paths.items():
+            try:
+                fault = next(self._faults(self.rules[rule_id]), None)
+            except RaydoctorError as error:
+                fault = str(error)
+            if fault:
+                raise _invalid(path, fault)
+
+    def _faults(self, rule: Rule) -> Iterator[str]:
+        if not _ID.fullmatch(rule.id):
+            yield f"the id {rule.id!r} is not lower-case words joined by hyphens."
+        if not rule.signatures:
+            yield "it has no [[signature]]."
+        for cause in rule.caused_by:
+            if cause not in self.rules:
+                yield f"caused_by names {cause!r}, which is no rule. {self._hint(cause)}"
+        yield from (f"{fault}." for fault in signature_faults(rule.signatures))
+
+
+def _rule_files(folder: Path) -> list[Path]:
+    try:
+        paths = sorted(p for p in folder.iterdir() if p.suffix == ".toml" and not p.name.startswith("."))
+    except OSError as error:
+        raise RaydoctorError(f"Cannot read the rules folder {folder}: {error.strerror}.") from error
+    if not paths:
+        raise RaydoctorError(f"The rules folder {folder} holds no .toml file.")
+    return paths
+
+
+def _read(path: Path, rule_type: type[R]) -> R:
+    try:
+        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=rule_type)
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise _invalid(path, f"{error}.") from error
+
+
+def _invalid(path: Path, reason: str) -> RaydoctorError:
+    return RaydoctorError(f"{path} is not a valid rule: {reason}")

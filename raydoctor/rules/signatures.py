@@ -1,30 +1,32 @@
 """A rule's log signatures: patterns and texts as data. docs/custom-rules.md describes the format."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import get_args
+from typing import Annotated, cast
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from raydoctor.bundle.manifest import Manifest
+from raydoctor.bundle.model import Bundle, Member
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import host_label
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, Pattern
 from raydoctor.phrases import shorten
-from raydoctor.rules.base import Observation, Severity, SubjectKind, subjects, subjects_of
-from raydoctor.rules.templates import fill
+from raydoctor.rules.base import Severity
+from raydoctor.user_regex import UserRegex
 
 _MAX_CAPTURE_LENGTH = 300
+_Lines = Annotated[int, Meta(ge=0, le=200)]
 
 
 class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     anchors: tuple[str, ...]
     # Searched in the line that holds an anchor.
     match: str = ""
-    before: int = 0
-    after: int = 0
+    before: _Lines = 0
+    after: _Lines = 0
     files: tuple[str, ...] = ()
     # Searched in the line with its neighbours: all of `require`, none of `unless`, any of `extract`.
     require: tuple[str, ...] = ()
@@ -44,21 +46,60 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         return Pattern(self.anchors, self.match, self.before, self.after, self.files)
 
     @property
+    def regexes(self) -> tuple[str, ...]:
+        return self.match, *self.require, *self.unless, *self.extract
+
+    @property
     def texts(self) -> tuple[str, ...]:
         return self.title, self.summary, self.remedy, self.key
 
     def matches(self, facts: Facts) -> Iterator["Match"]:
-        for hit in facts.hits(self.pattern):
-            window = _Window(hit)
-            required = [window.search(regex) for regex in self.require]
-            if not all(required) or any(map(window.search, self.unless)):
+        for hit, groups in self._hits(facts):
+            required = [self._nearest(regex, hit) for regex in self.require]
+            if not all(required) or any(self._nearest(regex, hit) for regex in self.unless):
                 continue
-            captures, evidence = _tidy(hit.groups), [hit.cite()]
-            for found in filter(None, [*required, *map(window.search, self.extract)]):
+            captures, evidence = _tidy(groups), [hit.cite()]
+            for found in filter(None, [*required, *(self._nearest(regex, hit) for regex in self.extract)]):
                 if new := {k: v for k, v in _tidy(found.groupdict("")).items() if k not in captures}:
                     captures |= new
-                    evidence.append(window.cite(found.start(next(iter(new)))))
+                    evidence.append(_cite(hit, found.start(next(iter(new)))))
             yield Match(self, hit, captures, list(dict.fromkeys(evidence)))
+
+    def _hits(self, facts: Facts) -> Iterator[tuple[Hit, dict[str, str]]]:
+        return ((hit, hit.groups) for hit in facts.hits(self.pattern))
+
+    def _find_all(self, regex: str, text: str) -> Iterable[re.Match[str]]:
+        return re.finditer(regex, text, re.MULTILINE)
+
+    def _nearest(self, regex: str, hit: Hit) -> re.Match[str] | None:
+        """The first match from the hit's line on, else the last before it: other failures may be near."""
+        start = sum(len(line.text) + 1 for line in hit.before)
+        found = None
+        for found in self._find_all(regex, hit.window):
+            if found.end() > start:
+                break
+        return found
+
+
+class CustomSignature(Signature):
+    """A team's own. Its regexes run under a deadline, and never in the scanner, which all rules share."""
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        return Pattern(self.anchors, "", self.before, self.after, self.files)
+
+    @cached_property
+    def compiled(self) -> dict[str, UserRegex]:
+        origin = f"in the signature {shorten(self.title, 40)!r}"
+        return {regex: UserRegex(regex, origin) for regex in self.regexes}
+
+    def _hits(self, facts: Facts) -> Iterator[tuple[Hit, dict[str, str]]]:
+        for hit in facts.hits(self.pattern):
+            if found := self.compiled[self.match].search(hit.line.text):
+                yield hit, found.groupdict("")
+
+    def _find_all(self, regex: str, text: str) -> Iterable[re.Match[str]]:
+        return cast(list[re.Match[str]], self.compiled[regex].matches(text))
 
 
 @dataclass
@@ -68,68 +109,32 @@ class Match:
     captures: dict[str, str]
     evidence: list[Evidence]
 
-    def observation(self, facts: Facts) -> Observation:
-        signature, hit, captures = self.signature, self.hit, self.captures
-        named = subjects(*((kind, captures.get(kind)) for kind in get_args(SubjectKind)))
-        node = captures.get("address") or hit.line.origin.ip or host_label(facts, hit.member.host)
-        return Observation(
-            severity=signature.severity,
-            title=fill(signature.title, captures),
-            summary=fill(signature.summary, captures),
-            remedy=fill(signature.remedy, captures),
-            evidence=self.evidence,
-            key=fill(signature.key, captures),
-            # A line that names an address is about that node, not about the process that wrote it.
-            subjects=named if "address" in captures else named | subjects_of(hit),
-            nodes=[node] if node else [],
-            count=hit.count,
-            first_seen=hit.time,
-            last_seen=hit.last_time,
-            details=dict(captures),
-        )
 
+def matches_in(texts: Sequence[str], signatures: Sequence[Signature]) -> Iterator[tuple[int, Match]]:
+    """Read each text as a paste. Gives each match, by signature, with the index of its text."""
 
-def observe(signatures: Sequence[Signature], facts: Facts) -> Iterator[Observation]:
-    """A line belongs to the first signature that matches it.
+    def paste(index: int, content: bytes) -> Member:
+        return Member(f"text/{index}", len(content), lambda: iter([content]))
 
-    Ray reports one failure in several wordings, so only the first signature of each finding is counted.
-    """
-    taken: dict[tuple[str, int | None, str], Signature] = {}
-    counted: dict[str, Signature] = {}
-    for signature in signatures:
+    anchors = [anchor for signature in signatures for anchor in signature.anchors]
+    members = [
+        paste(index, text.encode(errors="replace"))
+        for index, text in enumerate(texts)
+        if any(anchor in text for anchor in anchors)
+    ]
+    facts = Facts(Bundle(Manifest(), members), [signature.pattern for signature in signatures])
+    for signature in signatures if members else ():
         for match in signature.matches(facts):
-            line = (match.hit.member.path, match.hit.line.number, match.hit.line.text)
-            if taken.setdefault(line, signature) is signature:
-                observation = match.observation(facts)
-                if counted.setdefault(observation.key, signature) is not signature:
-                    observation.count = 0
-                yield observation
+            yield int(match.hit.member.name), match
 
 
-class _Window:
-    """A hit's line and its neighbours, as one text."""
-
-    def __init__(self, hit: Hit) -> None:
-        self._hit = hit
-        self._lines = [*hit.before, hit.line, *hit.after]
-        self._text = hit.window
-
-    def search(self, regex: str) -> re.Match[str] | None:
-        """The first match from the hit on, else the last before it: other failures may be near."""
-        compiled = re.compile(regex, re.MULTILINE)
-        start = sum(len(line.text) + 1 for line in self._hit.before)
-        found = None
-        for found in compiled.finditer(self._text):
-            if found.end() > start:
-                break
-        return found
-
-    def cite(self, offset: int) -> Evidence:
-        for line in self._lines:
-            offset -= len(line.text) + 1
-            if offset < 0:
-                break
-        return self._hit.cite(line)
+def _cite(hit: Hit, offset: int) -> Evidence:
+    """The line at an offset in the hit's window."""
+    for line in (*hit.before, hit.line, *hit.after):
+        offset -= len(line.text) + 1
+        if offset < 0:
+            break
+    return hit.cite(line)
 
 
 def _tidy(groups: dict[str, str]) -> dict[str, str]:

@@ -1,0 +1,73 @@
+"""gcs-unreachable, from the collector's own attempt to reach it."""
+
+from collections.abc import Iterator
+
+from raydoctor.bundle.model import MANIFEST
+from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.logs.model import scan_for
+from raydoctor.facts.processes import Process, processes
+from raydoctor.rules.base import Observation, check, subjects
+from raydoctor.rules.matching import excuse
+from raydoctor.rules.signatures import Match
+
+_GCS_STOPPED = scan_for("GCS server received SIGTERM", files=("gcs_server*",))
+_RAYLET_JOINED = scan_for("Raylet of id, ", files=("raylet*",))
+
+
+@check("gcs-unreachable")
+def no_answer(facts: Facts) -> Iterator[Observation]:
+    manifest = facts.bundle.manifest
+    outcome = next((outcome for outcome in manifest.sources if outcome.source == "gcs"), None)
+    if outcome is None:
+        raise Missing("the input does not say whether the GCS answered")
+    answered = any(facts.bundle.get(f"cluster/{name}.json") for name in ("nodes", "autoscaler"))
+    if outcome.status not in ("failed", "timeout") or answered or not manifest.live:
+        return
+    table = optional(processes, facts)
+    server = next((p for p in table if p.role == "gcs_server"), None)
+    state, remedy = _state_of(server)
+    evidence = [Evidence(MANIFEST, None, f"gcs {outcome.status}: {outcome.reason}")]
+    if server:
+        evidence.append(server.cite(f"gcs_server, pid {server.pid}, state {server.state}"))
+    where = f" at {manifest.gcs_address}" if manifest.gcs_address else ""
+    yield Observation(
+        severity="error",
+        title=f"The GCS{where} does not answer",
+        summary=f"Ray's processes are running, but no work can be scheduled without the GCS. {state}".strip(),
+        remedy=remedy,
+        evidence=evidence,
+        subjects=subjects(("host", server and server.host), ("pid", server and server.pid)),
+        last_seen=facts.clock.now,
+        ongoing=True,
+    )
+
+
+@excuse("gcs-unreachable")
+def orderly_start_or_stop(facts: Facts, match: Match) -> bool:
+    """A raylet waits for a head that is still starting, and outlives one that was stopped."""
+    hit = match.hit
+    if hit.member.is_pasted or hit.member.name.startswith("job-driver"):
+        return False
+    stopped = any(
+        stop.member.area == hit.member.area and (stop.time or 0) <= (hit.time or float("inf"))
+        for stop in facts.hits(_GCS_STOPPED)
+    )
+    joined = any(
+        join.member.host == hit.member.host and hit.time and (join.time or 0) >= hit.time
+        for join in facts.hits(_RAYLET_JOINED)
+    )
+    return stopped or joined
+
+
+def _state_of(server: Process | None) -> tuple[str, str]:
+    """What the process table adds, and the remedy if that calls for one of its own."""
+    if server is None:
+        return "No `gcs_server` process was found on the hosts that were collected.", ""
+    if server.state in ("T", "t"):
+        return (
+            f"`gcs_server` (pid {server.pid}) has been stopped by a signal or a debugger.",
+            f"Detach the debugger, or resume the process with `kill -CONT {server.pid}`.",
+        )
+    load = "" if server.cpu_percent is None else f", using {server.cpu_percent:.0f}% of a core"
+    return f"`gcs_server` (pid {server.pid}) is running{load}: it is overloaded, stuck or cut off.", ""

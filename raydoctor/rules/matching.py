@@ -1,0 +1,132 @@
+"""From a rule's signatures to its observations, in logs and in the errors that Ray's state holds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import get_args
+
+from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.cluster import host_label
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.logs.model import Hit
+from raydoctor.facts.reported import ReportedError, reported_errors
+from raydoctor.rules.base import Observation, SubjectKind, subjects, subjects_of
+from raydoctor.rules.signatures import Match, Signature, matches_in
+from raydoctor.rules.templates import fill
+
+Excuse = Callable[[Facts, Match], bool]
+EXCUSES: dict[str, Excuse] = {}
+
+# Chained tracebacks repeat their error within about this many lines.
+_SAME_REPORT_LINES = 60
+
+
+def excuse(rule_id: str) -> Callable[[Excuse], Excuse]:
+    """Drop the matches in logs that the rest of the input shows to be harmless or told better elsewhere."""
+
+    def register(function: Excuse) -> Excuse:
+        EXCUSES[rule_id] = function
+        return function
+
+    return register
+
+
+def observe(rule_id: str, signatures: Sequence[Signature], facts: Facts) -> list[Observation]:
+    errors = reported_errors(facts)
+    in_state = list(_in_state(signatures, facts, errors))
+    try:
+        in_logs = list(_in_logs(signatures, facts, EXCUSES.get(rule_id)))
+    except Missing:
+        if not in_state:
+            raise
+        in_logs = []
+    # Ray reports one failure in several wordings and places, so only a finding's first of them is counted.
+    counted: dict[str, tuple[int, bool]] = {}
+    ranked = [((signatures.index(s), False), o) for s, o in in_state]
+    ranked += [((signatures.index(s), True), o) for s, o in in_logs]
+    ranked.sort(key=lambda pair: pair[0])
+    for rank, observation in ranked:
+        if counted.setdefault(observation.key, rank) != rank:
+            observation.count = 0
+    return [observation for _, observation in ranked]
+
+
+def _in_logs(
+    signatures: Sequence[Signature], facts: Facts, is_excused: Excuse | None
+) -> Iterator[tuple[Signature, Observation]]:
+    claims = _Claims()
+    for signature in signatures:
+        latest: dict[str, Hit] = {}
+        for match in filter(claims.first, signature.matches(facts)):
+            if is_excused and is_excused(facts, match):
+                continue
+            observation = _observation(facts, match)
+            if observation.key in latest and _is_same_report(latest[observation.key], match.hit):
+                observation.count -= 1
+            latest[observation.key] = match.hit
+            yield signature, observation
+
+
+def _in_state(
+    signatures: Sequence[Signature], facts: Facts, errors: list[ReportedError]
+) -> Iterator[tuple[Signature, Observation]]:
+    claims = _Claims()
+    seen = set()
+    for index, match in matches_in([error.text for error in errors], signatures):
+        if not claims.first(match):
+            continue
+        error = errors[index]
+        match.captures = {name: str(value) for name, value in error.about.items() if value} | match.captures
+        observation = _observation(facts, match)
+        if (index, observation.key) not in seen:
+            seen.add((index, observation.key))
+            cited = [Evidence(error.cited_file, error.cited_line, line.text) for line in match.evidence]
+            yield (
+                match.signature,
+                replace(
+                    observation,
+                    evidence=cited,
+                    count=error.count,
+                    ongoing=error.ongoing,
+                    first_seen=error.time,
+                    last_seen=error.time,
+                ),
+            )
+
+
+class _Claims:
+    """A line belongs to the first signature that matches it."""
+
+    def __init__(self) -> None:
+        self._owners: dict[tuple[str, int | None, str], Signature] = {}
+
+    def first(self, match: Match) -> bool:
+        line = (match.hit.member.path, match.hit.line.number, match.hit.line.text)
+        return self._owners.setdefault(line, match.signature) is match.signature
+
+
+def _is_same_report(earlier: Hit, later: Hit) -> bool:
+    distance = (later.line.number or 0) - (earlier.line.number or 0)
+    same_writer = earlier.member is later.member and earlier.line.origin == later.line.origin
+    return same_writer and earlier.time == later.time and distance <= _SAME_REPORT_LINES
+
+
+def _observation(facts: Facts, match: Match) -> Observation:
+    signature, hit, captures = match.signature, match.hit, match.captures
+    named = subjects(*((kind, captures.get(kind)) for kind in get_args(SubjectKind)))
+    # A line that names a node is about that node, not about the process that wrote it.
+    elsewhere = "address" in captures or "node" in captures
+    node = captures.get("address") if elsewhere else hit.line.origin.ip or host_label(facts, hit.member.host)
+    return Observation(
+        severity=signature.severity,
+        title=fill(signature.title, captures),
+        summary=fill(signature.summary, captures),
+        remedy=fill(signature.remedy, captures),
+        evidence=match.evidence,
+        key=fill(signature.key, captures),
+        subjects=named if elsewhere else named | subjects_of(hit),
+        nodes=[node] if node else [],
+        count=hit.count,
+        first_seen=hit.time,
+        last_seen=hit.last_time,
+        details=dict(captures),
+    )

@@ -1,0 +1,40 @@
+"""A wait that Serve or Ray Data warned of is no fault once it has ended."""
+
+from contextlib import suppress
+
+from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.facts.reported import serve_applications
+from raydoctor.rules.matching import excuse
+from raydoctor.rules.signatures import Match
+
+_REPLICA_STARTED = scan_for(" started successfully on node")
+_DATASET_FINISHED = scan_for(" execution finished in ")
+
+
+@excuse("serve-replica-stuck")
+def replica_started(facts: Facts, match: Match) -> bool:
+    if match.signature.key == "route":
+        return False
+    # Serve's status repeats the warning for as long as it holds.
+    with suppress(Missing):
+        serve_applications(facts)
+        return True
+    name = match.captures.get("deployment", "")
+    marks = (f"deployment='{name}'", f"{name}#")
+    return any(
+        _follows(hit, match.hit) and any(mark in hit.line.text for mark in marks)
+        for hit in facts.hits(_REPLICA_STARTED)
+    )
+
+
+@excuse("data-stalled")
+def dataset_finished(facts: Facts, match: Match) -> bool:
+    warned = match.signature.severity == "warning"
+    return warned and any(_follows(hit, match.hit) for hit in facts.hits(_DATASET_FINISHED))
+
+
+def _follows(later: Hit, earlier: Hit) -> bool:
+    if later.member is earlier.member and later.line.number and earlier.line.number:
+        return later.line.number > earlier.line.number
+    return bool(later.time and earlier.time and later.time >= earlier.time)
