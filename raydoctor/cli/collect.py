@@ -62,7 +62,7 @@ def collect(
     """
     from raydoctor.bundle.writer import BundleWriter
     from raydoctor.collect.collector import Collector
-    from raydoctor.collect.settings import Settings
+    from raydoctor.collect.settings import Access, Settings
     from raydoctor.redact.redactor import Redactor
     from raydoctor.rules.catalogue import Catalogue
 
@@ -70,7 +70,7 @@ def collect(
         raise RaydoctorError("--sample and --profile may take half of --timeout at most. Raise --timeout.")
     scope, catalogue = parse_scope(node, job, since), Catalogue()
     settings = Settings(
-        address=address,
+        access=Access(address=address),
         session_dir=session_dir,
         jobs=scope.jobs,
         since=time.time() - scope.last_seconds if scope.last_seconds else scope.since,

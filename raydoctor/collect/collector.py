@@ -1,6 +1,5 @@
 """One collection. Small sources come first, so that their secrets are known before anything is written."""
 
-import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -54,8 +53,7 @@ class Collector:
                 transport.close()
 
     def _address(self) -> str | None:
-        address = self._settings.address or os.environ.get("RAY_ADDRESS")
-        return None if address in ("auto", "local") else address
+        return self._settings.access.gcs_address
 
     def _ask(self, target: Target, request: Json, share: float) -> Reply:
         return ask(target.transport, request, self._deadline.share(share), self._writer.redactor)
