@@ -1,6 +1,7 @@
 """Text in any encoding that shells and editors save, as UTF-8."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -12,6 +13,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_NOT_TEXT = re.compile(r"[\x01-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
 _WINDOWS_PUNCTUATION = frozenset(b"\x85\x91\x92\x93\x94\x96\x97\xa0")
 
 
@@ -29,6 +31,12 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield from rest
     else:
         yield from (text.encode() for text in codecs.iterdecode(chain([head], rest), encoding, "replace"))
+
+
+def is_text(head: bytes) -> bool:
+    """Whether the bytes are mostly characters. Zeros do not count: truncating a live log leaves them."""
+    text = decode(b"".join(as_utf8([head]))).replace("\0", "")
+    return len(_NOT_TEXT.findall(text)) <= len(text) / 5
 
 
 def decode(content: bytes) -> str:

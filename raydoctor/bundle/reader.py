@@ -1,44 +1,150 @@
-"""Open a bundle in place. Nothing is extracted."""
+"""Recognise a bundle among files, and read as much of its manifest as is sound."""
 
-import struct
-import zipfile
-from collections.abc import Iterator
-from functools import partial
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timezone
 from pathlib import Path
+from typing import Any, get_args, get_origin
 
 import msgspec
 
-from raydoctor.bundle.deflate import CHUNK_SIZE, Deflated
-from raydoctor.bundle.manifest import FORMAT, Manifest
-from raydoctor.bundle.model import MANIFEST, Bundle, Member
+from raydoctor import phrases
+from raydoctor.bundle.importers.intake import Intake, printable
+from raydoctor.bundle.importers.zips import MAGIC, Extent, zip_members
+from raydoctor.bundle.manifest import FORMAT, HostEntry, Manifest
+from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.errors import RaydoctorError
 
-_LOCAL_HEADER = struct.Struct("<26xHH")
+# Logs are streamed, but everything else is parsed whole.
+MAX_DOCUMENT_SIZE = 100_000_000
+_AREAS = ("hosts", "cluster", "kubernetes", "text", "history", MANIFEST, REPORT)
+# Only a bundle has these, so one that has lost its manifest is still known.
+_HALLMARK = re.compile(r"(?:^|(?<=/))(?:hosts/[^/]+/(?:host|processes)\.json|cluster/nodes\.json)$")
+_DAY = 86_400
+_CENTURY = 36_500 * _DAY
 
 
 def read_bundle(path: Path) -> Bundle:
+    """Open one zip that must be a bundle, in place. What cannot be read of it is among its gaps."""
+    intake, source = Intake(), printable(str(path))
     try:
-        with zipfile.ZipFile(path) as archive:
-            infos = [info for info in archive.infolist() if not info.is_dir()]
-            manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
-    except (OSError, KeyError, zipfile.BadZipFile, msgspec.DecodeError) as error:
-        raise RaydoctorError(f"{path} is not a readable bundle: {error}") from error
-    if manifest.format > FORMAT:
-        raise RaydoctorError(f"{path} is a format {manifest.format} bundle: upgrade raydoctor to read it.")
-    return Bundle(manifest, [Member(i.filename, i.file_size, partial(_chunks, path, i)) for i in infos])
+        extent = Extent.of_file(path, path.stat().st_size)
+        intake.received(extent.size)
+        files = list(zip_members(extent, source, intake)) if extent.read_at(0, len(MAGIC)) == MAGIC else []
+    except OSError as error:
+        raise RaydoctorError(f"Cannot read {source}: {error.strerror or error}.") from error
+    if not any(file.path == MANIFEST and _is_ours(file) for file in files):
+        raise RaydoctorError(f"{source} is not a readable bundle. `raydoctor redact` makes one from logs.")
+    bundle = _bundle(files, source, intake)
+    bundle.manifest.sources += intake.gaps
+    return bundle
 
 
-def _chunks(path: Path, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    if info.compress_type != zipfile.ZIP_DEFLATED:
-        with zipfile.ZipFile(path) as archive, archive.open(info) as member:
-            yield from iter(partial(member.read, CHUNK_SIZE), b"")
-        return
-    with path.open("rb") as file:
+def separate_bundles(files: list[Member], source: str, intake: Intake) -> tuple[list[Bundle], list[Member]]:
+    """The bundles among the files, at any depth, and the files that are part of none."""
+    roots: dict[str, list[Member]] = {}
+    for file in files:
+        if file.name == MANIFEST and _is_ours(file):
+            roots[file.path.removesuffix(MANIFEST)] = []
+        elif file.path.endswith(".json") and (hallmark := _HALLMARK.search(file.path)):
+            roots[file.path[: hallmark.start()]] = []
+    others = []
+    for file in files:
+        root = _root_of(file.path, roots)
+        if root is None:
+            others.append(file)
+        else:
+            roots[root].append(
+                replace(file, path=file.path[len(root) :], origin=file.cited_as) if root else file
+            )
+    return [_bundle(members, source, intake) for members in roots.values()], others
 
-        def read_at(offset: int, length: int) -> bytes:
-            file.seek(offset)
-            return file.read(length)
 
-        name_and_extra = _LOCAL_HEADER.unpack(read_at(info.header_offset, _LOCAL_HEADER.size))
-        start = info.header_offset + _LOCAL_HEADER.size + sum(name_and_extra)
-        yield from Deflated(read_at, start, info.compress_size, info.file_size, info.CRC).chunks()
+def _root_of(path: str, roots: dict[str, list[Member]]) -> str | None:
+    start = 0
+    for part in path.split("/") if roots else ():
+        if part in _AREAS and path[:start] in roots:
+            return path[:start]
+        start += len(part) + 1
+    return None
+
+
+def _is_ours(file: Member) -> bool:
+    """Every format's manifest starts with its number."""
+    with suppress(OSError):
+        head = next(file.chunks(), b"")[:4096]
+        return re.match(rb'\s*\{\s*"format"\s*:\s*\d', head) is not None or b'"tool_version"' in head
+    return False
+
+
+def _bundle(files: list[Member], source: str, intake: Intake) -> Bundle:
+    members = []
+    for file in files:
+        if file.size <= MAX_DOCUMENT_SIZE or file.is_log:
+            members.append(file)
+        else:
+            limit = phrases.size(MAX_DOCUMENT_SIZE)
+            intake.note(file.cited_as, f"it is past the limit of {limit} for a file that is not a log")
+    manifest = _manifest(next((file for file in members if file.path == MANIFEST), None), source, intake)
+    listed = {host.name: _plausible(host) for host in manifest.hosts}
+    found = {member.host: HostEntry(name=member.host) for member in members if member.host}
+    manifest.hosts = [*listed.values(), *(host for name, host in found.items() if name not in listed)]
+    return Bundle(manifest, members)
+
+
+def _manifest(file: Member | None, source: str, intake: Intake) -> Manifest:
+    if file is None:
+        intake.note(f"{source}/{MANIFEST}", "it is missing", "failed")
+        return Manifest()
+    try:
+        document = msgspec.json.decode(file.read(), type=dict[str, Any])
+    except (OSError, ValueError, msgspec.DecodeError, RecursionError) as error:
+        intake.note(file.cited_as, f"it cannot be read ({error})", "failed")
+        return Manifest()
+    number = document.get("format")
+    if isinstance(number, int | float) and number > FORMAT:
+        raise RaydoctorError(f"{source} is a format {number} bundle: upgrade raydoctor to read it.")
+    wrong: list[str] = []
+    manifest: Manifest = _sound_part(document, Manifest, wrong)
+    for key in ("started_at", "finished_at"):
+        if time := getattr(manifest, key):
+            setattr(
+                manifest,
+                key,
+                time.replace(tzinfo=time.tzinfo or timezone.utc) if 1971 < time.year < 9000 else None,
+            )
+    if wrong:
+        intake.note(
+            file.cited_as, f"values of the wrong type were skipped: {phrases.listing(wrong)}", "partial"
+        )
+    return manifest
+
+
+def _sound_part(value: object, kind: Any, wrong: list[str], key: str = "") -> Any:
+    """Convert the value, leaving out the keys and items that do not fit. Raises if nothing does."""
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        is_struct = isinstance(value, dict) and hasattr(kind, "__struct_fields__")
+        if not (is_struct or (isinstance(value, list) and get_origin(kind) is list)):
+            raise
+    parts: list[tuple[str, object, Any]] = []
+    if isinstance(value, dict):
+        parts = [(f.name, value[f.name], f.type) for f in msgspec.structs.fields(kind) if f.name in value]
+    elif isinstance(value, list):
+        parts = [(key, item, get_args(kind)[0]) for item in value]
+    sound = []
+    for name, part, part_kind in parts:
+        try:
+            sound.append((name, _sound_part(part, part_kind, wrong, name)))
+        except msgspec.ValidationError:
+            wrong.append(name)
+    return msgspec.convert(dict(sound), kind) if is_struct else [item for _, item in sound]
+
+
+def _plausible(host: HostEntry) -> HostEntry:
+    for key, limit in (("utc_offset", _DAY), ("clock_offset", _CENTURY), ("clock_error", _CENTURY)):
+        if not abs(getattr(host, key) or 0) < limit:
+            setattr(host, key, None)
+    return host

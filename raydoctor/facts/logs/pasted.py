@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
@@ -15,7 +15,7 @@ from raydoctor.facts.logs.model import Line
 from raydoctor.facts.logs.prefixes import CPP_HEADER, PYTHON_HEADER, QUOTE, strip_prefixes
 from raydoctor.facts.logs.times import Times, has_local_time
 
-# Larger text is streamed like a log.
+# Text past these is streamed like a log. The size is that of all texts together.
 MAX_PASTE_SIZE = 4_000_000
 MAX_PASTE_LINES = 50_000
 
@@ -42,6 +42,13 @@ class Paste:
     lines: list[Line] = field(default_factory=list)
     # For a line that was wrapped, by its number: the file's further lines that it was put together from.
     continued: dict[int | None, list[tuple[int | None, str]]] = field(default_factory=dict)
+
+
+def to_repair(members: Iterable[Member]) -> set[Member]:
+    """The pasted members that fit the limit, the smallest first."""
+    pasted = sorted((member for member in members if member.is_pasted), key=lambda member: member.size)
+    totals = accumulate(member.size for member in pasted)
+    return {member for member, total in zip(pasted, totals, strict=True) if total <= MAX_PASTE_SIZE}
 
 
 def repair(member: Member, content: str, clock: Clock) -> Paste:

@@ -15,7 +15,7 @@ from raydoctor.facts.logs.anchors import Anchors, Wanted
 from raydoctor.facts.logs.cleaning import MAX_LINE, as_lines, clean
 from raydoctor.facts.logs.model import Hit, Line, Pattern
 from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages
-from raydoctor.facts.logs.pasted import MAX_PASTE_LINES, MAX_PASTE_SIZE, Paste, repair
+from raydoctor.facts.logs.pasted import MAX_PASTE_LINES, Paste, repair, to_repair
 from raydoctor.facts.logs.repeats import Candidate, Folder, Hits
 from raydoctor.facts.logs.times import Times
 
@@ -34,8 +34,8 @@ class Scan:
 
 def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -> Scan:
     result, hits = Scan({}), Hits()
-    anchors = Anchors(patterns)
-    for search in _run_in_order(_Search(member, anchors, clock) for member in members):
+    anchors, repaired = Anchors(patterns), to_repair(members)
+    for search in _run_in_order(_Search(member, anchors, clock, member in repaired) for member in members):
         for pattern, hit in search.hits:
             hits.add(pattern, hit)
         if search.problem:
@@ -49,19 +49,19 @@ def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -
 class _Search:
     """The search of one member."""
 
-    def __init__(self, member: Member, anchors: Anchors, clock: Clock) -> None:
+    def __init__(self, member: Member, anchors: Anchors, clock: Clock, repairing: bool) -> None:
         self.member = member
         self.hits = Hits()
         self.problem = ""
         self.paste: Paste | None = None
         self.abandoned = False
-        self._anchors, self._clock = anchors, clock
+        self._anchors, self._clock, self._repairing = anchors, clock, repairing
         self._folder = Folder()
 
     def run(self) -> None:
         chunks = as_utf8(self._chunks())
-        head = _take(chunks, MAX_PASTE_SIZE) if self.member.is_pasted else b""
-        if self.member.is_pasted and len(head) <= MAX_PASTE_SIZE and head.count(b"\n") <= MAX_PASTE_LINES:
+        head = b"".join(chunks) if self._repairing else b""
+        if self._repairing and head.count(b"\n") <= MAX_PASTE_LINES:
             self.paste = repair(self.member, decode(head), self._clock)
             self._search_paste(self.paste)
         else:
@@ -179,16 +179,6 @@ def _part_of_line(data: bytes, line_start: int, place: int) -> tuple[int, int]:
     start = line_start + max((place - line_start - step // 2) // step, 0) * step
     end = data.find(b"\n", place, start + MAX_LINE)
     return start, end if end >= 0 else min(start + MAX_LINE, len(data))
-
-
-def _take(chunks: Iterator[bytes], limit: int) -> bytes:
-    """Everything, or else a little more than `limit`."""
-    head = bytearray()
-    for chunk in chunks:
-        head += chunk
-        if len(head) > limit:
-            break
-    return bytes(head)
 
 
 def _slices(lines: list[Line], index: int, pattern: Pattern) -> tuple[list[Line], list[Line]]:

@@ -18,7 +18,7 @@ def as_text(line: str) -> str | None:
     if isinstance(record.get("jsonPayload"), dict):
         record = record["jsonPayload"]
     message = next((record[key] for key in _MESSAGE_KEYS if isinstance(record.get(key), str)), None)
-    if message is None:
+    if not message:
         return None
     identifiers = "".join(f" {key}={record[key]}" for key in _IDENTIFIERS if record.get(key))
     trace = record.get("exc_text") or record.get("error")

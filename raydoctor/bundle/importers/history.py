@@ -1,0 +1,91 @@
+"""KubeRay's history server: its two tree layouts, and the dashboard replies that it saves."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from raydoctor.bundle.importers.intake import Intake
+from raydoctor.bundle.manifest import Manifest
+from raydoctor.bundle.model import Bundle, Member
+from raydoctor.bundle.reader import MAX_DOCUMENT_SIZE
+
+_SESSION = r"(?P<session>(?:.*/)?session_[^/]+/|)"
+_NODE = r"(?P<node>[0-9a-f]{56})"
+_LAYOUTS = (
+    re.compile(rf"{_SESSION}{_NODE}/logs/(?P<rest>.+)"),
+    re.compile(rf"{_SESSION}{_NODE}/(?P<rest>(?:node|job)_events/.+)"),
+    # KubeRay 1.6 has the node's level and the next the other way round.
+    re.compile(rf"{_SESSION}logs/{_NODE}/(?P<rest>.+)"),
+    re.compile(rf"{_SESSION}(?P<rest>(?:node_events|job_events/[^/]+)/{_NODE}-.+)"),
+)
+_ENDPOINT = re.compile(r"(?:^|/)fetched_endpoints/(?:restful__)?(.+)")
+_OFFSET = re.compile(r"([+-])([01]\d):?([0-5]\d)", re.ASCII)
+
+
+def separate(files: Iterable[Member]) -> tuple[list[Member], list[Member]]:
+    """The files, with each node's under `<session>/<node id>/logs/`; and apart, the saved replies."""
+    others, saved = [], []
+    for file in files:
+        if _ENDPOINT.search(file.path):
+            saved.append(file)
+        elif found := next(filter(None, (layout.fullmatch(file.path) for layout in _LAYOUTS)), None):
+            path = f"{found['session']}{found['node']}/logs/{found['rest']}"
+            others.append(replace(file, path=path, origin=file.cited_as))
+        else:
+            others.append(file)
+    return others, saved
+
+
+def complete(hosts: list[Bundle], saved: list[Member], intake: Intake) -> None:
+    """Add what the latest session's replies say to the hosts, and a bundle of their tables."""
+    if not saved:
+        return
+    latest = max(file.path.rpartition("fetched_endpoints/")[0] for file in saved)
+    cluster = Bundle(Manifest())
+    for file in saved:
+        if file.path.startswith(f"{latest}fetched_endpoints/") and file.size <= MAX_DOCUMENT_SIZE:
+            try:
+                _take(file, cluster, hosts)
+            except (
+                OSError,
+                ValueError,
+                LookupError,
+                TypeError,
+                RecursionError,
+                msgspec.DecodeError,
+            ) as error:
+                intake.note(file.cited_as, f"it is not the dashboard's reply that was expected ({error!r})")
+    hosts.insert(0, cluster)
+
+
+def _take(file: Member, cluster: Bundle, hosts: list[Bundle]) -> None:
+    route = file.path.rpartition("fetched_endpoints/")[2]
+    if "cluster_metadata" in route:
+        data = msgspec.convert(_reply(file)["data"], _Metadata)
+        cluster.manifest.ray_version, cluster.manifest.python_version = data.ray_version, data.python_version
+    elif "timezone" in route and (offset := _OFFSET.fullmatch(_reply(file)["offset"])):
+        for host in (host for bundle in hosts for host in bundle.manifest.hosts):
+            host.utc_offset = int(f"{offset[1]}1") * (int(offset[2]) * 3600 + int(offset[3]) * 60)
+    elif "placement_groups" in route:
+        rows = _reply(file)["data"]["result"]["result"]
+        cluster.members.append(_table("cluster/placement-groups.json", rows, file))
+    elif "serve__applications" in route:
+        cluster.members.append(_table("cluster/serve.json", _reply(file), file))
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    ray_version: str | None = None
+    python_version: str | None = None
+
+
+def _reply(file: Member) -> Any:
+    return msgspec.json.decode(file.read())
+
+
+def _table(path: str, value: object, file: Member) -> Member:
+    """On one line, as the reply is, so that no row is cited by a line that the input does not have."""
+    content = msgspec.json.encode(value)
+    return Member(path, len(content), lambda: iter([content]), file.cited_as)
