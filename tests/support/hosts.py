@@ -10,6 +10,7 @@ import sys
 import tempfile
 import textwrap
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -117,6 +118,14 @@ class Host:
             result = subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
         assert not check or result.returncode == 0, f"{command} failed:\n{result.stdout}\n{result.stderr}"
         return result
+
+    def process_names(self):
+        """By pid, every process on this host, zombies included."""
+        names = {}
+        for path in Path(f"/proc/{self.init_pid}/root/proc").glob("[0-9]*/comm"):
+            with suppress(OSError):
+                names[int(path.parent.name)] = path.read_text().strip()
+        return names
 
     def ray(self, *arguments, **options):
         return self.run(self.python, "-m", "ray.scripts.scripts", *arguments, **options)

@@ -1,0 +1,64 @@
+import json
+import zipfile
+
+import pytest
+
+from raydoctor.bundle.writer import BundleWriter
+from raydoctor.errors import RaydoctorError
+from raydoctor.redact.redactor import RedactionError, Redactor
+
+
+def contents(path):
+    with zipfile.ZipFile(path) as archive:
+        assert archive.testzip() is None
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_a_source_that_breaks_off_leaves_nothing_in_the_zip(tmp_path):
+    def lost():
+        yield b"first half\n"
+        raise EOFError
+
+    with BundleWriter(tmp_path / "b.zip", Redactor()) as writer:
+        with pytest.raises(EOFError):
+            writer.add("lost.log", lost())
+        writer.add("whole.log", [b"one\n", b"two\n"])
+        assert writer.projected_size() >= writer.commit() == (tmp_path / "b.zip").stat().st_size
+    assert list(contents(tmp_path / "b.zip")) == ["manifest.json", "whole.log"]
+    assert contents(tmp_path / "b.zip")["whole.log"] == b"one\ntwo\n"
+
+
+def test_a_file_that_cannot_be_masked_is_left_out_and_listed(tmp_path):
+    class Failing(Redactor):
+        def stream(self, chunks):
+            yield b"masked so far\n"
+            raise RedactionError("unknown encoding")
+
+    with BundleWriter(tmp_path / "b.zip", Failing()) as writer:
+        assert writer.add("odd.log", [b"?"]) is None
+        writer.commit()
+    (manifest,) = contents(tmp_path / "b.zip").values()
+    assert "unknown encoding" in json.loads(manifest)["sources"][0]["reason"]
+
+
+def test_files_whose_names_mask_alike_are_both_kept(tmp_path):
+    with BundleWriter(tmp_path / "b.zip", Redactor([r"acct-\d+"])) as writer:
+        writer.add("acct-1.log", [b"one"])
+        writer.add("acct-2.log", [b"two"])
+        writer.commit()
+    files = contents(tmp_path / "b.zip")
+    assert b"acct-" not in files.pop("manifest.json")
+    assert sorted(files.values()) == [b"one", b"two"]
+
+
+def test_an_earlier_bundle_survives_a_run_that_does_not_finish(tmp_path):
+    (tmp_path / "b.zip").write_text("earlier")
+    with BundleWriter(tmp_path / "b.zip", Redactor()) as writer:
+        writer.add("a.log", [b"text"])
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("b.zip", "earlier")]
+
+
+@pytest.mark.parametrize(("name", "complaint"), [("missing/b.zip", "No such file"), (".", "is a folder")])
+def test_a_bad_destination_is_refused_before_any_work(tmp_path, name, complaint):
+    with pytest.raises(RaydoctorError, match=complaint):
+        BundleWriter(tmp_path / name, Redactor())

@@ -1,0 +1,20 @@
+from tests.support.analysis import alarms, diagnose_path
+from tests.support.hosts import Host
+
+
+def test_the_demo_shows_five_diagnoses_and_leaves_nothing_behind():
+    with Host() as host:
+        bystander = host.spawn("sleep", "600")
+        result = host.raydoctor("demo", "-o", "demo.zip")
+        five = {
+            "zombie-processes",
+            "native-crash",
+            "idle-thread-mislabel",
+            "idle-workers-leaked",
+            "node-idle-stuck",
+        }
+        assert all(rule in result.stdout for rule in five)
+        assert alarms(diagnose_path(host.folder / "demo.zip")) == five | {"job-supervisor-died"}
+        assert bystander.poll() is None
+        assert [name for pid, name in host.process_names().items() if pid != 1] == ["sleep"]
+        assert not list(host.ray_tmp.iterdir())

@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from raydoctor.probe.processes import sample_processes
+from raydoctor.probe.roles import role_of
+from tests.support.hosts import wait_until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def test_a_real_zombie_and_an_oddly_named_process_are_read(tmp_path):
+    (tmp_path / "a) R (b").symlink_to("/bin/sh")
+    with (
+        subprocess.Popen(["sh", "-c", "exit 3"]) as zombie,
+        subprocess.Popen([tmp_path / "a) R (b", "-c", "read private"], stdin=subprocess.PIPE) as odd,
+    ):
+        os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+        rows = {row["pid"]: row for row in sample_processes(0.05, str(tmp_path), ())}
+    assert rows[zombie.pid].items() >= {"state": "Z", "lasting": True, "exit_status": 3 << 8}.items()
+    assert (rows[odd.pid]["name"], rows[odd.pid]["ppid"]) == ("a) R (b", os.getpid())
+    assert "command" not in rows[odd.pid]
+
+
+def test_a_gpu_holder_keeps_its_command_and_settings_but_no_credential(tmp_path):
+    environment = {"CUDA_VISIBLE_DEVICES": "1", "RAY_AUTH_TOKEN": "x", "VLLM_API_KEY": "y", "EDITOR": "vi"}
+    with subprocess.Popen(["/bin/cat", "-u"], stdin=subprocess.PIPE, env=environment) as holder:
+
+        def sampled():
+            rows = sample_processes(0, str(tmp_path), {holder.pid})
+            return next((row for row in rows if row.get("command") == "/bin/cat -u"), None)
+
+        assert wait_until(sampled, "the process")["environment"] == {"CUDA_VISIBLE_DEVICES": "1"}
+
+
+def test_processes_may_vanish_during_the_scan(tmp_path):
+    with subprocess.Popen(["sh", "-c", "for i in $(seq 300); do /bin/true & done; wait"]):
+        assert all(any(row["pid"] == os.getpid() for row in sample_processes(0, "", ())) for _ in range(5))
+
+
+@pytest.mark.parametrize(
+    ("command", "role"),
+    [
+        ("/x/ray/core/src/ray/raylet/raylet --node_id=ab", "raylet"),
+        ("python -u /x/ray/autoscaler/_private/monitor.py", "monitor"),
+        ("python -u /x/ray/_private/log_monitor.py", "log_monitor"),
+        ("ray::DashboardAgent", "agent"),
+        ("ray::Trainer.step", "worker"),
+        ("vim /x/ray/dashboard/agent.py", ""),
+        ("tail -f raylet", ""),
+    ],
+)
+def test_roles(command, role):
+    assert role_of(command.split()) == role
