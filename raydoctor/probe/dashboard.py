@@ -17,6 +17,8 @@ from .sources import SourceError, TimedOut
 # Takes a path with its query and a time limit; gives the status and the body.
 Fetch = Callable[[str, float], Tuple[int, bytes]]
 
+# Older dashboards answer 500 without one, and newer ones hold back from what looks like a browser.
+USER_AGENT = "raydoctor"
 MAX_ROWS = 10_000
 _BUSY = b"Max number of in-progress requests"
 # When Ray truncates a table, the rows in these states are asked for by name.
@@ -37,11 +39,12 @@ class Table(NamedTuple):
 
 def plain_http(address: str, token: str | None) -> Fetch:
     """Straight to the dashboard: no proxy, and no redirect that could carry the token away."""
+    headers = {"User-Agent": USER_AGENT, **({"Authorization": f"Bearer {token}"} if token else {})}
 
     def fetch(path: str, seconds: float) -> tuple[int, bytes]:
         connection = http.client.HTTPConnection(*split_address(address), timeout=seconds)
         try:
-            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
+            connection.request("GET", path, headers=headers)
             response = connection.getresponse()
             return response.status, response.read()
         except socket.timeout:
