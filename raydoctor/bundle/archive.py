@@ -43,6 +43,7 @@ def write_zip(output: IO[bytes], members: Mapping[str, Deflated]) -> int:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[IO[bytes]]:
     """A file of mode 0600 that appears under `path` whole or not at all."""
+    path = path.absolute()
     descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
     try:
         with open(descriptor, "wb") as output:

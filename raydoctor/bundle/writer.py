@@ -15,6 +15,7 @@ from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, wri
 from raydoctor.bundle.deflate import Deflated
 from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
+from raydoctor.bundle.secrets import masked_manifest
 from raydoctor.bundle.spool import Spool
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import RedactionError, Redactor
@@ -125,7 +126,7 @@ class BundleWriter:
     def _redacted_manifest(self) -> Manifest:
         self.manifest.finished_at = self.manifest.finished_at or _now()
         counts = self.redactor.masked.copy()
-        manifest = msgspec.convert(self.redactor.json(msgspec.to_builtins(self.manifest)), Manifest)
+        manifest = masked_manifest(msgspec.structs.replace(self.manifest, files=[]), self.redactor)
         # The names of staged files are masked already.
         manifest.files = [entry for _, (entry, _) in sorted(self._staged.items())]
         manifest.masked = dict(Counter(self.manifest.masked) + counts)

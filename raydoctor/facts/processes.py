@@ -23,6 +23,11 @@ class ProcessTable:
     def by_pid(self) -> dict[int, Process]:
         return {process.pid: process for process in self.rows}
 
+    @property
+    def has_threads(self) -> bool:
+        """The dashboard's figures have none."""
+        return any(process.threads for process in self.rows)
+
     def ancestors(self, process: Process) -> list[Process]:
         """Parent first."""
         found: dict[int, Process] = {}
@@ -36,7 +41,13 @@ class ProcessTable:
         return {ancestor.pid for daemon in daemons for ancestor in self.ancestors(daemon)}
 
     def raylet_of(self, process: Process) -> Process | None:
-        return next((ancestor for ancestor in self.ancestors(process) if ancestor.role == "raylet"), None)
+        """The dashboard's figures name no parents, but do name the node."""
+        candidates = (
+            self.ancestors(process)
+            if process.ppid or not process.node_id
+            else [row for row in self.rows if row.node_id == process.node_id]
+        )
+        return next((candidate for candidate in candidates if candidate.role == "raylet"), None)
 
 
 @view

@@ -1,4 +1,4 @@
-"""Figures that a test machine may lack (cgroup v2, GPUs) are read from stand-ins in the documented formats."""
+"""Figures that a test machine may lack (cgroup v2, GPUs) come from stand-ins in the documented formats."""
 
 import time
 

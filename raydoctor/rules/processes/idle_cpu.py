@@ -22,7 +22,7 @@ _RAYS_OWN_THREADS = ("worker.", "client.", "server.", "task_event", "event_engin
 
 @check("idle-thread-mislabel")
 def mislabelled_threads(facts: Facts) -> Iterator[Observation]:
-    sampled = [table for table in process_tables(facts) if not table.pasted]
+    sampled = [table for table in process_tables(facts) if table.has_threads]
     if not sampled:
         raise Missing("the input has no CPU time per thread")
     for table in sampled:
@@ -93,7 +93,10 @@ def mislabel_in_pasted_profile(facts: Facts) -> Iterator[Observation]:
 
 @check("idle-worker-busy")
 def busy_idle_workers(facts: Facts) -> Iterator[Observation]:
-    for table in process_tables(facts):
+    tables = [table for table in process_tables(facts) if table.pasted or table.has_threads]
+    if not tables:
+        raise Missing("the input has no CPU time per thread")
+    for table in tables:
         yield from (_busy_in_paste(table) if table.pasted else _busy_when_sampled(facts, table))
 
 

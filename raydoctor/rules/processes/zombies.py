@@ -28,7 +28,10 @@ _WAIT_FOR_CHILDREN = (
 
 @check("zombie-processes")
 def zombie_processes(facts: Facts) -> Iterator[Observation]:
-    for table in process_tables(facts):
+    tables = [t for t in process_tables(facts) if t.pasted or any(process.state for process in t.rows)]
+    if not tables:
+        raise Missing("the input has no process states")
+    for table in tables:
         by_parent = defaultdict(list)
         for process in table.rows:
             if process.is_zombie and process.lasting is not False:
