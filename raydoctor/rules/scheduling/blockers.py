@@ -39,6 +39,10 @@ class Blockers:
     summary: str
 
     @property
+    def kinds(self) -> str:
+        return listing(f"{_NOUNS[holder.kind]}s" for holder in self.holders)
+
+    @property
     def evidence(self) -> list[Evidence]:
         return [holder.evidence for holder in self.holders[:4]]
 

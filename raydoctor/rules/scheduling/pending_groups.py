@@ -17,7 +17,7 @@ from raydoctor.facts.resources import counted
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, Subject, check, subjects
 from raydoctor.rules.scheduling.blockers import find_blockers
-from raydoctor.rules.scheduling.supply import SETTLED_SECONDS, Request, Supply, how_to_fit
+from raydoctor.rules.scheduling.supply import NODES_LATE_REMEDY, SETTLED_SECONDS, Request, Supply, how_to_fit
 
 # Ray retries a pending group at least once a second.
 _RETRIED_SECONDS = 60
@@ -135,9 +135,8 @@ def _judge(facts: Facts, supply: Supply, waited: float | None) -> _Verdict | Non
         reason = f"{blockers.summary} {supply.why_no_new_nodes()}".strip()
         evidence = blockers.evidence + failures
         return _Verdict(severity, "waits for resources", reason, blockers.remedy, evidence, blockers.subjects)
-    if not supply.request.fits_on(node.total for node in supply.nodes):
-        remedy = (
-            "See why the nodes do not come: `ray status -v` and `monitor.log`; on KubeRay, the pods' events."
+    if not supply.fits_present_nodes:
+        return _Verdict(
+            "error", "waits for new nodes", supply.why_no_new_nodes(), NODES_LATE_REMEDY, failures
         )
-        return _Verdict("error", "waits for new nodes", supply.why_no_new_nodes(), remedy, failures)
     return None

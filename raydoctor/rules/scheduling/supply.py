@@ -30,6 +30,10 @@ _MAX_NEW_NODES = 5000
 # A node type that states no memory gets the benefit of the doubt.
 _UNKNOWN_SIZE = {"memory": 1e15}
 
+NODES_LATE_REMEDY = (
+    "See why the nodes do not come: `ray status -v`, `monitor.log`, and on KubeRay the pods' events."
+)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -99,6 +103,10 @@ class Supply:
     @property
     def is_free(self) -> bool:
         return self.request.fits_on(node.available for node in self.nodes)
+
+    @property
+    def fits_present_nodes(self) -> bool:
+        return self.request.fits_on(node.total for node in self.nodes)
 
     @property
     def is_possible(self) -> bool:

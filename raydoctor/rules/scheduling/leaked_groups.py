@@ -1,0 +1,68 @@
+"""placement-group-leaked: reservations that outlive their use."""
+
+from collections.abc import Iterator
+
+from raydoctor.facts import cluster
+from raydoctor.facts.base import Facts
+from raydoctor.facts.holders import Holder, holders
+from raydoctor.facts.resources import describe, group_of, summed
+from raydoctor.phrases import duration, listing, plural
+from raydoctor.rules.base import Observation, check, subjects
+
+# Ray removes a job's groups when it sees the job end, which takes a moment.
+_CLEAN_UP_SECONDS = 30
+
+
+@check("placement-group-leaked")
+def groups_of_ended_jobs(facts: Facts) -> Iterator[Observation]:
+    detached = {group.placement_group_id: group.is_detached for group in cluster.placement_groups(facts)}
+    actors = [actor for actor in cluster.actors(facts) if actor.state != "DEAD"]
+    occupied = {actor.placement_group_id or group_of(actor.required_resources) for actor in actors}
+    # A group that a detached actor made lives as long as that actor does.
+    outlived = {actor.job_id for actor in actors if actor.is_detached}
+    now = facts.clock.now
+    leaked = []
+    for holder in holders(facts):
+        job = cluster.jobs_by_id(facts).get(holder.job_id)
+        if holder.kind != "group" or holder.running or holder.id in occupied or holder.job_id in outlived:
+            continue
+        if job and job.finished and job.end_time and now:
+            unused = now - max(job.end_time / 1000, holder.last_ended or 0)
+            if unused > _CLEAN_UP_SECONDS:
+                leaked.append((holder, job, unused))
+    for is_detached in (True, False):
+        if alike := [entry for entry in leaked if detached[entry[0].id] == is_detached]:
+            yield _observation(facts, alike, is_detached)
+
+
+def _observation(
+    facts: Facts, leaked: list[tuple[Holder, cluster.Job, float]], detached: bool
+) -> Observation:
+    groups = [group for group, _, _ in leaked]
+    held = describe(summed(group.total for group in groups))
+    nodes = [cluster.nodes_by_id(facts).get(node_id) for group in groups for node_id in group.by_node]
+    why = (
+        "A detached group stays until it is removed."
+        if detached
+        else "Ray should have removed it with its job."
+    )
+    return Observation(
+        severity="warning",
+        title=f"{held} is still reserved by {plural(len(groups), 'placement group')} whose job has ended",
+        summary=(
+            f"Nothing has run in {listing(f'`{group.name}`' for group in groups)} for at least "
+            f"{duration(min(unused for _, _, unused in leaked))}, and job "
+            f"{listing(job.label for _, job, _ in leaked)} has ended. {why}"
+        ),
+        remedy="",
+        evidence=[group.evidence for group in groups],
+        key=f"detached={detached}",
+        subjects=subjects(
+            *(("group", group.id) for group in groups), *(("job", group.job_id) for group in groups)
+        ),
+        nodes=[node.label for node in nodes if node],
+        count=len(groups),
+        last_seen=facts.clock.now,
+        ongoing=True,
+        details={"groups": [group.id for group in groups], "detached": detached},
+    )
