@@ -124,6 +124,7 @@ class Launch:
 class Snapshot:
     # Read from the running cluster, rather than from text that may be old.
     live: bool = False
+    pasted: bool = False
     time: float | None = None
     # Empty where the source gives only totals.
     nodes: list[NodeState] = field(default_factory=list)
@@ -137,7 +138,8 @@ class Snapshot:
     requests: list[Demand] = field(default_factory=list)
     pending: list[Launch] = field(default_factory=list)
     failed_launches: list[Launch] = field(default_factory=list)
-    failed_setups: list[Launch] = field(default_factory=list)
+    # False for printed output that stops before it says what is waiting.
+    has_demand_section: bool = False
 
     @property
     def node_counts(self) -> dict[str, int]:

@@ -63,6 +63,7 @@ class V1Status(Struct):
         load, report = self.load, self.report
         result = Snapshot(
             time=self.time,
+            has_demand_section=True,
             nodes=[self._node(name, usage, evidence) for name, usage in (load.usage_by_node or {}).items()],
             active_counts=report.active_nodes,
             usage=cluster_usage(load.usage, evidence),

@@ -14,7 +14,7 @@ from raydoctor.rules.base import Subject, subjects
 from raydoctor.rules.scheduling.supply import Supply
 
 _NOUNS = {"actor": "actor", "group": "placement group", "task": "task"}
-_REMEDIES = {
+REMEDIES = {
     "actor": (
         "An actor keeps its resources until it exits, busy or not. Create fewer, give each less "
         "(`num_cpus=0` suits one that only coordinates), or end those that are done with `ray.kill`."
@@ -52,7 +52,7 @@ class Blockers:
 
     @property
     def remedy(self) -> str:
-        steps = dict.fromkeys(_REMEDIES[holder.kind] for holder in self.holders)
+        steps = dict.fromkeys(REMEDIES[holder.kind] for holder in self.holders)
         return " ".join([*steps, "Otherwise add nodes, or raise the autoscaler's `max_workers`."])
 
 
