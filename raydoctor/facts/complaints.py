@@ -12,7 +12,8 @@ from raydoctor.facts.resources import Resources, parse_shapes, wanted
 # no-type: the autoscaler has no node type for it. no-node: no present node is large enough.
 # no-more: the autoscaler will not add a node for it, whether for want of a type or of room under its limits.
 # taken: it fits, but the resources are in use. group: a placement group is not placed.
-Kind = Literal["no-type", "no-node", "no-more", "taken", "group"]
+# gave-up: the job stopped waiting for its group.
+Kind = Literal["no-type", "no-node", "no-more", "taken", "group", "gave-up"]
 
 _SHAPE = r"\{[^{}]{0,4000}\}"
 _N = r"\d{1,12}(?:\.\d{1,12})?"
@@ -43,7 +44,10 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
             regex=rf"(?P<shapes>{_SHAPE}) for placement, but this node only has remaining ?(?P<free>\{{[^{{}}]*)?",
         ),
     ),
-    ("taken", scan_for("You can ignore this message if this Ray cluster is expected to auto-scale or", after=6)),
+    (
+        "taken",
+        scan_for("You can ignore this message if this Ray cluster is expected to auto-scale or", after=6),
+    ),
     (
         "taken",
         scan_for("resource request cannot be scheduled right now", regex=r"right now:?(?P<shapes>.*)"),
@@ -68,6 +72,13 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
         scan_for(
             "Waiting for creating a placement group of specs",
             regex=r"of specs for (?P<seconds>\d{1,9}) seconds(?:\. specs=(?P<shapes>\[[^\]]*))?",
+        ),
+    ),
+    (
+        "gave-up",
+        scan_for(
+            "Cannot provide a placement group of",
+            regex=r"of \w+=(?P<shapes>\[[^\]]*)\]?(?: within (?P<seconds>\d{1,9}) seconds)?",
         ),
     ),
     (
@@ -113,14 +124,16 @@ def complaints(facts: Facts) -> list[Complaint]:
 def _read(kind: Kind, hit: Hit) -> Iterator[Complaint]:
     groups = hit.groups
     if "CPU" in groups:
-        asked, has = ({name: float(groups[prefix + name]) for name in ("CPU", "GPU")} for prefix in ("", "has_"))
+        asked, has = (
+            {name: float(groups[prefix + name]) for name in ("CPU", "GPU")} for prefix in ("", "has_")
+        )
         yield Complaint(kind, hit, [(wanted(asked), 1)], is_group=True, has=has)
         return
     shapes, free = groups.get("shapes", ""), groups.get("free")
     if kind == "taken" and not shapes:
         shapes, free = _after(hit, "Required resources for this actor or task"), _after(hit, "on this node")
     bundles = parse_shapes(shapes)
-    if kind == "group" or groups.get("what", "").startswith("placement") or not bundles:
+    if kind in ("group", "gave-up") or groups.get("what", "").startswith("placement") or not bundles:
         yield Complaint(kind, hit, bundles, is_group=bool(bundles))
     else:
         yield from (Complaint(kind, hit, [bundle], free=_free(free)) for bundle in bundles)

@@ -119,12 +119,21 @@ class Launch:
     detail: str = ""
     address: str = ""
 
+    @property
+    def is_being_set_up(self) -> bool:
+        """The machine exists, and the cluster launcher is at work on it."""
+        return self.state in ("waiting-for-ssh", "syncing-files", "setting-up", "installing ray")
+
 
 @dataclass(kw_only=True)
 class Snapshot:
     # Read from the running cluster, rather than from text that may be old.
     live: bool = False
     pasted: bool = False
+    # Written by the autoscaler in one of its rounds, rather than printed by `ray status`.
+    from_log: bool = False
+    # In a layout that Ray has had only since 2.0.
+    is_recent_format: bool = False
     time: float | None = None
     # Empty where the source gives only totals.
     nodes: list[NodeState] = field(default_factory=list)

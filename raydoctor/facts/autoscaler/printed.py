@@ -48,6 +48,7 @@ USAGE = (
     rf"(?P<used>{_AMOUNT})/(?P<total>{_AMOUNT}) (?P<name>[^\s,]+)"
     rf"(?: \((?P<group_used>{_AMOUNT}) used(?: of|,) (?P<reserved>{_AMOUNT}) reserved in placement groups\))?"
 )
+_LOG_HEADER = re.compile(r"autoscaler\.py:\d+ --")
 _STANDARD_RESOURCES = ("CPU", "GPU", "TPU", "memory", "object_store_memory")
 _COUNT = r"(?P<count>\d{1,9})"
 _HEADING = "|".join(sorted(_SECTIONS, key=len, reverse=True))
@@ -85,13 +86,39 @@ def last_printed(facts: Facts) -> Snapshot | None:
     return next(whole, None) or next((s for s in snapshots if s.usage), None) or next(iter(snapshots), None)
 
 
+def long_pending(facts: Facts, seconds: float) -> list[tuple[Launch, float]]:
+    """The nodes that are pending in the last status, and were in each one for longer than this."""
+    timed = [
+        (status.time, status.pending) for status in printed_snapshots(facts) if status.time and status.usage
+    ]
+    timed.sort(key=lambda entry: -entry[0])
+    found = []
+    for launch in timed[0][1] if timed else ():
+        key = launch.node_type, launch.address
+        there = [key in ((other.node_type, other.address) for other in pending) for _, pending in timed]
+        if (lasted := timed[0][0] - timed[[*there, False].index(False) - 1][0]) > seconds:
+            found.append((launch, lasted))
+    return found
+
+
 def parse_status(member: Member, lines: Iterable[Line]) -> list[Snapshot]:
     reader = _Reader()
     for line in lines:
         if line.text and len(line.text) < _MAX_LINE:
             for text in _parts(line.text.strip()):
                 reader.read(text, line, member)
-    found = (s for s in reader.snapshots if s != Snapshot(time=s.time, has_demand_section=s.has_demand_section))
+    found = (
+        s
+        for s in reader.snapshots
+        if s.usage
+        or s.node_counts
+        or s.nodes
+        or s.pending
+        or s.failed_launches
+        or s.demands
+        or s.groups
+        or s.requests
+    )
     return [replace(snapshot, pasted=member.is_pasted) for snapshot in found]
 
 
@@ -120,7 +147,7 @@ def usage_of(match: re.Match[str], evidence: Evidence) -> Usage:
 class _Reader:
     def __init__(self) -> None:
         self.snapshots = [Snapshot()]
-        self._section = ""
+        self._section = self._previous = ""
         self._node: NodeState | None = None
 
     @property
@@ -130,17 +157,24 @@ class _Reader:
     def read(self, text: str, line: Line, member: Member) -> None:
         if "Autoscaler status:" in text:
             self._begin(line.time)
+            self._current.from_log = member.name == "monitor.log" or bool(
+                _LOG_HEADER.search(self._previous + text)
+            )
         elif text.endswith(":") and text[:-1] in _SECTIONS:
+            self._current.is_recent_format |= text in ("Active:", "Total Usage:")
             self._enter(_SECTIONS[text[:-1]], line)
         elif node := re.fullmatch(r"Node: (\S+)(?: \((\S+)\))?", text):
             self._node = NodeState(evidence=line.cite(member), address=node[1], node_type=node[2] or "")
             self._section = "node"
-        elif ("/" in text and self._usage(text, line, member)) or ("{" in text and self._demand(text, line, member)):
+        elif ("/" in text and self._usage(text, line, member)) or (
+            "{" in text and self._demand(text, line, member)
+        ):
             pass
         elif self._node:
             self._about_node(self._node, text)
         elif self._section or "latest_attempt" in text:
             self._about_nodes(text, line, member)
+        self._previous = text
 
     def _begin(self, time: float | None) -> None:
         self.snapshots.append(Snapshot(time=time))
@@ -179,7 +213,9 @@ class _Reader:
             return False
         evidence, count = line.cite(member), int(match["count"])
         if match["kind"].endswith("groups"):
-            group = GroupDemand(evidence=evidence, bundles=shapes, strategy=match["strategy"] or "", count=count)
+            group = GroupDemand(
+                evidence=evidence, bundles=shapes, strategy=match["strategy"] or "", count=count
+            )
             self._current.groups.append(group)
         else:
             demands = self._current.requests if "request" in match["kind"] else self._current.demands
@@ -208,4 +244,6 @@ class _Reader:
         elif found := re.fullmatch(rf"(\S+), {_COUNT} launching", text):
             snapshot.pending.append(Launch(line.cite(member), found[1], int(found["count"]), "launching"))
         elif found := re.fullmatch(r"([^:]{0,80}): (\S+),(.*)", text):
-            snapshot.pending.append(Launch(line.cite(member), found[2], 1, found[3].strip(), address=found[1]))
+            snapshot.pending.append(
+                Launch(line.cite(member), found[2], 1, found[3].strip(), address=found[1])
+            )

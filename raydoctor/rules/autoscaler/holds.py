@@ -10,6 +10,7 @@ from raydoctor.facts.autoscaler.model import Demand, NodeState
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.holders import Holder
+from raydoctor.facts.references import references as all_references
 from raydoctor.facts.resources import describe
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Subject, subjects
@@ -53,7 +54,7 @@ def counts_secondary_copies(version: str | None) -> bool | None:
 
 
 def object_hold(byte_count: float, secondary: bool | None) -> Hold:
-    amount = size(byte_count) if byte_count else "a few bytes"
+    amount = size(byte_count) if byte_count else "a small amount"
     if secondary:
         explanation = (
             "These are spare copies of objects that live elsewhere. Before 1.13, Ray counted them as use, "
@@ -75,7 +76,7 @@ def object_hold(byte_count: float, secondary: bool | None) -> Hold:
 def held_by_objects(facts: Facts, node: NodeState, secondary: bool | None) -> Hold:
     """An object's id begins with its task's, and the task table says where that ran."""
     made_here = {t.task_id: t for t in optional(cluster.tasks, facts) if t.node_id == node.node_id}
-    references = [r for r in optional(cluster.object_references, facts) if r.task_id in made_here]
+    references = [r for r in all_references(facts) if r.task_id in made_here]
     references = [r for r in references if r.object_size >= min(_INLINE_LIMIT, node.object_bytes)]
     stats = next((s for s in optional(cluster.node_stats, facts) if s.node_id == node.node_id), None)
     if references or (stats and stats.object_store_primary):
@@ -89,7 +90,7 @@ def held_by_objects(facts: Facts, node: NodeState, secondary: bool | None) -> Ho
         hold.particulars += f" ({objects} from {makers}), referred to by {referrers(facts, references)}"
         hold.evidence = [cite_reference(r) for r in sorted(references, key=lambda r: -r.object_size)[:2]]
         hold.subjects = subjects(*(("job", made_here[reference.task_id].job_id) for reference in references))
-    elif large := [r for r in optional(cluster.object_references, facts) if r.object_size >= _INLINE_LIMIT]:
+    elif large := [r for r in all_references(facts) if r.object_size >= _INLINE_LIMIT]:
         hold.explanation += f" Which objects are where is unknown; {referrers(facts, large)} refers to some."
     return hold
 
@@ -134,6 +135,18 @@ def held_by_helpers(actors: Sequence[Holder]) -> Hold:
     explanation = "Any live actor keeps its node in use, even one that reserves nothing."
     evidence = [actor.evidence for actor in actors]
     return Hold("helpers", "Ray's own helper actors", f"only {names}", remedy, explanation, evidence)
+
+
+def held_by_small_actors(in_use: str) -> Hold:
+    return Hold(
+        "small-actors",
+        "actors that reserve next to nothing",
+        f"only {in_use}",
+        "See what lives on the workers with `ray list actors --filter state=ALIVE`. If it is Serve's "
+        "proxies, set "
+        '`proxy_location="HeadOnly"` or upgrade: later releases stop the proxy on a node that has no replicas.',
+        "Any use, however small, keeps a node's idle clock at 0.",
+    )
 
 
 def held_by_groups(groups: Sequence[Holder], node: NodeState) -> Hold:

@@ -9,6 +9,7 @@ from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.config import Config, autoscaler_config
 from raydoctor.facts.autoscaler.model import NodeState, Snapshot
 from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.history import workless_samples
 from raydoctor.facts.holders import Holder, holders
 from raydoctor.facts.resources import fits, plain_name
 from raydoctor.phrases import duration, plural
@@ -29,6 +30,7 @@ class Stuck:
     hold: Hold
     # How long it has had no work, if that is known.
     seconds: float | None = None
+    at_least: bool = False
 
 
 @check("node-idle-stuck")
@@ -62,6 +64,9 @@ def _examine(facts: Facts, snapshot: Snapshot, node: NodeState, timeout: float) 
     age = _ago(facts, row.start_time_ms / 1000 if row else None)
     if cluster.is_whole(facts, "tasks") and (seconds := _ago(facts, worked)) is not None:
         return Stuck(node, hold, seconds) if seconds > timeout else None
+    watched = workless_samples(facts).get(node.node_id)
+    if watched and (seconds := _ago(facts, max(watched.workless_since or 0, worked or 0))) is not None:
+        return Stuck(node, hold, seconds, at_least=True) if seconds > timeout else None
     # With no record of its last work, only a cluster that is quiet as a whole suggests a long wait.
     recent = (seconds for seconds in (age, _ago(facts, worked)) if seconds is not None)
     busy = any(holder.kind == "task" for holder in holders(facts)) or snapshot.demands
@@ -211,9 +216,7 @@ def timeout_sentence(config: Config | None, node_type: str = "") -> str:
 def _sentence(entry: Stuck) -> str:
     label = entry.node.label
     kind = f", of type `{entry.node.node_type}`," if entry.node.node_type else ""
+    lasted = f"{'at least ' * entry.at_least}{duration(entry.seconds or 0)}"
     if entry.seconds is None:
         return f"Node {label}{kind} has no work (since when is unknown) and holds {entry.hold.particulars}."
-    return (
-        f"Node {label}{kind} has had no work for {duration(entry.seconds)} and holds "
-        f"{entry.hold.particulars}."
-    )
+    return f"Node {label}{kind} has had no work for {lasted} and holds {entry.hold.particulars}."

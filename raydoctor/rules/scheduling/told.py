@@ -3,7 +3,6 @@
 Where there is live state it speaks for the present, and a warning is only history.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -79,7 +78,9 @@ def told(facts: Facts) -> list[Told]:
         raise Missing("the input has no logs and no cluster state")
     for complaint in optional(complaints, facts):
         if complaint.is_group or not complaint.bundles:
-            found = entry(Request(complaint.bundles, complaint.hit.groups.get("strategy", "")), complaint.is_group)
+            found = entry(
+                Request(complaint.bundles, complaint.hit.groups.get("strategy", "")), complaint.is_group
+            )
         else:
             ((shape, count),) = complaint.bundles
             found = entry(Request([(shape, 1)]), False)
@@ -120,7 +121,7 @@ def _shapes(snapshot: Snapshot) -> Iterator[Resources]:
 
 def is_over(facts: Facts, entry: Told) -> bool:
     """Whether something later than the warnings shows that the wait has ended, or is about to."""
-    if entry.listed:
+    if entry.listed or entry.complained("gave-up"):
         return False
     if snapshot := live(facts):
         return not is_waiting_in(snapshot, entry)

@@ -12,7 +12,7 @@ from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.scheduling.blockers import REMEDIES
 from raydoctor.rules.scheduling.supply import Request, Supply, how_to_fit
-from raydoctor.rules.scheduling.told import Told, is_over, is_waiting_in, last_told, live, told
+from raydoctor.rules.scheduling.told import Told, is_over, last_told, live, told
 from raydoctor.rules.scheduling.waiting_work import stale_readiness
 
 
@@ -45,7 +45,10 @@ class _Case:
         if not short:
             return ""
         needs = listing(quantity(name, self.asked[name]) for name in short)
-        return f"It needs {needs}, and the whole cluster has {listing(quantity(n, has.get(n, 0)) for n in short)}."
+        return (
+            f"It needs {needs}, and the whole cluster has "
+            f"{listing(quantity(n, has.get(n, 0)) for n in short)}."
+        )
 
     @property
     def fits_a_node(self) -> bool:
@@ -91,7 +94,8 @@ def _cases(facts: Facts) -> list[_Case]:
 
 
 def _present(facts: Facts) -> list[_Case]:
-    return [] if live(facts) else [case for case in _cases(facts) if not is_over(facts, case.entry)]
+    cases = [case for case in _cases(facts) if not is_over(facts, case.entry)]
+    return [case for case in cases if case.entry.complained("gave-up")] if live(facts) else cases
 
 
 def _is_infeasible(case: _Case) -> bool:
@@ -111,7 +115,9 @@ def told_infeasible(facts: Facts) -> Iterator[Observation]:
     cases = [case for case in _present(facts) if _is_infeasible(case)]
     for case in [case for case in cases if case.request.bundles] or cases:
         if not case.request.bundles:
-            yield case.observation("error", "A request fits no node", "The warning does not say which request.", "")
+            yield case.observation(
+                "error", "A request fits no node", "The warning does not say which request.", ""
+            )
             continue
         reason = case.shortfall or _reported_reason(case)
         title = f"Nothing in the cluster fits a request for {case.request}"
@@ -128,8 +134,12 @@ def _reported_reason(case: _Case) -> str:
     if case.entry.complained("no-node"):
         return "Ray reported that no node in the cluster is large enough."
     if any("constraint" in c.hit.groups.get("what", "") for c in case.entry.complaints):
-        return "It came from `request_resources`, and the autoscaler cannot reach that size within its limits."
-    return "The autoscaler reported that no node has all of it, and that it has no node type to add that does."
+        return (
+            "It came from `request_resources`, and the autoscaler cannot reach that size within its limits."
+        )
+    return (
+        "The autoscaler reported that no node has all of it, and that it has no node type to add that does."
+    )
 
 
 @check("demand-starved")
@@ -139,7 +149,9 @@ def told_starved(facts: Facts) -> Iterator[Observation]:
         if entry.is_group or status.pending or _is_infeasible(case):
             continue
         what = str(case.request) if case.request.bundles else "their resources"
-        used_up = [name for name in case.asked if name in status.usage and case.asked[name] > status.usage[name].free]
+        used_up = [
+            name for name in case.asked if name in status.usage and case.asked[name] > status.usage[name].free
+        ]
         reserved = [name for name in used_up if status.usage[name].reserved and not entry.in_group]
         figures = " ".join(_use_of(name, status) for name in used_up)
         if reserved and (entry.complained("taken") or _all_reserved(reserved, status)):
@@ -149,10 +161,13 @@ def told_starved(facts: Facts) -> Iterator[Observation]:
             free = warnings[-1].free
             if free and case.asked and fits(case.asked, free):
                 summary = (
-                    f"The same message shows {what} to be free on the node. The work was more likely waiting for "
+                    f"The same message shows {what} to be free on the node. The work was more likely waiting "
+                    "for "
                     "a worker to start or a runtime environment to install."
                 )
-                yield case.observation("info", "A warning of missing resources was spurious", summary, "None is needed.")
+                yield case.observation(
+                    "info", "A warning of missing resources was spurious", summary, "None is needed."
+                )
                 continue
             if free:
                 figures += f" The node had {listing(quantity(n, free.get(n, 0)) for n in case.asked)} free."
@@ -176,7 +191,10 @@ def _use_of(name: str, status: Snapshot) -> str:
     text = f"Of the cluster's {quantity(name, usage.total)}, {quantity(name, max(0, usage.free))} is free"
     if not usage.reserved:
         return f"{text}."
-    return f"{text}; placement groups reserve {quantity(name, usage.reserved)} and use {quantity(name, usage.reserved_used)}."
+    return (
+        f"{text}; placement groups reserve {quantity(name, usage.reserved)} and use "
+        f"{quantity(name, usage.reserved_used)}."
+    )
 
 
 @check("placement-group-pending")
@@ -190,8 +208,12 @@ def told_pending_groups(facts: Facts) -> Iterator[Observation]:
         if not case.request.bundles:
             # Without its bundles, it adds nothing to a finding that names the request.
             if not any(_is_infeasible(other) for other in present):
-                summary = f"Tune or Train is waiting for the placement group of a trial or its workers. {lasted}"
-                yield case.observation("warning", "Training does not start for want of resources", summary, "")
+                summary = (
+                    f"Tune or Train is waiting for the placement group of a trial or its workers. {lasted}"
+                )
+                yield case.observation(
+                    "warning", "Training does not start for want of resources", summary, ""
+                )
             continue
         never = case.shortfall or (_reported_reason(case) if entry.complained("no-type") else "")
         figures = " ".join(_use_of(name, case.status) for name in case.asked if name in case.status.usage)
@@ -208,7 +230,7 @@ def _is_pending_group(case: _Case) -> bool:
     entry, status = case.entry, case.status
     if any(complaint.has for complaint in entry.complaints):
         return not _is_infeasible(case)
-    if entry.complained("group") or (entry.is_group and entry.complained("no-type")):
+    if entry.complained("group", "gave-up") or (entry.is_group and entry.complained("no-type")):
         return True
     if not (entry.is_group and entry.listed) or (status.pending and not status.failed_launches):
         return False
@@ -227,7 +249,9 @@ def told_stale_demand(facts: Facts) -> Iterator[Observation]:
         groups = list(dict.fromkeys(group_of(entry.request.total) or "" for entry in entries))
         evidence = [evidence for entry in entries[:4] for evidence in entry.evidence]
         no_groups = status.has_demand_section and not status.groups
-        yield stale_readiness(groups, evidence, no_groups and all(u.reserved is None for u in status.usage.values()))
+        yield stale_readiness(
+            groups, evidence, no_groups and all(u.reserved is None for u in status.usage.values())
+        )
 
 
 @check("placement-group-leaked")
@@ -236,16 +260,24 @@ def unbalanced_books(facts: Facts) -> Iterator[Observation]:
     if not status.usage:
         raise Missing("the input has no `ray status` output")
     usages = status.usage.items() if status.pasted else ()
-    wrong = {name: u for name, u in usages if name != OBJECT_STORE and (u.used < -0.01 or u.reserved == 0)}
+    wrong = {
+        name: u
+        for name, u in usages
+        if name != OBJECT_STORE and (u.used < -0.01 or (u.reserved == 0 and name != "memory"))
+    }
     if wrong:
-        figures = [f"{quantity(name, u.used)} in use of {quantity(name, u.total)}" for name, u in wrong.items()]
+        figures = [
+            f"{quantity(name, u.used)} in use of {quantity(name, u.total)}" for name, u in wrong.items()
+        ]
         yield Observation(
             severity="warning",
             title=f"Removed placement groups have not given back all of their {listing(wrong)}",
             summary=(
                 f"Ray counts {listing(figures)}, with "
-                f"{listing(quantity(name, usage.reserved or 0) for name, usage in wrong.items())} reserved in "
-                "placement groups. Negative use, or a reservation of nothing, is what a group leaves behind when "
+                f"{listing(quantity(name, usage.reserved or 0) for name, usage in wrong.items())} reserved "
+                "in "
+                "placement groups. Negative use, or a reservation of nothing, is what a group leaves behind "
+                "when "
                 "its resources are not returned."
             ),
             remedy="",

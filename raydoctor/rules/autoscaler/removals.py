@@ -1,0 +1,77 @@
+"""node-idle-stuck, where the autoscaler has chosen a node for removal and the removal does not happen."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.phrases import duration, listing
+from raydoctor.rules.autoscaler.outcome import logged
+from raydoctor.rules.base import Observation, check
+
+# An ordinary removal is logged this way for a round or two.
+_LASTING_SECONDS = 120
+
+_OPERATOR = (
+    "The autoscaler has asked the KubeRay operator to delete {who}, and does nothing else until that is "
+    "done.",
+    "Delete the pod with `kubectl delete pod`, which lets scaling resume. Then read the operator's log and "
+    "upgrade KubeRay: old operators skip failed pods that are listed in `workersToDelete`.",
+)
+_PROVIDER = (
+    "The autoscaler keeps trying to remove {who}, and the attempt fails or does not end.",
+    "Read the error in `monitor.log`, check that the head may terminate instances (on KubeRay, patch the "
+    "RayCluster), and remove the node by hand meanwhile.",
+)
+_WORDINGS = [
+    (
+        scan_for("Waiting for operator to remove worker", regex=r"remove worker (?P<who>\S+?)\.?(?:\s|$)"),
+        _OPERATOR,
+    ),
+    (
+        scan_for("There are workers to be deleted from", regex=r"deleted from: (?P<who>.{1,200}?)\. Waiting"),
+        _OPERATOR,
+    ),
+    (scan_for("->TERMINATION_FAILED", regex=r"cloud_instance_id=(?P<who>[^\s,]+)"), _PROVIDER),
+    (scan_for("is stuck in RAY_STOP", "is stuck in TERMINAT", regex=r"Instance (?P<who>[\w-]+)"), _PROVIDER),
+]
+
+
+@check("node-idle-stuck")
+def unfinished_removals(facts: Facts) -> Iterator[Observation]:
+    for pattern, (summary, remedy) in _WORDINGS:
+        by_node = defaultdict(list)
+        for hit in logged(facts, pattern):
+            by_node[hit.groups["who"]].append(hit)
+        stuck = {who: hits for who, hits in by_node.items() if _is_lasting(facts, hits)}
+        if not stuck:
+            continue
+        hits = max(stuck.values(), key=_span)
+        lasted = f" This has gone on for at least {duration(_span(hits))}." if _span(hits) else ""
+        yield Observation(
+            severity="warning",
+            title=f"The removal of {listing(stuck, 2)} does not finish",
+            summary=summary.format(who=listing(f"`{who}`" for who in stuck)) + lasted,
+            remedy=remedy,
+            evidence=[hits[0].cite(), hits[-1].cite()],
+            key=summary,
+            nodes=list(stuck),
+            count=len(stuck),
+            first_seen=hits[0].time,
+            last_seen=hits[-1].last_time,
+            ongoing=True,
+        )
+
+
+def _span(hits: list[Hit]) -> float:
+    return hits[-1].last_time - hits[0].time if hits[-1].last_time and hits[0].time else 0
+
+
+def _is_lasting(facts: Facts, hits: list[Hit]) -> bool:
+    """A paste is a short excerpt of something that repeats; a log must show it lasting, and until its end."""
+    now, last = facts.clock.now, hits[-1].last_time
+    if facts.bundle.manifest.live and now and last and now - last > _LASTING_SECONDS:
+        return False
+    if "is stuck in" in hits[-1].line.text:
+        return True
+    return sum(hit.count for hit in hits) >= 2 if hits[0].member.is_pasted else _span(hits) > _LASTING_SECONDS
