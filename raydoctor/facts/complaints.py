@@ -41,7 +41,8 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
         "taken",
         scan_for(
             "but this node only has remaining",
-            regex=rf"(?P<shapes>{_SHAPE}) for placement, but this node only has remaining ?(?P<free>\{{[^{{}}]*)?",
+            regex=rf"(?P<shapes>{_SHAPE}) for placement, but this node only has remaining ?"
+            r"(?P<free>\{[^{}]*)?",
         ),
     ),
     (
@@ -56,8 +57,8 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
         "no-node",
         scan_for(
             "but the cluster only has",
-            regex=rf"(?i)You asked for (?P<CPU>{_N}) cpus? and (?P<GPU>{_N}) gpus?(?P<trial> per trial)?, but the "
-            rf"cluster only has (?P<has_CPU>{_N}) cpus? and (?P<has_GPU>{_N}) gpu",
+            regex=rf"(?i)You asked for (?P<CPU>{_N}) cpus? and (?P<GPU>{_N}) gpus?(?: per trial)?, "
+            rf"but the cluster only has (?P<has_CPU>{_N}) cpus? and (?P<has_GPU>{_N}) gpu",
         ),
     ),
     (
@@ -150,4 +151,5 @@ def _free(text: str | None) -> Resources | None:
         return None
     items = re.findall(rf"({_N})( GiB)?/{_N}(?: GiB)? ([^\s,}}]+)", text)
     free = {name: float(amount) * (2**30 if unit else 1) for amount, unit, name in items}
-    return free or next((shape for shape, _ in parse_shapes(text + "}")), None)
+    shapes = parse_shapes(text + "}")
+    return free or (shapes[0][0] if shapes else None)

@@ -12,7 +12,8 @@ from raydoctor.facts.pasted import pastes
 
 _ROW = (
     r"\s*(?P<ip>[\da-f.:]{3,45})[ |]+(?P<pid>\d{1,9})[ |]+(?P<type>Driver|Worker)(?P<middle>.{0,300}?)"
-    r"(?:\?|(?P<size>\d{1,15}(?:\.\d{1,9})?) ?(?P<unit>[KMG]?)B)[ |]+(?P<kind>[A-Z_]{8,30})[ |]+(?P<id>[0-9a-f]+)"
+    r"(?:\?|(?P<size>\d{1,15}(?:\.\d{1,9})?) ?(?P<unit>[KMG]?)B)"
+    r"[ |]+(?P<kind>[A-Z_]{8,30})[ |]+(?P<id>[0-9a-f]+)"
 )
 _STATUS_COLUMNS = r"(?:^|[ |])(?:[A-Z_]{6,50}|-)(?:[ |]+\d{1,5})?[ |]*$"
 _SCALES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}

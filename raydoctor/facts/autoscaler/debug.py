@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import msgspec
 
 from raydoctor.facts.autoscaler.model import NodeState, Snapshot
-from raydoctor.facts.autoscaler.printed import USAGE, usage_of
+from raydoctor.facts.autoscaler.printed import USAGE, amount
 from raydoctor.facts.autoscaler.v1 import V1Status, cluster_usage
 from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.evidence import Evidence
@@ -28,6 +28,7 @@ _IDLE_SECONDS = scan_for(
     after=10,
     files=_FILES,
 )
+_TYPE_COUNT = r"\s*[-*] (?!NumNodes)([^\s:]+): (\d{1,9})(?: \(\d+ pending\))?\s*"
 _SUMMARY = scan_for('"load_metrics_report"', files=_FILES)
 _AVAILABLE = scan_for("Cluster resources: [", files=_FILES)
 
@@ -67,21 +68,22 @@ def _sample(hit: Hit) -> IdleSample:
             break
         if "ResourceUsage" in line.text and not snapshot.usage:
             items = re.finditer(USAGE, line.text.partition("ResourceUsage")[2].partition(" - ")[0])
-            raw = {item["name"].strip("'\""): usage_of(item, hit.cite(line)) for item in items}
-            snapshot.usage = cluster_usage({name: (u.used, u.total) for name, u in raw.items()}, hit.cite(line))
-        elif entry := re.fullmatch(r"\s*[-*] ([^\s:]+): (\d{1,9})(?: \(\d+ pending\))?\s*", line.text):
-            if not entry[1].startswith("NumNodes"):
-                snapshot.active_counts[entry[1]] = int(entry[2])
+            raw = {item["name"].strip("'\""): (amount(item["used"]), amount(item["total"])) for item in items}
+            snapshot.usage = cluster_usage(raw, hit.cite(line))
+        elif entry := re.fullmatch(_TYPE_COUNT, line.text):
+            snapshot.active_counts[entry[1]] = int(entry[2])
     before = "\n".join(line.text for line in (*hit.before, hit.line))
     stated = re.findall(r"Cluster status: (\d{1,9})(?:/\d+ target)? nodes", before)
     workers = int(stated[-1]) if stated else sum(snapshot.active_counts.values()) or None
-    figures = {name: int(value) for name, value in hit.groups.items()}
-    return IdleSample(hit.cite(), hit.time, hit.last_time, hit.count, cluster=snapshot, workers=workers, **figures)
+    minimum, mean, maximum = (int(hit.groups[name]) for name in ("minimum", "mean", "maximum"))
+    return IdleSample(
+        hit.cite(), hit.time, hit.last_time, hit.count, minimum, mean, maximum, snapshot, workers
+    )
 
 
 @view
 def debug_snapshot(facts: Facts) -> Snapshot | None:
-    """The last summary that was logged whole. Old releases give a node's use only through two separate lines."""
+    """The last summary that was logged whole. Old releases need a second line for each node's use."""
     for hit in _current(facts, _SUMMARY)[:-20:-1]:
         with suppress(ValueError, RecursionError):
             document, _ = json.JSONDecoder().raw_decode(hit.line.text, hit.line.text.index('{"'))

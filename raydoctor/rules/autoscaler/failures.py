@@ -42,7 +42,7 @@ _FRAMES = scan_for(
     'autoscaler/_private/monitor.py", line',
     'autoscaler/v2/monitor.py", line',
     'autoscaler/_private/autoscaler.py", line',
-    regex=r", in (?:update_autoscaling_state|run_kuberay_autoscaler|_?run|_?update|reset|_initialize_autoscaler)\b",
+    regex=r", in (?:update_autoscaling_state|run_kuberay_autoscaler|_?run|_?update|reset|_initialize_\w+)\b",
     after=120,
 )
 _ASSERTIONS = scan_for(

@@ -12,6 +12,7 @@ from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.holders import Holder
 from raydoctor.facts.references import references as all_references
 from raydoctor.facts.resources import describe
+from raydoctor.facts.versions import release, versions
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Subject, subjects
 
@@ -48,9 +49,9 @@ class Hold:
     subjects: frozenset[Subject] = frozenset()
 
 
-def counts_secondary_copies(version: str | None) -> bool | None:
-    numbers = re.match(r"(\d{1,3})\.(\d{1,3})", version or "")
-    return (int(numbers[1]), int(numbers[2])) < (1, 13) if numbers else None
+def counts_secondary_copies(facts: Facts) -> bool | None:
+    version = versions(facts).ray
+    return release(version) < (1, 13) if version else None
 
 
 def object_hold(byte_count: float, secondary: bool | None) -> Hold:
@@ -73,11 +74,12 @@ def object_hold(byte_count: float, secondary: bool | None) -> Hold:
     return Hold("objects", noun, f"{amount} of {noun}", remedy, explanation)
 
 
-def held_by_objects(facts: Facts, node: NodeState, secondary: bool | None) -> Hold:
+def held_by_objects(facts: Facts, node: NodeState) -> Hold:
     """An object's id begins with its task's, and the task table says where that ran."""
     made_here = {t.task_id: t for t in optional(cluster.tasks, facts) if t.node_id == node.node_id}
     references = [r for r in all_references(facts) if r.task_id in made_here]
     references = [r for r in references if r.object_size >= min(_INLINE_LIMIT, node.object_bytes)]
+    secondary = counts_secondary_copies(facts)
     stats = next((s for s in optional(cluster.node_stats, facts) if s.node_id == node.node_id), None)
     if references or (stats and stats.object_store_primary):
         secondary = bool(secondary and not references)
@@ -144,7 +146,7 @@ def held_by_small_actors(in_use: str) -> Hold:
         f"only {in_use}",
         "See what lives on the workers with `ray list actors --filter state=ALIVE`. If it is Serve's "
         "proxies, set "
-        '`proxy_location="HeadOnly"` or upgrade: later releases stop the proxy on a node that has no replicas.',
+        '`proxy_location="HeadOnly"` or upgrade: later releases stop the proxy on a node without replicas.',
         "Any use, however small, keeps a node's idle clock at 0.",
     )
 

@@ -102,9 +102,7 @@ def _hold(facts: Facts, node: NodeState) -> Hold | None:
         return holds.held_by_helpers(helpers)
     if node.in_use or not node.object_bytes:
         return None
-    return holds.held_by_objects(
-        facts, node, holds.counts_secondary_copies(facts.bundle.manifest.ray_version)
-    )
+    return holds.held_by_objects(facts, node)
 
 
 @view

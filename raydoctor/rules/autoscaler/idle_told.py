@@ -29,14 +29,13 @@ from raydoctor.rules.base import Observation, check
 from raydoctor.rules.scheduling.told import last_told, live
 
 _FILES = ("monitor.*", "autoscaler*.log")
-_VERSION = scan_for("Ray version: ", regex=r"Ray version: (?P<version>\d+\.\d+)", files=_FILES)
 # Wordings that Ray had dropped by 1.13.
 _BEFORE_1_13 = scan_for("If this request is related to placement groups the", files=_FILES)
 
 
 @check("node-idle-stuck")
 def stuck_in_text(facts: Facts) -> Iterator[Observation]:
-    logged(facts, _VERSION)
+    logged(facts, _BEFORE_1_13)
     config = autoscaler_config(facts)
     if live(facts) or (config and not config.autoscales):
         return
@@ -64,7 +63,7 @@ def stuck_in_text(facts: Facts) -> Iterator[Observation]:
 
 
 def _is_quiet(status: Snapshot) -> bool:
-    """Nothing runs or waits. Less than one CPU over the whole cluster is Ray's own actors rather than work."""
+    """Nothing runs or waits. Under half a CPU in the whole cluster is helper actors rather than work."""
     in_use = {name: amount for name, amount in status.in_use.items() if not name.startswith("node:")}
     waiting = any(plain(demand.shape) for demand in status.demands) or status.groups
     return bool(status.usage) and not waiting and in_use.keys() <= {"CPU"} and in_use.get("CPU", 0) < 0.5
@@ -120,11 +119,7 @@ def _examine(facts: Facts, status: Snapshot, node: NodeState, seconds: float | N
 
 
 def _object_hold(facts: Facts, byte_count: float) -> Hold:
-    versions = [
-        facts.bundle.manifest.ray_version,
-        *(hit.groups["version"] for hit in logged(facts, _VERSION)),
-    ]
-    secondary = holds.counts_secondary_copies(next(filter(None, versions), None))
+    secondary = holds.counts_secondary_copies(facts)
     if secondary is None and logged(facts, _BEFORE_1_13):
         secondary = True
     elif secondary is None and any(status.is_recent_format for status in printed_snapshots(facts)):

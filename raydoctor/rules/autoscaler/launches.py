@@ -71,8 +71,9 @@ _CAUSES = [
         "or use on-demand or reserved capacity instead of spot. The autoscaler keeps retrying meanwhile.",
     ),
     _Cause(
-        r"(?i)Unauthorized|AccessDenied|Auth(?:orization)?Fail|not authorized|Forbidden|Required '[\w.]+' permission"
-        r"|ExpiredToken|NoCredentials|RequestExpired|SERVICE_ACCOUNT_ACCESS_DENIED|ServiceLinkedRole",
+        r"(?i)Unauthorized|AccessDenied|Auth(?:orization)?Fail|not authorized|Forbidden"
+        r"|Required '[\w.]+' permission|ExpiredToken|NoCredentials|RequestExpired"
+        r"|SERVICE_ACCOUNT_ACCESS_DENIED|ServiceLinkedRole",
         "the autoscaler lacks permission",
         "Give the head's identity the permission that the error names: on AWS usually `ec2:RunInstances` and "
         "`iam:PassRole`, on GCP the Service Account User role, on KubeRay the right to patch the RayCluster.",

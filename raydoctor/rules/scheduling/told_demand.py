@@ -80,7 +80,9 @@ class _Case:
             subjects=subjects(*(("group", c.hit.groups.get("group")) for c in entry.complaints)),
             count=entry.count,
             first_seen=entry.first_seen,
-            last_seen=max(filter(None, (entry.last_seen, entry.listed and self.status.time)), default=None),
+            last_seen=max(
+                filter(None, (entry.last_seen, self.status.time if entry.listed else None)), default=None
+            ),
             ongoing=bool(entry.listed),
             details={"bundles": [{"resources": s, "count": n} for s, n in self.request.bundles]},
         )
