@@ -18,7 +18,7 @@ def demo(output: BundleFile = None) -> None:
 
     from raydoctor.bundle.writer import BundleWriter
     from raydoctor.collect.collector import Collector
-    from raydoctor.collect.settings import Settings
+    from raydoctor.collect.settings import Access, Settings
     from raydoctor.demo.cluster import troubled_cluster
     from raydoctor.redact.redactor import Redactor
     from raydoctor.report.terminal import print_report
@@ -28,7 +28,12 @@ def demo(output: BundleFile = None) -> None:
     cap = bundling.parse_size(bundling.DEFAULT_MAX_SIZE)
     with BundleWriter(destination, Redactor()) as writer, bundling.progress_line() as progress:
         with troubled_cluster(progress) as address:
-            settings = Settings(address=address, max_size=cap, literals=catalogue.anchors, profile=2)
+            settings = Settings(
+                access=Access(address=address, via="local"),
+                max_size=cap,
+                literals=catalogue.anchors,
+                profile=2,
+            )
             Collector(settings, writer, progress).run()
         report = bundling.add_diagnosis(writer, catalogue)
         written = bundling.commit(writer, cap, user_logs=True)[-1]
