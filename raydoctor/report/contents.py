@@ -12,7 +12,7 @@ from raydoctor.report.page import Page
 from raydoctor.report.text import one_line
 
 _FOLDERS = 30
-_FILES_IN_ALL = 150
+_FILES_PER_FOLDER, _FILES_IN_ALL = 15, 100
 _ROWS = 20
 
 _T = TypeVar("_T")
@@ -44,7 +44,7 @@ class Contents:
             manifest.tool_version and f"raydoctor {manifest.tool_version}",
             manifest.ray_version and f"Ray {manifest.ray_version}",
             phrases.plural(len(manifest.hosts), "host"),
-            manifest.started_at and f"made {manifest.started_at:%Y-%m-%d %H:%M:%S %Z}".strip(),
+            f"made {manifest.started_at:%Y-%m-%d %H:%M:%S %Z}" if manifest.started_at else None,
         ]
         self._page.prose(one_line(", ".join(filter(None, facts))), style="dim")
 
@@ -57,8 +57,8 @@ class Contents:
         for folder in shown:
             files = sorted(folders[folder], key=lambda member: -member.size)
             if folder:
-                self._page.path(f"{folder}  {_total(files)}", 2)
-            limit = len(files) if len(members) <= _FILES_IN_ALL else max(3, _FILES_IN_ALL // 3 // len(shown))
+                self._page.path(f"{folder} - {_total(files)}", 2)
+            limit = min(_FILES_PER_FOLDER, _FILES_IN_ALL // len(shown))
             for member in (listed := self._first(files, limit)):
                 size = f"{phrases.size(member.size):>9}  "
                 self._page.row(_fitted(member.path.removeprefix(folder), self._room), 2, (size, "dim"))

@@ -1,0 +1,138 @@
+"""Credentials are planted in each place where Ray keeps them, and sought in all that raydoctor puts out."""
+
+import base64
+import json
+import re
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+
+from raydoctor.demo.autoscaling import autoscaling_config, autoscaling_environment
+from tests.support.credentials import KEY_LINES, PRIVATE_KEY, SHAPED, generated, hexadecimal, traces_of
+from tests.support.hosts import Host
+
+PLACES = (
+    *("redis", "system_config", "provider", "setup_command", "docker", "node_variable", "actor_variable"),
+    *("job_variable", "entrypoint", "metadata", "pip_index", "url_password", "url_signature", "serve"),
+)
+PLANTED = {place: generated(place) for place in PLACES} | {"token": hexadecimal("token", 64)}
+SECRETS = PLANTED | SHAPED | {f"key line {number}": line for number, line in enumerate(KEY_LINES)}
+
+# Nothing listens on port 1 of the test's own host, so downloads fail at once.
+DRIVER = """
+import json, os, sys, time
+import ray
+from ray.job_submission import JobSubmissionClient
+
+planted, printed = json.load(open("planted.json"))
+jobs = JobSubmissionClient("http://127.0.0.1:8265")
+index = f"https://me:{planted['pip_index']}@127.0.0.1:1/simple"
+package = f"https://me:{planted['url_password']}@127.0.0.1:1/a.zip?X-Amz-Signature={planted['url_signature']}&b.zip"
+submitted = [
+    jobs.submit_job(
+        entrypoint=f"echo $GREETING --db-password={planted['entrypoint']}",
+        runtime_env={"env_vars": {"GREETING": planted["job_variable"]}},
+        metadata={"api_key": planted["metadata"]},
+    ),
+    jobs.submit_job(
+        entrypoint="true", runtime_env={"working_dir": package, "pip": [f"--index-url={index}", "nothing"]}
+    ),
+]
+ray.init()
+
+
+@ray.remote(runtime_env={"env_vars": {"COLOUR": planted["actor_variable"], "NCCL_DEBUG": "WARN"}})
+class Chatty:
+    def talk(self):
+        print(printed, os.environ["COLOUR"], os.environ["MOTTO"], os.environ["RAY_AUTH_TOKEN"], flush=True)
+        print("max_tokens=128 tokenizer=gpt2", flush=True)
+
+    def crash(self):
+        print("RuntimeError: cannot use", os.environ["COLOUR"], file=sys.stderr, flush=True)
+        os.abort()
+
+
+living, dying = Chatty.remote(), Chatty.remote()
+ray.get(living.talk.remote())
+ray.wait([dying.crash.remote()])
+while not all(jobs.get_job_status(job).is_terminal() for job in submitted):
+    time.sleep(0.2)
+print("READY")
+"""
+
+
+def start_cluster(host):
+    config = autoscaling_config("127.0.0.1:6379", 60, 2)
+    config["provider"]["aws_credentials"] = {"aws_secret_access_key": PLANTED["provider"]}
+    config["setup_commands"] = [f"export LICENCE={PLANTED['setup_command']}"]
+    config["docker"] = {"run_options": [f"-e PHRASE={PLANTED['docker']}"]}
+    (host.folder / "cluster.yaml").write_text(json.dumps(config))
+    spilling = {"type": "filesystem", "params": {"directory_path": "/tmp/ray/spill"}}
+    spilling["mirror"] = f"s3://me:{PLANTED['system_config']}@bucket"
+    host.start_ray(
+        "--autoscaling-config=cluster.yaml",
+        f"--redis-password={PLANTED['redis']}",
+        "--system-config=" + json.dumps({"object_spilling_config": json.dumps(spilling)}),
+        env={**autoscaling_environment(1), "MOTTO": PLANTED["node_variable"]},
+    )
+    printed = "\n".join([*SHAPED.values(), PRIVATE_KEY])
+    (host.folder / "planted.json").write_text(json.dumps([PLANTED, printed]))
+    host.drive(DRIVER)
+
+
+def unpacked(bundle):
+    with zipfile.ZipFile(bundle) as archive:
+        return {name: name + "\n" + archive.read(name).decode(errors="replace") for name in archive.namelist()}
+
+
+def with_base64_decoded(text):
+    encoded = re.findall(r"eyJ[A-Za-z0-9+/]{16,}", text)
+    return "\n".join([text, *(base64.b64decode(e[: len(e) // 4 * 4]).decode("latin-1") for e in encoded)])
+
+
+@pytest.fixture(scope="module")
+def run():
+    with Host(env={"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": PLANTED["token"]}) as host:
+        start_cluster(host)
+        logs = "/tmp/ray/session_latest/logs"
+        commands = [
+            ("collect", "-o", "live.zip", "--sample", "0.2"),
+            ("redact", logs, "-o", "folder.zip"),
+            ("analyze", logs, "--format", "html"),
+            ("issue", logs),
+            ("inspect", "live.zip", "--all"),
+        ]
+        results = {command[0]: host.raydoctor(*command) for command in commands}
+        raw = host.run("sh", "-c", f"ps -eww -o args; grep -rah '' {logs}/").stdout
+        yield SimpleNamespace(
+            raw=with_base64_decoded(raw),
+            live=unpacked(host.folder / "live.zip"),
+            folder=unpacked(host.folder / "folder.zip"),
+            printed={name: result.stdout + result.stderr for name, result in results.items()},
+        )
+
+
+def test_ray_itself_gives_them_away(run):
+    # These two are kept by the GCS alone; `test_the_places_are_still_there` looks for them.
+    assert {name for name, secret in SECRETS.items() if secret not in run.raw} <= {"metadata", "serve"}
+
+
+@pytest.mark.parametrize("output", ["live", "folder", "printed"])
+def test_no_credential_is_in_any_output(run, output):
+    texts = {place: with_base64_decoded(text) for place, text in getattr(run, output).items()}
+    leaks = [
+        (name, place) for place, text in texts.items() for name, secret in SECRETS.items() if traces_of(secret, text)
+    ]
+    assert leaks == []
+
+
+def test_the_places_are_still_there(run):
+    assert '"api_key":"[masked]"' in run.live["cluster/jobs.json"]
+    assert "--db-password=[masked]" in run.live["cluster/jobs.json"]
+    assert re.search(r"COLOUR\W+\[masked\]", run.live["cluster/actors.json"])
+    assert re.search(r"NCCL_DEBUG\W+WARN", run.live["cluster/actors.json"])
+    assert "--redis_password=[masked]" in run.live["hosts/head/processes.json"]
+    assert any("max_tokens=128 tokenizer=gpt2" in text for text in run.live.values())
+    assert "native-crash" in run.live["report.md"]
+    assert "private key" in run.printed["inspect"]
