@@ -17,7 +17,7 @@ _FIRST_IPV6 = ipaddress.IPv6Address("2001:db8::")
 
 # These identify no one, and replacing them would garble Ray's messages.
 _GENERIC = (
-    r"(?i)anon-(host|user)-\d+|\d*|root|ray|ubuntu|debian|admin|users?|ec2-user|nobody|jovyan|runner|default|app"
+    r"(?i)anon-(host-|user-)?\d+|\d*|root|ray|ubuntu|debian|admin|users?|ec2-user|nobody|jovyan|runner|default|app"
     r"|localhost(\.localdomain)?|local|head|workers?|nodes?|host|master|main|server|client|driver|cluster|test"
     r"|docker|python|raylet|gcs|dashboard|redis|gpu|cpu|data|train|serve|dev|ray-(head|worker)|unknown|shared"
     r"|actor|task|job|agent|monitor|object|memory|system|daemon|service|autoscaler|logs?|hosts|text|linux"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import hyperscan
 
-from raydoctor.redact.spans import Span
+from raydoctor.redact.spans import Span, keeping_json_valid
 
 
 class Finder(NamedTuple):
@@ -63,7 +63,8 @@ class Search:
             if offset > searched_to.get(finder, 0):
                 end = line_end(text, offset - 1)
                 searched_to[finder] = end + 1
-                yield from finder.find(text, line_start(text, offset - 1), end)
+                start = line_start(text, offset - 1)
+                yield from keeping_json_valid(text, start, end, list(finder.find(text, start, end)))
 
 
 def line_start(text: str, position: int) -> int:

@@ -40,7 +40,11 @@ _SHAPES = (
         "eyJ",
         rf"{_START}eyJ[\w-]{{8,1000}}\.[\w-]{{2,}}(?:\.[\w-]*){{1,3}}",
     ),
-    ("bearer token", "Bearer |bearer ", r"[Bb]earer +(?=[\w.~+/-]{0,40}\d|[\w.~+/-]{20})([\w.~+/-]{8,}=*)"),
+    (
+        "bearer token",
+        "Bearer |bearer ",
+        r"[Bb]earer +(?!/)(?=[\w.~+/-]{0,40}\d|[\w.~+/-]{20})([\w.~+/-]{8,}=*)",
+    ),
     (
         "signature in URL",
         "ignature=|ignature%|sig=|sig%|Credential=|Credential%|KeyId=|AccessId=",

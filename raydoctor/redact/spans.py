@@ -3,7 +3,9 @@
 Finders see bytes decoded as Latin-1, so that any content has a text form and offsets agree with Hyperscan's.
 """
 
+import json
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -45,6 +47,28 @@ def replace_spans(text: str, spans: Iterable[Span], counts: Counter[str]) -> str
             position = span.end
             counts[span.kind] += 1
     return "".join([*pieces, text[position:]])
+
+
+def keeping_json_valid(text: str, start: int, end: int, spans: list[Span]) -> Iterator[Span]:
+    """Where the line is a JSON record, a span ends with the string in which it begins."""
+    if not spans or not text.startswith('{"', start) or not _is_json(text[start:end]):
+        yield from spans
+        return
+    quotes = [found.start() for found in compiled(r'\\.|"').finditer(text, start, end) if found[0] == '"']
+    for span in spans:
+        passed = bisect_left(quotes, span.start)
+        if span.replacement is not None or not start <= span.start < end:
+            yield span
+        elif passed % 2:
+            yield span._replace(end=min(span.end, quotes[passed]))
+
+
+def _is_json(line: str) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _mask(value: str) -> str:

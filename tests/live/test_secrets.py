@@ -21,7 +21,7 @@ SECRETS = PLANTED | SHAPED | {f"key line {number}": line for number, line in enu
 
 # Nothing listens on port 1 of the test's own host, so downloads fail at once.
 DRIVER = """
-import json, os, sys, time
+import importlib.util, json, os, sys, time
 import ray
 from ray.job_submission import JobSubmissionClient
 
@@ -56,6 +56,12 @@ class Chatty:
 living, dying = Chatty.remote(), Chatty.remote()
 ray.get(living.talk.remote())
 ray.wait([dying.crash.remote()])
+if importlib.util.find_spec("fastapi"):
+    from ray import serve
+
+    options = {"num_cpus": 0, "runtime_env": {"env_vars": {"FLAVOUR": planted["serve"]}}}
+    serve.start(proxy_location="Disabled")
+    serve.run(serve.deployment(name="model", ray_actor_options=options)(lambda request: 1).bind())
 while not all(jobs.get_job_status(job).is_terminal() for job in submitted):
     time.sleep(0.2)
 print("READY")
@@ -83,7 +89,9 @@ def start_cluster(host):
 
 def unpacked(bundle):
     with zipfile.ZipFile(bundle) as archive:
-        return {name: name + "\n" + archive.read(name).decode(errors="replace") for name in archive.namelist()}
+        return {
+            name: name + "\n" + archive.read(name).decode(errors="replace") for name in archive.namelist()
+        }
 
 
 def with_base64_decoded(text):
@@ -96,19 +104,20 @@ def run():
     with Host(env={"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": PLANTED["token"]}) as host:
         start_cluster(host)
         logs = "/tmp/ray/session_latest/logs"
+        live, folder = host.folder / "live.zip", host.folder / "folder.zip"
         commands = [
-            ("collect", "-o", "live.zip", "--sample", "0.2"),
-            ("redact", logs, "-o", "folder.zip"),
+            ("collect", "-o", live, "--sample", "0.2"),
+            ("redact", logs, "-o", folder),
             ("analyze", logs, "--format", "html"),
             ("issue", logs),
-            ("inspect", "live.zip", "--all"),
+            ("inspect", live, "--all"),
         ]
         results = {command[0]: host.raydoctor(*command) for command in commands}
         raw = host.run("sh", "-c", f"ps -eww -o args; grep -rah '' {logs}/").stdout
         yield SimpleNamespace(
             raw=with_base64_decoded(raw),
-            live=unpacked(host.folder / "live.zip"),
-            folder=unpacked(host.folder / "folder.zip"),
+            live=unpacked(live),
+            folder=unpacked(folder),
             printed={name: result.stdout + result.stderr for name, result in results.items()},
         )
 
@@ -122,7 +131,10 @@ def test_ray_itself_gives_them_away(run):
 def test_no_credential_is_in_any_output(run, output):
     texts = {place: with_base64_decoded(text) for place, text in getattr(run, output).items()}
     leaks = [
-        (name, place) for place, text in texts.items() for name, secret in SECRETS.items() if traces_of(secret, text)
+        (name, place)
+        for place, text in texts.items()
+        for name, secret in SECRETS.items()
+        if traces_of(secret, text)
     ]
     assert leaks == []
 

@@ -186,6 +186,12 @@ def test_a_shortened_value_is_masked_to_the_end_of_its_line():
     assert Redactor().text("password='two words\nnext") == "password='[masked]\nnext"
 
 
+@pytest.mark.parametrize("message", ["password='", "password='cut sh", '"password": ', "Cookie: '"])
+def test_a_value_shortened_inside_a_json_record_leaves_it_valid(message):
+    record = json.loads(Redactor().text(json.dumps({"message": message, "pid": 1, "other": "it's"})))
+    assert record == {"message": message.replace("cut sh", "[masked]"), "pid": 1, "other": "it's"}
+
+
 def test_a_number_in_json_stays_a_number():
     assert Redactor().text('{"password": 5241590000000000}') == '{"password": 0}'
 

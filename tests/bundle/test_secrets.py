@@ -1,0 +1,69 @@
+import gzip
+import json
+from dataclasses import replace
+
+import pytest
+
+from raydoctor.bundle.manifest import FileEntry, HostEntry, Manifest, Outcome
+from raydoctor.bundle.secrets import masked_manifest, masked_view, redactor_for
+from raydoctor.redact.redactor import Redactor
+from tests.support.analysis import bundle_of
+from tests.support.credentials import SHAPED, generated
+
+SECRET = generated("view")
+WORKER = "hosts/a/logs/worker-1.out"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"cluster/jobs.json": [{"runtime_env": {"env_vars": {"ANY": SECRET}}}]},
+        {"cluster/jobs.json": f'[{{"password": "{SECRET}"}}, {{"cut sho'},
+        {"kubernetes/pods.json": [{"env": [{"name": "any", "value": SECRET}]}]},
+        {"hosts/b/logs/monitor.log": f"{{'provider': {{'client_secret': '{SECRET}'}}}}\n"},
+        {"hosts/b/logs/runtime_env_agent.log": f'{{"env_vars": {{"ANY": "{SECRET}"}}}}\n'},
+        {"text/stdin": f"ray start --redis-password {SECRET}\n"},
+    ],
+)
+def test_what_a_small_source_gives_away_is_masked_everywhere(source):
+    view = masked_view(bundle_of({WORKER: f"one\ngot {SECRET}\nthree\n", **source}))
+    assert view.get(WORKER).read() == b"one\ngot [masked]\nthree\n"
+    assert not [member.path for member in view.members if SECRET.encode() in member.read()]
+
+
+def test_json_without_secrets_keeps_its_layout():
+    content = json.dumps([{"node_id": "ab", "state": "ALIVE"}], indent=4)
+    assert masked_view(bundle_of({"cluster/nodes.json": content})).members[0].read() == content.encode()
+
+
+def test_names_and_the_manifest_are_masked():
+    name = f"text/{SHAPED['github']}.log"
+    bundle = bundle_of({name: ""}, sources=[Outcome(source="x", status="failed", reason=f"--token {SECRET}")])
+    bundle.members = [replace(bundle.members[0], origin=f"dump/{name}")]
+    view = masked_view(bundle)
+    assert (view.members[0].path, view.members[0].cited_as) == ("text/[masked].log", "dump/text/[masked].log")
+    assert view.manifest.sources[0].reason == "--token [masked]"
+
+
+def test_only_what_the_writer_made_is_passed_through():
+    bundle = bundle_of({WORKER: "x"}, tool_version="1")
+    bundle.manifest.files = [FileEntry(path=WORKER, size=1)]
+    assert masked_view(bundle) is bundle
+    bundle.members += bundle_of({"text/stdin": f"password={SECRET}"}).members
+    assert masked_view(bundle).get("text/stdin").read() == b"password=[masked]"
+
+
+def test_a_member_that_cannot_be_masked_cannot_be_read():
+    with pytest.raises(OSError, match="compressed"):
+        masked_view(bundle_of({WORKER: gzip.compress(b"x")})).members[0].read()
+
+
+def test_hosts_are_known_by_their_folders():
+    redactor = redactor_for(bundle_of({"hosts/rack4-n17/logs/raylet.out": ""}), anonymize=True)
+    assert redactor.text("on rack4-n17") == "on anon-host-1"
+
+
+def test_no_pattern_can_break_a_manifest():
+    manifest = Manifest(hosts=[HostEntry(name="a")], sources=[Outcome(source="logs", status="ok")])
+    masked = masked_manifest(manifest, Redactor([".+"]))
+    assert (masked.hosts[0].name, masked.sources[0].status) == ("[masked]", "ok")
