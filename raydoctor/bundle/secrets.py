@@ -1,5 +1,6 @@
 """Show any input with its secrets masked, so that nothing made from it can hold one."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,8 @@ import msgspec
 from raydoctor.bundle import tables
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
+from raydoctor.probe.credentials import find_token
+from raydoctor.redact.names import is_secret
 from raydoctor.redact.redactor import RedactionError, Redactor
 
 # Logs that record configuration: the cluster's, runtime environments and command lines.
@@ -27,6 +30,7 @@ _T = TypeVar("_T")
 def redactor_for(bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool = False) -> Redactor:
     """A redactor that has learnt the secrets and names in the input's small sources."""
     redactor = Redactor(patterns, anonymize)
+    learn_own_credentials(redactor)
     for host in bundle.manifest.hosts:
         redactor.learn_identity("host", host.name)
     allowance = _LEARNT_IN_ALL
@@ -41,6 +45,13 @@ def redactor_for(bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool =
                 allowance -= len(head := _head(member))
                 redactor.learn(head)
     return redactor
+
+
+def learn_own_credentials(redactor: Redactor) -> None:
+    """Logs alone may not show that a value is a credential, but whoever reads them often holds it too."""
+    if token := find_token(os.environ):
+        redactor.learn_secret(token)
+    redactor.learn({name: value for name, value in os.environ.items() if is_secret(name, value)})
 
 
 def masked_view(bundle: Bundle) -> Bundle:

@@ -31,6 +31,12 @@ def test_what_a_small_source_gives_away_is_masked_everywhere(source):
     assert not [member.path for member in view.members if SECRET.encode() in member.read()]
 
 
+@pytest.mark.parametrize("variable", ["RAY_AUTH_TOKEN", "DB_PASSWORD"])
+def test_the_readers_own_credentials_are_masked(monkeypatch, variable):
+    monkeypatch.setenv(variable, SECRET)
+    assert masked_view(bundle_of({WORKER: f"got {SECRET}"})).members[0].read() == b"got [masked]"
+
+
 def test_json_without_secrets_keeps_its_layout():
     content = json.dumps([{"node_id": "ab", "state": "ALIVE"}], indent=4)
     assert masked_view(bundle_of({"cluster/nodes.json": content})).members[0].read() == content.encode()
