@@ -26,6 +26,7 @@ from raydoctor.redact.redactor import RedactionError
 
 # Longer than any literal, so that one that straddles two chunks is found.
 _OVERLAP = 1024
+_MAX_PARSED = 256_000_000
 
 
 def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
@@ -54,15 +55,25 @@ def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
 def _copy(member: Member, entry: FileEntry | None, writer: BundleWriter, user_logs: bool = True) -> None:
     earlier = entry.cuts if entry else ()
     try:
-        if member.path.endswith(".json") and not member.is_log:
-            value = msgspec.json.decode(member.read())
-            if member.path == "cluster/jobs.json" and not user_logs and isinstance(value, list):
-                drop_quoted_output([job for job in value if isinstance(job, dict)])
-            writer.add_json(member.path, value, cuts=earlier)
-        else:
+        value = _parsed(member)
+        if member.path == "cluster/jobs.json" and not user_logs and isinstance(value, list):
+            drop_quoted_output([job for job in value if isinstance(job, dict)])
+        if value is None:
             writer.add(member.path, _chunks(member), modified=entry.modified if entry else None, cuts=earlier)
-    except (OSError, _Unreadable, msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        else:
+            writer.add_json(member.path, value, cuts=earlier)
+    except _Unreadable as error:
         _leave_out(member, error, writer)
+
+
+def _parsed(member: Member) -> object:
+    """None for what must be masked as text: a log, or JSON that is broken or too large to hold."""
+    if member.is_log or not member.path.endswith(".json") or member.size > _MAX_PARSED:
+        return None
+    try:
+        return msgspec.json.decode(b"".join(_chunks(member)))
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return None
 
 
 class _Unreadable(Exception):

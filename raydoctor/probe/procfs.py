@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
 from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
@@ -91,8 +93,9 @@ def owner(pid: int) -> tuple[int, int] | None:
     return (status["Uid"], status["Gid"]) if "Uid" in status else None
 
 
-def boot_time() -> int:
-    return counters("/proc/stat").get("btime", 0)
+def boot_time() -> float:
+    """Finer than /proc/stat's, which is in whole seconds."""
+    return round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), 2) if sys.platform == "linux" else 0
 
 
 def start_time(process: Stat, booted: float) -> float:

@@ -12,7 +12,7 @@ from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Subject, check, subjects
 
 # Percent of one core. A measured thread may be sharing its core; a pasted figure may be a lifetime average.
-_BUSY, _BUSY_PASTED = 15, 40
+_BUSY, _BUSY_AT_A_GLANCE = 15, 40
 # A worker whose main thread is busier than this is running short tasks, and was caught between two.
 _QUIET_MAIN_THREAD = 5
 # Of all the CPU time in a pasted profile.
@@ -130,7 +130,7 @@ def _busy_when_sampled(facts: Facts, table: ProcessTable) -> Iterator[Observatio
 
 
 def _busy_in_paste(table: ProcessTable) -> Iterator[Observation]:
-    busy = [p for p in table.rows if p.is_idle_worker and (p.cpu_percent or 0) >= _BUSY_PASTED]
+    busy = [p for p in table.rows if p.is_idle_worker and looks_busy(p)]
     if busy:
         yield Observation(
             severity="warning",
@@ -146,6 +146,10 @@ def _busy_in_paste(table: ProcessTable) -> Iterator[Observation]:
             count=len(busy),
             ongoing=True,
         )
+
+
+def looks_busy(process: Process) -> bool:
+    return (process.cpu_percent or 0) >= _BUSY_AT_A_GLANCE
 
 
 def _cpu(threads: list[Thread]) -> float:

@@ -11,6 +11,7 @@ from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.processes import Process, process_tables
 from raydoctor.phrases import duration, listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
+from raydoctor.rules.processes.idle_cpu import looks_busy
 
 # A job's workers exit within seconds of it.
 _EXIT_GRACE_SECONDS = 60
@@ -107,7 +108,7 @@ def _pool_limit(raylet: Process | None, node: cluster.Node | None) -> int | None
 def warm_pool(facts: Facts) -> Iterator[Observation]:
     """One finding for the whole cluster, since it is the same non-event everywhere."""
     normal = [pool for pool in pools(facts) if not pool.is_held_by_objects and not _outlived(facts, pool)]
-    workers = [worker for pool in normal for worker in pool.workers if (worker.cpu_percent or 0) < 15]
+    workers = [worker for pool in normal for worker in pool.workers if not looks_busy(worker)]
     if not workers:
         return
     limits = [pool.limit for pool in normal if pool.limit is not None]
@@ -204,4 +205,4 @@ def _outlived_their_job(facts: Facts, pool: Pool, outlived: dict[int, cluster.Jo
 def _cost(workers: list[Process]) -> str:
     """Resident memory counts the shared object store once per worker, so that part is left out."""
     private = sum(max((worker.rss or 0) - (worker.shared or 0), 0) for worker in workers)
-    return f" They hold {size(private)} of memory." if private else ""
+    return f" That costs {size(private)} of memory." if private else ""

@@ -16,8 +16,8 @@ from raydoctor.rules.base import Observation, Severity, check, subjects
 # Fewer than this, from no job, are more likely waiting to be reaped than piling up.
 _PILE = 5
 _NEARLY_FULL = 0.9
-# A process's start time is known to the second only.
-_START_SLACK = 2
+# The shell starts a moment after Ray marks the job's start, and a short job may be marked over by then.
+_START_SLACK = 1
 
 _WAIT_FOR_CHILDREN = (
     "The code in that process starts children and never waits for them. Call `wait()` on each"
@@ -125,7 +125,7 @@ def _jobs_behind(zombies: list[Process], all_jobs: list[Job]) -> list[Job]:
     """A job's watcher shell starts just after its driver. Each shell is matched to one job at most."""
     shells = {zombie.pid: zombie.started or 0 for zombie in zombies if zombie.name == "sh"}
     matched = []
-    for job in all_jobs:
+    for job in sorted(all_jobs, key=lambda job: job.end_time):
         if not (job.submission_id and job.finished):
             continue
         start, end = job.start_time / 1000 - _START_SLACK, job.end_time / 1000 + _START_SLACK
@@ -133,7 +133,7 @@ def _jobs_behind(zombies: list[Process], all_jobs: list[Job]) -> list[Job]:
         if shell:
             del shells[shell]
             matched.append(job)
-    return matched
+    return sorted(matched, key=lambda job: job.start_time)
 
 
 def _pid_usage(table: ProcessTable, host: Host | None) -> tuple[int, int | None]:
