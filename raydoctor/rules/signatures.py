@@ -1,7 +1,7 @@
 """A rule's log signatures: patterns and texts as data. docs/custom-rules.md describes the format."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, cast
@@ -55,11 +55,12 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
 
     def matches(self, facts: Facts) -> Iterator["Match"]:
         for hit, groups in self._hits(facts):
-            required = [self._nearest(regex, hit) for regex in self.require]
-            if not all(required) or any(self._nearest(regex, hit) for regex in self.unless):
+            search = self._searcher(hit)
+            required = list(map(search, self.require))
+            if not all(required) or any(map(search, self.unless)):
                 continue
             captures, evidence = _tidy(groups), [hit.cite()]
-            for found in filter(None, [*required, *(self._nearest(regex, hit) for regex in self.extract)]):
+            for found in filter(None, [*required, *map(search, self.extract)]):
                 if new := {k: v for k, v in _tidy(found.groupdict("")).items() if k not in captures}:
                     captures |= new
                     evidence.append(_cite(hit, found.start(next(iter(new)))))
@@ -71,14 +72,18 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     def _find_all(self, regex: str, text: str) -> Iterable[re.Match[str]]:
         return re.finditer(regex, text, re.MULTILINE)
 
-    def _nearest(self, regex: str, hit: Hit) -> re.Match[str] | None:
-        """The first match from the hit's line on, else the last before it: other failures may be near."""
-        start = sum(len(line.text) + 1 for line in hit.before)
-        found = None
-        for found in self._find_all(regex, hit.window):
-            if found.end() > start:
-                break
-        return found
+    def _searcher(self, hit: Hit) -> Callable[[str], re.Match[str] | None]:
+        window, start = hit.window, sum(len(line.text) + 1 for line in hit.before)
+
+        def nearest(regex: str) -> re.Match[str] | None:
+            """The first match from the hit's line on, else the last before it: other failures may be near."""
+            found = None
+            for found in self._find_all(regex, window):
+                if found.end() > start:
+                    break
+            return found
+
+        return nearest
 
 
 class CustomSignature(Signature):

@@ -1,0 +1,19 @@
+"""raydoctor rules"""
+
+from raydoctor.cli.options import RulesDir
+from raydoctor.cli.output import open_output
+
+EXAMPLES = """
+  raydoctor rules
+  raydoctor rules --rules-dir team-rules
+"""
+
+
+def rules(rules_dir: RulesDir = None) -> None:
+    """List the failures that raydoctor recognises."""
+    from raydoctor.report.rules import print_rules
+    from raydoctor.rules.catalogue import Catalogue
+
+    catalogue = Catalogue(rules_dir)
+    with open_output(None, document=False) as file:
+        print_rules(catalogue, file)

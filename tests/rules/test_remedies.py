@@ -1,0 +1,63 @@
+"""Every flag and RAY_* variable that a rule tells people to use exists in Ray."""
+
+import ast
+import importlib.util
+import re
+from pathlib import Path
+
+import hyperscan
+from typer.main import get_command
+
+from raydoctor.cli.app import app
+from tests.support.analysis import ROOT, catalogue
+from tests.support.hosts import require
+
+NAME = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]*[a-z]|RAY_\w*[a-zA-Z0-9])(?![\w*])")
+OTHER_PROGRAMS = {
+    "docker": {"--init", "--pids-limit", "--shm-size", "--ulimit"},
+    "pip": {"--extra-index-url"},
+}
+
+
+def advice():
+    """The texts of the TOML rules, and the strings in the checks."""
+    for rule in catalogue().rules.values():
+        yield from (rule.explanation, rule.remedy)
+        yield from (text for signature in rule.signatures for text in signature.texts)
+    for path in (ROOT / "raydoctor" / "rules").glob("*/*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and " " in node.value:
+                yield node.value
+
+
+def spellings(name):
+    """Flags and variables are quoted in Python. The C++ core prefixes each setting's name with RAY_."""
+    if name.startswith("--"):
+        return [f'"{name}"', f'"{name}/', f'/{name}"']
+    return [f'"{name}"', f"'{name}'", f"\0{name}\0", f"{name}\0"]
+
+
+def absent_from_ray(names):
+    spec = importlib.util.find_spec("ray")
+    require(spec, "needs Ray")
+    ray = Path(spec.origin).parent
+    literals = [(name, spelling.encode()) for name in names for spelling in spellings(name)]
+    database = hyperscan.Database()
+    expressions = ["".join(f"\\x{byte:02x}" for byte in text).encode() for _, text in literals]
+    database.compile(expressions, ids=list(range(len(literals))))
+    present = set()
+    sources = [
+        path for path in ray.rglob("*.py") if not {"rllib", "tests", "thirdparty_files"} & set(path.parts)
+    ]
+    for path in [*sources, *ray.glob("_raylet*.so")]:
+        database.scan(path.read_bytes(), lambda index, *_: present.add(literals[index][0]) and None)
+    return set(names) - present
+
+
+def test_flags_and_variables_exist_in_ray():
+    commands = get_command(app).commands.values()
+    own = {flag for command in commands for parameter in command.params for flag in parameter.opts}
+    named = {name for text in advice() for name in NAME.findall(text)}
+    assert {"--num-cpus", "RAY_worker_register_timeout_seconds"} <= named
+    made_up = {"--num-cpu", "RAY_worker_register_timeout"}
+    assert absent_from_ray(named.difference(own, *OTHER_PROGRAMS.values()) | made_up) == made_up
