@@ -12,6 +12,7 @@ _STORIES_IN_FULL = 15
 _CONSEQUENCES_IN_FULL = 5
 _IN_THE_VERDICT = 8
 _UNEXPLAINED = 10
+_STACK_GROUPS = 8
 _EVIDENCE_BYTES = 5000
 
 
@@ -20,6 +21,7 @@ def render_markdown(report: Report, limit: int = gfm.MAX_BODY) -> str:
     opening = _fitting(_verdict(report), limit // 8)
     closing = [
         *_fitting(_unexplained(report), limit // 8),
+        *_fitting(_stacks(report), limit // 8),
         *_fitting(_limits(report), limit // 8),
         f"<sub>Made by raydoctor {__version__}</sub>",
     ]
@@ -86,6 +88,18 @@ def _unexplained(report: Report) -> Iterator[str]:
         where = f" in {gfm.code(shorten(outline.place(error.evidence[0]), 300))}" if error.evidence else ""
         text = error.evidence[0].text if error.evidence else error.template
         yield f"Seen {plural(error.count, 'time')}{where}:\n\n{gfm.fenced(shorten(text, 600))}"
+
+
+def _stacks(report: Report) -> Iterator[str]:
+    if report.stack_groups:
+        yield "### Stacks: where the processes were"
+    for group in report.stack_groups[:_STACK_GROUPS]:
+        where = f"**{plural(group.count, 'process', 'processes')}** {gfm.prose(outline.position(group))}"
+        odd = f" **The odd one out:** {gfm.prose(group.odd_one_out, 400)}." if group.odd_one_out else ""
+        frames = gfm.fenced("\n".join(shorten(frame, 150) for frame in group.frames))
+        yield f"{where}: {gfm.prose(outline.members(group, 3))}{odd}\n\n{gfm.folded('Frames', frames)}"
+    if rest := report.stack_groups[_STACK_GROUPS:]:
+        yield f"And {plural(len(rest), 'more group')}."
 
 
 def _limits(report: Report) -> Iterator[str]:

@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
+from math import inf
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, Report
 from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.stack_groups import StackGroup
 from raydoctor.phrases import listing, plural, shorten
 from raydoctor.rules.base import Severity
 
@@ -96,6 +98,9 @@ def verdict(report: Report) -> Verdict:
         limits.append(f"{plural(len(unchecked), 'rule')} could not be checked")
     if report.gaps:
         limits.append(f"{plural(len(report.gaps), 'source')} could not be read in full")
+    if any(group.odd_one_out for group in report.stack_groups):
+        caveat = "If the job hangs, start with the odd one out, under Stacks."
+        return Verdict("No known fault, but not every process is where its peers wait.", "unknown", caveat)
     if limits:
         caveat = f"{listing(limits)}, so a fault may have gone unseen."
         return Verdict(f"No known fault in what could be checked.{notes}", "unknown", caveat)
@@ -115,7 +120,11 @@ def environment(cluster: ClusterSummary) -> list[str]:
         cluster.python_version and f"Python {cluster.python_version}",
         cluster.system,
         nodes,
-        *(plural(round(cluster.resources[r]), r) for r in ("CPU", "GPU") if cluster.resources.get(r, 0) >= 1),
+        *(
+            plural(round(n), name)
+            for name in ("CPU", "GPU")
+            if 1 <= (n := cluster.resources.get(name, 0)) < inf
+        ),
         cluster.collected_at and f"collected {moment(cluster.collected_at)}",
     ]
     return [shorten(phrase, 100) for phrase in phrases if phrase]
@@ -125,9 +134,10 @@ def circumstances(finding: Finding) -> list[str]:
     """Where, how often and when."""
     phrases = [
         finding.nodes and f"on {listing((shorten(node, 80) for node in finding.nodes), 3)}",
-        finding.count > 1 and f"{finding.count:,} occurrences",
+        finding.count > 1 and f"{'at least ' * finding.count_is_lower_bound}{finding.count:,} occurrences",
         period(finding.first_seen, finding.last_seen),
         finding.ongoing and "ongoing",
+        finding.previous_session and "in the previous Ray session",
     ]
     return [phrase for phrase in phrases if isinstance(phrase, str) and phrase]
 
@@ -162,6 +172,18 @@ def issue_remark(issue: KnownIssue) -> str:
     return f"{issue.note} {fixed}".strip()
 
 
+def position(group: StackGroup) -> str:
+    """Such as "at `train (train.py:40)`, in `ray.get`"."""
+    at, inside = (shorten(text, 200).replace("`", "'") for text in ("".join(group.frames[:1]), group.inside))
+    return f"at `{at}`" + (f", in `{inside}`" if inside else "")
+
+
+def members(group: StackGroup, limit: int) -> str:
+    named = [shorten(name, 120) for name in group.who[:limit]]
+    more = [f"{group.count - len(named):,} more"] if group.count > len(named) else []
+    return listing([*named, *more], limit + 1) + "."
+
+
 def by_rule(findings: Iterable[Finding]) -> str:
     """Such as "worker-died (12) and oom-kernel (3)"."""
     counts = Counter(finding.rule for finding in findings)
@@ -170,15 +192,17 @@ def by_rule(findings: Iterable[Finding]) -> str:
 
 def not_checked(report: Report) -> list[str]:
     """One sentence for each reason, and one for all rules whose source is simply absent."""
+    absent = [entry for entry in report.not_checked if entry.reason.startswith(_LACKS)]
     rules_by_reason = defaultdict(list)
-    absent = [entry.reason.removeprefix(_LACKS) for entry in report.not_checked if _is_absence(entry.reason)]
-    lacks = _LACKS + ", no ".join(source for source, _ in Counter(absent).most_common(4))
     for entry in report.not_checked:
-        rules_by_reason[lacks if _is_absence(entry.reason) else entry.reason].append(entry.rule)
-    lines = []
-    for reason, rules in rules_by_reason.items():
-        more = " and more is absent" if reason == lacks and len(set(absent)) > 4 else ""
-        lines.append(f"{listing(rules)}: {shorten(reason, 300)}{more}")
+        if not entry.reason.startswith(_LACKS):
+            rules_by_reason[shorten(entry.reason, 300)].append(entry.rule)
+    lines = [f"{listing(rules)}: {reason}" for reason, rules in rules_by_reason.items()]
+    if absent:
+        sources = Counter(shorten(entry.reason.removeprefix(_LACKS), 100) for entry in absent)
+        lacking = listing((source for source, _ in sources.most_common()), 3)
+        hint = "" if report.cluster.collected_at else " `raydoctor collect` on the cluster gathers more."
+        lines.insert(0, f"{listing((entry.rule for entry in absent), 3)}, for lack of: {lacking}.{hint}")
     return _capped(lines)
 
 
@@ -187,10 +211,6 @@ def gaps(report: Report) -> list[str]:
     for gap in report.gaps:
         sources_by_reason[shorten(gap.reason, 300)].append(shorten(gap.source, 120))
     return _capped([f"{listing(sources, 3)}: {reason}" for reason, sources in sources_by_reason.items()])
-
-
-def _is_absence(reason: str) -> bool:
-    return reason.startswith(_LACKS)
 
 
 def _capped(lines: list[str]) -> list[str]:

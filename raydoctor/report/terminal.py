@@ -3,6 +3,7 @@
 from typing import TextIO
 
 from raydoctor.diagnosis.model import Finding, Report
+from raydoctor.facts.stack_groups import StackGroup
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import outline
 from raydoctor.report.outline import Story
@@ -20,6 +21,7 @@ _STORIES_IN_FULL = 8
 _CONSEQUENCES_IN_FULL = 3
 _LISTED = 12
 _UNEXPLAINED = 5
+_STACK_GROUPS = 5
 _MAX_PROSE = 3000
 
 
@@ -35,6 +37,7 @@ def print_report(report: Report, file: TextIO | None = None) -> None:
         _list(page, rest, 2, _LISTED)
         page.prose("`--rule ID` shows one rule's findings, and `-o report.html` all of them.", 2, "dim")
     _unexplained(page, report)
+    _stacks(page, report.stack_groups)
     _limits(page, report)
     page.print()
 
@@ -78,7 +81,7 @@ def _finding(page: Page, finding: Finding, indent: int, evidence: int) -> None:
     for places, items in outline.passages(finding.evidence[:evidence]):
         page.path(places, indent)
         for item in items:
-            page.quote(item.text, indent, max_lines=4)
+            page.quote(item.text, indent, max_lines=6 if len(items) == 1 else 4)
     page.blank()
     if finding.remedy:
         page.prose("What to do", indent, "bold green")
@@ -106,6 +109,19 @@ def _unexplained(page: Page, report: Report) -> None:
         page.quote(error.evidence[0].text if error.evidence else error.template, 2, max_lines=4)
     if rest := report.unexplained[_UNEXPLAINED:]:
         page.prose(f"and {len(rest):,} more, which `--format json` lists", 2)
+
+
+def _stacks(page: Page, groups: list[StackGroup]) -> None:
+    if not groups:
+        return
+    _heading(page, "Stacks: where the processes were")
+    for group in groups[:_STACK_GROUPS]:
+        page.prose(f"{plural(group.count, 'process', 'processes')} {one_line(outline.position(group))}", 2)
+        page.prose(one_line(outline.members(group, 2)), 4, "dim")
+        if group.odd_one_out:
+            page.prose(one_line(f"The odd one out: {shorten(group.odd_one_out, 400)}."), 4, "bold yellow")
+    if rest := groups[_STACK_GROUPS:]:
+        page.prose(f"and {len(rest):,} more, which `-o report.html` shows", 2)
 
 
 def _limits(page: Page, report: Report) -> None:

@@ -5,7 +5,8 @@ import pytest
 from raydoctor.report.html.document import render_html
 from tests.support.browser import can_browse, open_browser
 from tests.support.hosts import require
-from tests.support.reports import cluster_facts, large_report, report_saying, small_report
+from tests.support.made_up_cluster import cluster_facts
+from tests.support.reports import large_report, report_saying, small_report
 
 ATTACK = "</script><img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
 

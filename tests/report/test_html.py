@@ -10,11 +10,13 @@ from raydoctor.report.html.axes import TimeAxis
 from raydoctor.report.html.document import render_html
 from raydoctor.report.html.excerpts import Excerpts
 from raydoctor.report.html.flames import flames
+from raydoctor.report.html.history import idle_plot
 from raydoctor.report.html.plots import Scale, plot
 from raydoctor.report.html.processes import trees
 from raydoctor.report.html.timeline import timeline
-from tests.support.analysis import bundle_of, facts_of
-from tests.support.reports import cluster_facts, finding
+from tests.support.analysis import bundle_of, diagnose_bundle, facts_of
+from tests.support.made_up_cluster import cluster_facts, cluster_files
+from tests.support.reports import finding
 
 CLOCK = Clock(bundle_of({}).manifest)
 
@@ -32,6 +34,21 @@ def test_sections_without_data_are_left_out():
     assert sections(render_html(Report(findings=[finding()]), facts({"cluster/nodes.json": []}))) == [
         "findings"
     ]
+
+
+@pytest.mark.parametrize("odd", [0, -1, 10**30, 1e300, "nan", "inf", "-inf", "", [], None])
+@pytest.mark.parametrize("kept", [(), ("pid", "ppid", "tid", "time")])
+def test_absurd_figures_do_not_stop_the_report(odd, kept):
+    def spoiled(value):
+        if isinstance(value, dict):
+            return {key: item if key in kept else spoiled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [spoiled(item) for item in value]
+        return odd if type(value) in (int, float) else value
+
+    bundle = bundle_of(spoiled(cluster_files()))
+    report = diagnose_bundle(bundle, only=["socket-path-too-long"])
+    assert "profiles" in sections(render_html(report, facts_of(bundle)))
 
 
 def test_overlapping_neighbourhoods_run_together():
@@ -83,6 +100,13 @@ def test_one_scaling_message_in_two_logs_is_one_event():
         ("13:00:00", "Removing 1 nodes of type gpu (idle)"),
         ("13:05:00", "Removing 1 nodes of type gpu (idle)"),
     ]
+
+
+def test_idle_seconds_are_plotted_against_the_timeout():
+    chart = idle_plot(cluster_facts())
+    assert [level.label for level in chart.levels] == ["0 s", "200 s", "400 s"]
+    assert (chart.limit.at, chart.limit.label) == (55, "idle timeout, 180 s")
+    assert (chart.curves[0].label, chart.curves[0].path) == ("Max", "M0,100 27.27,62.5 36.36,100 100,0h0")
 
 
 def test_thinning_keeps_a_spike_and_an_outage_breaks_the_line():

@@ -2,7 +2,7 @@ import pytest
 
 from raydoctor.diagnosis.model import ClusterSummary, Gap, NotChecked, Report, Unexplained
 from raydoctor.report import outline
-from tests.support.reports import finding
+from tests.support.reports import finding, small_report
 
 
 @pytest.mark.parametrize(
@@ -12,6 +12,11 @@ from tests.support.reports import finding
         ({"cluster": ClusterSummary(recognized=False)}, "Nothing in the input looks like Ray's", "unknown"),
         ({"unexplained": [Unexplained("x", 3)]}, "1 kind of error that no rule explains", "unknown"),
         ({"not_checked": [NotChecked("a", "b")]}, "No known fault in what could be checked.", "unknown"),
+        (
+            {"stack_groups": small_report().stack_groups},
+            "not every process is where its peers wait",
+            "unknown",
+        ),
         ({"gaps": [Gap("a", "b")]}, "No known fault in what could be checked.", "unknown"),
         ({"findings": [finding(severity="info")]}, "1 note on expected behaviour", "clear"),
         ({"findings": [finding(severity="warning")]}, "Found 1 warning.", "warning"),

@@ -14,7 +14,8 @@ from raydoctor.report.html.document import render_html
 from raydoctor.report.json import render_json
 from raydoctor.report.markdown import render_markdown
 from raydoctor.report.terminal import print_report
-from tests.support.reports import cluster_facts, issue_text, report_saying, terminal
+from tests.support.made_up_cluster import cluster_facts
+from tests.support.reports import issue_text, report_saying, terminal
 
 HOSTILE = [
     "<script>alert(1)</script><img src=x onerror=alert(1)>",

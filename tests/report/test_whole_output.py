@@ -10,7 +10,8 @@ from raydoctor import __version__
 from raydoctor.report.html.document import render_html
 from raydoctor.report.json import render_json
 from raydoctor.report.markdown import render_markdown
-from tests.support.reports import cluster_facts, issue_text, small_report, terminal
+from tests.support.made_up_cluster import cluster_facts
+from tests.support.reports import issue_text, small_report, terminal
 
 
 def html_without_assets(report):

@@ -54,8 +54,10 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
     planned: list[tuple[str, str, Callable[[], object]]] = [
         ("findings", "Findings", lambda: outline.stories(report)),
         ("unexplained", "Unexplained errors", lambda: report.unexplained),
+        ("stacks", "Stacks", lambda: report.stack_groups),
         ("timeline", "Timeline", lambda: timeline.timeline(facts, report)),
         ("nodes", "Nodes", lambda: nodes.node_rows(facts, report)),
+        ("idle", "Idle time", lambda: history.idle_plot(facts)),
         ("history", "History", lambda: history.history_plots(facts)),
         ("processes", "Processes", lambda: processes.trees(facts)),
         ("profiles", "Profiles", lambda: flames.flames(facts)),

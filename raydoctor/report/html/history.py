@@ -1,10 +1,11 @@
-"""Plots of what `watch` recorded. A figure that never left zero gets none."""
+"""Plots of what `watch` and the autoscaler recorded."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from raydoctor.facts import history
 from raydoctor.facts.autoscaler.config import autoscaler_config
+from raydoctor.facts.autoscaler.debug import idle_series
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.cluster import host_label
 from raydoctor.facts.history import S, series
@@ -18,6 +19,7 @@ _BYTES = Scale(size)
 
 
 def history_plots(facts: Facts) -> list[Plot]:
+    """A figure that never left zero gets none."""
     plots: list[Plot | None] = []
     for part in (_cluster, _nodes, _hosts, _processes):
         with suppress(Missing):
@@ -25,7 +27,17 @@ def history_plots(facts: Facts) -> list[Plot]:
     return [chart for chart in plots if chart and chart.peak]
 
 
-def idle_scale(facts: Facts) -> Scale:
+def idle_plot(facts: Facts) -> Plot | None:
+    timed = [(sample.time, sample) for sample in idle_series(facts) if sample.time]
+    curves: dict[str, list[Point]] = {
+        "Max": [(time, sample.maximum) for time, sample in timed],
+        "Mean": [(time, sample.mean) for time, sample in timed],
+        "Min": [(time, sample.minimum) for time, sample in timed],
+    }
+    return plot("NodeIdleSeconds", curves, facts.clock, _idle_scale(facts))
+
+
+def _idle_scale(facts: Facts) -> Scale:
     """Seconds, against the idle timeout where the autoscaler logged one."""
     config = autoscaler_config(facts)
     timeout = config.idle_timeout() if config and config.autoscales else None
@@ -55,7 +67,7 @@ def _cluster(facts: Facts) -> Iterator[Plot | None]:
 def _nodes(facts: Facts) -> Iterator[Plot | None]:
     nodes = {f"{life[-1].address} ({key[:8]})": life for key, life in history.node_history(facts).items()}
     curves = _each(nodes, lambda sample: sample.idle_seconds)
-    yield plot("Idle time by node", curves, facts.clock, idle_scale(facts), _outages(facts))
+    yield plot("Idle time by node", curves, facts.clock, _idle_scale(facts), _outages(facts))
 
 
 def _hosts(facts: Facts) -> Iterator[Plot | None]:
