@@ -105,11 +105,12 @@ class Gate:
 def burst(result: Callable[[], object], tasks: int = 5) -> object:
     gate = ray.remote(Gate).options(max_concurrency=tasks, **ON_HEAD).remote(tasks)
 
-    def load_shard() -> object:
+    # An argument, not a closure: a worker keeps the function, and a handle in it would keep the worker.
+    def load_shard(gate: Any) -> object:
         ray.get(gate.wait.remote())
         return result()
 
-    results = ray.get([ray.remote(load_shard).options(**ON_HEAD).remote() for _ in range(tasks)])
+    results = ray.get([ray.remote(load_shard).options(**ON_HEAD).remote(gate) for _ in range(tasks)])
     ray.kill(gate)
     return results
 

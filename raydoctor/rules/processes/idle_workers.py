@@ -1,14 +1,13 @@
 """Idle workers: the warm pool that Ray keeps, or workers that should have gone and cannot."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from raydoctor.facts import cluster
-from raydoctor.facts.base import Facts, Missing, optional, view
-from raydoctor.facts.cluster import WorkerStats
+from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.processes import Process, process_tables
+from raydoctor.facts.processes import Process
+from raydoctor.facts.worker_pools import Pool, pools
 from raydoctor.phrases import duration, listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.processes.idle_cpu import looks_busy
@@ -16,98 +15,20 @@ from raydoctor.rules.processes.idle_cpu import looks_busy
 # A job's workers exit within seconds of it.
 _EXIT_GRACE_SECONDS = 60
 
+_PASS_AS_ARGUMENTS = (
+    "Pass actor handles and object references to tasks as arguments. One that a remote function captures, or "
+    "that a task stores in a global, stays in the worker after the task has ended."
+)
 _REPORT_THE_LEAK = (
     "They run nothing and can be ended with `kill`, unless a detached actor still uses their objects. "
     "Ray should have ended them itself: upgrade, and report it if it goes on."
 )
 
 
-@dataclass
-class Pool:
-    """One node's idle workers."""
-
-    host: str | None
-    node_id: str
-    label: str | None
-    workers: list[Process]
-    # How many Ray keeps; None where the input does not say.
-    limit: int | None
-    stats: dict[int, WorkerStats]
-
-    @property
-    def owners(self) -> list[Process]:
-        return [w for w in self.workers if w.pid in self.stats and self.stats[w.pid].owned_objects]
-
-    @property
-    def is_held_by_objects(self) -> bool:
-        return self.limit is not None and len(self.owners) > self.limit
-
-    def observe(
-        self,
-        severity: Severity,
-        title: str,
-        summary: str,
-        evidence: list[Evidence],
-        count: int,
-        remedy: str = "",
-    ) -> Observation:
-        return Observation(
-            severity=severity,
-            title=title,
-            summary=summary,
-            remedy=remedy,
-            evidence=evidence[:3],
-            key=f"{self.host} {self.node_id} {remedy}",
-            subjects=subjects(("host", self.host), ("node", self.node_id)),
-            nodes=[self.label] if self.label else [],
-            count=count,
-            ongoing=True,
-            details={"idle_workers": len(self.workers), "pool_limit": self.limit},
-        )
-
-
-@view
-def pools(facts: Facts) -> list[Pool]:
-    found = []
-    actors = {(a.node_id, a.pid) for a in optional(cluster.actors, facts) if a.state == "ALIVE"}
-    stats: dict[str, dict[int, WorkerStats]] = defaultdict(dict)
-    for row in optional(cluster.worker_stats, facts):
-        stats[row.node_id][row.pid] = row
-    for table in process_tables(facts):
-        by_raylet = defaultdict(list)
-        for process in table.rows:
-            raylet = table.raylet_of(process)
-            # Without a raylet, a collected worker is an orphan or another cluster's.
-            if process.is_idle_worker and (raylet or (table.pasted and process.ppid != 1)):
-                by_raylet[raylet.pid if raylet else None].append(process)
-        for raylet_pid, workers in by_raylet.items():
-            node_id = workers[0].node_id or next(
-                (
-                    n
-                    for n, rows in stats.items()
-                    if workers[0].pid in rows and cluster.host_of_node(facts, n) == table.host
-                ),
-                "",
-            )
-            node = cluster.nodes_by_id(facts).get(node_id)
-            limit = _pool_limit(table.by_pid.get(raylet_pid or 0), node)
-            idle = [worker for worker in workers if (node_id, worker.pid) not in actors]
-            label = node.label if node else cluster.host_label(facts, table.host)
-            found += [Pool(table.host, node_id, label, idle, limit, stats.get(node_id, {}))] if idle else []
-    return found
-
-
-def _pool_limit(raylet: Process | None, node: cluster.Node | None) -> int | None:
-    configured = raylet.environment.get("RAY_num_workers_soft_limit", "") if raylet else ""
-    if configured.isdecimal():
-        return int(configured)
-    return int(node.resources_total.get("CPU", 0)) if node else None
-
-
 @check("idle-worker-pool")
 def warm_pool(facts: Facts) -> Iterator[Observation]:
     """One finding for the whole cluster, since it is the same non-event everywhere."""
-    normal = [pool for pool in pools(facts) if not pool.is_held_by_objects and not _outlived(facts, pool)]
+    normal = [pool for pool in pools(facts) if not pool.is_held and not _outlived(facts, pool)]
     workers = [worker for pool in normal for worker in pool.workers if not looks_busy(worker)]
     if not workers:
         return
@@ -144,6 +65,8 @@ def leaked_workers(facts: Facts) -> Iterator[Observation]:
             yield _outlived_their_job(facts, pool, outlived)
         elif pool.is_held_by_objects:
             yield _held_by_objects(facts, pool)
+        elif pool.is_held:
+            yield _held_by_references(pool)
 
 
 def _held_by_objects(facts: Facts, pool: Pool) -> Observation:
@@ -159,9 +82,23 @@ def _held_by_objects(facts: Facts, pool: Pool) -> Observation:
         row.cite(f"pid {row.pid} ray::IDLE owns {plural(row.owned_objects, 'object')}") for row in owned
     ]
     title = f"{plural(len(owned), 'idle worker')} cannot exit, because they own objects that are still in use"
-    observation = pool.observe("warning", title, summary, evidence, len(owned))
+    observation = _observe(pool, "warning", title, summary, evidence, len(owned))
     observation.subjects |= subjects(*(("job", row.job_id) for row in owned))
     return observation
+
+
+def _held_by_references(pool: Pool) -> Observation:
+    workers = [worker for worker in pool.workers if worker.pid in pool.borrowed]
+    references = pool.borrowed.values()
+    kind = "an actor" if all(row.reference_type == "ACTOR_HANDLE" for row in references) else "an object"
+    summary = (
+        f"The node keeps at most {plural(pool.limit or 0, 'idle worker')}, but has {len(pool.workers):,}. "
+        f"Pids {listing(pool.borrowed)} still refer to {kind} although their tasks have ended, and Ray does "
+        f"not end a worker that holds a reference.{_cost(workers)}"
+    )
+    evidence = [row.cite(f"pid {row.pid} holds {row.reference_type} {row.object_id}") for row in references]
+    title = f"{plural(len(workers), 'idle worker')} cannot exit, because they still hold references"
+    return _observe(pool, "warning", title, summary, evidence, len(workers), _PASS_AS_ARGUMENTS)
 
 
 def _reference_holders(facts: Facts, job_ids: set[str]) -> str:
@@ -175,7 +112,7 @@ def _reference_holders(facts: Facts, job_ids: set[str]) -> str:
 
 
 def _outlived(facts: Facts, pool: Pool) -> dict[int, cluster.Job]:
-    """By pid, the job that a worker should have exited with. A detached actor keeps a job's workers in use."""
+    """By pid, the job that a worker should have exited with. Detached actors keep a job in use."""
     in_use = {actor.job_id for actor in optional(cluster.actors, facts) if actor.state == "ALIVE"}
     over = {
         job.job_id: job
@@ -197,9 +134,33 @@ def _outlived_their_job(facts: Facts, pool: Pool, outlived: dict[int, cluster.Jo
     )
     title = f"{plural(len(workers), 'idle worker')} outlived their job"
     evidence = [worker.cite_row() for worker in workers]
-    observation = pool.observe("warning", title, summary, evidence, len(workers), _REPORT_THE_LEAK)
+    observation = _observe(pool, "warning", title, summary, evidence, len(workers), _REPORT_THE_LEAK)
     observation.subjects |= subjects(*(("job", job.job_id) for job in outlived.values()))
     return observation
+
+
+def _observe(
+    pool: Pool,
+    severity: Severity,
+    title: str,
+    summary: str,
+    evidence: list[Evidence],
+    count: int,
+    remedy: str = "",
+) -> Observation:
+    return Observation(
+        severity=severity,
+        title=title,
+        summary=summary,
+        remedy=remedy,
+        evidence=evidence[:3],
+        key=f"{pool.host} {pool.node_id} {remedy}",
+        subjects=subjects(("host", pool.host), ("node", pool.node_id)),
+        nodes=[pool.label] if pool.label else [],
+        count=count,
+        ongoing=True,
+        details={"idle_workers": len(pool.workers), "pool_limit": pool.limit},
+    )
 
 
 def _cost(workers: list[Process]) -> str:

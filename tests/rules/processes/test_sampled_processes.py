@@ -12,7 +12,9 @@ def diagnose(processes, host=None, **tables):
     files = {
         "hosts/a/processes.json": [INIT, RAYLET, *processes],
         "hosts/a/host.json": host or {},
-        "cluster/nodes.json": [{"node_id": "n1", "state": "ALIVE", "resources_total": {"CPU": 2}}],
+        "cluster/nodes.json": [
+            {"node_id": "n1", "node_ip": "10.0.0.1", "state": "ALIVE", "resources_total": {"CPU": 2}}
+        ],
         **{f"cluster/{name.replace('_', '-')}.json": rows for name, rows in tables.items()},
     }
     entry = HostEntry(name="a", node_ids=["n1"])
@@ -64,6 +66,16 @@ def test_a_burst_that_owns_nothing_is_not_a_leak():
     report = diagnose([idle(pid) for pid in range(20, 28)], worker_stats=stats(range(20, 28)))
     assert "surplus should exit" in only(report, "idle-worker-pool").summary
     assert alarms(report) == set()
+
+
+def test_workers_that_hold_a_captured_handle_are_a_leak():
+    pids = range(20, 25)
+    handles = [
+        {"object_id": "ff", "reference_type": "ACTOR_HANDLE", "ip": "10.0.0.1", "pid": p} for p in pids
+    ]
+    report = diagnose(map(idle, pids), worker_stats=stats(pids), objects=handles)
+    assert "still refer to an actor" in only(report, "idle-workers-leaked").summary
+    assert not found(report, "idle-worker-pool")
 
 
 def test_without_worker_figures_a_leak_is_not_checked():
