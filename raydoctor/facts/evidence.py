@@ -14,6 +14,9 @@ class Evidence(Struct, frozen=True):
 
 def excerpt(line: str, *wanted: str) -> str:
     """The line, or of a very long one the part around the first of `wanted` that it holds."""
+    # A JSON record's message can come after hundreds of characters of ids.
+    if line.startswith("{") and (message := line.find('"message":')) > _LEAD:
+        line = line[message:]
     if len(line) <= MAX_EVIDENCE_LENGTH:
         return line
     places = (line.find(text.strip()[:length]) for length in (60, 16) for text in wanted if text.strip())

@@ -11,7 +11,7 @@ from raydoctor.facts.logs.times import Times
 
 # Patterns see this much of a line, which bounds what a regex can cost.
 MAX_LINE = 1 << 16
-_MAX_NESTING = 3
+_MAX_NESTING = 5
 _REPEATED = re.compile(r" ?\[repeated (\d{1,9})x across cluster\](?: \(Ray deduplicates logs[^)]{0,400}\)?)?")
 
 
@@ -26,21 +26,27 @@ def clean(raw: str, writer: Origin | None = None, depth: int = 0) -> list[Piece]
     """Never empty: a blank line is one blank piece."""
     text, named = strip_prefixes(escapes.without_colour(raw).rstrip())
     writer = named or writer
-    record = structured.as_text(text) if text.startswith('{"') and depth < _MAX_NESTING else None
-    if record is not None:
-        return [piece for line in record.split("\n") for piece in clean(line, writer, depth + 1)]
-    repeats = 1
+    parts = _inner_lines(text) if depth < _MAX_NESTING else [text]
+    if len(parts) > 1 or parts[0] != text:
+        return [piece for part in parts for piece in clean(part, writer, depth + 1)]
     if "[repeated " in text and (repeated := _REPEATED.search(text)):
-        text, repeats = (
-            f"{text[: repeated.start()]}\r{text[repeated.end() :]}".rstrip(),
-            int(repeated[1]) or 1,
-        )
-    repaired = escapes.unescaped(escapes.plain(text))
-    parts = repaired.split("\r") if "\r" in repaired else fused.split_records(repaired)
-    if parts == [text] or depth >= _MAX_NESTING:
-        return [Piece(part, writer, repeats) for part in parts]
-    pieces = [piece for part in parts for piece in clean(part, writer, depth + 1)]
-    return [piece._replace(repeats=repeats) for piece in pieces] if repeats > 1 else pieces
+        line = Piece(text[: repeated.start()], writer, int(repeated[1]) or 1)
+        rest = text[repeated.end() :] if depth < _MAX_NESTING else ""
+        return [line, *clean(rest, None, depth + 1)] if rest else [line]
+    return [Piece(text, writer)]
+
+
+def _inner_lines(text: str) -> list[str]:
+    """One step of unpacking or repair; the text itself where none is needed."""
+    record = structured.as_text(text) if text.startswith('{"') else None
+    repaired = escapes.plain(escapes.unescaped(text) if record is None else record)
+    if "\n" in repaired:
+        return repaired.split("\n")
+    if "\r" in repaired:
+        # What a progress bar drew before its last state was never there to be read.
+        *drawn_over, last = repaired.split("\r")
+        return [*(part for part in drawn_over if part.strip() and not fused.is_bar(part)), last]
+    return fused.split_records(repaired)
 
 
 def as_lines(

@@ -16,7 +16,7 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\xa0\u2007\u2009\u202f\u3000", " ")
     | dict.fromkeys("\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\xad", "")
     | dict.fromkeys("\u2010\u2011\u2212", "-")
-    | {"…": "...", "→": "->", "\u2028": "\r", "\u2029": "\r", "\x85": "\r"}
+    | {"…": "...", "→": "->", "\u2028": "\n", "\u2029": "\n"}
 )
 _LONG_DASH = re.compile(r"(?<!\S)[–—]")
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|nbsp|#39|#x27|#34);")
@@ -26,8 +26,7 @@ _LINK = re.compile(
 )
 # The first two choices step over Windows paths, where `\n` and `\t` start a folder's name.
 _LITERAL = re.compile(r"""(?<![\w\\])[A-Za-z]:\\[^\s"']*|\\[A-Za-mo-qsv-z_.][^\s"']*|(\\\\|\\[nrt"'])""")
-_MEANING = {"\\n": "\r", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'", "\\\\": "\\"}
-_MAX_ESCAPING = 3
+_MEANING = {"\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'", "\\\\": "\\"}
 
 
 def without_colour(text: str) -> str:
@@ -42,18 +41,11 @@ def plain(text: str) -> str:
         text = _LONG_DASH.sub("--", text.translate(_PLAIN))
     if "](" in text or "<http" in text:
         text = _LINK.sub(lambda link: link[1] or link[2], text)
-    return text.replace("\0", "").replace("<br>", "\r")
+    return text.replace("\0", "").replace("<br>", "\n")
 
 
 def unescaped(text: str) -> str:
-    """If the text holds a literal `\\n`: with that as a carriage return, and other escapes undone too."""
-    for _ in range(_MAX_ESCAPING):
-        if "\\n" not in text:
-            break
-        undone = _LITERAL.sub(
-            lambda found: _MEANING[found[1]] if found[1] else found[0], text.replace("\\r\\n", "\\n")
-        )
-        if undone == text:
-            break
-        text = undone
-    return text
+    """If the text holds a literal `\\n`: with that and its other escapes undone."""
+    if "\\n" not in text:
+        return text
+    return _LITERAL.sub(lambda found: _MEANING[found[1]] if found[1] else found[0], text)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from raydoctor.facts.logs.prefixes import EXCEPTION, RAY_HEADER
 
-_BAR_END = re.compile(r"\[\d\d:\d\d(?::\d\d)?(?:<[\d:?]+)?, [^\[\]]{0,200}\](?! *$)")
+_BAR_END = re.compile(r"\[\d\d:\d\d(?::\d\d)?(?:<[\d:?]+)?, [^\[\]]{0,200}\](?! \[repeated )")
 # `ray::f() (pid=1)` is a message's own, so in mid-line a prefix must have a name or touch what precedes it.
 _PREFIX = re.compile(
     r"\((?:[A-Za-z_][\w:.<>-]{0,200} pid=\d+|(?<=[^\s\w]\()(?:pid=\d+|raylet))(?:, ip=[\d.]+)?\) "
@@ -17,6 +17,10 @@ _TRACE_PART = re.compile(
 )
 _RAISED = re.compile(rf"(?<![\w.])(?<!raise ){EXCEPTION}(?:\(\w+\))?: ")
 _FRAME = re.compile(r'\s*File "[^"]{1,500}", line \d+, in (?:<\w+>|\w+)')
+
+
+def is_bar(text: str) -> bool:
+    return any(bar.end() == len(text.rstrip()) for bar in _BAR_END.finditer(text))
 
 
 def split_records(text: str) -> list[str]:
@@ -85,7 +89,7 @@ def split_numbered(text: str) -> list[str]:
     It reads `...this task.2<tab>class_name: A3<tab>pid: 8324<tab>name`, so a line's number may be the end
     of another number. The best run of consecutive numbers before likely line starts is taken.
     """
-    if len(text) < 100 or text.count(" ") + text.count("\t") < len(text) / 40:
+    if len(text) < 100 or "\\n" in text or text.count(" ") + text.count("\t") < len(text) / 40:
         return [text]
     best: dict[int, _Chain] = {}
     for digits in _NUMBER.finditer(text):

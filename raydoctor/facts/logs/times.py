@@ -29,20 +29,19 @@ _DAY = 86400
 class Times:
     """Reads one host's times onto the clock."""
 
-    def __init__(self, clock: Clock, host: str | None, *, use_epochs: bool = False) -> None:
-        """Where the host's zone is unknown, epoch times would be hours from the local ones around them,
-        so they count only if `use_epochs`."""
+    def __init__(self, clock: Clock, host: str | None, *, has_local_times: bool = True) -> None:
         self._clock, self._host = clock, host
         self._zone_known = clock.knows_zone(host)
-        self._use_epochs = use_epochs or self._zone_known
+        # Without the host's zone, an epoch's or a log viewer's time may be hours from Ray's own beside it.
+        self._use_all = self._zone_known or not has_local_times
 
     def of(self, text: str, raw: str, previous: float | None) -> float | None:
         """The time in the clean text, else in what was stripped from it, else `previous`."""
-        for line in (text,) if text == raw else (text, raw):
+        for line in (text, raw) if self._use_all and text != raw else (text,):
             stamp = _DATED.search(line, 0, HEAD + 36) or _YEARLESS.match(line) or _WORDED.match(line)
             if stamp and stamp.start() <= HEAD and (time := self._convert(stamp, previous)) is not None:
                 return time
-            if self._use_epochs and (epoch := _EPOCH.search(line)):
+            if self._use_all and (epoch := _EPOCH.search(line)):
                 return self._clock.from_epoch(self._host, float(f"{epoch[1]}.{epoch[2] or 0}"))
         return previous
 
