@@ -1,0 +1,123 @@
+"""raydoctor watch"""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from raydoctor.cli import bundling
+from raydoctor.cli import cluster_options as reach
+from raydoctor.cli.analyze import Threshold
+from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
+from raydoctor.errors import RaydoctorError
+
+EXAMPLES = """
+  raydoctor watch
+  raydoctor watch --duration 3600 -o hour.zip
+  raydoctor watch --collect-on error -o /mnt/recordings/head.zip
+"""
+
+
+def watch(
+    address: reach.Address = None,
+    via: reach.Via = reach.Way.auto,
+    header: reach.Headers = None,
+    ca_cert: reach.CaCert = None,
+    cluster: reach.Cluster = None,
+    namespace: reach.Namespace = None,
+    context: reach.Context = None,
+    host: reach.Hosts = None,
+    exec_template: reach.Exec = None,
+    max_size: MaxSize = bundling.DEFAULT_MAX_SIZE,
+    anonymize: Anonymize = False,
+    redact: RedactPatterns = None,
+    no_user_logs: NoUserLogs = False,
+    output: BundleFile = None,
+    interval: Annotated[
+        float, typer.Option("--interval", metavar="SECONDS", min=0.2, max=86400, help="Time between samples.")
+    ] = 10,
+    duration: Annotated[
+        float | None, typer.Option("--duration", metavar="SECONDS", min=1, help="Stop after this long.")
+    ] = None,
+    collect_on: Annotated[
+        Threshold | None,
+        typer.Option(
+            "--collect-on",
+            metavar="SEVERITY",
+            help="Also collect a bundle when a finding at least this severe first appears: warning or error.",
+        ),
+    ] = None,
+) -> None:
+    """Record a cluster over time, and print each new finding.
+
+    Schedules nothing on Ray. The bundle is rewritten at least once a minute, and a last time on Ctrl-C, on
+    SIGTERM or at the end of --duration.
+    """
+    from raydoctor.collect.budget import check_cap
+    from raydoctor.collect.settings import Settings
+    from raydoctor.redact.redactor import Redactor
+    from raydoctor.report.terminal import print_report
+    from raydoctor.rules.catalogue import Catalogue
+    from raydoctor.watch.bundles import Bundler
+    from raydoctor.watch.display import Display
+    from raydoctor.watch.watcher import Watcher
+
+    catalogue, cap = Catalogue(), bundling.parse_size(max_size)
+    check_cap(cap)
+    if via is reach.Way.ray:
+        raise RaydoctorError("watch schedules nothing on Ray, so it cannot go --via ray. Choose another way.")
+    access = reach.parse_access(
+        address, via, header, ca_cert, cluster, namespace, context, host, exec_template
+    )
+    settings = Settings(
+        access=access, schedule=False, max_size=cap, user_logs=not no_user_logs, literals=catalogue.anchors
+    )
+    destination, redactor = bundling.parse_destination(output), Redactor(redact or (), anonymize)
+    bundler = Bundler(
+        settings,
+        redactor,
+        anonymize,
+        diagnose=partial(bundling.add_diagnosis, catalogue=catalogue),
+        commit=partial(bundling.commit, cap=cap, user_logs=settings.user_logs),
+    )
+    screen = sys.stdout if destination else sys.stderr
+    watcher = Watcher(bundler, destination, interval, Display(screen, redactor.text))
+    if collect_on:
+        watcher.collect_on(collect_on.value, destination or bundling.parse_destination(None) or Path())
+    bundling.say(f"Recording to {destination or 'standard output'}, a sample every {interval:g} s.")
+    with _stopping(watcher.stop):
+        watcher.record(duration, patiently=not (address or host or exec_template or access.on_kubernetes))
+        with suppress(OSError):
+            bundling.say("Collecting a last time...")
+        report, notes = watcher.finish()
+    # The terminal may be gone by now.
+    with suppress(OSError):
+        print(file=screen)
+        print_report(report, screen)
+    with suppress(OSError):
+        bundling.say("\n".join(["", *notes]))
+
+
+@contextmanager
+def _stopping(stop: Callable[[], None]) -> Iterator[None]:
+    """Signals end the watch in order. A second Ctrl-C ends it at once, and leaves the last checkpoint."""
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stop()
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup, SIGHUP is ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,72 @@
+"""The bundles that a watch writes: checkpoints, and full collections in the background."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.collector import Collector
+from raydoctor.collect.settings import Settings
+from raydoctor.diagnosis.model import Report
+from raydoctor.errors import RaydoctorError
+from raydoctor.redact.redactor import Redactor
+from raydoctor.watch.recording import Past
+
+
+@dataclass(frozen=True)
+class Bundler:
+    """One redactor serves the whole watch, so that it remembers secrets and keeps its stand-ins."""
+
+    settings: Settings
+    redactor: Redactor
+    anonymize: bool
+    # Diagnoses what is staged, and stages the report.
+    diagnose: Callable[[BundleWriter], Report]
+    # Writes the zip, and returns what the user should know of it.
+    commit: Callable[[BundleWriter], list[str]]
+
+    def writer(self, destination: Path | None) -> BundleWriter:
+        writer = BundleWriter(destination, self.redactor)
+        writer.manifest.anonymized = self.anonymize
+        # The writer adds the redactor's counts to these, which leaves this bundle's own.
+        writer.manifest.masked = {kind: -count for kind, count in self.redactor.masked.items()}
+        return writer
+
+
+class Collection:
+    """A full collection with the watch's past in it, staged and diagnosed but not yet written."""
+
+    def __init__(self, bundler: Bundler, destination: Path | None, past: Past, timeout: float) -> None:
+        self.writer = bundler.writer(destination)
+        self._bundler, self._past = bundler, past
+        self._collector = Collector(
+            replace(bundler.settings, timeout=timeout), self.writer, lambda step: None
+        )
+        self._outcome: Report | RaydoctorError = RaydoctorError("it did not finish in time")
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    @property
+    def done(self) -> bool:
+        return not self._thread.is_alive()
+
+    def report(self, seconds: float = 0) -> Report:
+        """Raises `RaydoctorError` if the collection has failed, or takes longer than this."""
+        self._thread.join(max(seconds, 0))
+        if isinstance(self._outcome, RaydoctorError):
+            raise self._outcome
+        return self._outcome
+
+    def close(self) -> None:
+        if self.done:
+            self.writer.__exit__()
+
+    def _run(self) -> None:
+        try:
+            self._past.add_history(self.writer)
+            self._collector.run()
+            self._past.fill_gaps(self.writer)
+            self._outcome = self._bundler.diagnose(self.writer)
+        except RaydoctorError as error:
+            self._outcome = error

@@ -1,0 +1,97 @@
+"""Keeps the probe's "monitor" step running on the watched host, and queues what it sends."""
+
+import queue
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from raydoctor.collect.settings import Settings
+from raydoctor.collect.targets import Target, find_target
+from raydoctor.collect.transports.base import TransportError
+from raydoctor.collect.transports.local import local_transport
+from raydoctor.errors import RaydoctorError
+from raydoctor.probe.protocol import Frame
+from raydoctor.redact.redactor import Redactor
+from raydoctor.watch.polling import poll
+
+_SAMPLES_PER_SNAPSHOT, _SNAPSHOT_SECONDS = 5, 45
+_DISCOVERY_SECONDS = 20
+_RETRY_SECONDS = 10
+# The longest that a timer can run on every platform is about seven weeks.
+_CONNECTION_SECONDS = 30 * 86400
+_QUEUED = 64
+
+
+@dataclass(frozen=True)
+class Lost:
+    reason: str
+
+
+News = Target | Frame | Lost
+
+
+class Feed:
+    """News comes with the time of its arrival. A `Target` begins each connection."""
+
+    def __init__(self, settings: Settings, redactor: Redactor, interval: float) -> None:
+        self.news: queue.Queue[tuple[float, News]] = queue.Queue(_QUEUED)
+        self._settings, self._redactor, self._interval = settings, redactor, interval
+        self._target: Target | None = None
+        self._stopped = threading.Event()
+
+    def start(self, *, patiently: bool) -> None:
+        """Raises if there is no cluster, unless it is to wait for one `patiently`."""
+        self._target = None if patiently else self._find()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if target := self._target:
+            target.transport.close()
+
+    def _find(self) -> Target:
+        address = self._settings.access.gcs_address
+        return find_target(local_transport(), address, _DISCOVERY_SECONDS, self._redactor)
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                self._target = self._target or self._find()
+                self._put(self._target)
+                self._listen(self._target)
+            except (RaydoctorError, TransportError) as error:
+                self._put(Lost(str(error)))
+            finally:
+                if self._target:
+                    self._target.transport.close()
+                self._target = None
+            self._stopped.wait(min(self._interval, _RETRY_SECONDS))
+
+    def _listen(self, target: Target) -> None:
+        interval = self._interval
+        between_snapshots = max(min(interval * _SAMPLES_PER_SNAPSHOT, _SNAPSHOT_SECONDS), interval)
+        while target.entry.via == "dashboard" and not self._stopped.is_set():
+            due = time.monotonic() + between_snapshots
+            for frame in poll(target):
+                self._put(frame)
+            self._stopped.wait(due - time.monotonic())
+        request = {
+            "step": "monitor",
+            "seconds": _CONNECTION_SECONDS,
+            "cluster": target.cluster,
+            "running_sessions": list(target.others),
+            "sample": min(self._settings.sample, interval),
+            "interval": interval,
+            "snapshot_interval": between_snapshots,
+        }
+        if not self._stopped.is_set():
+            for frame in target.transport.ask(request, _CONNECTION_SECONDS):
+                self._put(frame)
+
+    def _put(self, news: News) -> None:
+        arrival = round(time.time(), 1)
+        while not self._stopped.is_set():
+            with suppress(queue.Full):
+                self.news.put((arrival, news), timeout=1)
+                return

@@ -1,0 +1,103 @@
+"""What is kept of one followed log: blocks of whole lines, and the gaps between them."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+
+from raydoctor.probe.excerpts import MARKERS, Cut, Log
+from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.traces import BANNERS, crash_traces
+
+NOT_KEPT = "watch's memory limit"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A log as `add_log` takes it. `path` is below the host's folder."""
+
+    path: str
+    about: Json
+    frames: list[Frame]
+
+
+@dataclass(eq=False)
+class Block:
+    data: bytes
+    received: float
+    # The anchors that stand in or near it, each with the number of that sighting.
+    marks: dict[bytes, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Gap:
+    lines: int | None
+    reason: str
+
+
+@dataclass(eq=False)
+class Followed:
+    name: str
+    modified: float = 0
+    area: str = "logs"
+    parts: list[Block | Gap] = field(default_factory=list)
+    # The last sightings, and how many more bytes count as their context.
+    marks: dict[bytes, int] = field(default_factory=dict)
+    context_left: int = 0
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [part for part in self.parts if isinstance(part, Block)]
+
+    def head(self, length: int) -> Iterator[Block]:
+        for part in self.parts:
+            if isinstance(part, Gap) or length <= 0:
+                return
+            length -= len(part.data)
+            yield part
+
+    def add_gap(self, gap: Gap) -> None:
+        if self.parts and isinstance(last := self.parts[-1], Gap):
+            lines = None if last.lines is None or gap.lines is None else last.lines + gap.lines
+            self.parts[-1] = Gap(lines, last.reason)
+        else:
+            self.parts.append(gap)
+
+    def keep_only(self, kept: Container[Block]) -> None:
+        parts, self.parts = self.parts, []
+        for part in parts:
+            if isinstance(part, Gap):
+                self.add_gap(part)
+            elif part in kept:
+                self.parts.append(part)
+            else:
+                self.add_gap(Gap(part.data.count(b"\n"), NOT_KEPT))
+
+    def excerpt(self) -> Excerpt:
+        frames: list[Frame] = []
+        for part in self.parts:
+            if isinstance(part, Gap):
+                frames.append(Frame("log_cut", {"lines": part.lines, "reason": part.reason}))
+            elif frames and frames[-1].kind == "log_data":
+                frames[-1] = Frame("log_data", {}, frames[-1].data + part.data)
+            else:
+                frames.append(Frame("log_data", {}, part.data))
+        return Excerpt(f"{self.area}/{self.name}", {"modified": self.modified, "size": None}, frames)
+
+
+class _Lines(Log):
+    def __init__(self, data: bytes) -> None:
+        super().__init__("", len(data), 1)
+        self._data = data
+
+    def read(self, start: int, end: int) -> bytes:
+        return self._data[start:end]
+
+
+def only_traces(data: bytes) -> Iterator[bytes | Cut]:
+    """What --no-user-logs keeps of these lines."""
+    lines = _Lines(data)
+    for literal in (*BANNERS, *MARKERS):
+        offset = -1
+        while (offset := data.find(literal, offset + 1)) >= 0:
+            lines.note(literal, offset)
+    lines.kept = crash_traces(lines)
+    return lines.pieces()

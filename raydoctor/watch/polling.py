@@ -1,0 +1,63 @@
+"""A cluster of which only the dashboard can be reached has no host to watch: its tables are polled."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from raydoctor.bundle.manifest import Manifest
+from raydoctor.bundle.model import Bundle, Member
+from raydoctor.collect.replies import timed
+from raydoctor.collect.targets import Target
+from raydoctor.facts.autoscaler.collected import live_snapshot
+from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.cluster import node_stats
+from raydoctor.facts.resources import OBJECT_STORE, minus
+from raydoctor.probe.protocol import Frame, Json
+
+_SECONDS = 40
+
+
+def poll(target: Target) -> Iterator[Frame]:
+    """One snapshot and one "usage", in the frames of the probe's "monitor" step."""
+    request = timed({"step": "cluster", "cluster": target.cluster}, _SECONDS)
+    frames = list(target.transport.ask(request, _SECONDS))
+    for frame in frames:
+        yield frame._replace(meta={**frame.meta, "part": "cluster"})
+    yield Frame("usage", {}, msgspec.json.encode(_usage(frames)))
+    yield Frame("snapshot", {})
+
+
+def _usage(frames: list[Frame]) -> Json:
+    tables = [
+        Member(f"cluster/{frame.meta['name']}", len(frame.data), partial(_chunks, frame))
+        for frame in frames
+        if frame.kind == "json"
+    ]
+    facts = Facts(Bundle(Manifest(), tables), ())
+    with suppress(Missing):
+        snapshot = live_snapshot(facts)
+        stored = {stats.node_id: stats.object_store_used for stats in optional(node_stats, facts)}
+        return {
+            "nodes": [
+                {
+                    "node_id": node.node_id,
+                    "address": node.address,
+                    "total": node.total,
+                    "available": minus(
+                        node.total, {**node.in_use, OBJECT_STORE: stored.get(node.node_id, 0)}
+                    ),
+                    "idle_seconds": node.idle_seconds,
+                    "activity": node.activity,
+                }
+                for node in snapshot.nodes
+            ],
+            "pending": sum(demand.count for demand in snapshot.demands) + len(snapshot.groups),
+        }
+    reasons = (frame.meta["reason"] for frame in frames if frame.kind == "outcome")
+    return {"error": next(filter(None, reasons), "the dashboard gave no nodes")}
+
+
+def _chunks(frame: Frame) -> Iterator[bytes]:
+    yield frame.data

@@ -1,0 +1,158 @@
+"""All that a watch knows: the history, the last snapshot and the followed logs."""
+
+import copy
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import PurePosixPath
+
+import msgspec
+
+from raydoctor.bundle.manifest import HostEntry
+from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect import budget
+from raydoctor.collect.collector import complete_entry
+from raydoctor.collect.log_choice import ERROR_LITERALS
+from raydoctor.collect.log_intake import add_log
+from raydoctor.collect.replies import Reply
+from raydoctor.collect.settings import Settings
+from raydoctor.collect.state_intake import drop_quoted_output, store
+from raydoctor.collect.targets import Target
+from raydoctor.facts.history import Event
+from raydoctor.facts.logs.anchors import Anchors
+from raydoctor.facts.logs.model import Pattern
+from raydoctor.probe.listing import TELLTALES
+from raydoctor.probe.protocol import Frame
+from raydoctor.redact.redactor import Redactor
+from raydoctor.watch.feed import Lost, News
+from raydoctor.watch.followed import Excerpt
+from raydoctor.watch.history import History
+from raydoctor.watch.tails import BUDGET, Tails
+
+LAST_STATE = "history/last-state"
+
+
+@dataclass(frozen=True)
+class Past:
+    """What only the watch has seen, copied so that another thread can add it to a bundle."""
+
+    tables: dict[str, object]
+    host: HostEntry | None
+    logs: list[Excerpt]
+    last_state: Reply
+    user_logs: bool
+
+    def add_history(self, writer: BundleWriter) -> None:
+        for path, rows in self.tables.items():
+            writer.add_json(path, rows)
+
+    def fill_gaps(self, writer: BundleWriter) -> None:
+        """Add the logs and the state that the bundle lacks."""
+        staged = writer.staged()
+
+        def lacks(path: str) -> bool:
+            return staged.get(writer.redactor.text(path)) is None
+
+        if self.host:
+            if all(host.name != self.host.name for host in writer.manifest.hosts):
+                writer.manifest.hosts.append(self.host)
+            for log in self.logs:
+                if lacks(path := f"hosts/{self.host.name}/{log.path}"):
+                    add_log(writer, path, log.about, log.frames)
+        # It is kept apart because rules would take it for the present.
+        for name in self.last_state.files:
+            if lacks(f"cluster/{name}") and PurePosixPath(name).name == name and name.endswith(".json"):
+                rows = self.last_state.rows(name)
+                if name == "jobs.json" and not self.user_logs:
+                    drop_quoted_output(rows)
+                writer.add_json(f"{LAST_STATE}/{name}", rows)
+
+
+class Recording:
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        self.history = History()
+        self.target: Target | None = None
+        # When the last snapshot arrived. Before a connection's first, its logs' secrets are not known.
+        self.snapshot_time: float | None = None
+        self._settings, self._redactor = settings, redactor
+        anchors = Anchors([Pattern((*settings.literals, *ERROR_LITERALS))])
+        self.tails = Tails(anchors.present, settings.user_logs, min(settings.max_size or BUDGET, BUDGET))
+        self._arriving = {"host": Reply(), "cluster": Reply()}
+        self._state, self._last_state = Reply(), Reply()
+
+    def take(self, time: float, news: News) -> None:
+        if isinstance(news, Target):
+            self._connect(time, news)
+        elif isinstance(news, Lost):
+            self.history.lose_contact(time, news.reason)
+        elif "part" in news.meta:
+            self._arriving[news.meta["part"]].take(news, self._redactor)
+        elif news.kind == "snapshot":
+            self._complete_snapshot(time)
+        elif news.kind == "secret":
+            self._redactor.learn_secret(news.data.decode())
+        elif news.kind == "usage":
+            self.history.add_usage(time, msgspec.json.decode(news.data))
+        elif news.kind == "gauges" and self.target:
+            self.history.add_gauges(time, self.target.entry.name, msgspec.json.decode(news.data))
+        else:
+            self._follow(news)
+
+    def past(self) -> Past:
+        tables = {path: msgspec.to_builtins(rows) for path, rows in self.history.tables().items()}
+        on_host = self.target if self.target and self.target.entry.session_dir else None
+        host = copy.deepcopy(on_host.entry) if on_host else None
+        logs = [
+            log for log in self.tails.excerpts() if self.snapshot_time or not log.path.startswith("logs/")
+        ]
+        return Past(tables, host, logs, self._last_state, self._settings.user_logs)
+
+    def stage(self, writer: BundleWriter) -> None:
+        """A whole bundle, from what is already here. Its time is the snapshot's, which rules go by."""
+        target, state, manifest, past = self.target, self._state, writer.manifest, self.past()
+        assert target
+        if self.snapshot_time:
+            manifest.started_at = datetime.fromtimestamp(int(self.snapshot_time), timezone.utc)
+        manifest.gcs_address = target.cluster.get("gcs_address")
+        manifest.live = bool(state.files) or any(
+            row["role"] in ("raylet", "gcs_server") for row in target.survey.rows("processes.json")
+        )
+        about = self._last_state.info | state.info
+        manifest.session = about.get("session") or PurePosixPath(target.entry.session_dir or "").name or None
+        manifest.ray_version, manifest.python_version = about.get("ray_version"), about.get("python_version")
+        store(state, None, writer, self._settings.user_logs)
+        store(target.survey, target.entry.name, writer)
+        past.add_history(writer)
+        log_bytes = sum(len(frame.data) for log in past.logs for frame in log.frames)
+        budget.log_budgets(writer, self._settings.max_size, {target.entry.name: log_bytes})
+        past.fill_gaps(writer)
+
+    def _connect(self, time: float, target: Target) -> None:
+        old, session = self.target, target.entry.session_dir
+        restarted = old is not None and old.entry.session_dir != session
+        if restarted:
+            text = f"Ray has been started anew, as {PurePosixPath(session or '').name}."
+            self.history.note(Event(time=time, kind="restart", text=text))
+        self.tails.start_again(new_session=restarted)
+        self._redactor.learn_identity("host", target.entry.name)
+        self._arriving = {"host": Reply(), "cluster": Reply()}
+        self.target, self._state, self.snapshot_time = target, Reply(), None
+
+    def _complete_snapshot(self, time: float) -> None:
+        target, survey, self._state = self.target, self._arriving["host"], self._arriving["cluster"]
+        assert target
+        self._arriving, self.snapshot_time = {"host": Reply(), "cluster": Reply()}, time
+        if "nodes.json" in self._state.files:
+            self._last_state = self._state
+        for user in survey.info.get("users", []):
+            self._redactor.learn_identity("user", user)
+        # Only the first survey of a connection looks at these.
+        if packages := target.survey.files.get("packages.txt"):
+            survey.files.setdefault("packages.txt", packages)
+        survey.info = {"previous_logs": (target.survey.info | survey.info).get("previous_logs")}
+        target.survey = survey
+        complete_entry(target, self._state.rows("nodes.json"))
+
+    def _follow(self, frame: Frame) -> None:
+        if frame.data and PurePosixPath(frame.meta["name"]).name.startswith(TELLTALES):
+            self._redactor.learn(frame.data)
+        self.tails.take(frame)

@@ -1,0 +1,42 @@
+"""Samples in bounded memory, however long the watch lasts."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import Generic
+
+from raydoctor.facts.history import S
+
+MAX_MOMENTS, MAX_ROWS = 360, 3000
+# A large cluster has fewer moments, but never too few to show a trend.
+_MIN_MOMENTS = 16
+
+
+class Timeline(Generic[S]):
+    """Keeps the first moment and the last; between them, the older the moments the further apart."""
+
+    def __init__(self) -> None:
+        self._moments: list[Sequence[S]] = []
+        self._row_count = 0
+
+    @property
+    def first(self) -> Sequence[S]:
+        return self._moments[0] if self._moments else ()
+
+    def add(self, rows: Sequence[S]) -> None:
+        """The samples of one moment."""
+        if rows:
+            self._moments.append(rows)
+            self._row_count += len(rows)
+        while len(self._moments) > (_MIN_MOMENTS if self._row_count > MAX_ROWS else MAX_MOMENTS):
+            self._row_count -= len(self._moments.pop(self._least_missed()))
+
+    def newest_first(self) -> list[S]:
+        return [row for rows in reversed(self._moments) for row in rows]
+
+    def _least_missed(self) -> int:
+        times = [rows[0].time for rows in self._moments]
+
+        def loss(index: int) -> float:
+            return abs(times[index + 1] - times[index - 1]) / sqrt(abs(times[-1] - times[index]) + 1)
+
+        return min(range(1, len(times) - 1), key=loss)

@@ -1,0 +1,158 @@
+"""The watch's loop: take in news, show it, checkpoint, and end with a full bundle."""
+
+import queue
+import time
+from contextlib import closing
+from pathlib import Path
+
+from raydoctor.diagnosis.model import Report
+from raydoctor.errors import RaydoctorError
+from raydoctor.facts.history import Event
+from raydoctor.probe.protocol import Frame
+from raydoctor.rules.base import Severity
+from raydoctor.watch.bundles import Bundler, Collection
+from raydoctor.watch.display import Display
+from raydoctor.watch.feed import Feed, Lost, News
+from raydoctor.watch.incidents import Incidents
+from raydoctor.watch.recording import Recording
+from raydoctor.watch.seen import Seen
+
+_CHECKPOINT_SECONDS = 50
+# The last collection's own time limit, and how long it is waited for. Kubernetes allows a pod 30 s to end.
+_LAST_COLLECTION_SECONDS, _ENDING_SECONDS = 13, 16
+_INCIDENT_SECONDS = 60
+_TICK_SECONDS = 0.5
+
+
+class Watcher:
+    """A destination of None is standard output, which gets no checkpoints."""
+
+    def __init__(self, bundler: Bundler, destination: Path | None, interval: float, display: Display) -> None:
+        self.stopped_at: float | None = None
+        self._bundler, self._destination, self._display = bundler, destination, display
+        self._feed = Feed(bundler.settings, bundler.redactor, interval)
+        self._recording = Recording(bundler.settings, bundler.redactor)
+        self._incidents: Incidents | None = None
+        self._seen = Seen()
+        self._readings: set[str] = set()
+        self._unsaved_since: float | None = None
+        self._reviewed: float | None = None
+        self._trouble = self._waiting = ""
+        # Fail now, not after a day, if the destination cannot be written.
+        with bundler.writer(destination):
+            pass
+
+    def collect_on(self, threshold: Severity, beside: Path) -> None:
+        def finish(collection: Collection) -> None:
+            collection.report()
+            self._bundler.commit(collection.writer)
+
+        def collect(path: Path) -> Collection:
+            return Collection(self._bundler, path, self._recording.past(), _INCIDENT_SECONDS)
+
+        self._incidents = Incidents(threshold, beside, collect, finish)
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self.stopped_at = self.stopped_at or time.monotonic()
+
+    def record(self, duration: float | None, *, patiently: bool) -> None:
+        """Until stopped, or for `duration` seconds."""
+        end = time.monotonic() + (duration or float("inf"))
+        try:
+            self._feed.start(patiently=patiently)
+            while not self.stopped_at and time.monotonic() < end:
+                self._step()
+        finally:
+            self.stop()
+            self._feed.stop()
+            self._display.close()
+            if self._incidents:
+                self._incidents.abandon()
+
+    def finish(self) -> tuple[Report, list[str]]:
+        """Write the last bundle. Returns its diagnosis, and notes for the user."""
+        assert self.stopped_at
+        if not self._recording.target:
+            raise RaydoctorError(f"Nothing was recorded. {self._waiting}".strip())
+        # Begun first: in a pod that is being deleted, Ray is ending too.
+        past = self._recording.past()
+        with closing(
+            Collection(self._bundler, self._destination, past, _LAST_COLLECTION_SECONDS)
+        ) as collection:
+            if self._recording.snapshot_time:
+                self._review()
+            try:
+                report = collection.report(self.stopped_at + _ENDING_SECONDS - time.monotonic())
+            except RaydoctorError as error:
+                return self._settle_for_the_recording(error)
+            return report, self._bundler.commit(collection.writer)
+
+    def _settle_for_the_recording(self, error: RaydoctorError) -> tuple[Report, list[str]]:
+        note = self._bundler.redactor.text(
+            f"The bundle has only what was recorded. The last collection: {error}"
+        )
+        with self._bundler.writer(self._destination) as writer:
+            self._recording.stage(writer)
+            return self._bundler.diagnose(writer), [note, *self._bundler.commit(writer)]
+
+    def _step(self) -> None:
+        recording = self._recording
+        try:
+            self._take(*self._feed.news.get(timeout=_TICK_SECONDS))
+            # Log lines come in bursts, which are reviewed whole.
+            prompted = False
+        except queue.Empty:
+            prompted = recording.tails.novelty
+        overdue = self._unsaved_since and time.monotonic() - self._unsaved_since > _CHECKPOINT_SECONDS
+        if overdue or (recording.snapshot_time and (prompted or recording.snapshot_time != self._reviewed)):
+            self._review()
+        if self._incidents and (message := self._incidents.advance(time.time())):
+            self._display.say(time.time(), message)
+
+    def _take(self, moment: float, news: News) -> None:
+        history = self._recording.history
+        if isinstance(news, Lost) and not self._recording.target:
+            if not self._waiting:
+                self._display.say(moment, f"Waiting for Ray. {news.reason}")
+            self._waiting = self._bundler.redactor.text(news.reason)
+            return
+        self._unsaved_since = self._unsaved_since or time.monotonic()
+        self._recording.take(moment, news)
+        while history.news:
+            event = history.news.pop(0)
+            if event.kind != "finding":
+                self._display.say(event.time, event.text)
+            if event.kind == "restart":
+                self._seen.start_session()
+        if isinstance(news, Frame) and news.kind in ("gauges", "usage"):
+            # The two readings of a moment come in either order, and one may never come.
+            if self._readings:
+                self._display.samples(moment, history)
+            self._readings = {news.kind} if not self._readings or news.kind in self._readings else set()
+
+    def _review(self) -> None:
+        """Diagnose what has been recorded, show what is new, and write the checkpoint."""
+        recording = self._recording
+        self._reviewed, self._unsaved_since, recording.tails.novelty = recording.snapshot_time, None, False
+        try:
+            with self._bundler.writer(self._destination) as writer:
+                recording.stage(writer)
+                self._announce(self._bundler.diagnose(writer))
+                if self._destination:
+                    self._bundler.commit(writer)
+            self._trouble = ""
+        except RaydoctorError as error:
+            # A full disk may well be the fault that is being watched.
+            if str(error) != self._trouble:
+                self._display.say(time.time(), f"No checkpoint: {error}")
+            self._trouble = str(error)
+
+    def _announce(self, report: Report) -> None:
+        now = round(time.time(), 1)
+        for finding in filter(self._seen.is_news, report.findings):
+            text = f"{finding.severity} {finding.rule}: {finding.title}"
+            self._recording.history.note(Event(time=now, kind="finding", text=text))
+            self._display.finding(now, finding)
+            if self._incidents:
+                self._incidents.notice(finding)
