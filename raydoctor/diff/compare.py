@@ -1,0 +1,146 @@
+"""Compare two diagnosed inputs. What one of them does not say is never reported as a change."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Literal, TypeVar, get_args
+
+from raydoctor.diagnosis.identity import identities
+from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, Report
+from raydoctor.diff import configuration, counts
+from raydoctor.diff.model import Change, Diff, FindingChange, FindingTrend, NotCompared, Value
+from raydoctor.facts import cluster
+from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.resources import describe
+from raydoctor.phrases import plural
+
+T = TypeVar("T")
+
+_SIDES: tuple[Literal["A", "B"], ...] = ("A", "B")
+# Memory is never the same twice.
+_NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.01, 100_000
+
+
+def compare(facts: tuple[Facts, Facts], reports: tuple[Report, Report]) -> Diff:
+    sides, (before, after) = _Sides(facts), reports
+    return Diff(
+        before=before.cluster,
+        after=after.cluster,
+        findings=_findings(before, after),
+        nodes=[c for old, new in sides.read("nodes", cluster.nodes) for c in _node_changes(old, new)],
+        versions=list(_versions(before.cluster, after.cluster)),
+        packages=sides.changes("packages", configuration.package_versions),
+        configuration=[c for what, read in configuration.SOURCES.items() for c in sides.changes(what, read)],
+        counts=list(_counts(sides)),
+        not_compared=list(sides.not_compared.values()),
+    )
+
+
+class _Sides:
+    def __init__(self, facts: tuple[Facts, Facts]) -> None:
+        self._facts = facts
+        self.not_compared: dict[str, NotCompared] = {}
+
+    def read(self, what: str, view: Callable[[Facts], T]) -> list[tuple[T, T]]:
+        """The view of A and of B, or nothing if either lacks it."""
+        found: list[T] = []
+        lacking: list[NotCompared] = []
+        for name, facts in zip(_SIDES, self._facts, strict=True):
+            try:
+                found.append(view(facts))
+            except Missing as missing:
+                lacking.append(NotCompared(what, "both" if lacking else name, str(missing)))
+        if lacking:
+            self.not_compared[what] = lacking[-1]
+        return [] if lacking else [(found[0], found[1])]
+
+    def changes(self, what: str, view: Callable[[Facts], Mapping[str, Value]]) -> list[Change]:
+        return [change for old, new in self.read(what, view) for change in _changes(old, new)]
+
+
+def _versions(before: ClusterSummary, after: ClusterSummary) -> Iterator[Change]:
+    for name, field in (("Ray", "ray_version"), ("Python", "python_version"), ("System", "system")):
+        old, new = getattr(before, field), getattr(after, field)
+        # Logs may tell only that it is Python 3.11.
+        if old and new and not f"{old}.".startswith(f"{new}.") and not new.startswith(f"{old}."):
+            yield Change(name=name, before=old, after=new)
+
+
+def _counts(sides: _Sides) -> Iterator[Change]:
+    for what, count_by_host in counts.OF_HOSTS.items():
+        for by_host in sides.read(what, count_by_host):
+            for host, old, new in counts.paired(*by_host):
+                yield from _changes(old, new, host)
+    for tables in sides.read("processes", counts.whole_process_tables):
+        yield from counts.grown_processes(*tables)
+    for what, count in counts.OF_THE_CLUSTER.items():
+        for old, new in sides.read(what, count):
+            none = dict.fromkeys({**old, **new}, 0)
+            yield from _changes({**none, **old}, {**none, **new})
+
+
+def _findings(before: Report, after: Report) -> list[FindingChange]:
+    known = {name: finding for finding in before.findings for name in identities(finding)}
+    unpaired = {finding.id: finding for finding in before.findings}
+    changes = []
+    for finding in after.findings:
+        candidates = (known[name] for name in identities(finding) if name in known)
+        if old := next((candidate for candidate in candidates if candidate.id in unpaired), None):
+            changes.append(
+                FindingChange(change=_trend(old, finding), before=unpaired.pop(old.id), after=finding)
+            )
+        else:
+            changes.append(FindingChange(change="new", after=finding, checked_in_both=_ran(finding, before)))
+    for finding in unpaired.values():
+        changes.append(FindingChange(change="gone", before=finding, checked_in_both=_ran(finding, after)))
+    return sorted(changes, key=lambda change: get_args(FindingTrend).index(change.change))
+
+
+def _trend(before: Finding, after: Finding) -> FindingTrend:
+    old, new = ((-SEVERITY_RANK[finding.severity], finding.count) for finding in (before, after))
+    return "same" if new == old else "grown" if new > old else "shrunk"
+
+
+def _ran(finding: Finding, other: Report) -> bool:
+    return other.cluster.recognized and all(entry.rule != finding.rule for entry in other.not_checked)
+
+
+def _node_changes(before: list[cluster.Node], after: list[cluster.Node]) -> list[Change]:
+    """Node by node within one cluster. Two clusters share no ids, so their nodes are counted by size."""
+    same_cluster = {node.node_id for node in before} & {node.node_id for node in after}
+
+    def values(nodes: list[cluster.Node]) -> Mapping[str, Value]:
+        if same_cluster:
+            return {node.label: node.state for node in nodes}
+        sizes = Counter(_size(node) for node in nodes if node.alive)
+        return {size: plural(count, "node") for size, count in sizes.items()}
+
+    return _changes(values(before), values(after))
+
+
+def _size(node: cluster.Node) -> str:
+    """Ray measures a node's memory as it starts, so that differs even between twins."""
+    own = {name: n for name, n in node.resources_total.items() if not _is_incidental(name)}
+    return f"{'head' if node.is_head_node else 'worker'} with {describe(own) or 'no resources'}"
+
+
+def _is_incidental(resource: str) -> bool:
+    return resource.startswith("node:") or resource.endswith("memory") or "_group_" in resource
+
+
+def _changes(
+    before: Mapping[str, Value], after: Mapping[str, Value], host: str | None = None
+) -> list[Change]:
+    changes = []
+    for name in {**before, **after}:
+        old, new = before.get(name), after.get(name)
+        in_bytes = isinstance(old, counts.Bytes) or isinstance(new, counts.Bytes)
+        if isinstance(old, counts.Bytes) and isinstance(new, counts.Bytes):
+            differs = abs(new - old) >= max(_NOTICEABLE_SHARE * old, _NOTICEABLE_BYTES)
+        else:
+            differs = old != new
+        if differs:
+            old, new = (int(value) if isinstance(value, counts.Bytes) else value for value in (old, new))
+            changes.append(
+                Change(name=name, host=host, before=old, after=new, unit="bytes" if in_bytes else None)
+            )
+    return changes
