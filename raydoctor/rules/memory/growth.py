@@ -1,0 +1,68 @@
+"""oom-ray-monitor before it happens: steady growth in a watch's history."""
+
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.cluster import host_label
+from raydoctor.facts.history import HostSample, ProcessSample, host_history, process_history, series
+from raydoctor.facts.trends import Trend, steady_growth
+from raydoctor.phrases import duration, size
+from raydoctor.rules.base import Observation, check, subjects
+
+# Loading a model or a data set also grows steadily for a while.
+_LASTING_SECONDS, _NOTICEABLE_BYTES = 1800, 200_000_000
+_HORIZON_SECONDS = 2 * 86400
+# Ray's default `memory_usage_threshold`.
+_KILLS_AT = 0.95
+
+
+@check("oom-ray-monitor")
+def growing_memory(facts: Facts) -> Iterator[Observation]:
+    """A process must grow, not only its host: that also grows while a new object store is first written."""
+    for host, samples in host_history(facts).items():
+        growing = [
+            (life, growth)
+            for life in process_history(facts)
+            if life[-1].host == host
+            and (growth := steady_growth(series(life, lambda sample: sample.memory), _LASTING_SECONDS))
+            and growth.last - growth.first >= _NOTICEABLE_BYTES
+        ]
+        overall = steady_growth(series(samples, lambda sample: sample.memory_used), _LASTING_SECONDS)
+        if growing and overall:
+            life, growth = max(growing, key=lambda pair: pair[1].per_hour)
+            left = overall.seconds_until(_KILLS_AT * (samples[-1].memory_limit or 0))
+            if left is not None and left < _HORIZON_SECONDS:
+                yield _observation(facts, samples[-1], life, growth, left)
+
+
+def _observation(
+    facts: Facts, host: HostSample, life: list[ProcessSample], growth: Trend, left: float
+) -> Observation:
+    first, last = next(sample for sample in life if sample.time >= growth.start), life[-1]
+    level = f"{size(host.memory_used or 0)} of {size(host.memory_limit or 0)}"
+    when = f"In about {duration(left)} it will be" if left else "It is already"
+    return Observation(
+        severity="warning",
+        title=f"`{last.title}` keeps gaining memory, and its node is on course to run out",
+        summary=f"In {duration(growth.seconds)}, process {last.pid} went from {size(growth.first)} to "
+        f"{size(growth.last)} without levelling off, about {size(growth.per_hour)} an hour. That suggests a "
+        f"leak. The node has used {level}. {when} at 95%, where Ray by default starts to kill workers.",
+        remedy="Find what the process keeps, with `memray attach` or `tracemalloc`. Until that is fixed, "
+        "`@ray.remote(max_calls=1)` gives each task a fresh worker, and actors can be replaced in turn."
+        if last.role == "worker"
+        else "Find what the process keeps, and restart it before the node fills.",
+        evidence=[
+            *(
+                sample.cite(f"{sample.title}, pid {sample.pid}: {size(sample.memory)}")
+                for sample in (first, last)
+            ),
+            host.cite(f"{host.host}: {level} in use"),
+        ],
+        key=f"growth {host.host}",
+        subjects=subjects(("host", host.host), ("pid", last.pid)),
+        nodes=list(filter(None, [host_label(facts, host.host)])),
+        first_seen=growth.start,
+        last_seen=growth.end,
+        ongoing=True,
+        details={"bytes_per_hour": round(growth.per_hour), "seconds_to_limit": round(left)},
+    )
