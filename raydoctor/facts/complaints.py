@@ -34,7 +34,9 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
         scan_for(
             "the cluster currently cannot provide the requested resources",
             "there are no nodes in the cluster that can provide",
-            regex=rf"(?P<shapes>{_SHAPE}) for placement, however",
+            "is infeasible and cannot currently be",
+            regex=rf"(?P<shapes>{_SHAPE}) for placement, however"
+            r"|is infeasible and cannot(?!.* for placement, how)",
         ),
     ),
     (

@@ -17,7 +17,9 @@ _PRECISION = 0.00005
 _GROUP_RESOURCE = re.compile(r"(?P<name>.+)_group_(?:(?P<index>\d{1,5})_)?(?P<group>[0-9a-f]{8,})")
 _NUMBER = r"-?\d{1,20}(?:\.\d{1,20})?(?:e[+-]?\d{1,2})?"
 _SHAPE = re.compile(r"\{(?P<items>[^{}]{1,4000})\}\)?(?: ?\* ?(?P<count>\d{1,9}))?")
-_ITEM = re.compile(rf"""\s*['"]?(?P<name>[^\s'"]+?)['"]?\s*:\s*(?P<amount>{_NUMBER})(?P<unit> GiB)?\s*""")
+_ITEM = re.compile(
+    rf"""\s*['"]?(?P<name>[^\s'"][^'"]{0, 200}?)['"]?\s*:\s*(?P<amount>{_NUMBER})(?P<unit> GiB)?\s*"""
+)
 
 
 def parse_shapes(text: str) -> list[tuple[Resources, int]]:

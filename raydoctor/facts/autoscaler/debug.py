@@ -6,7 +6,9 @@ Cluster status: 4 nodes
 """
 
 import json
+import math
 import re
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,7 +20,7 @@ from raydoctor.facts.autoscaler.v1 import V1Status, cluster_usage
 from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, Pattern, scan_for
-from raydoctor.facts.resources import HEAD_MARKER, OBJECT_STORE, Resources, parse_shapes
+from raydoctor.facts.resources import HEAD_MARKER, OBJECT_STORE, fits, group_of, parse_shapes, summed
 
 _FILES = ("monitor.*", "autoscaler*.log")
 _IDLE_SECONDS = scan_for(
@@ -31,6 +33,11 @@ _IDLE_SECONDS = scan_for(
 _TYPE_COUNT = r"\s*[-*] (?!NumNodes)([^\s:]+): (\d{1,9})(?: \(\d+ pending\))?\s*"
 _SUMMARY = scan_for('"load_metrics_report"', files=_FILES)
 _AVAILABLE = scan_for("Cluster resources: [", files=_FILES)
+_USING = scan_for(
+    "Node at ip ",
+    regex=r"Node at ip (?P<address>\S+) is using (?P<amount>\d{1,20}(?:\.\d{1,20})?) (?P<name>\S+?)\.?\s*$",
+    files=_FILES,
+)
 
 
 @dataclass
@@ -73,8 +80,11 @@ def _sample(hit: Hit) -> IdleSample:
         elif entry := re.fullmatch(_TYPE_COUNT, line.text):
             snapshot.active_counts[entry[1]] = int(entry[2])
     before = "\n".join(line.text for line in (*hit.before, hit.line))
-    stated = re.findall(r"Cluster status: (\d{1,9})(?:/\d+ target)? nodes", before)
+    stated = re.findall(r"(?:status|\]): (\d{1,9})(?:/\d+ target)? nodes", before)
     workers = int(stated[-1]) if stated else sum(snapshot.active_counts.values()) or None
+    if workers is None and (heartbeats := re.search(r"MostDelayedHeartbeats: (.*)", before)):
+        # It lists the head too, and five nodes at most.
+        workers = heartbeats[1].count("':") - 1 if heartbeats[1].count("':") in range(1, 5) else None
     minimum, mean, maximum = (int(hit.groups[name]) for name in ("minimum", "mean", "maximum"))
     return IdleSample(
         hit.cite(), hit.time, hit.last_time, hit.count, minimum, mean, maximum, snapshot, workers
@@ -83,7 +93,7 @@ def _sample(hit: Hit) -> IdleSample:
 
 @view
 def debug_snapshot(facts: Facts) -> Snapshot | None:
-    """The last summary that was logged whole. Old releases need a second line for each node's use."""
+    """The last summary that was logged whole."""
     for hit in _current(facts, _SUMMARY)[:-20:-1]:
         with suppress(ValueError, RecursionError):
             document, _ = json.JSONDecoder().raw_decode(hit.line.text, hit.line.text.index('{"'))
@@ -91,26 +101,56 @@ def debug_snapshot(facts: Facts) -> Snapshot | None:
             snapshot = status.snapshot(hit.cite())
             snapshot.pasted = hit.member.is_pasted
             snapshot.time = hit.last_time or snapshot.time
-            snapshot.nodes = snapshot.nodes or _nodes(facts, status)
             return snapshot
     return None
 
 
-def _nodes(facts: Facts, status: V1Status) -> list[NodeState]:
-    totals = {_address(total): total for total, _ in status.load.node_types}
-    return [
-        NodeState(
-            evidence=hit.cite(),
-            address=address,
-            is_head=address == status.load.head_ip or HEAD_MARKER in available,
-            total=totals[address],
-            available=available,
-        )
-        for hit in _current(facts, _AVAILABLE)[-1:]
-        for available, _ in parse_shapes(hit.line.text)
-        if (address := _address(available)) and address in totals and OBJECT_STORE in available
-    ]
+@view
+def debug_nodes(facts: Facts) -> list[NodeState]:
+    """Each node's use, by the best means that the output allows. Empty where it allows none."""
+    snapshot = debug_snapshot(facts)
+    return (snapshot.nodes if snapshot else []) or _itemised_nodes(facts) or _nodes_by_what_is_free(facts)
 
 
-def _address(resources: Resources) -> str:
-    return next((name[5:] for name in resources if name.startswith("node:") and name != HEAD_MARKER), "")
+def _itemised_nodes(facts: Facts) -> list[NodeState]:
+    nodes: dict[str, NodeState] = {}
+    for hit in _current(facts, _USING):
+        address, name = hit.groups["address"], hit.groups["name"]
+        if address not in nodes or name in nodes[address].total:
+            nodes[address] = NodeState(evidence=hit.cite(), address=address)
+        nodes[address].total[name] = float(hit.groups["amount"])
+    return list(nodes.values())
+
+
+def _nodes_by_what_is_free(facts: Facts) -> list[NodeState]:
+    """A node's size is not logged with what it has free, but is at least what a node like it has free.
+
+    That is a guess, so it is kept only if it accounts for exactly the use that the cluster reports.
+    """
+    hits, series = _current(facts, _AVAILABLE), idle_series(facts)
+    if not hits or not series:
+        return []
+    alike = defaultdict(list)
+    for free, _ in parse_shapes(hits[-1].line.text):
+        if address := next(
+            (name[5:] for name in free if name.startswith("node:") and name != HEAD_MARKER), ""
+        ):
+            own = {
+                name: n for name, n in free.items() if name != OBJECT_STORE and not name.startswith("node:")
+            }
+            node = NodeState(
+                evidence=hits[-1].cite(), address=address, available=own, is_head=HEAD_MARKER in free
+            )
+            custom = frozenset(name for name in own if name not in ("CPU", "GPU") and not group_of([name]))
+            alike[custom, round(math.log1p(own.get("memory", 0)) * 5)].append(node)
+    for peers in alike.values():
+        size = {name: max(n.available.get(name, 0) for n in peers) for name in ("CPU", "GPU")}
+        for node in peers:
+            node.total = node.available | size
+    nodes = [node for peers in alike.values() for node in peers]
+    # Workers come in kinds, so a single node unlike all others is the head.
+    singles = [peers[0] for peers in alike.values() if len(peers) == 1]
+    if len(singles) == 1 and not any(node.is_head for node in nodes):
+        singles[0].is_head = True
+    guessed, reported = summed(node.in_use for node in nodes), series[-1].cluster.in_use
+    return nodes if fits(guessed, reported) and fits(reported, guessed) else []

@@ -155,7 +155,7 @@ class _Reader:
         return self.snapshots[-1]
 
     def read(self, text: str, line: Line, member: Member) -> None:
-        if "Autoscaler status:" in text:
+        if "Autoscaler status:" in text or "== Cluster status:" in text:
             self._begin(line.time)
             self._current.from_log = member.name == "monitor.log" or bool(
                 _LOG_HEADER.search(self._previous + text)
@@ -167,7 +167,7 @@ class _Reader:
             self._node = NodeState(evidence=line.cite(member), address=node[1], node_type=node[2] or "")
             self._section = "node"
         elif ("/" in text and self._usage(text, line, member)) or (
-            "{" in text and self._demand(text, line, member)
+            "{" in text and (self._demand(text, line, member) or self._sized_nodes(text, line, member))
         ):
             pass
         elif self._node:
@@ -205,6 +205,14 @@ class _Reader:
         self._current.usage[name] = usage
         return True
 
+    def _sized_nodes(self, text: str, line: Line, member: Member) -> bool:
+        """How Ray 1.x lists the nodes of a cluster without an autoscaler."""
+        match = re.match(r"(\d{1,3}) node\(s\) with resources: ", text)
+        for total, _ in parse_shapes(text) if match else ():
+            node = NodeState(evidence=line.cite(member), total=total, available=total)
+            self._current.nodes += [node] * int(text.partition(" ")[0])
+        return bool(match)
+
     def _demand(self, text: str, line: Line, member: Member) -> bool:
         kinds = "pending tasks/actors|pending placement groups|from request_resources"
         match = re.search(rf"(?: \((?P<strategy>[A-Z_]+)\))?: {_COUNT}\+? (?P<kind>{kinds})", text)
@@ -233,8 +241,10 @@ class _Reader:
 
     def _about_nodes(self, text: str, line: Line, member: Member) -> None:
         snapshot = self._current
-        if found := re.fullmatch(r"(\S+): (.+?) \(latest_attempt: [\d:]+\)(?: - (.*))?", text):
-            snapshot.failed_launches.append(Launch(line.cite(member), found[1], 1, found[2], found[3] or ""))
+        if found := re.fullmatch(r"(\S+): (.+?) \(latest_attempt: [\d:]+\)(?: -(.*))?", text):
+            snapshot.failed_launches.append(
+                Launch(line.cite(member), found[1], 1, found[2], (found[3] or "").strip())
+            )
         elif self._section in ("active", "idle") and (found := re.fullmatch(rf"{_COUNT} (\S+)", text)):
             counts = snapshot.active_counts if self._section == "active" else snapshot.idle_counts
             if counts is not None:

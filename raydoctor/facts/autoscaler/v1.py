@@ -21,8 +21,6 @@ class _Load(Struct):
     resource_demand: list[tuple[Resources, int]] = []
     pg_demand: list[tuple[_Group, int]] = []
     request_demand: list[tuple[Resources, int]] = []
-    # Each node's totals.
-    node_types: list[tuple[Resources, int]] = []
     usage_by_node: dict[str, UsedAndTotal] | None = None
     head_ip: str | None = None
 

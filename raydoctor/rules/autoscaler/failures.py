@@ -13,8 +13,8 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, Line, scan_for
 from raydoctor.phrases import duration, shorten
-from raydoctor.rules.autoscaler.outcome import logged
 from raydoctor.rules.base import Observation, Severity, check, subjects
+from raydoctor.rules.scheduling.told import logged
 
 # Many rounds: one takes 5 s unless the cloud is slow to answer.
 _QUIET_SECONDS = 120
@@ -43,6 +43,7 @@ _FRAMES = scan_for(
     'autoscaler/v2/monitor.py", line',
     'autoscaler/_private/autoscaler.py", line',
     regex=r", in (?:update_autoscaling_state|run_kuberay_autoscaler|_?run|_?update|reset|_initialize_\w+)\b",
+    before=12,
     after=120,
 )
 _ASSERTIONS = scan_for(
@@ -117,7 +118,7 @@ def logged_failures(facts: Facts) -> Iterator[Observation]:
     failures = [_read(hit, exited=True) for hit in _ends(logged(facts, _EXITS)) if not _is_shutdown(hit)]
     failures += [_read(hit, exited=False) for hit in _ends(logged(facts, _ROUNDS))]
     framed = (_read(hit, exited=False) for hit in _ends(logged(facts, _FRAMES)))
-    failures += [failure for failure in framed if failure.exception]
+    failures += [failure for failure in framed if failure.exception or _is_cut_traceback(failure.hit)]
     failures += [_Failure(hit, False, hit.line) for hit in _ends(logged(facts, _ASSERTIONS))]
     by_error = defaultdict(list)
     for failure in failures:
@@ -147,15 +148,19 @@ def _is_shutdown(hit: Hit) -> bool:
     return bool(re.search(r"Terminated with signal (?:15|2)\b|NoneType: None", text))
 
 
+def _is_cut_traceback(hit: Hit) -> bool:
+    """The stack that a shutdown logs has the same frames, but no such heading."""
+    return hit.member.is_pasted and any("Traceback (most recent" in line.text for line in hit.before)
+
+
 def _read(hit: Hit, exited: bool) -> _Failure:
     failure = _Failure(hit, exited, None)
-    place = ""
     for line in (hit.line, *takewhile(lambda line: not _RECORD.match(line.text), hit.after)):
         text = line.text.strip()
         if frame := _FRAME.match(text):
-            place = f"`{frame['function']}` ({frame['file']})"
+            failure.place = f"`{frame['function']}` ({frame['file']})"
         elif _EXCEPTION.match(text):
-            failure.exception, failure.place = line, place
+            failure.exception = line
         elif failure.exception and text.startswith("The autoscaler failed"):
             break
     return failure
@@ -179,17 +184,21 @@ def _observation(facts: Facts, key: str, failures: list[_Failure]) -> Observatio
         severity, effect = "warning", "This cluster does not autoscale, so only `ray status` is affected."
     verb = "failed earlier" if recovered else "has exited" if exited else "fails in its update loop"
     raised = f'It raised "{shorten(lead.message, 400)}"{f" in {lead.place}" if lead.place else ""}.'
+    unknown = (
+        f"The input ends before the exception{f', which came through {lead.place}' if lead.place else ''}."
+    )
     context = f"{lead.message} {lead.place} {lead.hit.line.text}"
     return Observation(
         severity=severity,
         title=f"The autoscaler {verb}{f': {shorten(lead.message, 90)}' if lead.message else ''}",
-        summary=f"{raised if lead.message else 'The input does not hold the exception.'} {effect}",
+        summary=f"{raised if lead.message else unknown} {effect}",
         remedy=next((advice for regex, advice in _ADVICE if re.search(regex, context)), ""),
         evidence=[
             lead.hit.cite(),
             lead.hit.cite(lead.exception),
             *(f.hit.cite() for f in failures if f.exited),
         ][:4],
+        repeats=[f.hit.cite(line) for f in failures for line in (f.hit.line, f.exception)],
         key=key,
         subjects=subjects(("host", lead.hit.member.host)),
         count=max(counts.values()),

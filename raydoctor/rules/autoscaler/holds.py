@@ -55,13 +55,13 @@ def counts_secondary_copies(facts: Facts) -> bool | None:
 
 
 def object_hold(byte_count: float, secondary: bool | None) -> Hold:
-    amount = size(byte_count) if byte_count else "a small amount"
+    amount = f"{size(byte_count)} of" if byte_count else "only"
     if secondary:
         explanation = (
             "These are spare copies of objects that live elsewhere. Before 1.13, Ray counted them as use, "
             "which keeps a node's idle clock at 0."
         )
-        particulars = f"{amount} of secondary copies"
+        particulars = f"{amount} secondary copies"
         return Hold("secondary", "secondary copies of objects", particulars, SECONDARY_REMEDY, explanation)
     explanation = (
         "The node that made an object keeps its primary copy for as long as anything refers to it. That "
@@ -71,7 +71,7 @@ def object_hold(byte_count: float, secondary: bool | None) -> Hold:
         explanation += " Before Ray 1.13 a secondary copy did the same; the input does not give the version."
     remedy = PINNED_REMEDY + (" On Ray before 1.13, upgrade." if secondary is None else "")
     noun = "objects" if secondary is None else "pinned objects"
-    return Hold("objects", noun, f"{amount} of {noun}", remedy, explanation)
+    return Hold("objects", noun, f"{amount} {noun}", remedy, explanation)
 
 
 def held_by_objects(facts: Facts, node: NodeState) -> Hold:

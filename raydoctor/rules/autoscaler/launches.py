@@ -11,17 +11,17 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.phrases import duration, listing, shorten
-from raydoctor.rules.autoscaler.outcome import as_of_now, logged
+from raydoctor.rules.autoscaler.outcome import as_of_now
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.scheduling.supply import SCALE_UP_SECONDS
-from raydoctor.rules.scheduling.told import live
+from raydoctor.rules.scheduling.told import live, logged
 
 _FILES = ("monitor.*", "autoscaler*.log", "event_AUTOSCALER.log")
 _TYPE = r"(?P<type>[^\s,]+?)"
 _FAILURES = [
     scan_for(
         "Failed to launch",
-        regex=rf"Failed to launch \d+ node(?:\(s\)|s)? of type {_TYPE}\.?(?: |$)",
+        regex=rf"Failed to launch \d+ node(?:(?:\(s\)|s)? of type {_TYPE}\.?(?: |$))?",
         after=60,
     ),
     scan_for(
@@ -41,6 +41,8 @@ _FAILURES = [
         "ZONE_RESOURCE_POOL_EXHAUSTED", "does not have enough resources available to fulfill the request"
     ),
     scan_for("QUOTA_EXCEEDED", "exceeded.  Limit:", "exceeded. Limit:", regex=r"Quota \\?'\w+\\?' exceeded"),
+    scan_for("SERVICE_ACCOUNT_ACCESS_DENIED", "Invalid value for field 'resource.", "No usable subnets"),
+    scan_for("InvalidTemplateDeployment", "(DeploymentFailed)"),
     scan_for("SkuNotAvailable", "AllocationFailed", "Cores quota", "OverconstrainedAllocationRequest"),
 ]
 _RETRY = scan_for("create_instances: Attempt failed with")
@@ -94,7 +96,8 @@ _CAUSES = [
         "Raise the group's `maxReplicas`, or keep `replicas` at or below it.",
     ),
     _Cause(
-        r"Invalid[A-Z]\w+|Unsupported|ParamValidation|MissingParameter|Invalid value for field|was not found",
+        r"Invalid[A-Z]\w+|Unsupported|ParamValidation|MissingParameter|Invalid value for field"
+        r"|was not found|No usable subnets",
         "the provider rejects its `node_config`",
         "Correct the value that the error names in the node type's `node_config`. Images, subnets, keys and "
         "instance types each exist only in some regions and zones.",
@@ -190,7 +193,7 @@ def _observation(cause: _Cause | None, failures: list[_Failure]) -> Observation:
     return Observation(
         severity="error",
         title=f"The autoscaler cannot launch {what}{f': {cause.phrase}' if cause else ''}",
-        summary=f'Work that needs them waits. The reason given: "{shorten(words, 400)}"',
+        summary=f'Work that needs such a node waits. The autoscaler reports: "{shorten(words, 400)}"',
         remedy=cause.remedy if cause else "",
         evidence=[cited, failures[0].lines[0][1], failures[-1].lines[0][1]],
         key=cause.phrase if cause else "",

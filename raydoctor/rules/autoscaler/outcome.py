@@ -2,23 +2,12 @@
 
 from dataclasses import replace
 
-from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.logs.model import Hit, Pattern
+from raydoctor.facts.base import Facts
 from raydoctor.rules.base import Observation
 from raydoctor.rules.scheduling.told import live
 
 # The autoscaler retries within this time for as long as it wants the node.
 _RETRY_SECONDS = 10 * 60
-
-
-def logged(facts: Facts, pattern: Pattern) -> list[Hit]:
-    """The current session's hits. Live state alone is enough for a rule to count as checked."""
-    try:
-        return [hit for hit in facts.hits(pattern) if hit.member.area != "previous-logs"]
-    except Missing:
-        if live(facts) or facts.bundle.get("cluster/ray-status.txt"):
-            return []
-        raise
 
 
 def as_of_now(facts: Facts, failure: Observation, node_types: set[str], listed: bool = False) -> Observation:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts
 from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.phrases import duration, listing
-from raydoctor.rules.autoscaler.outcome import logged
 from raydoctor.rules.base import Observation, check
+from raydoctor.rules.scheduling.told import logged
 
 # An ordinary removal is logged this way for a round or two.
 _LASTING_SECONDS = 120
@@ -47,10 +47,12 @@ def unfinished_removals(facts: Facts) -> Iterator[Observation]:
         if not stuck:
             continue
         hits = max(stuck.values(), key=_span)
-        lasted = f" This has gone on for at least {duration(_span(hits))}." if _span(hits) else ""
+        lasted = " That is normal for a few seconds, and a fault if it keeps repeating."
+        if _span(hits) > _LASTING_SECONDS:
+            lasted = f" This has gone on for at least {duration(_span(hits))}."
         yield Observation(
             severity="warning",
-            title=f"The removal of {listing(stuck, 2)} does not finish",
+            title=f"The removal of {listing(stuck, 2)} has not finished",
             summary=summary.format(who=listing(f"`{who}`" for who in stuck)) + lasted,
             remedy=remedy,
             evidence=[hits[0].cite(), hits[-1].cite()],
@@ -72,6 +74,4 @@ def _is_lasting(facts: Facts, hits: list[Hit]) -> bool:
     now, last = facts.clock.now, hits[-1].last_time
     if facts.bundle.manifest.live and now and last and now - last > _LASTING_SECONDS:
         return False
-    if "is stuck in" in hits[-1].line.text:
-        return True
-    return sum(hit.count for hit in hits) >= 2 if hits[0].member.is_pasted else _span(hits) > _LASTING_SECONDS
+    return hits[0].member.is_pasted or "is stuck in" in hits[-1].line.text or _span(hits) > _LASTING_SECONDS

@@ -8,13 +8,14 @@ from raydoctor.facts.autoscaler.printed import long_pending
 from raydoctor.facts.base import Facts
 from raydoctor.facts.logs.model import Hit, Pattern, scan_for
 from raydoctor.phrases import duration, listing, shorten
-from raydoctor.rules.autoscaler.outcome import as_of_now, logged
+from raydoctor.rules.autoscaler.outcome import as_of_now
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.scheduling.supply import SCALE_UP_SECONDS
+from raydoctor.rules.scheduling.told import logged
 
 _FILES = ("monitor.*", "autoscaler*.log", "event_AUTOSCALER.log")
-# About a minute of tries, which is longer than most machines take to accept SSH.
-_SSH_TRIES = 12
+# In a paste that ends without success. A booting machine refuses a try or two.
+_SSH_TRIES = 3
 
 # Autoscaler v1 says "launch failed" of a node that was launched, and failed in its setup.
 _FAILURES = [
@@ -27,7 +28,7 @@ _FAILURES = [
     scan_for(
         "Setup command `", regex=r"Setup command `(?P<command>.*)` failed with exit code (?P<code>-?\d+)"
     ),
-    scan_for("Failed to setup head node"),
+    scan_for("Failed to setup head node", "failed to setup/initialize node", "node which failed to setup"),
     scan_for("Setup command failed", "Initialization command failed", "Start command failed", files=_FILES),
     scan_for("wait_ready timeout exceeded", "Unable to find IP of node"),
     scan_for(
@@ -38,8 +39,26 @@ _FAILURES = [
     scan_for("failed to update)", regex=r"nodes.*\(\d+ failed to update\)"),
     scan_for("not installed. You can install", regex=r"(?:Docker|Podman) not installed"),
 ]
-_NO_RAY = scan_for("ray: command not found", "ray: not found", before=10, after=10, files=_FILES)
-_SSH_RETRY = scan_for("SSH still not available")
+_NO_RAY = scan_for(
+    "ray: command not found",
+    "ray: not found",
+    "Command 'ray' not found",
+    "command not found: ray",
+    before=10,
+    after=10,
+    files=_FILES,
+)
+# `ray exec` and `ray submit` end this way too when the user's command fails.
+_COMMAND_FAILED = scan_for(
+    "SSH command failed",
+    "Command '['ssh'",
+    "Command failed:",
+    regex=r"^(?!.*still not available)",
+    before=40,
+    files=_FILES,
+)
+_SSH_RETRY = scan_for("SSH still not available", "SSH not up, retrying")
+_IN_SETUP = r"\[[2-7]/[67]\]|NodeUpdater|updater\.py"
 _SSH_DONE = scan_for(
     "Got remote shell", "New status: syncing-files", "New status: setting-up", "New status: up-to"
 )
@@ -103,7 +122,7 @@ _CAUSES = [
         "image.",
     ),
     _cause(
-        (": command not found",),
+        (": command not found", "' not found, "),
         "a command is missing",
         "Install it earlier in `setup_commands`, or use an image that has it.",
     ),
@@ -135,7 +154,12 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
     hits = [hit for found in by_wording for hit in found]
     named = {name: [hit.groups[name] for hit in hits if name in hit.groups] for name in ("type", "address")}
     cause, reason = _find_cause(facts, hits)
+    only_waiting = hits[0].anchor in _SSH_RETRY.anchors
     sentences = ["The machine was launched, but the commands that set it up and start Ray did not finish."]
+    if only_waiting:
+        sentences = [
+            "The launcher keeps trying to connect. That is normal for a minute or two after a launch."
+        ]
     if failed := next((hit.groups for hit in hits if "command" in hit.groups), None):
         command = re.sub(r"^.*?(?:bash --login -c -i|bash -c) ", "", failed["command"])
         sentences.append(f"`{shorten(command, 200)}` exited with code {failed['code']}.")
@@ -146,7 +170,7 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
     )
     times = [time for hit in hits for time in (hit.time, hit.last_time) if time]
     observation = Observation(
-        severity="warning" if by_wording[0][0].anchor.startswith("SSH") else "error",
+        severity="warning" if only_waiting else "error",
         title=f"Ray could not be set up on {what}{f': {cause.phrase}' if cause else ''}",
         summary=" ".join(sentences),
         remedy=cause.remedy if cause else "",
@@ -154,7 +178,7 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
         key="launcher",
         subjects=subjects(*(("address", address) for address in named["address"])),
         nodes=named["address"],
-        count=1 if by_wording[0][0].anchor.startswith("SSH") else sum(hit.count for hit in by_wording[0]),
+        count=1 if only_waiting else sum(hit.count for hit in by_wording[0]),
         first_seen=min(times, default=None),
         last_seen=max(times, default=None),
         details={"node_types": sorted(set(named["type"]))},
@@ -165,7 +189,14 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
 def _implied(facts: Facts) -> list[list[Hit]]:
     """Output that stops before the launcher's verdict."""
     over_ssh = [
-        hit for hit in logged(facts, _NO_RAY) if re.search("onnection to .* closed|NodeUpdater", hit.window)
+        hit
+        for hit in logged(facts, _NO_RAY)
+        if re.search("onnection to .* closed|NodeUpdater|Starting the Ray runtime|New status", hit.window)
+    ]
+    over_ssh += [
+        hit
+        for hit in logged(facts, _COMMAND_FAILED)
+        if re.search(_IN_SETUP, hit.window) and "up-to-date" not in hit.window
     ]
     retries = logged(facts, _SSH_RETRY)
     endless = sum(hit.count for hit in retries) >= _SSH_TRIES and not logged(facts, _SSH_DONE)

@@ -226,6 +226,14 @@ def _too_large(shape: Resources, sizes: list[Resources], what: str) -> str:
 def how_to_fit(request: Request) -> str:
     """The next step for a request that nothing fits, by the kind of resource that it names."""
     names = {plain_name(name) for name in request.total}
+    if any(name.startswith("node:__internal_implicit_resource_") for name in names):
+        return (
+            "The `node:__internal_implicit_resource_` part comes from Serve's `max_replicas_per_node`, and "
+            "the "
+            "autoscaler does not see it on any node type. Upgrade Ray, remove that setting, or keep enough "
+            "nodes up "
+            "with `min_workers`."
+        )
     if pinned := sorted(name for name in names if name.startswith("node:") and "__" not in name):
         return (
             f"`{pinned[0]}` ties it to the node that Ray knows by exactly that address. Compare it with "

@@ -14,14 +14,14 @@ from raydoctor.facts.autoscaler.printed import last_printed, printed_snapshots
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.complaints import Complaint, complaints
 from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.facts.logs.model import Hit, Pattern, scan_for
 from raydoctor.facts.resources import Resources, plain
 from raydoctor.rules.scheduling.supply import Request
 
 # The autoscaler repeats a warning every 30 s for as long as it holds.
 _REPEAT_SECONDS = 35
 
-_GREW = scan_for("node(s) of type", "nodes of type", regex=r"Adding \d+ node")
+_GREW = scan_for("node(s) of type", "nodes of type", "new nodes for launch", regex=r"(?:Adding|Queue) \d+ n")
 
 
 @dataclass
@@ -58,6 +58,16 @@ def live(facts: Facts) -> Snapshot | None:
     return None
 
 
+def logged(facts: Facts, pattern: Pattern) -> list[Hit]:
+    """The current session's hits. Cluster state alone is enough for a rule to count as checked."""
+    try:
+        return [hit for hit in facts.hits(pattern) if hit.member.area != "previous-logs"]
+    except Missing:
+        if live(facts) or facts.bundle.get("cluster/ray-status.txt"):
+            return []
+        raise
+
+
 @view
 def last_told(facts: Facts) -> Snapshot:
     """The last status in the text, or an empty one."""
@@ -74,8 +84,7 @@ def told(facts: Facts) -> list[Told]:
         found.request = request if request.strategy else found.request
         return found
 
-    if not live(facts) and last_told(facts) == Snapshot() and not any(m.is_log for m in facts.bundle.members):
-        raise Missing("the input has no logs and no cluster state")
+    logged(facts, _GREW)
     for complaint in optional(complaints, facts):
         if complaint.is_group or not complaint.bundles:
             found = entry(
@@ -121,8 +130,14 @@ def _shapes(snapshot: Snapshot) -> Iterator[Resources]:
 
 def is_over(facts: Facts, entry: Told) -> bool:
     """Whether something later than the warnings shows that the wait has ended, or is about to."""
-    if entry.listed or entry.complained("gave-up"):
+    if entry.complained("gave-up"):
         return False
+    if entry.listed:
+        # The autoscaler logs its status before it acts on it.
+        later = [
+            hit.cite() for hit in logged(facts, _GREW)[-1:] if not entry.complained("no-type", "no-more")
+        ]
+        return any(c.file == entry.listed.file and (c.line or 0) > (entry.listed.line or 0) for c in later)
     if snapshot := live(facts):
         return not is_waiting_in(snapshot, entry)
     if all(complaint.hit.member.area == "previous-logs" for complaint in entry.complaints):
@@ -132,7 +147,7 @@ def is_over(facts: Facts, entry: Told) -> bool:
         return not is_waiting_in(status, entry)
     if entry.complained("no-type", "no-more") or any((c.waited or 0) > 120 for c in entry.complaints):
         return False
-    return any(_follows(hit, entry.complaints[-1].hit) for hit in facts.hits(_GREW)[-20:])
+    return any(_follows(hit, entry.complaints[-1].hit) for hit in logged(facts, _GREW)[-20:])
 
 
 def _follows(hit: Hit, other: Hit) -> bool:

@@ -43,12 +43,32 @@ class _Case:
         has = has or {name: usage.total for name, usage in self.status.usage.items()}
         short = [name for name in lacking(self.asked, has) if name in has or self._would_be_listed(name)]
         if not short:
-            return ""
+            return self._unused_yet_waiting
         needs = listing(quantity(name, self.asked[name]) for name in short)
         return (
             f"It needs {needs}, and the whole cluster has "
             f"{listing(quantity(n, has.get(n, 0)) for n in short)}."
         )
+
+    @property
+    def _unused_yet_waiting(self) -> str:
+        """What waits in a cluster that has nothing to do cannot be waiting for its turn."""
+        status, nodes = self.status, sum(self.status.node_counts.values())
+        if not (self.entry.listed and status.usage) or status.in_use or status.pending:
+            return ""
+        if hidden := [name for name in self.asked if self._names_hidden({name: 1})]:
+            return f"Nothing is in use and the rest of it is there, so no node that fits has `{hidden[0]}`."
+        for shape, _ in self.request.units if nodes > 1 else ():
+            average = {name: status.usage[name].total / nodes for name in shape if name in status.usage}
+            if short := [name for name in lacking(shape, average) if name in average]:
+                return (
+                    f"Nothing is in use, but {quantity(short[0], shape[short[0]])} must be on one node, and "
+                    "the "
+                    f"{nodes} nodes have {quantity(short[0], round(average[short[0]], 1))} on average."
+                )
+        if self.request.strategy == "STRICT_SPREAD" and 0 < nodes < self.request.size:
+            return f"STRICT_SPREAD needs {self.request.size} separate nodes, and there are {nodes}."
+        return ""
 
     @property
     def fits_a_node(self) -> bool:
@@ -91,8 +111,14 @@ class _Case:
 @view
 def _cases(facts: Facts) -> list[_Case]:
     status, config = last_told(facts), autoscaler_config(facts)
-    entries = [entry for entry in told(facts) if not group_of(entry.request.total)]
+    entries = [entry for entry in told(facts) if not _is_bookkeeping(entry)]
     return [_Case(entry, status, Supply(entry.request, status, config)) for entry in entries]
+
+
+def _is_bookkeeping(entry: Told) -> bool:
+    """No node type has a group's own resources, and no node has them until the group is placed."""
+    asked = entry.request.total
+    return bool(group_of(asked)) and not (plain(asked) and entry.complained("taken"))
 
 
 def _present(facts: Facts) -> list[_Case]:
@@ -108,7 +134,7 @@ def _is_infeasible(case: _Case) -> bool:
     if status.pending or status.failed_launches:
         return False
     if entry.complained("no-more"):
-        return not case.fits_a_node
+        return bool(case.request.bundles) and not case.fits_a_node
     return bool(entry.listed and not entry.is_group and not entry.in_group and case.shortfall)
 
 
@@ -161,7 +187,7 @@ def told_starved(facts: Facts) -> Iterator[Observation]:
             yield case.observation("error", title, f"{_waiters(entry)} {figures}", REMEDIES["group"])
         elif warnings := entry.complained("taken"):
             free = warnings[-1].free
-            if free and case.asked and fits(case.asked, free):
+            if free and case.asked and fits(case.request.total, free):
                 summary = (
                     f"The same message shows {what} to be free on the node. The work was more likely waiting "
                     "for "
@@ -172,7 +198,9 @@ def told_starved(facts: Facts) -> Iterator[Observation]:
                 )
                 continue
             if free:
-                figures += f" The node had {listing(quantity(n, free.get(n, 0)) for n in case.asked)} free."
+                figures += (
+                    f" The node had {listing(quantity(n, free.get(n, 0)) for n in case.request.total)} free."
+                )
             summary = f"{_waiters(entry)} It would fit, but is in use; Ray suspects actors. {figures}"
             title = f"Tasks or actors cannot get {what}: all of it is in use"
             yield case.observation("warning", title, summary, REMEDIES["actor"] + " Otherwise add nodes.")
@@ -244,7 +272,7 @@ def _is_pending_group(case: _Case) -> bool:
 @check("placement-group-stale-demand")
 def told_stale_demand(facts: Facts) -> Iterator[Observation]:
     status = last_told(facts)
-    entries = [e for e in told(facts) if group_of(e.request.total) and not plain(e.request.total)]
+    entries = [e for e in told(facts) if _is_bookkeeping(e)]
     # While a group is pending, its readiness check is part of that.
     entries = [entry for entry in entries if entry.complaints or not status.groups]
     if entries and not live(facts):

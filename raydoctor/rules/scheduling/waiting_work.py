@@ -158,7 +158,7 @@ def stale_readiness(groups: list[str], evidence: list[Evidence], gone: bool = Tr
     )
     return Observation(
         severity="info",
-        title="The `bundle_group_` demands are placement groups' readiness checks, not real demand",
+        title="Requests for `bundle_group_` resources are placement groups' bookkeeping, not real demand",
         summary=(
             "`pg.ready()` is a task that asks for 0.001 of a resource that exists only while its group is "
             "placed. "
