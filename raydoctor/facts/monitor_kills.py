@@ -16,16 +16,24 @@ _REPORT = scan_for("Memory on the node (IP", "% of the memory on node", regex=_S
 # What is left of a report that was cut short, and what Ray tells a driver of kills that it retried.
 _MENTION = scan_for(
     *("running low on memory", "exceptions.OutOfMemoryError", "RayOutOfMemoryError", "NODE_OUT_OF_MEMORY"),
-    *("exceeds the memory usage threshold", "due to memory pressure (OOM)", "failed due to oom", "Selected to kill: "),
-    regex=r"(?<!\d)(?P<count>[1-9]\d{0,6}) Workers \(tasks / actors\) killed|killed due to the node running low"
-    r"|^\W*(?:\w+\W+){0,3}?(?:ray\.exceptions\.|Ray)OutOfMemoryError(?:\)?:|\)?\s*$)(?<!except )"
+    *(
+        "exceeds the memory usage threshold",
+        "due to memory pressure (OOM)",
+        "failed due to oom",
+        "Selected to kill: ",
+    ),
+    regex=r"(?<!\d)(?P<count>[1-9]\d{0,6}) Workers \(tasks / actors\) killed"
+    r"|killed due to the node running low"
+    r"|(?<!except )(?:ray\.exceptions\.|Ray)OutOfMemoryError\)?(?:: \S|$)"
     r"|(?:exit[ _]type(?::| =)|type=) ?NODE_OUT_OF_MEMORY|which exceeds the memory usage threshold"
     r"|failed due to oom(?!: *(?:0|false))|Selected to kill: ",
     after=30,
 )
 _NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
 _USAGE = re.compile(rf"(?:was |is used \()({_NUMBER})(?:GB)?(?: used)? / ({_NUMBER}) ?GB")
-_THRESHOLD = re.compile(rf"usage threshold of ({_NUMBER})|B \(({_NUMBER})% of|More than (\d\d?)% of the memory")
+_THRESHOLD = re.compile(
+    rf"usage threshold of ({_NUMBER})|B \(({_NUMBER})% of|More than (\d\d?)% of the memory"
+)
 _VICTIM = re.compile(r"Selected to kill: \(.*|where the (?:task|lease|actor) \(.*")
 _CONSUMER = re.compile(rf"\s*(?P<pid>\d{{1,9}})\s+(?P<gb>{_NUMBER})(?:GiB)?\s+(?P<command>\S.*)")
 
@@ -76,7 +84,9 @@ def _from_table(facts: Facts) -> Iterator[MonitorKill]:
     for worker in optional(cluster.workers, facts):
         if worker.exit_type == "NODE_OUT_OF_MEMORY":
             cited = worker.cite(f"worker {worker.worker_id[:8]} (pid {worker.pid}): NODE_OUT_OF_MEMORY")
-            time = facts.clock.from_epoch(cluster.host_of_node(facts, worker.node_id), worker.end_time_ms / 1000)
+            time = facts.clock.from_epoch(
+                cluster.host_of_node(facts, worker.node_id), worker.end_time_ms / 1000
+            )
             kills = _parse(worker.exit_detail, [cited], time or None)
             own = next((kill for kill in kills if kill.who.pid == worker.pid), kills[0])
             yield replace(own, who=replace(own.who, worker_id=worker.worker_id, pid=worker.pid))
@@ -133,7 +143,9 @@ def _with_victim(report: MonitorKill, text: str, worker: str) -> MonitorKill:
 
 def _consumers(text: str) -> list[Consumer]:
     rows: list[Consumer] = []
-    for line in re.split(r"[Tt]op 10 memory (?:users|consumers)", text + " top 10 memory users")[1].splitlines():
+    for line in re.split(r"[Tt]op 10 memory (?:users|consumers)", text + " top 10 memory users")[
+        1
+    ].splitlines():
         if row := _CONSUMER.match(line):
             rows.append(Consumer(int(row["pid"]), float(row["gb"]), row["command"].strip()))
         elif rows and line.strip():
@@ -153,7 +165,9 @@ def _fullest(who: Who, copies: list[MonitorKill]) -> MonitorKill:
 
 def _tally(mentions: list[Hit]) -> int:
     """The raylet's own count. A driver's log repeats its lines."""
-    distinct = {hit.line.text: int(hit.groups["count"]) * hit.count for hit in mentions if "count" in hit.groups}
+    distinct = {
+        hit.line.text: int(hit.groups["count"]) * hit.count for hit in mentions if "count" in hit.groups
+    }
     return sum(distinct.values())
 
 

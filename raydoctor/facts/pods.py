@@ -19,8 +19,11 @@ Cause = Literal["oom", "memory-eviction", "disk-eviction"]
 
 _EVICTIONS: tuple[tuple[Cause, str], ...] = (
     ("memory-eviction", r"low on resource: \[?(?:memory|Memory)|had condition: \[MemoryPressure"),
-    ("disk-eviction", r"low on resource: \[?(?:ephemeral|inodes|Disk)|had condition: \[DiskPressure"
-     r"|ephemeral local storage usage exceeds|exceeded its local ephemeral|Usage of EmptyDir volume"),
+    (
+        "disk-eviction",
+        r"low on resource: \[?(?:ephemeral|inodes|Disk)|had condition: \[DiskPressure"
+        r"|ephemeral local storage usage exceeds|exceeded its local ephemeral|Usage of EmptyDir volume",
+    ),
 )
 _OOM_KILLED = scan_for(
     "OOMKilled",
@@ -30,7 +33,13 @@ _OOM_KILLED = scan_for(
     after=40,
 )
 _EVICTED = scan_for(
-    *("low on resource: ", "had condition: [", "ephemeral local storage usage", "its local ephemeral", "Usage of EmptyDir"),
+    *(
+        "low on resource: ",
+        "had condition: [",
+        "ephemeral local storage usage",
+        "its local ephemeral",
+        "Usage of EmptyDir",
+    ),
     regex=r"(?P<message>(?:The node|Pod ephemeral|Container \S+ exceeded|Usage of EmptyDir).{0,300})",
     before=400,
 )
@@ -107,13 +116,17 @@ def _from_object(pod: _Pod) -> Iterator[PodEnding]:
         cited = pod.cite(f"pod {name} Evicted: {status.message}")
         message = shorten(status.message.strip(), 300)
         yield PodEnding(cause=cause, evidence=[cited], pod=name, address=status.pod_ip, message=message)
-    limits = {container.name: container.resources.limits.get("memory", "") for container in pod.spec.containers}
+    limits = {
+        container.name: container.resources.limits.get("memory", "") for container in pod.spec.containers
+    }
     for container in status.container_statuses:
         endings = (container.state.terminated, container.last_state.terminated)
         if killed := next((ending for ending in endings if ending.reason == "OOMKilled"), None):
             yield PodEnding(
                 cause="oom",
-                evidence=[pod.cite(f"pod {name}, container {container.name}: OOMKilled at {killed.finished_at}")],
+                evidence=[
+                    pod.cite(f"pod {name}, container {container.name}: OOMKilled at {killed.finished_at}")
+                ],
                 pod=name,
                 container=container.name,
                 address=status.pod_ip,
@@ -153,7 +166,9 @@ def _killed(hit: Hit) -> PodEnding:
     # `describe` puts a container's name above its state and its limits below; YAML has them the other way round.
     described = "Reason:" in hit.line.text
     containers = re.findall(r"^ *([\w-]+):\n +Container ID:", above, re.M) if described else []
-    limits = re.findall(r"[Ll]imits:\n(?: +[\w./-]+: +\S+\n){0,4}? +memory: +\"?(\w+)", below if described else above)
+    limits = re.findall(
+        r"[Ll]imits:\n(?: +[\w./-]+: +\S+\n){0,4}? +memory: +\"?(\w+)", below if described else above
+    )
     restarts = re.search(r"(?:Restart Count|restartCount\"?): +(\d{1,6})", below)
     name = re.search(r"^[ -]*\"?name\"?: \"?([\w-]+)", below, re.M) if not described else None
     return PodEnding(

@@ -36,9 +36,11 @@ def spilling(facts: Facts) -> Iterator[Observation]:
         yield Observation(
             severity="info",
             title="Ray spilled objects to disk",
-            summary=f"{f'Node {place}' if place else 'Ray'} wrote at least {_amount(spilled)} in "
-            f"{plural(int(figures['objects']), 'object')} to disk{speed}{read_back}. That is how Ray handles "
-            "more objects than the store holds.",
+            summary=(
+                f"{f'Node {place}' if place else 'Ray'} wrote at least {_amount(spilled)} in"
+                f" {plural(int(figures['objects']), 'object')} to disk{speed}{read_back}. That is how Ray"
+                " handles more objects than the store holds."
+            ),
             remedy="",
             evidence=[hit.cite() for hit in (spilled, restored) if hit],
             repeats=[hit.cite() for hit in by_place[place]],
@@ -71,8 +73,10 @@ def full_stores(facts: Facts) -> Iterator[Observation]:
             yield Observation(
                 severity="warning",
                 title="An object store is full",
-                summary=f"The store on {label} holds {figures}, nearly all of it in copies that it must keep. "
-                "New objects wait for spilling.",
+                summary=(
+                    f"The store on {label} holds {figures}, nearly all of it in copies that it must keep. "
+                    "New objects wait for spilling."
+                ),
                 remedy="",
                 evidence=[stats.cite(f"node {label}: object store {figures}")],
                 key="now",
@@ -88,7 +92,9 @@ def full_disks(facts: Facts) -> Iterator[Observation]:
         # Of the root and the session folder, only the latter's disk is Ray's concern.
         for disk in _full(host):
             if disk.path not in ("/", _SHM):
-                yield _observe(facts, host, disk, "The disk under Ray's temporary folder", "Ray refuses to spill")
+                yield _observe(
+                    facts, host, disk, "The disk under Ray's temporary folder", "Ray refuses to spill"
+                )
 
 
 @check("shm-too-small")
@@ -104,7 +110,10 @@ def _full(host: Host) -> list[Disk]:
 
 
 def _observe(facts: Facts, host: Host, disk: Disk, what: str, then: str) -> Observation:
-    label, figures = host_label(facts, host.name) or host.name, f"{size(disk.free)} free of {size(disk.total)}"
+    label, figures = (
+        host_label(facts, host.name) or host.name,
+        f"{size(disk.free)} free of {size(disk.total)}",
+    )
     return Observation(
         severity="warning",
         title=f"{what} is over {_FULL:.0%} full",

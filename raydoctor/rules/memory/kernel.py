@@ -1,7 +1,6 @@
 """oom-kernel, from the kernel's log and from the count of kills in Ray's control group."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.cluster import host_label
@@ -10,8 +9,6 @@ from raydoctor.facts.deaths import Death, deaths
 from raydoctor.facts.hosts import hosts
 from raydoctor.facts.identity import Who, role_named
 from raydoctor.facts.kernel import KernelKill, kernel_kills
-from raydoctor.facts.pods import PodEnding, pod_endings
-from raydoctor.facts.roster import roster
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
 from raydoctor.rules.crashes.wording import described, identity, kind_of, places
@@ -37,9 +34,13 @@ def _rays_process(facts: Facts, kill: KernelKill) -> Who | None:
     role = role_named(kill.name)
     for death in _vanished(facts, kill.hit.member.host or ""):
         same_pid = death.who.pid == kill.pid and not contained
-        same_name = bool(death.who.name) and f"ray::{death.who.name}"[:15].startswith(kill.name.partition(".")[0])
+        same_name = bool(death.who.name) and f"ray::{death.who.name}"[:15].startswith(
+            kill.name.partition(".")[0]
+        )
         near = not (death.time and kill.hit.time) or abs(death.time - kill.hit.time) <= _DRIFT_SECONDS
-        if (same_pid and (near or role)) or (role == "worker" and same_name and near and (contained or not host)):
+        if (same_pid and (near or role)) or (
+            role == "worker" and same_name and near and (contained or not host)
+        ):
             return death.who
     if role is None:
         return None
@@ -52,7 +53,11 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: Who | None) -> Observatio
     hit = kill.hit
     known = who or Who(host=hit.member.host or "")
     victim = kind_of(known) if known.name or known.role not in ("worker", None) else kill.name
-    full = {True: "Its control group reached its memory limit", False: "The machine ran out of memory", None: "Memory ran out"}
+    full = {
+        True: "Its control group reached its memory limit",
+        False: "The machine ran out of memory",
+        None: "Memory ran out",
+    }
     limit = f" of {size(kill.limit)}" if kill.in_cgroup and kill.limit else ""
     held = f", which held {size(kill.resident)}" if kill.resident else ""
     if known.name:
@@ -62,7 +67,10 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: Who | None) -> Observatio
     return Observation(
         severity="error" if who else "warning",
         title=f"The kernel killed {victim} for lack of memory",
-        summary=f"{full[kill.in_cgroup]}{limit}, and the OOM killer ended `{kill.name}` (pid {kill.pid}){held}.{note}",
+        summary=(
+            f"{full[kill.in_cgroup]}{limit}, and the OOM killer ended `{kill.name}` (pid"
+            f" {kill.pid}){held}.{note}"
+        ),
         remedy="",
         evidence=kill.evidence,
         key=known.role or "",
@@ -98,17 +106,22 @@ def counted_kills(facts: Facts) -> Iterator[Observation]:
         label = host_label(facts, host.name) or host.name
         explains = 0 < len(suspects) <= kills
         inference = (
-            f" {plural(len(suspects), 'worker')} vanished there without a trace, so those were probably the victims."
+            f" {plural(len(suspects), 'worker')} vanished there without a trace, so those were probably the"
+            " victims."
         )
         yield Observation(
             severity="warning" if suspects else "info",
             title="The kernel has killed processes in Ray's control group for lack of memory",
-            summary=f"On {label}, the group has a limit of {size(limit)} and counts {plural(kills, 'OOM kill')}. "
-            f"The count does not say whom or when.{inference if explains else ''}",
+            summary=(
+                f"On {label}, the group has a limit of {size(limit)} and counts {plural(kills, 'OOM kill')}. "
+                f"The count does not say whom or when.{inference if explains else ''}"
+            ),
             remedy="",
             evidence=[host.cite(f"cgroup: oom_kills {kills}, memory_limit {limit}")],
             key="counted",
-            subjects=subjects(("host", host.name), *(("worker", d.who.worker_id) for d in suspects if explains)),
+            subjects=subjects(
+                ("host", host.name), *(("worker", d.who.worker_id) for d in suspects if explains)
+            ),
             nodes=[label],
             count=kills,
         )

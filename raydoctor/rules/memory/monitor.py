@@ -33,7 +33,9 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
             severity="error",
             title=f"Ray {verb} {victim} because a node was out of memory",
             summary=" ".join(
-                filter(None, [f"Ray's memory monitor {verb} {described(facts, who)}{held}.", _usage(kill), blame])
+                filter(
+                    None, [f"Ray's memory monitor {verb} {described(facts, who)}{held}.", _usage(kill), blame]
+                )
             ),
             remedy=remedy,
             evidence=kill.evidence,
@@ -68,23 +70,34 @@ def _blame(kill: MonitorKill) -> tuple[str, str]:
     idle = sum(consumer.gb for consumer in kill.consumers if consumer.command.startswith("ray::IDLE"))
     largest = f"The largest process was {_name(top)} (pid {top.pid}) with {top.gb:g} GB"
     if idle >= _DOMINANT * kill.used_gb:
-        return f"Idle workers hold {idle:.3g} GB of that, left over from tasks that have ended.", (
-            "Set `max_calls=1` on the tasks that use much memory, so that their workers exit and return it."
+        return (
+            f"Idle workers hold {idle:.3g} GB of that, left over from tasks that have ended.",
+            "Set `max_calls=1` on the tasks that use much memory, so that their workers exit and return it.",
         )
     if top.gb >= _DOMINANT * kill.used_gb:
-        return f"{largest}{'' if top.pid == kill.who.pid or not kill.who.pid else ', not the one killed'}.", _shrink(top)
+        return (
+            f"{largest}{'' if top.pid == kill.who.pid or not kill.who.pid else ', not the one killed'}.",
+            _shrink(top),
+        )
     # A list that was pasted in part says nothing of the rest.
     if listed < _EXPLAINED * kill.used_gb and len(kill.consumers) >= 10:
-        return f"{largest}, and the ten largest hold only {listed:.3g} GB together.", (
-            "The memory is spread over many processes, or is not theirs: count the workers on that node, and check "
-            "the object store and other files in `df -h /dev/shm`, and programs outside Ray's container."
+        return (
+            f"{largest}, and the ten largest hold only {listed:.3g} GB together.",
+            (
+                "The memory is spread over many processes, or is not theirs: count the workers on that node,"
+                " and check the object store and other files in `df -h /dev/shm`, and programs outside Ray's"
+                " container."
+            ),
         )
     alike = [consumer for consumer in kill.consumers if _name(consumer) == _name(top)]
-    if len(alike) > 1:
+    if len(alike) > 1 and top.command.startswith("ray::"):
         together = sum(consumer.gb for consumer in alike)
-        return f"{plural(len(alike), 'process', 'processes')} of {_name(top)} held {together:.3g} GB.", (
-            f"Run fewer of {_name(top)} on each node: raise its `num_cpus`, or give it `memory=` of at least "
-            f"{top.gb:g} GB."
+        return (
+            f"{plural(len(alike), 'process', 'processes')} of {_name(top)} held {together:.3g} GB.",
+            (
+                f"Run fewer of {_name(top)} on each node: raise its `num_cpus`, or give it `memory=` of at"
+                f" least {top.gb:g} GB."
+            ),
         )
     return f"{largest}.", ""
 
@@ -92,7 +105,9 @@ def _blame(kill: MonitorKill) -> tuple[str, str]:
 def _name(consumer: Consumer) -> str:
     service = next((name for regex, name in _SERVICES if re.search(regex, consumer.command)), None)
     words = consumer.command.split()
-    command = words[0] if consumer.command.startswith("ray::") else " ".join(w.rpartition("/")[2] for w in words)
+    command = (
+        words[0] if consumer.command.startswith("ray::") else " ".join(w.rpartition("/")[2] for w in words)
+    )
     return service or f"`{shorten(command, 60)}`"
 
 
@@ -105,4 +120,7 @@ def _shrink(top: Consumer) -> str:
         )
     if top.command.startswith("ray::"):
         return f"Make {name} hold less at once, or give it a larger node. `memray` shows where it allocates."
-    return f"{name} is not a worker, so killing workers cannot help. Make it hold less, or move it off this node."
+    return (
+        f"{name} is not a worker, so killing workers cannot help. Make it hold less, or move it off this"
+        " node."
+    )

@@ -17,14 +17,20 @@ def killed_pods(facts: Facts) -> Iterator[Observation]:
             limit = f" of {ending.memory_limit}" if ending.memory_limit else ""
             restarts = f" It has restarted {plural(ending.restarts, 'time')}." if ending.restarts else ""
             summary = (
-                f"The kernel killed {container} of {pod} at its memory limit{limit} or when its machine ran out of "
-                f"memory. Every process in it ended, without a word in its logs.{restarts}"
+                f"The kernel killed {container} of {pod} at its memory limit{limit} or when its machine ran "
+                f"out of memory. Every process in it ended, without a word in its logs.{restarts}"
             )
-            yield _observe_pod(facts, ending, f"{pod.capitalize()} was OOMKilled", summary, _oom_remedy(ending))
+            yield _observe_pod(
+                facts, ending, f"{pod.capitalize()} was OOMKilled", summary, _oom_remedy(ending)
+            )
         elif ending.cause == "memory-eviction":
             summary = f"Kubernetes evicted {pod} because its machine was short of memory: `{ending.message}`"
-            remedy = "Set the pod's memory request equal to its limit, so that the machine is not overcommitted."
-            yield _observe_pod(facts, ending, f"{pod.capitalize()} was evicted for lack of memory", summary, remedy)
+            remedy = (
+                "Set the pod's memory request equal to its limit, so that the machine is not overcommitted."
+            )
+            yield _observe_pod(
+                facts, ending, f"{pod.capitalize()} was evicted for lack of memory", summary, remedy
+            )
 
 
 def _oom_remedy(ending: PodEnding) -> str:
@@ -32,7 +38,7 @@ def _oom_remedy(ending: PodEnding) -> str:
         return "Raise that container's `resources.limits.memory`."
     if "head" in ending.pod or "head" in ending.container:
         return (
-            "Raise the head's `resources.limits.memory`, and keep tasks off it with `num-cpus: \"0\"` in its "
+            'Raise the head\'s `resources.limits.memory`, and keep tasks off it with `num-cpus: "0"` in its '
             "`rayStartParams`. The GCS, the dashboard, job drivers and the object store all count against it."
         )
     return ""
@@ -47,9 +53,10 @@ def evicted_pods(facts: Facts) -> Iterator[Observation]:
                 facts,
                 ending,
                 f"{pod.capitalize()} was evicted for lack of disk space",
-                f"Kubernetes evicted {pod}: `{ending.message}` Ray's logs, spilled objects and runtime environments "
-                "all count as its ephemeral storage.",
-                "Mount a larger volume at `/tmp/ray`, or raise the pod's `ephemeral-storage` request and limit.",
+                f"Kubernetes evicted {pod}: `{ending.message}` Ray's logs, spilled objects and runtime "
+                f"environments all count as its ephemeral storage.",
+                "Mount a larger volume at `/tmp/ray`, or raise the pod's `ephemeral-storage` request and "
+                "limit.",
             )
 
 
