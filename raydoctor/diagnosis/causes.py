@@ -2,9 +2,9 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from raydoctor.diagnosis.occurrences import Occurrence
+from raydoctor.diagnosis.occurrences import Link, Occurrence
 
 # An effect can be logged first: a node is marked dead up to a minute after its workers are missed.
 _EARLY_SECONDS = 90
@@ -12,6 +12,9 @@ _EARLY_SECONDS = 90
 _LATE_SECONDS = 960
 # Where times cannot be compared, lines this close in one file are one story.
 _NEAR_LINES = 1500
+# The most that a person picks by hand, and how much later they may have tried again.
+_EXCERPT_LINES = 300
+_NEXT_TRY_SECONDS = 45 * 60
 # How many candidates are tried on each side of an occurrence, in each list that it falls in.
 _NEIGHBOURS = 5
 
@@ -44,12 +47,27 @@ def link_causes(occurrences: Sequence[Occurrence]) -> None:
     """Set each occurrence's `cause`. The links may form cycles, which are broken between findings."""
     index = _Index(occurrences)
     for effect in occurrences:
-        for rank, rule_id in enumerate(effect.rule.caused_by):
-            for cause in index.near(effect, rule_id):
-                doubt = _doubt(cause, effect)
-                # A rule lists its most direct causes first.
-                if doubt and (not effect.cause or (doubt[0], rank, doubt[1]) < effect.doubt):
-                    effect.cause, effect.doubt = cause, (doubt[0], rank, doubt[1])
+        _choose(index, effect, _doubt)
+    # A crash that accounts for its own worker's death accounts for no other.
+    spent = {(o.cause, o.rule.id) for o in occurrences if o.cause and o.doubt[0] <= Link.PROCESS}
+
+    def loosely(cause: Occurrence, effect: Occurrence) -> Doubt | None:
+        return None if (cause, effect.rule.id) in spent else _pasted_together(cause, effect)
+
+    for effect in occurrences:
+        if effect.pasted and not effect.cause:
+            _choose(index, effect, loosely)
+
+
+def _choose(
+    index: "_Index", effect: Occurrence, judge: Callable[[Occurrence, Occurrence], Doubt | None]
+) -> None:
+    # A rule lists its most direct causes first.
+    for rank, rule_id in enumerate(effect.rule.caused_by):
+        for cause in index.near(effect, rule_id):
+            doubt = judge(cause, effect) if _can_cause(cause, effect) else None
+            if doubt and (not effect.cause or (doubt[0], rank, doubt[1]) < effect.doubt):
+                effect.cause, effect.doubt = cause, (doubt[0], rank, doubt[1])
 
 
 class _Index:
@@ -86,30 +104,55 @@ def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, float]]:
 
 
 def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
-    """How doubtful the link is, by kind and then by distance; None where there can be none."""
-    if cause is effect or cause.previous_session != effect.previous_session or not _can_cause(cause, effect):
-        return None
+    """What the link rests on, and how far apart they are; None where there can be none."""
     distance = _distance(cause, effect)
-    if _shares(cause, effect, _UNIQUE_KINDS):
-        return 0, distance or 0
+    if _shares(cause, effect, _UNIQUE_KINDS) or _quotes(effect, cause):
+        return Link.IDENTITY, distance or 0
     same_place = _same_place(cause, effect)
     if distance is None or cause.rule is effect.rule:
         return None
     if same_place is not False and _same_process(cause, effect):
-        return 1, distance
+        return Link.PROCESS, distance
     if _other_process(cause, effect) or (same_place is False and not _crosses_nodes(cause, effect)):
         return None
     if _agree(cause, effect, "job") is False and _is_private(cause):
         return None
-    return 2 if same_place else 3, distance
+    return Link.PLACE if same_place else Link.TIME, distance
+
+
+def _pasted_together(cause: Occurrence, effect: Occurrence) -> Doubt | None:
+    """People paste one failure's pieces from several workers, or from the next try, so ids and times differ."""
+    lines = abs(effect.line - cause.line)
+    if cause.file != effect.file or lines > _EXCERPT_LINES or cause.rule is effect.rule:
+        return None
+    if _same_place(cause, effect) is False or _agree(cause, effect, "runs") is False:
+        return None
+    if _is_private(cause) and effect.observation.struck not in (None, "worker", "driver"):
+        return None
+    if cause.span and effect.span and abs(cause.span[0] - effect.span[0]) > _NEXT_TRY_SECONDS:
+        return None
+    return Link.PASTE, lines
 
 
 def _can_cause(cause: Occurrence, effect: Occurrence) -> bool:
+    if cause.previous_session != effect.previous_session:
+        return False
+    if cause.rule is effect.rule and cause.observation.key == effect.observation.key:
+        return False
     struck, needed = cause.observation.struck, _DEPENDS_ON.get(effect.rule.id)
     if struck and needed and struck not in needed:
         return False
-    # What is expected explains no failure.
-    return cause.observation.severity != "info" or effect.observation.severity == "info"
+    # What is expected explains no failure, though spilling that is harmless in itself can fill a disk.
+    harmless = cause.observation.severity == "info" and cause.rule.id != "object-spilling"
+    return not harmless or effect.observation.severity == "info"
+
+
+def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
+    """Whether a process's last words are the very line that shows the cause."""
+    dying = effect.observation.struck and cause.line and cause.rule.family != "crashes"
+    return bool(dying) and any(
+        (e.file, e.line) == (cause.file, cause.line) for e in effect.observation.evidence
+    )
 
 
 def _distance(cause: Occurrence, effect: Occurrence) -> float | None:

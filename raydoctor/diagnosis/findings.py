@@ -1,14 +1,17 @@
 """One finding from a group of occurrences, in words that stay true of them all."""
 
+from collections import Counter, defaultdict
 from itertools import chain
 
 from raydoctor.diagnosis.groups import Group
 from raydoctor.diagnosis.known_bugs import known_issues
 from raydoctor.diagnosis.model import Finding
+from raydoctor.diagnosis.occurrences import Link
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.versions import versions
 from raydoctor.phrases import plural
+from raydoctor.rules.base import Observation, Subject
 
 _MAX_EVIDENCE = 8
 
@@ -18,7 +21,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     lead, rule = group.lead.observation, group.lead.rule
     observations = [occurrence.observation for occurrence in group.occurrences]
     counted = [observation for observation in observations if observation.count]
-    count = max(sum(observation.count for observation in counted), 1)
+    count = _count(counted)
     times = [time for o in observations for time in (o.first_seen, o.last_seen) if time]
     nodes = sorted({node for observation in observations for node in observation.nodes})
     was_cut = any(e.file in _cut_files(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
@@ -27,11 +30,12 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
     if others := len({observation.title for observation in counted} - {title}):
         title += f" (and {others:,} more like it)"
-    if any(observation.summary != lead.summary for observation in counted):
+    if count > 1 and any(observation.summary != lead.summary for observation in counted):
         spread = f" on {plural(len(nodes), 'node')}" if len(nodes) > 1 else ""
         sentences.append(f"That is one of {'at least ' * was_cut}{plural(count, 'occurrence')}{spread}.")
     elif was_cut and count > 1:
         sentences.append("Part of the input was cut, so its count is a lower bound.")
+    sentences.append(_inference(group) if group.cause else "")
     if hidden_cause:
         sentences.append(f"Its cause is left out of this report: {hidden_cause.lead.observation.title}.")
     if group.lead.previous_session:
@@ -44,7 +48,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         severity=lead.severity,
         title=title,
         summary=" ".join(filter(None, sentences)),
-        remedy=(has_cause and lead.remedy_if_caused) or lead.remedy or " ".join(rule.remedy.split()),
+        remedy=(has_cause and lead.remedy_if_caused) or lead.remedy or rule.remedy.strip(),
         nodes=nodes,
         count=count,
         count_is_lower_bound=was_cut,
@@ -56,6 +60,27 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         known_issues=known_issues(rule.id, observations, versions(facts).ray),
         details=lead.details,
     )
+
+
+def _count(observations: list[Observation]) -> int:
+    """Ray writes one message to several files, such as `raylet.out` and `raylet.err`: those are copies."""
+    in_files: dict[object, Counter[str]] = defaultdict(Counter)
+    for number, o in enumerate(observations):
+        cited = o.evidence[0] if o.evidence and o.first_seen else None
+        alike = (o.first_seen, o.summary, tuple(o.nodes), _process(o)) if cited else number
+        in_files[alike][cited.file if cited else ""] += o.count
+    return max(sum(max(counts.values()) for counts in in_files.values()), 1)
+
+
+def _process(observation: Observation) -> frozenset[Subject]:
+    return frozenset(subject for subject in observation.subjects if subject[0] in ("pid", "worker"))
+
+
+def _inference(group: Group) -> str:
+    surest = min((occurrence.doubt[0] for occurrence in group.occurrences if occurrence.cause), default=0)
+    if surest == Link.PASTE:
+        return "Its cause is inferred from their being pasted together: the process or the time differs."
+    return "Its cause is inferred: nothing names both." if surest > Link.PROCESS else ""
 
 
 def _evidence(group: Group) -> list[Evidence]:

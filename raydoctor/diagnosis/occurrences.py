@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, optional
@@ -12,6 +13,16 @@ from raydoctor.rules.base import Observation, Subject
 from raydoctor.rules.catalogue import Rule
 
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
+
+
+class Link(IntEnum):
+    """What ties an effect to its cause, surest first."""
+
+    IDENTITY = 0
+    PROCESS = 1
+    PLACE = 2
+    TIME = 3
+    PASTE = 4
 
 
 @dataclass(eq=False)
@@ -28,7 +39,7 @@ class Occurrence:
     span: tuple[float, float] | None = None
     exact_time: bool = False
     cause: "Occurrence | None" = field(default=None, repr=False)
-    # How sure the link to `cause` is; lower is surer.
+    # The kind of `Link` to `cause`, then what breaks ties; lower is surer.
     doubt: tuple[float, ...] = ()
 
 

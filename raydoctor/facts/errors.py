@@ -1,8 +1,10 @@
 """Every exception and every line logged as an error, less those that healthy clusters log."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 
+from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.logs.model import Hit, Line, scan_for
 
@@ -13,7 +15,7 @@ _LEVEL = (
     r"|^(?:ERROR|CRITICAL)[ :](?:[\d-]{10} [\d:,]+ .{0,200}? -- )?"
 )
 _HEADER = r"\s*(?:\[?\d{4}-\d\d-\d\d|(?:INFO|WARNING|ERROR) )"
-_RAISED = scan_for("Error: ", "Error(", "Exception: ", regex=_EXCEPTION, after=12)
+_RAISED = scan_for("Error: ", "Error(", "Exception: ", regex=_EXCEPTION, after=60)
 _TRACEBACK = scan_for("Traceback (most recent call last)", after=100)
 _LOGGED = scan_for(" E ", " C ", "ERROR", "CRITICAL", "\tERR ", regex=_LEVEL, after=100)
 
@@ -23,9 +25,13 @@ _ROUTINE = (
     r"|Quick exit|Force exit the process|Termination is graceful"
     r"|Disconnecting client due to connection error|Failed to (?:kill|send local GC|publish|export)|KillActor"
     r"|(?:metrics|event\+metrics) (?:exporter )?agent|Exception data: |Cannot get the usage|usage stats"
+    # Advice that follows an error.
+    r"|Error should be written to|^Remaining processes will be killed"
     # Lines of a crash trace, which is reported as a whole.
     r"|^(?:PC: )?\s*@ |^\*\*\* |^Stack trace:|^\s*$"
 )
+# An agent logs these for as long as there is no dashboard.
+_ROUTINE_WITH_TRACEBACK = r"Report event failed|Connect to dashboard failed|Usage report"
 _INTENDED_DEATH = r"killed by `ray\.kill`|INTENDED_|all references to the actor were removed"
 
 
@@ -50,7 +56,8 @@ class Error:
 
 @view
 def errors(facts: Facts) -> list[Error]:
-    found = [Error(hit, hit.line, hit.line.text.strip()) for hit in facts.hits(_RAISED)]
+    found = [Error(hit, hit.line, hit.line.text.strip()) for hit in facts.hits(_RAISED) if _is_final(hit)]
+    routine: dict[Member, list[range]] = defaultdict(list)
     for hit in facts.hits(_TRACEBACK):
         # The usual endings are found by themselves, also where the traceback's start is lost.
         line = _ending(hit)
@@ -58,10 +65,27 @@ def errors(facts: Facts) -> list[Error]:
             found.append(Error(hit, line, line.text.strip()))
     for hit in facts.hits(_LOGGED):
         message = re.sub(_LEVEL, "", hit.line.text, count=1)
+        if re.search(_ROUTINE_WITH_TRACEBACK, message):
+            end = Error(hit, hit.line, message).last_line_of_message()
+            routine[hit.member].append(range(hit.line.number or 0, end + 1))
+            continue
         # Its exception says more.
         if not re.search(_ROUTINE, message) and not (hit.after and hit.after[0].text.startswith("Traceback")):
             found.append(Error(hit, hit.line, message))
-    return [error for error in found if not _is_routine(error)]
+    return [
+        error
+        for error in found
+        if not _is_routine(error)
+        and not any(error.line.number in lines for lines in routine[error.hit.member])
+    ]
+
+
+def _is_final(hit: Hit) -> bool:
+    """Of a chain of exceptions, and of Ray's wrapper and what it wraps, the last one stands for all."""
+    if "RayTaskError(" in hit.line.text:
+        return not any(re.match(_EXCEPTION, line.text) for line in hit.after)
+    chained = ("During handling of the above", "The above exception was the direct")
+    return not any(line.text.lstrip().startswith(chained) for line in hit.after[:3])
 
 
 def _ending(hit: Hit) -> Line | None:

@@ -78,11 +78,13 @@ def writer_of(hit: Hit) -> Who:
         # Workers' lines are relayed to drivers.
         relayed = file_role == "driver" and not origin.worker_id and f"pid={origin.pid}" in hit.line.raw
         role = "worker" if relayed or file_role is None else file_role
+    # A supervisor's marker names the job of the agent that started it.
+    no_job = origin.job_id == "ffffffff" or origin.name == SUPERVISOR_CLASS
     return Who(
         role=role or relayed_from or file_role,
         name="" if relayed_from else origin.name or "",
         worker_id=origin.worker_id or "",
-        job="" if origin.job_id == "ffffffff" else origin.job_id or "",
+        job="" if no_job else origin.job_id or "",
         pid=int(header["pid"]) if header else origin.pid or 0,
         address=origin.ip or "",
         host="" if origin.ip else hit.member.host or "",

@@ -163,7 +163,7 @@ def _killed(hit: Hit) -> PodEnding:
     if "pod" in hit.groups:
         return PodEnding(cause="oom", evidence=[hit.cite()], pod=hit.groups["pod"])
     above, below = ("\n".join(line.text for line in lines) for lines in (hit.before, hit.after))
-    # `describe` puts a container's name above its state and its limits below; YAML has them the other way round.
+    # `describe` puts a container's name above its state and its limits below; YAML does the opposite.
     described = "Reason:" in hit.line.text
     containers = re.findall(r"^ *([\w-]+):\n +Container ID:", above, re.M) if described else []
     limits = re.findall(

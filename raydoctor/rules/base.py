@@ -11,7 +11,8 @@ from raydoctor.facts.identity import OWN_NAME, Role, Who
 from raydoctor.facts.logs.model import Hit
 
 Severity = Literal["error", "warning", "info"]
-SubjectKind = Literal["worker", "actor", "task", "job", "group", "pid", "node", "address", "host"]
+# "runs" is what a worker runs: an actor's class or a task's name.
+SubjectKind = Literal["worker", "actor", "task", "job", "group", "pid", "node", "address", "host", "runs"]
 Subject = tuple[SubjectKind, str]
 
 
@@ -76,6 +77,7 @@ def subjects_of(hit: Hit) -> frozenset[Subject]:
         ("worker", origin.worker_id),
         ("job", OWN_NAME if (origin.name or "").startswith(OWN_NAME) else origin.job_id),
         ("pid", origin.pid),
+        ("runs", origin.pid and (origin.name or "").partition(".")[0]),
         ("address", origin.ip),
         # A driver prints other nodes' lines, with their address.
         ("host", None if origin.ip else hit.member.host),
@@ -88,6 +90,7 @@ def subjects_of_process(who: Who) -> frozenset[Subject]:
         ("actor", who.actor_id),
         ("job", OWN_NAME if who.name.startswith(OWN_NAME) else who.job),
         ("pid", who.pid),
+        ("runs", who.name.partition(".")[0]),
         ("node", who.node_id),
         ("address", who.address),
         ("host", who.host),
