@@ -8,10 +8,11 @@ from tests.support.analysis import ROOT, catalogue
 
 # Rule ids are public: one may be added here, but none renamed or removed.
 IDS = {
-    "processes": """zombie-processes idle-thread-mislabel idle-worker-busy idle-worker-pool idle-workers-leaked
-        orphaned-ray-processes fd-exhaustion thread-exhaustion too-many-workers""",
+    "processes": """zombie-processes idle-thread-mislabel idle-worker-busy idle-worker-pool
+        idle-workers-leaked orphaned-ray-processes fd-exhaustion thread-exhaustion too-many-workers""",
     "crashes": "native-crash check-failure worker-died job-supervisor-died agent-died dashboard-failed",
-    "memory": "oom-ray-monitor oom-kernel object-store-full object-spilling object-lost shm-too-small disk-full",
+    "memory": """oom-ray-monitor oom-kernel object-store-full object-spilling object-lost shm-too-small
+        disk-full""",
     "cluster": """node-dead node-preempted gcs-unreachable redis-unreachable raylet-register-failed
         version-mismatch port-conflict auth-failed worker-start-timeout runtime-env-failed job-start-timeout
         job-submit-failed client-disconnected socket-path-too-long clock-skew""",

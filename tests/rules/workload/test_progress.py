@@ -1,7 +1,7 @@
 from tests.support.analysis import alarms, diagnose_files, only
 
 CONTROLLER = "hosts/head/logs/serve/controller_1.log"
-SLOW = "Deployment 'Ranker' in application 'search' has 1 replicas that have taken more than 30s to initialize.\n"
+SLOW = "Deployment 'Ranker' has 1 replicas that have taken more than 30s to initialize.\n"
 STARTED = "Replica(id='ab12', deployment='{}', app='search') started successfully on node '3f1c' after 41s.\n"
 
 
