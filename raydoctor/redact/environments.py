@@ -8,6 +8,10 @@ from raydoctor.redact.spans import ENVIRONMENT, Span, compiled
 from raydoctor.redact.syntax import GAP, QUOTE, Value
 
 _HEADING = r"(?:env_vars|envVars|environment|Environment|environ|\benv)"
+_MAPPING_ANCHORS = (
+    *literals("""env_vars|envVars|"env"|"env\\|'env'| env:|\nenv:|env={|environ(|environ"|environ\\"""),
+    *literals("""nvironment"|nvironment'|nvironment\\|nvironment:|nvironment="""),
+)
 _MAPPING = rf"{_HEADING}({QUOTE})?(?: ?[:=] ?|\()\{{"
 _YAML_BLOCK = rf"( *)(?:- )?({_HEADING}):[ \t]*\r?\n"
 _NAME_AND_VALUE = (
@@ -68,7 +72,7 @@ def _in_commands(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 FINDERS = (
-    Finder(literals("""env_vars|envVars|nviron|"env"|"env\\|'env'| env:|\nenv:|env={"""), _in_mappings),
+    Finder(_MAPPING_ANCHORS, _in_mappings),
     Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs),
     Finder(literals("export |-e |--env"), _in_commands),
 )

@@ -23,6 +23,7 @@ from raydoctor.user_regex import UserRegex
 
 # A mask can lay bare a secret that ran into another, so masking repeats until nothing changes.
 _MAX_PASSES = 16
+_SMALL = 64 * 1024
 _ENCODED = (encoded.BASE64, encoded.WIDE)
 # Names that findings are made of, in the cluster's tables and in the variables that Ray sets.
 _PUBLIC_NAME = (
@@ -160,7 +161,14 @@ class Redactor:
                 data = text.encode("latin-1")
                 if counted:
                     self._count(found)
+                # Spares a second scan of the whole block.
+                if len(data) > _SMALL and self._is_settled(_masked_lines(data)):
+                    return data
         raise RedactionError("masking it does not come to an end")
+
+    def _is_settled(self, data: bytes) -> bool:
+        text = data.decode("latin-1")
+        return replace_spans(text, self._find(data), Counter()) == text
 
     def _find(self, data: bytes) -> Iterator[Span]:
         for span in chain(self._search.spans(data), encoded.wide_runs(data)):
@@ -198,6 +206,14 @@ def _failing_safely() -> Iterator[None]:
     except Exception as error:
         # The error's own message might quote the content.
         raise RedactionError(f"masking it failed with {type(error).__name__}") from error
+
+
+def _masked_lines(data: bytes) -> bytes:
+    lines, end = [], 0
+    while (mask := data.find(MASK.encode(), end)) >= 0:
+        end = data.find(b"\n", mask) + 1 or len(data)
+        lines.append(data[data.rfind(b"\n", 0, mask) + 1 : end])
+    return b"".join(lines)
 
 
 def _through(change: Callable[[bytes], bytes], text: str) -> str:

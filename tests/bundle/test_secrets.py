@@ -1,13 +1,20 @@
 import gzip
 import json
+import re
+import zipfile
 from dataclasses import replace
 
+import msgspec
 import pytest
 
+from raydoctor.bundle import tables
 from raydoctor.bundle.manifest import FileEntry, HostEntry, Manifest, Outcome
 from raydoctor.bundle.secrets import masked_manifest, masked_view, redactor_for
+from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.repack import repack
+from raydoctor.collect.settings import Settings
 from raydoctor.redact.redactor import Redactor
-from tests.support.analysis import bundle_of
+from tests.support.analysis import FIXTURES, bundle_of, diagnose_bundle
 from tests.support.credentials import SHAPED, generated
 
 SECRET = generated("view")
@@ -73,3 +80,26 @@ def test_no_pattern_can_break_a_manifest():
     manifest = Manifest(hosts=[HostEntry(name="a")], sources=[Outcome(source="logs", status="ok")])
     masked = masked_manifest(manifest, Redactor([".+"]))
     assert (masked.hosts[0].name, masked.sources[0].status) == ("[masked]", "ok")
+
+
+def outline(bundle):
+    findings = diagnose_bundle(bundle).findings
+    return [(f.rule, f.severity, f.count, f.caused_by, len(f.nodes), len(f.evidence)) for f in findings]
+
+
+def test_findings_are_the_same_after_anonymizing():
+    def renamed(content):
+        content = re.sub(rb'(hosts/|"(?:name|host|hostname)": ?")head\b', rb"\1rack4-n17", content)
+        return content.replace(b"127.0.0.1", b"10.20.30.40")
+
+    with zipfile.ZipFile(FIXTURES / "bundles" / "ray-2.60.zip") as archive:
+        files = {renamed(name.encode()).decode(): renamed(archive.read(name)) for name in archive.namelist()}
+    manifest = msgspec.json.decode(files.pop("manifest.json"), type=Manifest)
+    original = replace(bundle_of(files), manifest=manifest)
+    with BundleWriter(None, redactor_for(original, anonymize=True)) as writer:
+        repack(original, Settings(max_size=None), writer)
+        anonymized = writer.staged()
+        assert outline(anonymized) == outline(original) != []
+        content = tables.encode(anonymized.manifest) + b"".join(m.read() for m in anonymized.members)
+    assert writer.redactor.stand_ins == {"rack4-n17": "anon-host-1", "10.20.30.40": "198.18.0.1"}
+    assert not re.search(rb"rack4|10\.20\.30", content)

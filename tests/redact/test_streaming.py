@@ -119,6 +119,11 @@ def test_memory_is_bounded_on_an_endless_line():
     assert peak < 50_000_000
 
 
+def test_a_secret_laid_bare_by_a_mask_is_found_in_a_large_block():
+    filler = "filler\n" * 20_000
+    assert PLAIN.text(filler + LEARNT + SHAPED["openai"]) == filler + "[masked][masked]"
+
+
 def test_streams_run_side_by_side():
     redactor, chunk = taught(), (f"password={NAMED}\n" + "filler\n" * 40_000).encode()
     with ThreadPoolExecutor(4) as pool:
