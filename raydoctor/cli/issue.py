@@ -36,14 +36,15 @@ def issue(
     First points to known issues, and says if the problem is unlikely to be a Ray bug. Posts nothing.
     """
     from raydoctor.cli.analysis import analyzed
-    from raydoctor.report.issue.forms import kuberay_form, ray_form
+    from raydoctor.report.issue.forms import kuberay_form, lead_finding, ray_form
     from raydoctor.report.issue.text import render_issue
     from raydoctor.report.issue.versions import versions_in
 
     with analyzed(inputs) as analysis:
-        fill = kuberay_form if repo is Repository.kuberay else ray_form
-        form = fill(analysis.report, versions_in(analysis.facts))
+        versions = versions_in(analysis.facts)
     natures = {rule.id: rule.nature for rule in analysis.catalogue.rules.values()}
+    fill = kuberay_form if repo is Repository.kuberay else ray_form
+    form = fill(analysis.report, lead_finding(analysis.report, natures), versions)
     attachment = _attachment(inputs, is_bundle=bool(analysis.facts.bundle.manifest.tool_version))
     with open_output(None) as file:
         file.write(render_issue(analysis.report, form, natures, attachment))

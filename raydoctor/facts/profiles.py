@@ -73,4 +73,5 @@ def _name(owners: dict[int, Process], pid: int, fallback: str) -> str:
     process = owners.get(pid)
     if process is None:
         return f"{fallback} (pid {pid})"
-    return f"{process.title if process.title.startswith('ray::') else process.name} (pid {pid})"
+    name = process.title if process.title.startswith("ray::") else process.role or process.name
+    return f"{name} (pid {pid})"

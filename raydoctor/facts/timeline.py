@@ -22,7 +22,7 @@ _SCALING = scan_for(
 )
 # The autoscaler's message reaches its log, its event file and every driver, a moment apart.
 _SAME_MESSAGE_SECONDS = 3
-_ON_PURPOSE = re.compile(r"(?i)^expected termination|idle termination")
+_ON_PURPOSE = re.compile(r"(?i)^expected termination|due to idle")
 _ABNORMAL_EXITS = ("SYSTEM_ERROR", "NODE_OUT_OF_MEMORY", "USER_ERROR")
 
 

@@ -47,6 +47,12 @@ class Page:
                 self._lines.append(Text.assemble(prefix, body))
                 prefix = Text(" " * len(prefix))
 
+    def phrases(self, phrases: list[str], indent: int = 0) -> None:
+        """A dim list that breaks between its items where it can."""
+        items = [self._showable(one_line(phrase)) for phrase in phrases]
+        for line in _fill([f"{item}," for item in items[:-1]] + items[-1:], self.width - indent):
+            self._lines.append(Text.assemble(" " * indent, (line, "dim")))
+
     def row(self, text: str, indent: int = 0, label: tuple[str, str] = ("", "")) -> None:
         """One line, cut short if need be."""
         line = Text.assemble(" " * indent, label, self._showable(one_line(text)))
@@ -80,9 +86,13 @@ class Page:
 
 
 def _wrap(text: str, width: int) -> list[str]:
+    return _fill(_WORD.findall(text), width)
+
+
+def _fill(words: list[str], width: int) -> list[str]:
     width = max(width, 16)
     lines: list[str] = []
-    for word in _WORD.findall(text):
+    for word in words:
         for piece in _pieces(word, width):
             if lines and cell_len(lines[-1]) + 1 + cell_len(piece) <= width:
                 lines[-1] += " " + piece

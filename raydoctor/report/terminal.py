@@ -54,7 +54,7 @@ def _verdict(page: Page, report: Report, stories: list[Story], unfeatured: int) 
         if unfeatured:
             page.prose(f"and {unfeatured:,} more", 2)
         page.blank()
-    page.prose(one_line(", ".join(outline.environment(report.cluster))), style="dim")
+    page.phrases(outline.environment(report.cluster))
 
 
 def _story(page: Page, story: Story) -> None:
@@ -74,7 +74,7 @@ def _story(page: Page, story: Story) -> None:
 def _finding(page: Page, finding: Finding, indent: int, evidence: int) -> None:
     page.prose(_title(finding), indent, "bold", _label(finding))
     indent += 2
-    page.prose(one_line(", ".join([finding.rule, *outline.circumstances(finding)])), indent, "dim")
+    page.phrases([finding.rule, *outline.circumstances(finding)], indent)
     page.blank()
     page.prose(shorten(finding.summary, _MAX_PROSE), indent)
     page.blank()

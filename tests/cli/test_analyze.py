@@ -170,7 +170,7 @@ def test_issue_masks_raw_input_and_says_not_to_attach_it(run):
     status, out, _ = run("issue error.txt")
     assert status == 0
     assert SECRET not in out
-    assert "a problem with the set-up, not a Ray bug" in " ".join(out.split())
+    assert "a set-up problem, not a Ray bug" in " ".join(out.split())
     assert "raydoctor redact error.txt -o for-github.zip" in out
 
 

@@ -64,11 +64,11 @@ def test_overlapping_neighbourhoods_run_together():
 def test_the_tree_folds_zombies_and_puts_a_mislabelled_thread_under_its_owner():
     assert [(row.depth, row.title, row.kind) for row in trees(cluster_facts())[0].rows] == [
         (0, "python ray start", ""),
+        (1, "40 zombies", "warning"),
         (1, "raylet", ""),
         (2, "4 × ray::IDLE", ""),
         (2, "ray::Trainer.step", ""),
         (3, "thread ray::IDLE", "warning"),
-        (1, "40 zombies", "warning"),
     ]
 
 

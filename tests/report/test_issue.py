@@ -10,11 +10,18 @@ def queries(text):
     return [parse_qs(urlsplit(word).query) for word in text.split() if word.startswith("https://")]
 
 
-def test_the_search_leaves_out_what_differs_between_clusters():
-    title = "Node 10.0.0.7 lost worker ab12cd34 in /tmp/ray/x after 12 retries"
-    search, new_issue = queries(issue_text(Report(findings=[finding(title=title)])))
-    assert search == {"q": ["is:issue Node lost worker after retries"]}
-    assert new_issue == {"template": ["bug-report.yml"], "title": [f"[Core] {title}"]}
+def test_the_search_is_for_the_signature_else_the_rule():
+    crash = finding(title="A & B", details={"signature": "SIGSEGV ray::Store::Get2"})
+    search, new_issue = queries(issue_text(Report(findings=[crash])))
+    assert search == {"q": ["is:issue SIGSEGV ray Store Get2"]}
+    assert new_issue == {"template": ["bug-report.yml"], "title": ["[Core] A & B"]}
+    assert queries(issue_text(Report(findings=[finding()])))[0] == {"q": ["is:issue worker died"]}
+
+
+def test_of_equally_bad_findings_the_title_takes_the_one_that_may_be_a_bug():
+    setup = finding(rule="zombie-processes", title="Set-up")
+    assert "[Core] Bug" in issue_text(Report(findings=[setup, finding("F2", title="Bug")]))
+    assert "[Core] Set-up" in issue_text(Report(findings=[setup, finding("F2", severity="warning")]))
 
 
 def test_the_title_names_the_cause_and_its_component():

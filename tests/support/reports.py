@@ -14,7 +14,7 @@ from raydoctor.diagnosis.model import (
 )
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.stack_groups import StackGroup
-from raydoctor.report.issue.forms import kuberay_form, ray_form
+from raydoctor.report.issue.forms import kuberay_form, lead_finding, ray_form
 from raydoctor.report.issue.text import render_issue
 from raydoctor.report.issue.versions import Versions
 from raydoctor.report.terminal import print_report
@@ -28,8 +28,8 @@ def terminal(report):
 
 def issue_text(report, repo="ray"):
     versions = Versions("v1.6.0", {"torch": "2.4.0"})
-    form = {"ray": ray_form, "kuberay": kuberay_form}[repo](report, versions)
     natures = defaultdict(lambda: "ray", {"zombie-processes": "setup"})
+    form = {"ray": ray_form, "kuberay": kuberay_form}[repo](report, lead_finding(report, natures), versions)
     return render_issue(report, form, natures, ["Attach bundle.zip."])
 
 

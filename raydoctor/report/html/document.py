@@ -33,7 +33,7 @@ class Section:
 
 def render_html(report: Report, facts: Facts) -> str:
     style, script = _assets("*.css"), _assets("*.js")
-    nodes_of = {f.id: [node_name(facts, node) for node in f.nodes] for f in report.findings}
+    nodes_of = {f.id: _node_choices(facts, f.nodes) for f in report.findings}
     page = _environment().get_template("page.html")
     return page.render(
         policy=Markup(_policy(style, script)),
@@ -53,9 +53,9 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
     """Those that have data."""
     planned: list[tuple[str, str, Callable[[], object]]] = [
         ("findings", "Findings", lambda: outline.stories(report)),
-        ("unexplained", "Unexplained errors", lambda: report.unexplained),
-        ("stacks", "Stacks", lambda: report.stack_groups),
+        ("unexplained", "Unexplained", lambda: report.unexplained),
         ("timeline", "Timeline", lambda: timeline.timeline(facts, report)),
+        ("stacks", "Stacks", lambda: report.stack_groups),
         ("nodes", "Nodes", lambda: nodes.node_rows(facts, report)),
         ("idle", "Idle time", lambda: history.idle_plot(facts)),
         ("history", "History", lambda: history.history_plots(facts)),
@@ -71,6 +71,12 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
             if data := prepare():
                 sections.append(Section(name, heading, data))
     return sections
+
+
+def _node_choices(facts: Facts, labels: list[str]) -> list[str]:
+    """Choosing an address also finds the nodes that share it."""
+    names = [node_name(facts, label) for label in labels]
+    return sorted({*names, *(name.partition(" (")[0] for name in names)})
 
 
 def _environment() -> jinja2.Environment:

@@ -7,7 +7,7 @@ from raydoctor.facts import history
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.debug import idle_series
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.cluster import host_label
+from raydoctor.facts.cluster import host_label, short_id
 from raydoctor.facts.history import S, series
 from raydoctor.facts.resources import OBJECT_STORE
 from raydoctor.facts.trends import Point
@@ -65,7 +65,9 @@ def _cluster(facts: Facts) -> Iterator[Plot | None]:
 
 
 def _nodes(facts: Facts) -> Iterator[Plot | None]:
-    nodes = {f"{life[-1].address} ({key[:8]})": life for key, life in history.node_history(facts).items()}
+    nodes = {
+        f"{life[-1].address} ({short_id(key)})": life for key, life in history.node_history(facts).items()
+    }
     curves = _each(nodes, lambda sample: sample.idle_seconds)
     yield plot("Idle time by node", curves, facts.clock, _idle_scale(facts), _outages(facts))
 

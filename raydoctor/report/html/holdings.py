@@ -91,6 +91,6 @@ def _holder(references: list[ObjectReference], actor: str | None) -> Holder:
         count=len(references),
         kinds=listing(reference.reference_type.lower().replace("_", " ") for reference in references),
         call_site="not recorded"
-        if largest.call_site in ("", "disabled")
+        if largest.call_site in ("", "disabled", "<unknown>")
         else shorten(largest.call_site, 200),
     )

@@ -76,7 +76,8 @@ def _state(node: cluster.Node, state: NodeState | None) -> tuple[str, str, str]:
     if state.idle_seconds:
         return "idle", duration(state.idle_seconds), "info"
     held_by = (text.removeprefix("Resource: ").removesuffix(" currently in use.") for text in state.activity)
-    return "in use", shorten(", ".join(dict.fromkeys(map(_activity, held_by))), 160), ""
+    activities = dict.fromkeys(_activity(text) for text in held_by if not text.startswith("node:"))
+    return "in use", shorten(", ".join(activities), 160), ""
 
 
 def _activity(text: str) -> str:

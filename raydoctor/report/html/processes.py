@@ -1,5 +1,6 @@
 """Each host's process tree, with zombies and look-alike workers folded and busy threads under their owner."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ _MAX_ROWS = 300
 _MAX_DEPTH = 12
 _BUSY_PERCENT = 5
 _FOLD_FROM = 3
+# Long options, and the script that `python -c` or `sh -c` runs.
+_ARGUMENTS = re.compile(r" --|(?<= -c) ")
 
 
 @dataclass(frozen=True)
@@ -82,15 +85,16 @@ def _rows(children: dict[int | None, list[Process]]) -> Iterator[Row]:
 
 
 def _folded(children: dict[int | None, list[Process]], parent: int | None) -> list[list[Process]]:
-    """A parent's children: its zombies as one group, and each set of quiet, childless namesakes as one."""
-    groups = defaultdict(list)
+    """A parent's children: first its zombies as one group; each set of quiet, childless namesakes as one."""
+    groups: dict[int | str | None, list[Process]] = defaultdict(list, {None: []})
     for child in children.get(parent, ()):
         stands_out = child.pid in children or (child.cpu_percent or 0) >= _BUSY_PERCENT
-        groups[None if child.is_zombie else child.pid if stands_out else child.title].append(child)
+        groups[None if child.is_zombie else child.pid if stands_out else _title(child)].append(child)
     return [
         part
         for key, group in groups.items()
         for part in ([group] if key is None or len(group) >= _FOLD_FROM else [[child] for child in group])
+        if part
     ]
 
 
@@ -111,7 +115,7 @@ def _fold(depth: int, group: list[Process]) -> Row:
 
 def _process(depth: int, process: Process) -> Row:
     title = _title(process)
-    role = process.role if process.role not in ("worker", "descendant", title) else ""
+    role = process.role if process.role not in ("worker", "descendant") and process.role not in title else ""
     return Row(
         depth, str(process.pid), title, role, "", process.cpu_percent, process.rss, process.thread_count
     )
@@ -128,5 +132,5 @@ def _threads(depth: int, process: Process) -> Iterator[Row]:
 
 def _title(process: Process) -> str:
     """The command without its folders and long options, which would push the figures out of sight."""
-    words = process.title.partition(" --")[0].split()
+    words = _ARGUMENTS.split(process.title, maxsplit=1)[0].split()
     return shorten(" ".join(word.rpartition("/")[2] or word for word in words), 70)

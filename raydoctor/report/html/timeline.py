@@ -16,7 +16,7 @@ from raydoctor.report.html.names import natural_order, node_name
 _MAX_MARKS = 2000
 _NODES_PER_FINDING = 10
 _QUIET_LANES = 8
-_JOB_LANES = 4
+_JOB_LANES = 6
 _CLUSTER, _JOBS, _SCALING = "Cluster", "Jobs", "Autoscaler"
 # Symbol, tone and meaning. Shapes differ, so that nothing rests on colour alone.
 _Look = tuple[str, str, str]
@@ -139,5 +139,5 @@ def _job_lanes(jobs: list[Mark]) -> list[Lane]:
         if earliest and (end(earliest) <= job.at or len(lanes) == _JOB_LANES):
             earliest.marks.append(job)
         else:
-            lanes.append(Lane(_JOBS, [job]))
+            lanes.append(Lane("" if lanes else _JOBS, [job]))
     return lanes

@@ -1,13 +1,15 @@
 """The fields of Ray's and KubeRay's bug forms. They have no ids, so a link can fill in only the title."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from raydoctor.diagnosis.model import Finding, Report
+from raydoctor.diagnosis.model import SEVERITY_RANK, Finding, Report
 from raydoctor.phrases import shorten
 from raydoctor.report import gfm, outline
 from raydoctor.report.issue.versions import Versions
 from raydoctor.report.markdown import render_markdown
 from raydoctor.report.text import one_line
+from raydoctor.rules.catalogue import Nature
 
 YOURS = "YOURS TO WRITE"
 
@@ -31,19 +33,26 @@ _COMPONENTS = {
 @dataclass(frozen=True)
 class Form:
     repository: str
+    # What the issue is about.
+    lead: Finding | None
     title: str
     # Markdown, by the field's label.
     fields: dict[str, str]
 
 
-def lead_finding(report: Report) -> Finding | None:
-    """The cause at the root of the most important error or warning."""
-    alarming = (s for s in outline.stories(report) if any(f.severity != "info" for f in s.findings))
-    return next((story.cause for story in alarming), None)
+def lead_finding(report: Report, natures: Mapping[str, Nature]) -> Finding | None:
+    """The cause to file about: of those behind the worst findings, the first that may be a bug in Ray."""
+
+    def rank(story: outline.Story) -> int:
+        return min(SEVERITY_RANK[finding.severity] for finding in story.findings)
+
+    alarming = [story for story in outline.stories(report) if rank(story) < SEVERITY_RANK["info"]]
+    alarming.sort(key=lambda story: (rank(story), natures[story.cause.rule] != "ray"))
+    return alarming[0].cause if alarming else None
 
 
-def ray_form(report: Report, versions: Versions) -> Form:
-    rule = lead.rule if (lead := lead_finding(report)) else ""
+def ray_form(report: Report, lead: Finding | None, versions: Versions) -> Form:
+    rule = lead.rule if lead else ""
     component = next((name for start, name in _COMPONENTS.items() if rule.startswith(start)), "Core")
     cluster = report.cluster
     known = {"Ray": cluster.ray_version, "Python": cluster.python_version, "OS": cluster.system}
@@ -53,10 +62,10 @@ def ray_form(report: Report, versions: Versions) -> Form:
         "Reproduction script": _reproduction("the shortest script that shows the problem"),
         "Issue Severity": _yours("choose Low, Medium or High from the list"),
     }
-    return Form("ray-project/ray", _title(component, report), fields)
+    return Form("ray-project/ray", lead, _title(component, lead), fields)
 
 
-def kuberay_form(report: Report, versions: Versions) -> Form:
+def kuberay_form(report: Report, lead: Finding | None, versions: Versions) -> Form:
     cluster = report.cluster
     others = {name: version for name, version in versions.optional.items() if name != "KubeRay"}
     known = {"Kubernetes version and provider": None, "Python": cluster.python_version, "OS": cluster.system}
@@ -70,11 +79,10 @@ def kuberay_form(report: Report, versions: Versions) -> Form:
         "Reproduction script": _reproduction("the RayCluster, RayJob or RayService YAML, without secrets"),
         "Anything else": _yours("how often it happens, and what you have tried"),
     }
-    return Form("ray-project/kuberay", _title("Bug", report), fields)
+    return Form("ray-project/kuberay", lead, _title("Bug", lead), fields)
 
 
-def _title(prefix: str, report: Report) -> str:
-    lead = lead_finding(report)
+def _title(prefix: str, lead: Finding | None) -> str:
     subject = one_line(lead.title).replace("`", "") if lead else f"{YOURS}: the problem in one line"
     return shorten(f"[{prefix}] {subject}", _MAX_TITLE)
 

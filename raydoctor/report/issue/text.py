@@ -5,22 +5,22 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote, urlencode
 
-from raydoctor.diagnosis.model import Finding, Report
-from raydoctor.phrases import listing, shorten
+from raydoctor.diagnosis.model import Report
+from raydoctor.phrases import shorten
 from raydoctor.report import outline
-from raydoctor.report.issue.forms import YOURS, Form, lead_finding
+from raydoctor.report.issue.forms import YOURS, Form
 from raydoctor.report.text import one_line
 from raydoctor.rules.catalogue import Nature
 
 _WIDTH = 80
 _ADVISED = 5
 _NOT_A_BUG: dict[Nature, str] = {
-    "expected": "is expected behaviour, not a Ray bug",
-    "setup": "is usually a problem with the set-up, not a Ray bug",
-    "workload": "usually comes from the code that runs on Ray, not from a Ray bug",
+    "setup": "Usually a set-up problem, not a Ray bug. First try what the report says to do:",
+    "workload": "Usually in the code that runs on Ray, not a Ray bug. First try what the report says to do:",
+    "expected": "Expected behaviour, not a Ray bug:",
 }
-# Words without digits: ids, addresses and counts would match nobody else's report.
-_SEARCH_WORD = re.compile(r"(?<![\w./-])[A-Za-z_]{3,60}(?![\w/-]|\.\w)")
+# No punctuation, which GitHub's search would read as qualifiers, and no `<placeholder>` of a template.
+_SEARCH_WORD = re.compile(r"(?<![\w<])[A-Za-z_]\w{2,80}")
 _SEARCH_WORDS = 8
 
 
@@ -33,8 +33,9 @@ def render_issue(report: Report, form: Form, natures: Mapping[str, Nature], atta
         f" https://github.com/{form.repository}/issues/new?{new_issue}",
         *attachment,
     ]
+    opening = [*_known(report), *_search(report, form), *_whose(report, natures), _subject(report, form)]
     sections = {
-        "Before you file": _advice([*_known(report), *_search(report, form), *_whose(report, natures)]),
+        "Before you file": _advice(opening),
         "Title": form.title,
         **{f"Field: {label}": text for label, text in form.fields.items()},
         "File it": _advice(closing),
@@ -43,51 +44,45 @@ def render_issue(report: Report, form: Form, natures: Mapping[str, Nature], atta
 
 
 def _known(report: Report) -> Iterator[str]:
-    matches = {issue.url: (f, issue) for f in reversed(report.findings) for issue in f.known_issues}
-    for finding, issue in list(reversed(matches.values()))[:_ADVISED]:
-        yield (
-            f"{_named(finding)} matches a known issue. {outline.issue_remark(issue)} "
-            "If it is the same, add to it rather than opening another:"
-        )
-        yield f" {issue.url}"
+    matches: dict[str, str] = {}
+    for finding in report.findings:
+        for issue in finding.known_issues:
+            matches.setdefault(
+                issue.url, f"{finding.id} matches a known issue. {outline.issue_remark(issue)}"
+            )
+    for url, remark in list(matches.items())[:_ADVISED]:
+        yield shorten(remark, 400)
+        yield f" {shorten(url, 200)}"
 
 
 def _search(report: Report, form: Form) -> Iterator[str]:
-    query = urlencode({"q": f"is:issue {_search_terms(report)}".strip()})
-    yield "Search for earlier reports:"
-    yield f" https://github.com/{form.repository}/issues?{query}"
-
-
-def _search_terms(report: Report) -> str:
-    lead = lead_finding(report)
-    signature = lead.details.get("signature") if lead else None
-    if isinstance(signature, str) and signature:
-        text = signature
-    elif lead:
-        text = lead.title
+    if form.lead:
+        # A title is in raydoctor's words and names the user's things, so it would match no other report.
+        text = str(form.lead.details.get("signature") or form.lead.rule)
     else:
         text = report.unexplained[0].template if report.unexplained else ""
-    return " ".join(list(dict.fromkeys(_SEARCH_WORD.findall(text[:1000])))[:_SEARCH_WORDS])
+    words = list(dict.fromkeys(_SEARCH_WORD.findall(text[:1000])))[:_SEARCH_WORDS]
+    yield "Search for earlier reports, and add to one that matches rather than opening another:"
+    yield f" https://github.com/{form.repository}/issues?{urlencode({'q': ' '.join(['is:issue', *words])})}"
 
 
 def _whose(report: Report, natures: Mapping[str, Nature]) -> Iterator[str]:
-    if lead_finding(report) is None:
-        verdict = outline.verdict(report)
-        yield f"{verdict.headline} A maintainer will have only your description and the bundle to go on."
-    causes_by_rule: dict[tuple[str, Nature], list[Finding]] = {}
-    for story in outline.stories(report):
-        cause = story.cause
-        nature = "expected" if cause.severity == "info" else natures[cause.rule]
-        if nature in _NOT_A_BUG:
-            causes_by_rule.setdefault((cause.rule, nature), []).append(cause)
-    for (_, nature), (first, *others) in list(causes_by_rule.items())[:_ADVISED]:
-        alike = f" The same goes for {listing(finding.id for finding in others)}." if others else ""
-        remedy = "" if nature == "expected" else f" Try this first: {shorten(first.remedy, 600)}"
-        yield f"{_named(first)} {_NOT_A_BUG[nature]}.{alike}{remedy}"
+    causes = [story.cause for story in outline.stories(report)]
+    for nature, advice in _NOT_A_BUG.items():
+        theirs = [f for f in causes if nature == ("expected" if f.severity == "info" else natures[f.rule])]
+        if theirs:
+            yield advice
+        for finding in theirs[:_ADVISED]:
+            yield f" {shorten(f'{finding.id} {finding.title}', _WIDTH - 4)}"
+        if rest := theirs[_ADVISED:]:
+            yield f" and {len(rest):,} more"
 
 
-def _named(finding: Finding) -> str:
-    return f"{finding.id} ({shorten(finding.title, 150)})"
+def _subject(report: Report, form: Form) -> str:
+    if form.lead:
+        return f"The title below is about {form.lead.id}. Change it if your problem is another."
+    headline = outline.verdict(report).headline
+    return f"{headline} A maintainer will have only your description and the bundle to go on."
 
 
 def _advice(items: list[str]) -> str:

@@ -22,11 +22,9 @@ class Versions:
 
 def versions_in(facts: Facts) -> Versions:
     kuberay = listing(optional(kuberay_versions, facts))
-    machines = optional(hosts, facts)
     found = {
         "KubeRay": kuberay,
-        "Kernel": listing(host.kernel for host in machines if host.kernel),
-        "GPU": listing(gpu.name for host in machines for gpu in host.gpus if gpu.name),
+        "GPU": listing(gpu.name for host in optional(hosts, facts) for gpu in host.gpus if gpu.name),
     }
     for name in _NOTABLE.split():
         found[name] = listing(pins[name] for pins in packages(facts).values() if name in pins)

@@ -1,7 +1,9 @@
 // Draws each profile as a zoomable flame graph, when it is first opened. A frame is [name, samples, children].
 (() => {
   const ROW_HEIGHT = 20;
+  // As shares of the width. What lies below a sliver appears once it is zoomed to.
   const NARROWEST = 0.002;
+  const SLIVER = 0.015;
 
   function link([name, samples, children], parent) {
     const frame = { name, samples, parent, depth: parent ? parent.depth + 1 : 0 };
@@ -43,7 +45,11 @@
     }
 
     function addTree(frame, left, scale) {
-      add(frame, left, frame.samples * scale);
+      const button = add(frame, left, frame.samples * scale);
+      if (frame.samples * scale < SLIVER) {
+        button.className = "sliver";
+        return;
+      }
       for (const child of frame.children) {
         if (child.samples * scale >= NARROWEST) addTree(child, left, scale);
         left += child.samples * scale;
