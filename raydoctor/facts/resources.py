@@ -18,7 +18,7 @@ _GROUP_RESOURCE = re.compile(r"(?P<name>.+)_group_(?:(?P<index>\d{1,5})_)?(?P<gr
 _NUMBER = r"-?\d{1,20}(?:\.\d{1,20})?(?:e[+-]?\d{1,2})?"
 _SHAPE = re.compile(r"\{(?P<items>[^{}]{1,4000})\}\)?(?: ?\* ?(?P<count>\d{1,9}))?")
 _ITEM = re.compile(
-    rf"""\s*['"]?(?P<name>[^\s'"][^'"]{0, 200}?)['"]?\s*:\s*(?P<amount>{_NUMBER})(?P<unit> GiB)?\s*"""
+    rf"""\s*['"]?(?P<name>[^\s'"][^'"]{{0,200}}?)['"]?\s*:\s*(?P<amount>{_NUMBER})(?P<unit> GiB)?\s*"""
 )
 
 
