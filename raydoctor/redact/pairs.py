@@ -13,18 +13,19 @@ from raydoctor.redact.syntax import GAP, QUOTE, Value
 # Every name that `names.secrecy` knows holds one of these. Healthy logs are full of the common ones.
 _RARE_STEMS = "passw|pass.word|phrase|requirepass|masterauth|secret|cred|authorization|cookie|conn[a-z]*.?str"
 _COMMON_STEMS = "token|key|pass|auth|pwd|_pw|jwt|_pat|dsn"
+_RARE_WORDS = (
+    "passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie|authorization"
+    "|connection_string|connectionstring|connection-string|conn_str"
+    "|api_key|api-key|apikey|api key|access_key|access.key|accesskey|access key|private_key|key-data"
+    "|auth_token|access_token|api_token|hf_token|token_value|token_str|token\x1b|key\x1b|token%3d|key%3d"
+)
+_FLAGS = """--token|-token |-token"|-token'|-token\\|--key|-key |-key"|-key'|-key\\|--pwd|--pass|--auth"""
 _SIGN = r"""[\\"'\]]* *[:=][ \\"'\[]*"""
 _ANCHORS = (
-    *literals("passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie", ignore_case=True),
-    *literals(
-        "authorization|connection_string|connectionstring|connection-string|conn_str", ignore_case=True
-    ),
-    *literals("api_key|api-key|apikey|api key|access_key|accesskey|access key|private_key", ignore_case=True),
-    *literals("auth_token|access_token|api_token|hf_token|token_value|token_str|key-data", ignore_case=True),
-    *literals(
-        "token\x1b|key\x1b|token%3d|key%3d|--token|-token |-token\"|-token'|-token\\", ignore_case=True
-    ),
-    *literals("-key |-key\"|-key'|-key\\|--key|--pwd|--pass|--auth|TOKEN|KEY|PASS|AUTH|_PW|PWD|JWT|_PAT|DSN"),
+    *literals(_RARE_WORDS, ignore_case=True),
+    *literals(_FLAGS),
+    *literals("TOKEN|KEY|PASS|AUTH|_PW|PWD|JWT|_PAT|DSN"),
+    # The common stems count only before a value that could be a secret: not `token=12` or `key=value`.
     rf"(?i)(token|[\w-]key|_pass|auth|pwd|_pw|jwt|_pat|dsn){_SIGN}([^\d \n][^ \n]|\d\w)[^ \n]{{4}}",
     rf"([Kk]ey|pass){_SIGN}[^ \n]*([A-Z]|[g-z]\d)",
     r"(?i)token( is)? [\w+/-]{16}",
@@ -33,13 +34,15 @@ _ANCHORS = (
 _COLOUR = r"(?:\x1b\[[\d;]{0,12}m){0,3}"
 _PAIR = (
     rf"(?P<tail>(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}})(?P<quote>{QUOTE})?\]?{_COLOUR}"
-    rf"(?:(?P<sign>[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?!:)|%3d)[ \t]{{0,40}})|(?P<comma>,{GAP}(?=b?{QUOTE}))"
-    rf"|(?P<space> is:? | {{1,8}}|\t)){_COLOUR}"
+    r"(?:(?P<sign>[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:)|%3d|>(?=[^<\s]{1,400}</))["
+    rf" \t]{{0,40}})|(?P<comma>,{GAP}(?=b?{QUOTE}))"
+    rf"|(?P<space> (?:is:?|provided:) | {{1,8}}|\t)){_COLOUR}"
 )
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _SCHEME = r"(?i)(?:bearer|basic|token|digest|negotiate|apikey|aws4-hmac-sha256) +"
 _SOURCE_CODE = (
-    r"(?:self|args|os|cls|config|settings|ray_constants|ray_params)\.[\w.(\[]+|[a-z_.]+[(\[][a-z_]*"
+    r"(?:self|args|os|cls|config|settings|ray_constants|ray_params)\.[\w.(\[]+"
+    r"|[a-z_.]+[(\[][a-z_]*|(?:[A-Z][a-z]+)+\([a-z_]+="
 )
 _COMMON_WORDS = (
     r"(?i)a|an|the|not|is|for|to|or|and|must|should|can(not)?|could|please|invalid|incorrect|wrong|failed"
@@ -69,6 +72,8 @@ def _name(text: str, stem: int, end: int) -> str:
         return name[1:]
     if name.lower() == "key" and outside.lower().endswith(("api ", "access ", "secret ")):
         return "api_key"
+    if name == "token" and outside.endswith(("?", "&")):
+        return "access_token"
     return name.partition("m")[2] if compiled(r"\x1b\[[\d;]*$").search(outside) else name
 
 
@@ -122,7 +127,7 @@ def _value(text: str, name: str, position: int, limit: int) -> Value:
     start = scheme.end() if scheme else value.start
     if value.quoted:
         return value._replace(start=min(start, value.end))
-    several = compiled(r"""[\w.-]+=[^\s"'\\]+(?:[;,] [\w.-]+=[^\s"'\\]+)+""").match(text, start, limit)
+    several = compiled(r"""[\w.-]+=[^\s"'\\]+(?:(?<=[;,]) [\w.-]+=[^\s"'\\]+)+""").match(text, start, limit)
     return Value(start, several.end(), several.end()) if several else syntax.read_value(text, start, limit)
 
 
@@ -146,7 +151,8 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
         return content[0] not in "{[" and not compiled(r"-?\d{1,3}(\.\d+)?").fullmatch(content)
     if pair["sign"].strip() == "=":
         # In `PASSWORD= command` the value is empty.
-        is_empty = pair["sign"].startswith("= ") and not values.looks_random(content)
+        is_next_word = is_flag or name.isupper() or "=" in content or content.isalpha()
+        is_empty = pair["sign"].startswith("= ") and is_next_word and not values.looks_random(content)
         return not is_empty and (is_flag or name.isupper() or not compiled(_SOURCE_CODE).fullmatch(content))
     return not _is_prose(text, name, value) and content[0] != "{"
 

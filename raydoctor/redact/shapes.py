@@ -10,14 +10,19 @@ from raydoctor.redact.spans import Span, compiled
 # The start of a word, which may follow an escaped line break, a colour code or a percent escape.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\dm)|(?<=%[0-9A-F]{2}))"
 _ARGUMENT = r"""(?:\\*["'])?([^\s"'\\]+)"""
+_AWS_SECRET = r"(?<![\w+/])(?![0-9a-f]{40})([A-Za-z0-9+/]{40})(?![\w+/])"
 _URL_PARAMETERS = "[Ss]ignature|sig|X-Amz-Credential|X-Goog-Credential|AWSAccessKeyId|GoogleAccessId"
 
 # Kind, literals to look for, pattern. Where a pattern has a group, that is the secret.
 _SHAPES = (
     ("AWS key", "AKIA|ASIA", r"A[KS]IA[A-Z0-9]{16,}"),
+    # An id's secret has no shape of its own, but is often printed next to it.
+    ("AWS key", "AKIA|ASIA", rf"A[KS]IA[A-Z0-9]{{16}}.{{0,80}}?{_AWS_SECRET}"),
     ("AWS key", "IQoJb3|FwoGZX|FQoGZX|FQoDYX", r"(?:IQoJb3|FwoGZX|FQoGZX|FQoDYX)[A-Za-z0-9+/%]{40,}=*"),
     ("Google key", "AIza|ya29.|GOCSPX-", r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}"),
     ("Azure key", "7Q~|8Q~", r"[\w~.-]{3}[78]Q~[\w~.-]{30,}"),
+    ("Azure key", "+ASt", r"[A-Za-z0-9+/]{76}\+ASt[A-Za-z0-9+/]{6}=="),
+    ("Azure key", "account.key.", r"""account\.key\.[\w.]{1,200}[\\"'=:, ]{1,20}([A-Za-z0-9+/]{20,}=*)"""),
     ("Hugging Face token", "hf_|api_org_", r"(?:hf|api_org)_[A-Za-z0-9]{20,}"),
     (
         "GitHub token",
@@ -60,7 +65,7 @@ _SHAPES = (
 )
 
 # No literal will do for this one: Ray's logs are full of `task-` and `disk-`.
-_OPENAI_KEY = rf"{_START}sk-(?!ant-)(?:(?:proj|svcacct|admin)-|(?=[\w-]{{0,40}}[A-Z\d]))[\w-]{{20,}}"
+_OPENAI_KEY = rf"{_START}sk-(?!ant-)(?:(?:proj|svcacct|admin)-|(?=[\w-]{{0,40}}[A-Z\d]|\w{{32}}))[\w-]{{20,}}"
 
 URL_PASSWORD = "password in URL"
 # Passwords are often pasted into URLs unescaped, so take all up to the last @ before the host.

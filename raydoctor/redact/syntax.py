@@ -16,10 +16,12 @@ _REALLY_CLOSING = r"""[\s)]|[,:] ?(?:\\*["'{\[]|\d+[,}]|null|true|false|\r?\n|$)
 _BARE_END = (
     r"[\x00-\x20]|$|%26|</"
     r"""|\\+(?:[nrt"']|u00[012]|x1b|\s|$)"""  # an escaped space or quote
-    r"""|["'`](?:(?!\w)|(?<=[(\[].))"""  # a quote, unless it is inside a word
+    r"""|["'`](?:(?!\w)|(?<=[(\[=].))"""  # a quote, unless it is inside a word
     r"|[,;&](?:amp;)?[\w.-]{1,40}="  # the next pair
 )
 _KEY = rf"{GAP},?{GAP}(?:{QUOTE})?([\w.%()/-]{{1,200}})({QUOTE})?[ \t]*:{GAP}"
+_BARE_ITEM = r"""(?![bru]?[\\"'])(?:\[masked\]|[^\s,{}()\[\]"'\\])+(?![^\s,}"\\])"""
+_UP_TO_NEXT_KEY = rf"[^{{}}\n]{{1,200}}?(?=, ?{QUOTE}\w+{QUOTE}:)"
 _YAML_ENTRY = r"""([ \t]*)(?:- )?["']?([\w.-]{1,200})["']?:(?:[ \t]+|(?=\r?\n))"""
 
 
@@ -72,15 +74,20 @@ def _unterminated(text: str, start: int, end: int) -> Value:
 
 
 def mapping_items(text: str, position: int) -> Iterator[tuple[str, Value]]:
-    """The keys and plain values that follow a `{`, up to anything else."""
+    """The keys and plain values that follow a `{`. Lists and, in source code, expressions are passed over."""
     while key := compiled(_KEY).match(text, position):
         position = key.end()
-        if bare := compiled(r"""(?![bru]?[\\"'])(?:\[masked\]|[^\s,{}\[\]"'\\])+""").match(text, position):
+        if bare := compiled(_BARE_ITEM).match(text, position):
             value = Value(position, bare.end(), bare.end())
-        elif not (value := read_value(text, position, position + 2**20)).quoted:
+        else:
+            value = read_value(text, position, position + 2**20)
+        if bare or value.quoted:
+            yield key[1], value
+            position = value.after
+        elif other := compiled(_UP_TO_NEXT_KEY).match(text, position):
+            position = other.end()
+        else:
             return
-        yield key[1], value
-        position = value.after
 
 
 def list_items(text: str, position: int) -> Iterator[Value]:

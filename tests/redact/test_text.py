@@ -63,6 +63,11 @@ docker login -u deploy -p § registry.example.com
 curl -u deploy:§ https://example.com
 sshpass -p § ssh worker
 requirepass §
+<password>§</password>
+password= §
+env_vars={"A": os.environ.get("A", "x"), "B": "§"}
+Credentials(access_key='§', token='§')
+credentials=Credentials(secret_key='§')
 Creating runtime env: {"env_vars": {"OMP_NUM_THREADS": "4", "ANYTHING": "§", "other": "§"}, "pip": []}
 runtime_env={'env_vars': {'A': '§'}}
 environ({'HOME': '/root', 'ANYTHING': '§'})
@@ -89,6 +94,9 @@ token=§
 key=§
 {'auth': '§'}
 the token is §
+Incorrect API key provided: §
+spark.hadoop.fs.s3a.access.key §
+fs.azure.account.key.me.dfs.core.windows.net=§
 aws configure set aws_secret_access_key §
 https://§@github.com/org/repo.git
 https://§:x-oauth-basic@github.com/org/repo.git
@@ -180,6 +188,16 @@ def test_quoted_values_may_hold_anything(secret, depth):
 @pytest.mark.parametrize("secret", ["p@ss:w0rd", "ab/cd+ef", "a#b?c", "it's", "%40x%2F"])
 def test_passwords_in_urls_may_be_unescaped(secret):
     assert Redactor().text(f"get https://me:{secret}@host/a.zip") == "get https://me:[masked]@host/a.zip"
+
+
+def test_an_aws_secret_is_known_by_the_id_next_to_it():
+    assert Redactor().text(f"('{SHAPED['aws id']}', '{generated(1, 40)}')") == "('[masked]', '[masked]')"
+
+
+@pytest.mark.parametrize("header", ["Cookie: §", "Authorization: AWS4-HMAC-SHA256 §"])
+def test_a_header_of_several_parts_goes_whole(header):
+    line = header.replace("§", f"a=1; b=2, Signature={hexadecimal(1, 64)}") + " sent"
+    assert Redactor().text(line) == header.replace("§", "[masked]") + " sent"
 
 
 def test_a_shortened_value_is_masked_to_the_end_of_its_line():

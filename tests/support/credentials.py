@@ -31,6 +31,7 @@ SHAPED = {
     "google key": "AI" + "za" + generated("google", 35),
     "google token": "ya" + "29." + generated("oauth", 80),
     "azure": "abc8" + "Q~" + generated("azure", 34),
+    "azure storage": generated("storage", 76) + "+A" + "St" + "x7Qk2g==",
     "hugging face": "hf" + "_" + generated("hf", 34, string.ascii_letters),
     "github": "gh" + "p_" + generated("github", 36),
     "github fine-grained": "github" + "_pat_" + generated("pat", 22) + "_" + generated("pat2", 59),
