@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The suite runs on the Ray in .venv. The founding incidents also run on these.
 OLDER_RAYS := 2.9.3 2.39.0
 
-.PHONY: setup demo test lint test-older-rays test-install bench fixtures docs readme
+.PHONY: setup demo test lint older-rays test-older-rays test-install bench fixtures docs readme
 
 setup: .venv/.ready
 
@@ -30,7 +30,9 @@ lint: setup
 	$(@D)/bin/pip install --quiet 'ray[default,serve]==$*' 'setuptools<80'
 	touch $@
 
-test-older-rays: setup $(OLDER_RAYS:%=.cache/ray-%/.ready)
+older-rays: $(OLDER_RAYS:%=.cache/ray-%/.ready)
+
+test-older-rays: setup older-rays
 	for version in $(OLDER_RAYS); do \
 	  RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$$version/bin/python $(BIN)/pytest -m every_ray || exit; \
 	done
@@ -41,7 +43,7 @@ test-install: setup
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
 
-fixtures: setup $(OLDER_RAYS:%=.cache/ray-%/.ready)
+fixtures: setup older-rays
 	$(BIN)/python -m scripts.capture_bundles $(BIN)/python $(OLDER_RAYS:%=.cache/ray-%/bin/python)
 
 docs: setup

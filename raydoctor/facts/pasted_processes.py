@@ -39,12 +39,16 @@ _LAYOUTS = (
 _PSUTIL = re.compile(
     r"psutil\.Process\(pid=(?P<pid>\d+), name='(?P<command>[^']*)', status='(?P<status>\w+)'"
 )
+# The table in Ray's out-of-memory message: a pid, gigabytes and a command.
+_MEMORY_RANKING = re.compile(r"\d+ \d+\.\d+(?:GiB)? \D")
 _COLUMNS = {
     **dict.fromkeys(("COMMAND", "CMD", "ARGS", "COMM"), "command"),
     **dict.fromkeys(("S", "STAT", "STATE"), "state"),
     **dict.fromkeys(("%CPU", "CPU%"), "cpu"),
     **dict.fromkeys(("RES", "RSS"), "rss"),
-    "PID": "pid", "PPID": "ppid", "SHR": "shared",
+    "PID": "pid",
+    "PPID": "ppid",
+    "SHR": "shared",
 }
 _THREAD_COLUMNS = ("LWP", "SPID", "TID")
 _TREE_DRAWING = re.compile(r"^(?:[|│├└─` ]|\\_|- )+")
@@ -95,7 +99,7 @@ def _fields(words: list[str], header: list[str]) -> dict[str, str] | None:
     row = " ".join(words)
     if match := _PSUTIL.search(row):
         return {**match.groupdict(), "state": "Z" if match["status"] == "zombie" else "S"}
-    if not any(word.isdecimal() for word in words[:4]):
+    if not any(word.isdecimal() for word in words[:4]) or _MEMORY_RANKING.match(row):
         return None
     values = row.split(" ", len(header) - 1)
     if header and len(values) == len(header):

@@ -1,5 +1,6 @@
 """CPU time under the name ray::IDLE: an actor's mislabelled thread, or a thread that a task left behind."""
 
+import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, Missing, optional
@@ -12,7 +13,9 @@ from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Subject, check, subjects
 
 # Percent of one core. A measured thread may be sharing its core; a pasted figure may be a lifetime average.
-_BUSY, _BUSY_AT_A_GLANCE = 15, 40
+_AWAKE, _BUSY, _BUSY_AT_A_GLANCE = 5, 15, 40
+# These are never quite idle, on the healthiest of clusters.
+_SERVES_OWN_ACTOR = re.compile(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b")
 # A worker whose main thread is busier than this is running short tasks, and was caught between two.
 _QUIET_MAIN_THREAD = 5
 # Of all the CPU time in a pasted profile.
@@ -27,12 +30,18 @@ def mislabelled_threads(facts: Facts) -> Iterator[Observation]:
         raise Missing("the input has no CPU time per thread")
     for table in sampled:
         ray_cpu = sum(process.cpu_percent or 0 for process in table.rows if process.concerns_ray)
+        cases = []
         for process in table.rows:
             named_idle = [thread for thread in process.threads if thread.name == IDLE_TITLE]
-            if process.role == "worker" and _cpu(named_idle) >= _BUSY:
+            floor = _BUSY_AT_A_GLANCE if _SERVES_OWN_ACTOR.match(process.title) else _AWAKE
+            if process.role == "worker" and _cpu(named_idle) >= floor:
                 actor = _actor_in(facts, process)
                 if actor or not process.is_idle_worker:
-                    yield _mislabel(facts, process, actor, named_idle, ray_cpu)
+                    cases.append((process, actor, named_idle))
+        # On a crowded node each of many replicas gets only a little of a core.
+        if sum(_cpu(threads) for _, _, threads in cases) >= _BUSY:
+            cases.sort(key=lambda case: -_cpu(case[2]))
+            yield from (_mislabel(facts, *case, ray_cpu) for case in cases)
 
 
 def _mislabel(

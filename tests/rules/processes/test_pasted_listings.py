@@ -61,5 +61,9 @@ def test_sleeping_idle_workers_are_the_pool_and_shared_memory_is_not_their_cost(
     assert "307.2 MB" in only(report, "idle-worker-pool").summary
 
 
+def test_the_ranking_in_an_out_of_memory_message_is_no_process_table():
+    assert not found(diagnose_text("PID\tMEM(GB)\tCOMMAND\n812\t0.06\tray::IDLE"), "idle-worker-pool")
+
+
 def test_spill_workers_are_not_the_pool():
     assert not found(diagnose_text(QUIET_IDLE.format(1) + "_Spill"), "idle-worker-pool")

@@ -62,6 +62,14 @@ def test_a_worker_caught_between_short_tasks_is_not_busy_idling():
     assert alarms(diagnose([idle(20, (20, "ray::IDLE", 0), (21, "ray::f", 80))])) == {"idle-worker-busy"}
 
 
+def test_many_replicas_sharing_a_core_are_mislabelled_but_a_resting_serve_is_not():
+    def actors(title):
+        return [{**idle(pid, (pid + 100, "ray::IDLE", 8)), "command": title} for pid in range(20, 26)]
+
+    assert only(diagnose(actors("ray::Embedder.handle")), "idle-thread-mislabel").count == 6
+    assert not diagnose(actors("ray::ProxyActor")).findings
+
+
 def test_a_burst_that_owns_nothing_is_not_a_leak():
     report = diagnose([idle(pid) for pid in range(20, 28)], worker_stats=stats(range(20, 28)))
     assert "surplus should exit" in only(report, "idle-worker-pool").summary
