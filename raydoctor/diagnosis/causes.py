@@ -121,7 +121,7 @@ def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
 
 
 def _pasted_together(cause: Occurrence, effect: Occurrence) -> Doubt | None:
-    """People paste one failure's pieces from several workers, or from the next try, so ids and times differ."""
+    """People paste pieces from several workers, or from the next try, so ids and times can differ."""
     lines = abs(effect.line - cause.line)
     if cause.file != effect.file or lines > _EXCERPT_LINES or cause.rule is effect.rule:
         return None
@@ -139,8 +139,13 @@ def _can_cause(cause: Occurrence, effect: Occurrence) -> bool:
         return False
     if cause.rule is effect.rule and cause.observation.key == effect.observation.key:
         return False
+    if _agree(cause, effect, "request") is False:
+        return False
+    if cause.rule.id == "placement-group-leaked" and not cause.pasted and not _agree(cause, effect, "group"):
+        return False
     struck, needed = cause.observation.struck, _DEPENDS_ON.get(effect.rule.id)
-    if struck and needed and struck not in needed:
+    # The kernel rarely stops at one victim, and people paste the first kill that they find.
+    if struck and needed and struck not in needed and not (cause.pasted and cause.rule.id == "oom-kernel"):
         return False
     # What is expected explains no failure, though spilling that is harmless in itself can fill a disk.
     harmless = cause.observation.severity == "info" and cause.rule.id != "object-spilling"

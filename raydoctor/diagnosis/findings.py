@@ -80,7 +80,12 @@ def _inference(group: Group) -> str:
     surest = min((occurrence.doubt[0] for occurrence in group.occurrences if occurrence.cause), default=0)
     if surest == Link.PASTE:
         return "Its cause is inferred from their being pasted together: the process or the time differs."
-    return "Its cause is inferred: nothing names both." if surest > Link.PROCESS else ""
+    if surest > Link.PROCESS:
+        return (
+            "Its cause is inferred from their being"
+            f" {'on one node' if surest == Link.PLACE else 'close together'}."
+        )
+    return ""
 
 
 def _evidence(group: Group) -> list[Evidence]:

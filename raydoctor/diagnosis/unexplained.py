@@ -4,13 +4,16 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from raydoctor.diagnosis.model import Unexplained
 from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.errors import Error, errors
+from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.failures.errors import errors
+from raydoctor.facts.reported import reported_errors
 from raydoctor.phrases import shorten
-from raydoctor.rules.base import Observation
+from raydoctor.rules.base import Observation, subjects, subjects_of
 
 _MAX_TEMPLATES = 20
 _MAX_EVIDENCE = 3
@@ -23,23 +26,48 @@ _VARYING = (
 )
 
 
+@dataclass
+class _Sighting:
+    message: str
+    evidence: Evidence
+    count: int
+    explained: bool
+    in_scope: bool
+    in_table: bool = False
+
+
+class _Cited:
+    def __init__(self, observations: Iterable[Observation]) -> None:
+        lines = defaultdict(set)
+        for observation in observations:
+            for evidence in (*observation.evidence, *observation.repeats):
+                lines[evidence.file].add(evidence.line or 0)
+        self._lines = {file: sorted(numbers) for file, numbers in lines.items()}
+
+    def __contains__(self, file: str) -> bool:
+        return file in self._lines
+
+    def any_of(self, file: str, lines: range) -> bool:
+        numbers = self._lines.get(file, [])
+        return bisect_left(numbers, lines.start) < bisect_left(numbers, lines.stop)
+
+
 def unexplained(facts: Facts, observations: Iterable[Observation], window: Window) -> list[Unexplained]:
-    cited = _cited_lines(observations)
-    by_template = defaultdict(list)
-    for error in optional(errors, facts):
-        by_template[template(error.message)].append(error)
-    found: list[Unexplained] = []
+    cited, by_template = _Cited(observations), defaultdict(list)
+    for sighting in (*_in_logs(facts, cited, window), *_in_tables(facts, cited, window)):
+        by_template[template(sighting.message)].append(sighting)
+    found = []
     for text, alike in by_template.items():
+        shown = [sighting for sighting in alike if sighting.in_scope]
         # Where one copy of a message is explained, so are those in other files.
-        if not any(_is_cited(error, cited) for error in alike):
-            found += _entry(text, [error for error in alike if window.holds_line(error.hit)])
+        if shown and not any(sighting.explained for sighting in alike):
+            count = max(sum(s.count for s in shown if s.in_table is side) for side in (True, False))
+            found.append(Unexplained(text, count, [sighting.evidence for sighting in shown[:_MAX_EVIDENCE]]))
     found.sort(key=lambda entry: -entry.count)
     if len(found) > _MAX_TEMPLATES:
-        rest = found[_MAX_TEMPLATES - 1 :]
+        found, rest = found[: _MAX_TEMPLATES - 1], found[_MAX_TEMPLATES - 1 :]
         examples = [entry.evidence[0] for entry in rest[:_MAX_EVIDENCE]]
-        found[_MAX_TEMPLATES - 1 :] = [
-            Unexplained(f"{len(rest):,} other kinds of error", sum(entry.count for entry in rest), examples)
-        ]
+        found.append(Unexplained(f"{len(rest):,} other kinds of error", sum(e.count for e in rest), examples))
     return found
 
 
@@ -50,23 +78,30 @@ def template(message: str) -> str:
     return shorten(text, 160)
 
 
-def _entry(text: str, alike: list[Error]) -> Iterator[Unexplained]:
-    if alike:
-        evidence = list(dict.fromkeys(error.hit.cite(error.line) for error in alike[:_MAX_EVIDENCE]))
-        yield Unexplained(text, sum(error.hit.count for error in alike), evidence)
+def _in_logs(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sighting]:
+    for error in optional(errors, facts):
+        hit, file = error.hit, error.hit.member.cited_as
+        explained = file in cited and cited.any_of(file, error.lines)
+        in_scope = window.admits(subjects_of(hit), hit.last_time)
+        yield _Sighting(error.message, hit.cite(error.line), hit.count, explained, in_scope)
 
 
-def _cited_lines(observations: Iterable[Observation]) -> dict[str, list[int]]:
-    lines = defaultdict(set)
-    for observation in observations:
-        for evidence in (*observation.evidence, *observation.repeats):
-            lines[evidence.file].add(evidence.line or 0)
-    return {file: sorted(numbers) for file, numbers in lines.items()}
-
-
-def _is_cited(error: Error, cited: dict[str, list[int]]) -> bool:
-    numbers, start = cited.get(error.hit.member.cited_as, []), error.line.number or 0
-    nearest = bisect_left(numbers, start)
-    if nearest == len(numbers):
-        return False
-    return numbers[nearest] == start or numbers[nearest] <= error.last_line_of_message()
+def _in_tables(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sighting]:
+    """Failed jobs, tasks and constructors. A plain driver's output is in no file, so many are only here."""
+    for error in reported_errors(facts):
+        lines = [
+            line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", error.text).splitlines() if line.strip()
+        ]
+        raised = [line for line in lines if re.match(r"[\w.]*(?:Error|Exception)\b", line)]
+        if not lines or error.ongoing:
+            continue
+        message, row = raised[-1] if raised else lines[0], error.cited_line or 0
+        about = error.about
+        who = subjects(
+            ("job", about.get("job")), ("node", about.get("node")), ("worker", about.get("worker"))
+        )
+        evidence = Evidence(error.cited_file, error.cited_line, shorten(message, 1000))
+        explained = cited.any_of(error.cited_file, range(row, row + 1))
+        yield _Sighting(
+            message, evidence, error.count, explained, window.admits(who, error.time), in_table=True
+        )

@@ -6,8 +6,7 @@ from dataclasses import replace
 from raydoctor.diagnosis.occurrences import Occurrence, Placer
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.facts.base import Facts
-from raydoctor.facts.logs.model import Hit
-from raydoctor.rules.base import subjects_of
+from raydoctor.rules.base import Subject
 
 
 class Window:
@@ -24,9 +23,8 @@ class Window:
         ongoing = occurrence.observation.ongoing and not occurrence.previous_session
         return self._admits(occurrence.ids, None if ongoing or not occurrence.span else occurrence.span[1])
 
-    def holds_line(self, hit: Hit) -> bool:
-        subjects = subjects_of(hit)
-        return not self._placer.is_own(subjects) and self._admits(self._placer.ids(subjects), hit.last_time)
+    def admits(self, subjects: frozenset[Subject], time: float | None) -> bool:
+        return not self._placer.is_own(subjects) and self._admits(self._placer.ids(subjects), time)
 
     def _admits(self, ids: dict[str, set[str]], last_time: float | None) -> bool:
         in_time = not (self._start and last_time) or last_time >= self._start

@@ -64,6 +64,19 @@ class Who:
         return False
 
 
+class Namesakes:
+    """Lends a process what another report knows of it, where only one has its pid."""
+
+    def __init__(self, known: Iterable[Who]) -> None:
+        self._by_pid = defaultdict(list)
+        for who in known:
+            self._by_pid[who.pid].append(who)
+
+    def complete(self, who: Who) -> Who:
+        others = self._by_pid.get(who.pid, []) if who.pid else []
+        return who.completed_by(others[0]) if len(others) == 1 and not who.differs_from(others[0]) else who
+
+
 def role_named(name: str) -> Role | None:
     """From the name of a log file or of a process."""
     return next((role for role, regex in _ROLES if re.match(regex, name)), None)

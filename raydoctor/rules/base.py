@@ -11,8 +11,10 @@ from raydoctor.facts.identity import OWN_NAME, Role, Who
 from raydoctor.facts.logs.model import Hit
 
 Severity = Literal["error", "warning", "info"]
-# "runs" is what a worker runs: an actor's class or a task's name.
-SubjectKind = Literal["worker", "actor", "task", "job", "group", "pid", "node", "address", "host", "runs"]
+# "runs" is an actor's class or a task's name, and "request" a shape of resources.
+SubjectKind = Literal[
+    "worker", "actor", "task", "job", "group", "pid", "node", "address", "host", "runs", "request"
+]
 Subject = tuple[SubjectKind, str]
 
 

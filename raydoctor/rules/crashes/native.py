@@ -1,16 +1,19 @@
-"""native-crash and check-failure."""
+"""native-crash: who crashed, where, and what that points to."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from raydoctor.facts.base import Facts
-from raydoctor.facts.checks import failed_checks
-from raydoctor.facts.crashes import Crash, crashes
+from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.traces import PythonFrame
+from raydoctor.facts.failures.crashes import Crash, crashes
+from raydoctor.facts.failures.deaths import deaths
+from raydoctor.facts.failures.traces import PythonFrame
+from raydoctor.facts.identity import Namesakes
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
-from raydoctor.rules.crashes.wording import capitalized, described, identity, kind_of, places
+from raydoctor.rules.crashes.checks import ends_a_failed_check
+from raydoctor.rules.crashes.wording import VARYING, capitalized, described, identity, kind_of, places
 
 _MEANINGS = {
     "SIGSEGV": "a segmentation fault",
@@ -27,13 +30,15 @@ _SIGNAL_ADVICE = {
     "needs.",
 }
 _RAYS_SYMBOL = re.compile(r"ray::|plasma::|grpc|_raylet|boost::|opencensus|opentelemetry")
-_VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|\b\d[\d.:]*\b")
 _SHOWN_FRAMES = 3
 
 
 @check("native-crash")
 def native_crashes(facts: Facts) -> Iterator[Observation]:
-    found = [crash for crash in crashes(facts) if not _ends_a_failed_check(facts, crash)]
+    # Ray's notice of the death knows the node and the job, which a pasted trace does not.
+    dead = Namesakes(death.who for death in optional(deaths, facts))
+    found = [crash for crash in crashes(facts) if not ends_a_failed_check(facts, crash)]
+    found = [replace(crash, who=dead.complete(crash.who)) for crash in found]
     # A driver's output drops repeated lines, so a crash may have lost the frames that its twin kept.
     traced = {(c.signal, c.who.name): c for c in found if c.native[1] or c.python[1]}
     for crash in found:
@@ -45,17 +50,19 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
     who, time = crash.who, crash.time(facts)
     native, python = [frame.symbol for frame in traced.native[1]], traced.python[1]
     own = _own_frame(traced)
-    spot = own.function if own and own.function != "<module>" else shorten(native[0], 60) if native else ""
+    top = shorten(native[0], 60) if native and not traced.lost_its_top else ""
+    spot = own.function if own and own.function != "<module>" else top
     spot = "" if spot == who.name else spot
-    signature = _signature(traced)
+    signature, signal = _signature(traced), f" with {crash.signal}" if crash.signal else ""
+    meaning = f"{_MEANINGS[crash.signal]} ({crash.signal})" if crash.signal else "a fatal signal"
     return Observation(
         severity="error",
-        title=f"{capitalized(kind_of(who))} crashed with {crash.signal}" + (f" in {spot}" if spot else ""),
-        summary=f"{capitalized(described(facts, who))} died of {_MEANINGS[crash.signal]} ({crash.signal}). "
-        + _whereabouts(traced),
+        title=f"{capitalized(kind_of(who))} crashed{signal}" + (f" in {spot}" if spot else ""),
+        summary=f"{capitalized(described(facts, who))} died of {meaning}. {_whereabouts(traced)}",
         remedy=" ".join(filter(None, [_SIGNAL_ADVICE.get(crash.signal), _advice(traced)])),
         evidence=_evidence(crash),
-        repeats=crash.banners,
+        repeats=[banner.hit.cite() for banner in crash.banners],
+        remedy_if_caused="Fix its cause: the signal is only how the process ended.",
         key=f"{kind_of(who)} {crash.signal} {own or signature}",
         subjects=subjects_of_process(who),
         nodes=places(facts, who),
@@ -72,17 +79,6 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
     )
 
 
-def _ends_a_failed_check(facts: Facts, crash: Crash) -> bool:
-    """A failed check aborts its process: that is one death."""
-    if crash.signal != "SIGABRT":
-        return False
-    checks = failed_checks(facts)
-    if crash.who.pid:
-        checks = [c for c in checks if c.who.pid in (0, crash.who.pid) and not c.who.differs_from(crash.who)]
-    member = crash.first.hit.member
-    return any((c.who.pid and crash.who.pid) or c.hits[0].member is member for c in checks)
-
-
 def _own_frame(crash: Crash) -> PythonFrame | None:
     """The innermost frame that is neither Python's library nor Ray's task loop."""
     return next((frame for frame in crash.python[1] if not frame.is_runtime), None)
@@ -92,9 +88,9 @@ def _signature(crash: Crash) -> str:
     """Free of addresses, pids, paths and line numbers."""
     parts = [frame.symbol for frame in crash.native[1][:2]]
     if not parts and crash.last_words:
-        parts = [shorten(_VARYING.sub("N", crash.last_words.reason), 120)]
+        parts = [shorten(VARYING.sub("N", crash.last_words.reason), 120)]
     parts = parts or [f"{frame.file}:{frame.function}" for frame in crash.python[1][:2]]
-    return " ".join([crash.signal, *parts])
+    return " ".join([crash.signal, *parts]).strip()
 
 
 def _whereabouts(crash: Crash) -> str:
@@ -104,7 +100,7 @@ def _whereabouts(crash: Crash) -> str:
         sentences.append(f"It said: `{shorten(crash.last_words.reason, 240)}`.")
     if native:
         symbols = ", ".join(f"`{shorten(frame.symbol, 80)}`" for frame in native[:_SHOWN_FRAMES])
-        sentences.append(f"Top named native frames: {symbols}.")
+        sentences.append(f"{'Some' if crash.lost_its_top else 'Top'} named native frames: {symbols}.")
     elif crash.library:
         sentences.append(f"The kernel places the fault in `{crash.library}`.")
     if python:
@@ -131,6 +127,11 @@ def _advice(crash: Crash) -> str:
             f"Look at the native code that `{own}` calls. Run it outside Ray with `python -X faulthandler`: "
             "if it crashes there too, Ray is not involved."
         )
+    if native and (library := re.match(r"(?!std::|boost::|absl::)(\w+)::", native[0].symbol)):
+        return (
+            f"The top frames belong to `{library[1]}`, not to Ray. Make the same call outside Ray, and try "
+            "another release of that library."
+        )
     if native or crash.python[1]:
         return (
             "The trace does not run through your code. Search Ray's issues for its top frames, and try the "
@@ -149,42 +150,3 @@ def _evidence(crash: Crash) -> list[Evidence]:
         *(native_hit.cite(frame.source) for frame in native[:2]),
         *(python_hit.cite(frame.source) for frame in frames),
     ]
-
-
-@check("check-failure")
-def check_failures(facts: Facts) -> Iterator[Observation]:
-    aborts = [crash for crash in crashes(facts) if _ends_a_failed_check(facts, crash)]
-    banners = [banner for crash in aborts for banner in crash.banners]
-    for failed in failed_checks(facts):
-        who, hit = failed.who, failed.hits[0]
-        signature = (
-            f"Check failed: {_VARYING.split(failed.condition)[0][:120].strip() or failed.condition[:120]}"
-        )
-        source = f" at {failed.file}:{failed.line}" if failed.file else ""
-        inside = f", in `{shorten(failed.frames[0].symbol, 100)}`" if failed.frames else ""
-        loss = {"raylet": " Its node went with it.", "gcs": " The cluster cannot work without it."}
-        yield Observation(
-            severity="error",
-            title=f"{capitalized(kind_of(who))} stopped on a failed check in {failed.file or 'Ray'}",
-            summary=f"{capitalized(described(facts, who))} ended itself because one of Ray's assertions "
-            f"did not hold{source}{inside}: "
-            f"`{shorten(failed.condition, 240)}`.{loss.get(who.role or '', '')}",
-            remedy="",
-            evidence=[hit.cite(), *(hit.cite(frame.source) for frame in failed.frames[:2])],
-            repeats=[*(copy.cite() for copy in failed.hits), *banners],
-            key=f"{failed.file} {signature}",
-            subjects=subjects_of_process(who),
-            nodes=places(facts, who),
-            first_seen=hit.time,
-            last_seen=hit.time,
-            struck=who.role,
-            fallback=True,
-            details={
-                "signature": signature,
-                "condition": failed.condition,
-                "file": failed.file,
-                "native_frames": [frame.symbol for frame in failed.frames[:12]],
-                **identity(who),
-            },
-        )
-        banners = []

@@ -1,8 +1,13 @@
 """A process in words, the same way in every rule about deaths."""
 
+import re
+
 from raydoctor.facts.base import Facts
 from raydoctor.facts.identity import Who
 from raydoctor.facts.roster import roster
+
+# What differs between two reports of one fault.
+VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|(?<![\w.])\d[\d.:]{2,}\b")
 
 _SERVICES = {
     "raylet": "the raylet",
@@ -19,6 +24,8 @@ def kind_of(who: Who) -> str:
         return f"the supervisor of job {who.job}" if who.job else "a job's supervisor"
     if who.role in _SERVICES:
         return _SERVICES[who.role]
+    if who.name and not who.role:
+        return f"the {who.name} process"
     if who.name:
         return {"actor": "actor ", "task": "the worker of task ", "": "the worker of "}[who.runs] + who.name
     if who.runs:

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.cluster import host_of_node, nodes_by_id
-from raydoctor.facts.deaths import Death, deaths
 from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.failures.crashes import crashes
+from raydoctor.facts.failures.deaths import Death, deaths
+from raydoctor.facts.identity import Namesakes
 from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.facts.roster import roster
 from raydoctor.phrases import shorten
@@ -45,7 +47,9 @@ _FIX_THE_CAUSE = (
 @check("worker-died")
 def dead_workers(facts: Facts) -> Iterator[Observation]:
     failures = [death for death in _failures(facts) if not death.who.is_supervisor]
+    crashed = Namesakes(crash.who for crash in optional(crashes, facts))
     for death in _with_nameless_joined(failures):
+        death = replace(death, who=crashed.complete(death.who))
         who, manner = death.who, death.manner
         owner = death.find(r"Owner Id: ([0-9a-f]{40,56})")
         said = f" Ray says: `{shorten(death.detail, 200)}`" if manner == "exited" and death.detail else ""
@@ -146,10 +150,13 @@ def _is_failure(facts: Facts, death: Death) -> bool:
         return True
     if death.manner in ("intended", "memory-monitor", "constructor") or death.who.role == "driver":
         return False
-    if any(notice.pasted for notice in death.notices):
+    pasted = any(notice.pasted for notice in death.notices)
+    if pasted and death.told_by("caller"):
         return True
-    if not death.told_by("caller", "raylet", "table") or _during_shutdown(facts, death):
+    if not (pasted or death.told_by("caller", "raylet", "table")) or _during_shutdown(facts, death):
         return False
+    if (pasted and death.told_by("raylet")) or death.find("(INTENDED_)"):
+        return pasted
     # These also happen whenever a job ends or a node is retired; they matter if somebody was waiting.
     return death.told_by("caller") or (
         death.manner not in ("owner", "sigterm", "idle-node") and not _node_was_retired(facts, death)

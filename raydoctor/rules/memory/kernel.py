@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator
 
-from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.cluster import host_label
-from raydoctor.facts.crashes import crashes
-from raydoctor.facts.deaths import Death, deaths
+from raydoctor.facts.failures.checks import failed_checks
+from raydoctor.facts.failures.crashes import crashes
+from raydoctor.facts.failures.deaths import Death, deaths
+from raydoctor.facts.failures.kernel import KernelKill, kernel_kills
 from raydoctor.facts.hosts import hosts
 from raydoctor.facts.identity import Who, role_named
-from raydoctor.facts.kernel import KernelKill, kernel_kills
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
 from raydoctor.rules.crashes.wording import described, identity, kind_of, places
+from raydoctor.rules.matching import excuse
+from raydoctor.rules.signatures import Match
 
 # Ray notices a killed worker at once, but the kernel's clock drifts from the wall clock.
 _DRIFT_SECONDS = 60
+_HEAD_REMEDY = (
+    "Give the head node more memory, and keep tasks off it with `--num-cpus=0`. If it fills up over days, "
+    "`raydoctor watch` shows which process grows."
+)
 
 
 @check("oom-kernel")
@@ -22,31 +29,38 @@ def killed_processes(facts: Facts) -> Iterator[Observation]:
     for kill in kernel_kills(facts):
         who = _rays_process(facts, kill)
         # Whoever pastes a kill of Python suspects that it was Ray's; any other program is none of ours.
-        if who or (kill.hit.member.is_pasted and kill.name.startswith(("python", "pt_"))):
+        if who or (kill.hit.member.is_pasted and kill.name.startswith(("python", "pt_", "ray", "VLLM"))):
             yield _observe_kill(facts, kill, who)
 
 
 def _rays_process(facts: Facts, kill: KernelKill) -> Who | None:
-    host = next((host for host in optional(hosts, facts) if host.name == kill.hit.member.host), None)
-    contained = host is not None and host.root_pid_namespace is False
-    if host and contained and host.cgroup.oom_kills == 0:
+    """Who it was in Ray's terms; None if nothing ties it to this cluster."""
+    name = kill.hit.member.host or ""
+    host = next((host for host in optional(hosts, facts) if host.name == name), None)
+    # In a container, the kernel's pids are not the ones that Ray logs, and its log covers other containers.
+    own_pids = host.root_pid_namespace if host else None
+    if host and own_pids is False and host.cgroup.oom_kills == 0:
         return None
-    role = role_named(kill.name)
-    for death in _vanished(facts, kill.hit.member.host or ""):
-        same_pid = death.who.pid == kill.pid and not contained
-        same_name = bool(death.who.name) and f"ray::{death.who.name}"[:15].startswith(
-            kill.name.partition(".")[0]
-        )
-        near = not (death.time and kill.hit.time) or abs(death.time - kill.hit.time) <= _DRIFT_SECONDS
-        if (same_pid and (near or role)) or (
-            role == "worker" and same_name and near and (contained or not host)
-        ):
-            return death.who
-    if role is None:
-        return None
-    # Only outside a container is the kernel's pid the one that Ray logs.
-    pid = kill.pid if host and host.root_pid_namespace else 0
-    return Who(role=role, pid=pid, host=kill.hit.member.host or "")
+    role, vanished = role_named(kill.name), _vanished(facts).get(name, [])
+    near = [death for death in vanished if _gap(death, kill) <= _DRIFT_SECONDS]
+    same = [d for d in (vanished if role else near) if d.who.pid == kill.pid and own_pids is not False]
+    if role == "worker" and not own_pids:
+        title = kill.name.partition(".")[0]
+        same = same or [
+            d for d in near if d.who.name and f"ray::{d.who.name}".partition(".")[0][:15] == title
+        ]
+    if same:
+        return min(same, key=lambda death: _gap(death, kill)).who
+    return Who(role=role, pid=kill.pid if own_pids else 0, host=name) if role else None
+
+
+def _gap(death: Death, kill: KernelKill) -> float:
+    return abs(death.time - kill.hit.time) if death.time and kill.hit.time else 0
+
+
+@excuse("oom-kernel")
+def _victim_is_known(facts: Facts, match: Match) -> bool:
+    return "invoked oom-killer" in match.hit.line.text and bool(kernel_kills(facts))
 
 
 def _observe_kill(facts: Facts, kill: KernelKill, who: Who | None) -> Observation:
@@ -71,7 +85,7 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: Who | None) -> Observatio
             f"{full[kill.in_cgroup]}{limit}, and the OOM killer ended `{kill.name}` (pid"
             f" {kill.pid}){held}.{note}"
         ),
-        remedy="",
+        remedy=_HEAD_REMEDY if known.role in ("gcs", "dashboard") else "",
         evidence=kill.evidence,
         key=known.role or "",
         subjects=subjects_of_process(known),
@@ -83,14 +97,16 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: Who | None) -> Observatio
     )
 
 
-def _vanished(facts: Facts, host: str) -> list[Death]:
-    """Processes on the host that went without a word or a trace, as SIGKILL leaves them."""
-    crashed = {crash.who.worker_id for crash in optional(crashes, facts)} - {""}
-    return [
-        death
-        for death in optional(deaths, facts)
-        if death.manner == "vanished" and death.who.host in ("", host) and death.who.worker_id not in crashed
-    ]
+@view
+def _vanished(facts: Facts) -> dict[str, list[Death]]:
+    """Each host's processes that went without a word or a trace, as SIGKILL leaves them."""
+    traced = [c.who for c in optional(crashes, facts)] + [c.who for c in optional(failed_checks, facts)]
+    crashed = {who.worker_id for who in traced} - {""}
+    by_host: dict[str, list[Death]] = {}
+    for death in optional(deaths, facts):
+        if death.manner == "vanished" and death.who.worker_id not in crashed:
+            by_host.setdefault(death.who.host, []).append(death)
+    return by_host
 
 
 @check("oom-kernel")
@@ -99,7 +115,9 @@ def counted_kills(facts: Facts) -> Iterator[Observation]:
     logged = {kill.hit.member.host for kill in optional(kernel_kills, facts) if _rays_process(facts, kill)}
     for host in hosts(facts):
         kills, limit = host.cgroup.oom_kills, host.cgroup.memory_limit
-        suspects = [d for d in _vanished(facts, host.name) if d.told_by("caller", "job", "raylet", "table")]
+        suspects = [
+            d for d in _vanished(facts).get(host.name, []) if d.told_by("caller", "job", "raylet", "table")
+        ]
         # Without a limit, the group may be a whole login session that is older than Ray.
         if not (kills and limit) or host.name in logged:
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.pods import PodEnding, pod_endings
+from raydoctor.facts.failures.pods import PodEnding, pod_endings
 from raydoctor.phrases import plural
 from raydoctor.rules.base import Observation, check, subjects
 

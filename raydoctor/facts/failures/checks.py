@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass, replace
 
 from raydoctor.facts.base import Facts, view
+from raydoctor.facts.failures.traces import NativeFrame, native_frames, role_in_frames
 from raydoctor.facts.identity import Who, by_process, writer_of
 from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.facts.roster import roster
-from raydoctor.facts.traces import NativeFrame, native_frames, role_in_frames
 
 _CHECK = scan_for("Check failed: ", regex=r"Check failed: (?P<condition>\S.{0,400})", after=30)
-_SOURCE = re.compile(r"(?<![\w/])(?P<file>\w+\.(?:cc|h)):(?P<line>\d+)[:\]]")
+_SOURCE = re.compile(r"\b(?P<file>\w+\.(?:cc|h)):(?P<line>\d+)")
 # Other libraries use the same words, after the full path of a source file or in an exception.
 _FOREIGN = re.compile(r"/[\w.-]+\.(?:cc|cu|cuh|cpp|h|hpp)[:(]\d|Error: |\[Fatal\]|^[FE]0000 ")
-_RAYS = re.compile(r"discovered a bug in Ray|src/ray/|\[[\d-]+ [\d:,]+ [A-Z] \d+ \d+\]")
+_RAYS = re.compile(r"discovered a bug in Ray|\(PID: \d+, TID|src/ray/|\[[\d-]+ [\d:,]+ [A-Z] \d+ \d+\]")
 
 
 @dataclass

@@ -1,49 +1,22 @@
-"""What Ray reports when a worker or an actor is gone, from its logs and its tables, joined by process."""
+"""What Ray reports when a worker or an actor is gone, in its logs and its tables."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Literal
 
 from raydoctor.facts import cluster
-from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.identity import SUPERVISOR_CLASS, Who, by_process
-from raydoctor.facts.logs.model import Hit, scan_for
-from raydoctor.facts.roster import roster
+from raydoctor.facts.identity import SUPERVISOR_CLASS, Who
+from raydoctor.facts.logs.model import Hit, Line, scan_for
 from raydoctor.phrases import shorten
 
 # Who says so: the caller that got an exception, the job manager, the raylet of a busy worker, the actor
 # and task tables, or the GCS, which also records the exits of idle workers.
 Source = Literal["caller", "job", "raylet", "table", "gcs"]
-Manner = Literal[
-    "intended",
-    "memory-monitor",
-    "constructor",
-    "owner",
-    "idle-node",
-    "node",
-    "sigterm",
-    "exited",
-    "vanished",
-    "",
-]
 
-# The first that matches wins. Ray's lists of possible causes decide nothing.
-_MANNERS: tuple[tuple[Manner, str], ...] = (
-    ("memory-monitor", r"NODE_OUT_OF_MEMORY|running low on memory"),
-    (
-        "intended",
-        r"INTENDED_|`ray\.kill`|killed by ray\.kill|all references to the actor|placement group was removed",
-    ),
-    ("constructor", r"USER_ERROR|CREATION_TASK_ERROR|in its creation task|in the initialization method"),
-    ("owner", r"its owner has died"),
-    ("idle-node", r"node that's idle|idle termination"),
-    ("node", r"its node has died|actor's node was (?:terminated|preempted)|died by preemption"),
-    ("sigterm", r"receives a SIGTERM"),
-    ("exited", r"Worker exits (?:unexpectedly|with an exit code)"),
-    ("vanished", r"SYSTEM_ERROR|connection error code|worker process has died"),
-)
 _FIELDS = {
     "worker_id": r"(?:Worker ID: |worker id = |worker_id=)([0-9a-f]{40,56})",
     "actor_id": r"(?:actor_id: |The actor (?=\w+ is unavailable)|Task ID: f{16})([0-9a-f]{32})",
@@ -54,35 +27,40 @@ _FIELDS = {
     r"|a ray job )([\w.-]*\w)",
 }
 _PID = re.compile(r"(?:Worker PID|\bpid): (\d{1,9})")
-_DETAIL = re.compile(r"(?:Worker exit detail: |exit_detail = )(.+)")
-_ACTOR_DIED = "The actor died unexpectedly before finishing this task"
+_ACTOR_DIED = "The actor died unexpectedly"
 _REASON = r"The actor (?:is dead|died) because (?:its|it was|all|because)"
 _CONTINUATION = re.compile(
     rf"\s*(?:$|(?:class_name|actor_id|pid|name|namespace|ip): |{_REASON}|Worker exit )"
 )
+_WRAPPED = re.compile(r"\s*(?:Worker|Node|RayTask|Lease) ")
 _JOB_FAILED = re.compile(
     r"Job supervisor actor (?:for \S+ )?died|to get job supervisor|JOB_SUPERVISOR_ACTOR_DIED"
     r"|Job supervisor for job \S+ failed unexpectedly: The actor died"
 )
 
 _CALLER = scan_for(
-    *(
-        _ACTOR_DIED,
-        "The worker died unexpectedly while executing",
-        "WorkerCrashedError",
-        "ActorUnavailableError: ",
-    ),
-    *("Job supervisor actor ", "to get job supervisor", "JOB_SUPERVISOR_ACTOR_DIED"),
-    regex=rf"{_ACTOR_DIED}|The worker died unexpectedly|exceptions\.WorkerCrashedError(?::|\s*$)"
-    rf"|ActorUnavailableError: The actor|{_JOB_FAILED.pattern}",
+    *[_ACTOR_DIED, "The worker died unexpectedly", "WorkerCrashedError", "ActorUnavailableError: "],
+    *["exceptions.RayActorError", "exceptions.ActorDiedError"],
+    *[
+        "Unexpected error occurred: Task was killed",
+        "Job supervisor actor ",
+        "to get job supervisor",
+        "JOB_SUPERVISOR_ACTOR_DIED",
+    ],
+    regex=rf"{_ACTOR_DIED}|The worker died unexpectedly|^ray\.exceptions\.\w+:?\s*$"
+    rf"|ActorUnavailableError: The actor|occurred: Task was killed|{_JOB_FAILED.pattern}",
     before=4,
     after=16,
 )
 # Healthy clusters log these words too, so alone they count only in pasted text.
 _REASON_ALONE = scan_for(
-    "The actor is dead because ", "The actor died because its", regex=_REASON, before=7, files=("*.txt",)
+    *["The actor is dead because ", "The actor died because its", "Worker exit type: "],
+    *["Worker unexpectedly exits with a connection error", "There are some potential root causes"],
+    regex=rf"{_REASON}|Worker exit type: |Worker unexpectedly exits|potential root causes",
+    before=7,
+    files=("*.txt",),
 )
-_RAYLET = scan_for("A worker died or was killed while executing", after=2)
+_RAYLET = scan_for("A worker died or was killed while executing", after=9)
 _GCS = scan_for("exit_type = SYSTEM_ERROR", regex="Reporting worker exit")
 
 
@@ -96,69 +74,34 @@ class Notice:
     pasted: bool = False
 
 
-@dataclass
-class Death:
-    who: Who
-    notices: list[Notice]
-
-    @property
-    def manner(self) -> Manner:
-        text = " ".join(notice.text for notice in self.notices)
-        return next((manner for manner, regex in _MANNERS if re.search(regex, text)), "")
-
-    @property
-    def time(self) -> float | None:
-        """The GCS and the raylet notice at once; a caller may ask much later."""
-        prompt = [n.time for n in self.notices if n.time and n.source in ("gcs", "raylet")]
-        return min(prompt or [n.time for n in self.notices if n.time], default=None)
-
-    @property
-    def detail(self) -> str:
-        return self.find(_DETAIL.pattern)
-
-    def find(self, regex: str) -> str:
-        return next((match[1] for n in self.notices if (match := re.search(regex, n.text))), "")
-
-    def told_by(self, *sources: Source) -> bool:
-        return any(notice.source in sources for notice in self.notices)
-
-
-@view
-def deaths(facts: Facts) -> list[Death]:
-    notices = list(_from_tables(facts))
-    has_tables = bool(notices) or cluster.is_whole(facts, "workers")
-    notices += optional(_from_logs, facts) if has_tables else _from_logs(facts)
-    named = [replace(notice, who=roster(facts).complete(notice.who)) for notice in notices]
-    return [Death(who, group) for who, group in by_process(named, lambda notice: notice.who)]
+def notices(facts: Facts) -> list[Notice]:
+    found = list(_from_tables(facts))
+    has_tables = bool(found) or cluster.is_whole(facts, "workers")
+    return found + (optional(_from_logs, facts) if has_tables else _from_logs(facts))
 
 
 def _from_logs(facts: Facts) -> list[Notice]:
-    notices = []
-    taken = set()
-    for hit in facts.hits(_CALLER):
-        block = [hit.line]
-        for line in hit.after:
-            if not _CONTINUATION.match(line.text):
-                break
-            block.append(line)
-        taken |= {(hit.member, line.number) for line in block}
-        notice = _notice("caller", hit, "\n".join(line.text for line in block))
-        notices.append(_as_job_failure(notice, "\n".join(line.text for line in hit.before)))
+    blocks: list[tuple[Source, Hit, list[Line]]] = [("gcs", hit, [hit.line]) for hit in facts.hits(_GCS)]
+    blocks += [("caller", hit, _block(hit, _CONTINUATION)) for hit in facts.hits(_CALLER)]
+    blocks += [("raylet", hit, _block(hit, _WRAPPED)) for hit in facts.hits(_RAYLET)]
+    taken = {(hit.member, line.number) for _, hit, lines in blocks for line in lines}
     for hit in facts.hits(_REASON_ALONE):
         if hit.member.is_pasted and (hit.member, hit.line.number) not in taken:
-            fields = [line.text for line in hit.before if _CONTINUATION.match(line.text)]
-            notices.append(_notice("caller", hit, "\n".join([*fields, hit.line.text])))
-    for hit in facts.hits(_RAYLET):
-        wrapped = [
-            line.text for line in hit.after if re.match(r"\s*(?:Worker|Node|RayTask|Lease) ", line.text)
-        ]
-        notices.append(_notice("raylet", hit, " ".join([hit.line.text, *wrapped])))
-    return notices + [_notice("gcs", hit, hit.line.text) for hit in facts.hits(_GCS)]
+            fields = [line for line in hit.before if _CONTINUATION.match(line.text)]
+            blocks.append(("caller", hit, [*fields, hit.line]))
+    return [_notice(source, hit, "\n".join(line.text for line in lines)) for source, hit, lines in blocks]
+
+
+def _block(hit: Hit, continuation: re.Pattern[str]) -> list[Line]:
+    return [hit.line, *takewhile(lambda line: continuation.match(line.text), hit.after)]
 
 
 def _notice(source: Source, hit: Hit, text: str) -> Notice:
     who = _named_in(text, own_ids=source == "gcs")
-    return Notice(source, who, text, hit.cite(), hit.time, hit.member.is_pasted)
+    notice = Notice(source, who, text, hit.cite(), hit.time, hit.member.is_pasted)
+    return (
+        _as_job_failure(notice, "\n".join(line.text for line in hit.before)) if source == "caller" else notice
+    )
 
 
 def _named_in(text: str, own_ids: bool = False) -> Who:
@@ -181,7 +124,9 @@ def _named_in(text: str, own_ids: bool = False) -> Who:
 
 def _as_job_failure(notice: Notice, context: str = "") -> Notice:
     """Old Ray calls a supervisor's death an unexpected error."""
-    old_wording = "Unexpected error occurred: The actor died" in notice.text
+    old_wording = re.search(
+        "Unexpected error occurred: (?:The actor died|.*running low on memory)", notice.text
+    )
     if not (old_wording or _JOB_FAILED.search(notice.text)):
         return notice
     job = notice.who.job or _named_in(context).job

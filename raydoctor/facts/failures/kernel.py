@@ -7,11 +7,11 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, scan_for
 
-# One kill is told in up to three of these ways.
+# One kill is told in several of these ways, the last by Kubernetes.
 _KILL = scan_for(
-    *("Killed process ", "Kill process ", "reaped process ", "oom-kill:constraint="),
+    *("Killed process ", "Kill process ", "reaped process ", "oom-kill:constraint=", "victim process: "),
     regex=r"(?:Kill(?:ed)?|reaped) process (?P<pid>\d{1,9})(?:, UID \d+,)? \((?P<name>[^()]{1,40})\)"
-    r"|,task=(?P<task>[^,]{1,40}),pid=(?P<task_pid>\d{1,9})",
+    r"|(?:,task=|victim process: )(?P<task>[^,]{1,40}), ?pid[=:] ?(?P<task_pid>\d{1,9})",
     before=3,
 )
 _LIMIT = scan_for("memory: usage ", regex=r"\bmemory: usage \d+kB, limit (?P<kb>\d{1,12})kB")

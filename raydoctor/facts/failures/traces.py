@@ -30,10 +30,10 @@ _RAY_OR_STANDARD = re.compile(
 )
 _PROGRAMS: tuple[tuple[Role, str], ...] = (
     ("worker", r"RunTaskExecutionLoop|CoreWorker::ExecuteTask"),
-    ("gcs", r"ray::gcs::Gcs(?:Server|\w+Manager|\w+Scheduler)"),
+    ("gcs", r"/gcs_server\(|ray::gcs::Gcs(?:Server|\w+Manager|\w+Scheduler)"),
     (
         "raylet",
-        r"ray::raylet::(?:NodeManager|WorkerPool|Local|Cluster)|plasma::PlasmaStore|ray::ObjectManager",
+        r"/raylet\(|ray::raylet::(?:NodeManager|WorkerPool|Local|Cluster)|plasma::PlasmaStore|ray::ObjectManager",
     ),
 )
 
@@ -101,5 +101,5 @@ def python_frames(lines: Iterable[Line]) -> list[PythonFrame]:
 
 def role_in_frames(frames: Iterable[NativeFrame]) -> Role | None:
     """Which of Ray's programs the frames belong to."""
-    symbols = " ".join(frame.symbol for frame in frames)
-    return next((role for role, regex in _PROGRAMS if re.search(regex, symbols)), None)
+    text = " ".join(frame.source.text for frame in frames)
+    return next((role for role, regex in _PROGRAMS if re.search(regex, text)), None)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from raydoctor.bundle.model import Member
@@ -11,10 +12,12 @@ from raydoctor.facts.logs.model import Hit, Line, scan_for
 _EXCEPTION = r"^\s{0,8}(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception)(?:\([\w.]+\))?(?:: |$)"
 _LEVEL = (
     r"^\[[\d-]+ [\d:,]+ [EC] \d+ \d+\] (?:\(\w+\) )?\S+:\d+: +"
-    r"|^(?:[\d-]{10}[ T][\d:,.]+\s+(?:- )?)(?:ERROR|CRITICAL|ERR)\b[\s:-]*(?:\S+:\d+ -- )?"
-    r"|^(?:ERROR|CRITICAL)[ :](?:[\d-]{10} [\d:,]+ .{0,200}? -- )?"
+    r"|^\[?[\d-]{10}[ T][\d:,.]+\]?\s+(?:- )?(?:[\w.]+ - )?\[?(?:ERROR|CRITICAL"
+    r"|ERR)\b\]?[\s:-]*(?:\S+:\d+ -- )?|^(?:ERROR|CRITICAL)[ :](?:[\d-]{10} [\d:,]+ .{0,200}? -- )?"
 )
 _HEADER = r"\s*(?:\[?\d{4}-\d\d-\d\d|(?:INFO|WARNING|ERROR) )"
+_CHAINED = ("During handling of the above", "The above exception was the direct")
+
 _RAISED = scan_for("Error: ", "Error(", "Exception: ", regex=_EXCEPTION, after=60)
 _TRACEBACK = scan_for("Traceback (most recent call last)", after=100)
 _LOGGED = scan_for(" E ", " C ", "ERROR", "CRITICAL", "\tERR ", regex=_LEVEL, after=100)
@@ -22,15 +25,14 @@ _LOGGED = scan_for(" E ", " C ", "ERROR", "CRITICAL", "\tERR ", regex=_LEVEL, af
 _ROUTINE = (
     # Start-up and shutdown, and what was asked for.
     r"Failed to look up actor with name|SIGTERM|KeyboardInterrupt|SystemExit|CancelledError|GeneratorExit"
-    r"|Quick exit|Force exit the process|Termination is graceful"
-    r"|Disconnecting client due to connection error|Failed to (?:kill|send local GC|publish|export)|KillActor"
-    r"|(?:metrics|event\+metrics) (?:exporter )?agent|Exception data: |Cannot get the usage|usage stats"
+    r"|Quick exit|Force exit the process|Termination is graceful|Disconnecting client due to connection error"
+    r"|Failed to (?:kill|send local GC|publish|export)|KillActor|metrics (?:exporter )?agent|^:info_message:"
     # Advice that follows an error.
     r"|Error should be written to|^Remaining processes will be killed"
     # Lines of a crash trace, which is reported as a whole.
     r"|^(?:PC: )?\s*@ |^\*\*\* |^Stack trace:|^\s*$"
 )
-# An agent logs these for as long as there is no dashboard.
+# An agent logs these, with a traceback, for as long as there is no dashboard or no internet.
 _ROUTINE_WITH_TRACEBACK = r"Report event failed|Connect to dashboard failed|Usage report"
 _INTENDED_DEATH = r"killed by `ray\.kill`|INTENDED_|all references to the actor were removed"
 
@@ -41,51 +43,51 @@ class Error:
     line: Line
     message: str
 
-    def last_line_of_message(self) -> int:
-        """A message runs until the next log line, and at most to the end of its traceback."""
-        number = self.line.number or 0
+    @property
+    def lines(self) -> range:
+        """Its message, or its traceback, runs until the next log line or the next failure."""
+        first = last = self.hit.line.number or 0
+        raised = re.match(_EXCEPTION, self.hit.line.text)
         for line in self.hit.after:
-            if (line.number or 0) > number:
-                if re.match(_HEADER, line.text) or (
-                    self.line is not self.hit.line and line.text.startswith("Traceback")
-                ):
-                    break
-                number = line.number or 0
-        return number
+            if re.match(_HEADER, line.text) or line.origin.pid != self.hit.line.origin.pid:
+                break
+            if raised and (line.text.startswith("Traceback") or re.match(_EXCEPTION, line.text)):
+                break
+            last = line.number or last
+            if line is self.line:
+                break
+        return range(first, last + 1)
 
 
 @view
 def errors(facts: Facts) -> list[Error]:
+    found = list(_exceptions(facts))
+    routine: dict[Member, set[int]] = defaultdict(set)
+    for hit in facts.hits(_LOGGED):
+        error = Error(hit, hit.line, re.sub(_LEVEL, "", hit.line.text, count=1))
+        if re.search(_ROUTINE_WITH_TRACEBACK, error.message):
+            routine[hit.member].update(error.lines)
+        # Where a traceback follows, its exception says more.
+        elif not _is_routine(error) and not (hit.after and hit.after[0].text.startswith("Traceback")):
+            found.append(error)
+    return [error for error in found if error.line.number not in routine[error.hit.member]]
+
+
+def _exceptions(facts: Facts) -> Iterator[Error]:
+    """The usual endings are found by themselves, also where the traceback's start is lost."""
     found = [Error(hit, hit.line, hit.line.text.strip()) for hit in facts.hits(_RAISED) if _is_final(hit)]
-    routine: dict[Member, list[range]] = defaultdict(list)
     for hit in facts.hits(_TRACEBACK):
-        # The usual endings are found by themselves, also where the traceback's start is lost.
         line = _ending(hit)
         if line and not (re.match(_EXCEPTION, line.text) and re.search(r": |\(", line.text)):
             found.append(Error(hit, line, line.text.strip()))
-    for hit in facts.hits(_LOGGED):
-        message = re.sub(_LEVEL, "", hit.line.text, count=1)
-        if re.search(_ROUTINE_WITH_TRACEBACK, message):
-            end = Error(hit, hit.line, message).last_line_of_message()
-            routine[hit.member].append(range(hit.line.number or 0, end + 1))
-            continue
-        # Its exception says more.
-        if not re.search(_ROUTINE, message) and not (hit.after and hit.after[0].text.startswith("Traceback")):
-            found.append(Error(hit, hit.line, message))
-    return [
-        error
-        for error in found
-        if not _is_routine(error)
-        and not any(error.line.number in lines for lines in routine[error.hit.member])
-    ]
+    return (error for error in found if not _is_routine(error))
 
 
 def _is_final(hit: Hit) -> bool:
     """Of a chain of exceptions, and of Ray's wrapper and what it wraps, the last one stands for all."""
     if "RayTaskError(" in hit.line.text:
         return not any(re.match(_EXCEPTION, line.text) for line in hit.after)
-    chained = ("During handling of the above", "The above exception was the direct")
-    return not any(line.text.lstrip().startswith(chained) for line in hit.after[:3])
+    return not any(line.text.lstrip().startswith(_CHAINED) for line in hit.after[:3])
 
 
 def _ending(hit: Hit) -> Line | None:
@@ -95,6 +97,7 @@ def _ending(hit: Hit) -> Line | None:
 
 
 def _is_routine(error: Error) -> bool:
-    if "The actor died unexpectedly" in error.message:
+    # Libraries log the calls that they lose by killing their own actors; a person pastes one that hurt.
+    if "The actor died unexpectedly" in error.message and not error.hit.member.is_pasted:
         return any(re.search(_INTENDED_DEATH, line.text) for line in (error.line, *error.hit.after[:8]))
     return re.search(_ROUTINE, error.message) is not None
