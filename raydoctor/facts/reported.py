@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
-from raydoctor.facts.cluster import actors, jobs, nodes_by_id, tasks
+from raydoctor.facts.cluster import Task, actors, jobs, nodes_by_id, tasks
 from raydoctor.facts.records import read_document
 
 _SERVE_STATUS = "cluster/serve.json"
@@ -15,7 +15,6 @@ _TASK_ERRORS = ("TASK_EXECUTION_EXCEPTION", "RUNTIME_ENV_SETUP_FAILED")
 _ACTOR_ERRORS = {
     "creation_task_failure_context": "formatted_exception_string",
     "runtime_env_failed_context": "error_message",
-    "runtimeEnvFailedContext": "errorMessage",
 }
 # A job's failed tasks mostly fail alike, so the latest distinct errors are enough.
 _MAX_TASK_ERRORS = 200
@@ -74,7 +73,9 @@ def _of_jobs(facts: Facts) -> Iterator[ReportedError]:
 
 
 def _of_actors(facts: Facts) -> Iterator[ReportedError]:
-    for actor in optional(actors, facts):
+    # A constructor's task has the same error, and also its time.
+    known = {task.actor_id for task in _failed_tasks(facts) if task.type == "ACTOR_CREATION_TASK"}
+    for actor in (actor for actor in optional(actors, facts) if actor.actor_id not in known):
         for context, key in _ACTOR_ERRORS.items():
             cause = actor.death_cause.get(context)
             if isinstance(cause, dict) and isinstance(text := cause.get(key), str):
@@ -84,16 +85,20 @@ def _of_actors(facts: Facts) -> Iterator[ReportedError]:
 
 def _of_tasks(facts: Facts) -> list[ReportedError]:
     found: dict[tuple[str, str, str], ReportedError] = {}
-    failed = [task for task in optional(tasks, facts) if task.error_type in _TASK_ERRORS]
-    for task in sorted(failed, key=lambda task: -task.end_time_ms):
+    for task in sorted(_failed_tasks(facts), key=lambda task: -task.end_time_ms):
         kind = (task.job_id, task.node_id, task.error_message.strip().rpartition("\n")[2])
         if kind in found:
             found[kind].count += 1
         elif len(found) < _MAX_TASK_ERRORS:
-            about = {"worker": task.worker_id, **_place(facts, task.job_id, task.node_id, task.worker_pid)}
+            about = _place(facts, task.job_id, task.node_id, task.worker_pid)
+            about |= {"worker": task.worker_id, "actor": task.actor_id, "runs": task.name.partition(".")[0]}
             time = task.end_time_ms / 1000 or None
             found[kind] = ReportedError(task.error_message, task.cited_file, task.cited_line, about, time)
     return list(found.values())
+
+
+def _failed_tasks(facts: Facts) -> list[Task]:
+    return [task for task in optional(tasks, facts) if task.error_type in _TASK_ERRORS]
 
 
 def _place(facts: Facts, job_id: str, node_id: str, pid: int) -> dict[str, object]:

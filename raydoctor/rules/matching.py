@@ -1,20 +1,23 @@
 """From a rule's signatures to its observations, in logs and in the errors that Ray's state holds."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import get_args
 
 from raydoctor.facts.base import Facts, Missing
 from raydoctor.facts.cluster import host_label
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit
-from raydoctor.facts.reported import ReportedError, reported_errors
+from raydoctor.facts.reported import reported_errors
 from raydoctor.rules.base import Observation, SubjectKind, subjects, subjects_of
 from raydoctor.rules.signatures import Match, Signature, matches_in
 from raydoctor.rules.templates import fill
 
 Excuse = Callable[[Facts, Match], bool]
 EXCUSES: dict[str, Excuse] = {}
+
+# Sorts the best first: the signature's number; the state, workers' output or other logs; the kind of file.
+_Source = tuple[int, int, str]
 
 # Chained tracebacks repeat their error within about this many lines.
 _SAME_REPORT_LINES = 60
@@ -31,30 +34,26 @@ def excuse(rule_id: str) -> Callable[[Excuse], Excuse]:
 
 
 def observe(rule_id: str, signatures: Sequence[Signature], facts: Facts) -> list[Observation]:
-    errors = reported_errors(facts)
-    in_state = list(_in_state(signatures, facts, errors))
+    found = list(_in_state(signatures, facts))
     try:
-        in_logs = list(_in_logs(signatures, facts, EXCUSES.get(rule_id)))
+        found += _in_logs(signatures, facts, EXCUSES.get(rule_id))
     except Missing:
-        if not in_state:
+        if not found:
             raise
-        in_logs = []
-    # Ray reports one failure in several wordings and places, so only a finding's first of them is counted.
-    counted: dict[str, tuple[int, bool]] = {}
-    ranked = [((signatures.index(s), False), o) for s, o in in_state]
-    ranked += [((signatures.index(s), True), o) for s, o in in_logs]
-    ranked.sort(key=lambda pair: pair[0])
-    for rank, observation in ranked:
-        if counted.setdefault(observation.key, rank) != rank:
+    # Ray echoes one failure in several wordings and kinds of file. Only a finding's best source is counted.
+    found.sort(key=lambda pair: pair[0])
+    counted: dict[str, _Source] = {}
+    for source, observation in found:
+        if counted.setdefault(observation.key, source) != source:
             observation.count = 0
-    return [observation for _, observation in ranked]
+    return [observation for _, observation in found]
 
 
 def _in_logs(
     signatures: Sequence[Signature], facts: Facts, is_excused: Excuse | None
-) -> Iterator[tuple[Signature, Observation]]:
+) -> Iterator[tuple[_Source, Observation]]:
     claims = _Claims()
-    for signature in signatures:
+    for number, signature in enumerate(signatures):
         latest: dict[str, Hit] = {}
         for match in filter(claims.first, signature.matches(facts)):
             if is_excused and is_excused(facts, match):
@@ -63,14 +62,12 @@ def _in_logs(
             if observation.key in latest and _is_same_report(latest[observation.key], match.hit):
                 observation.count -= 1
             latest[observation.key] = match.hit
-            yield signature, observation
+            kind = _kind_of_file(match.hit)
+            yield (number, 1 if kind == "worker" else 2, kind), observation
 
 
-def _in_state(
-    signatures: Sequence[Signature], facts: Facts, errors: list[ReportedError]
-) -> Iterator[tuple[Signature, Observation]]:
-    claims = _Claims()
-    seen = set()
+def _in_state(signatures: Sequence[Signature], facts: Facts) -> Iterator[tuple[_Source, Observation]]:
+    errors, claims, seen = reported_errors(facts), _Claims(), set()
     for index, match in matches_in([error.text for error in errors], signatures):
         if not claims.first(match):
             continue
@@ -79,18 +76,17 @@ def _in_state(
         observation = _observation(facts, match)
         if (index, observation.key) not in seen:
             seen.add((index, observation.key))
-            cited = [Evidence(error.cited_file, error.cited_line, line.text) for line in match.evidence]
-            yield (
-                match.signature,
-                replace(
-                    observation,
-                    evidence=cited,
-                    count=error.count,
-                    ongoing=error.ongoing,
-                    first_seen=error.time,
-                    last_seen=error.time,
-                ),
-            )
+            observation.evidence = [
+                Evidence(error.cited_file, error.cited_line, e.text) for e in match.evidence
+            ]
+            observation.count, observation.ongoing = error.count, error.ongoing
+            observation.first_seen = observation.last_seen = error.time
+            yield (signatures.index(match.signature), 0, error.cited_file), observation
+
+
+def _kind_of_file(hit: Hit) -> str:
+    """The start of its name, up to any id: `worker`, `python`, `gcs_server`."""
+    return "" if hit.member.is_pasted else re.split(r"[-.]|_?\d", hit.member.name, maxsplit=1)[0]
 
 
 class _Claims:

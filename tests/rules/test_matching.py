@@ -48,6 +48,17 @@ def test_a_failure_in_both_the_state_and_a_log_is_one_occurrence():
     assert only(diagnose_files(files), "gpu-oom").count == 1
 
 
+def test_echoes_of_a_workers_failure_in_rays_own_logs_are_not_counted():
+    names = (
+        "gcs_server.out",
+        "python-core-worker-ab_7.log",
+        "worker-ab-01000000-7.err",
+        "worker-cd-01000000-8.err",
+    )
+    finding = only(diagnose_files({f"hosts/a/logs/{name}": CUDA_OOM for name in names}), "gpu-oom")
+    assert finding.count == 2
+
+
 def test_an_actor_whose_constructor_failed_is_diagnosed():
     cause = {"creation_task_failure_context": {"formatted_exception_string": MISSING.format("vllm")}}
     actor = {"actor_id": "a1", "state": "DEAD", "death_cause": cause}

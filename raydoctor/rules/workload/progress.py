@@ -8,12 +8,12 @@ from raydoctor.facts.reported import serve_applications
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match
 
-_REPLICA_STARTED = scan_for(" started successfully on node")
+_REPLICA_SETTLED = scan_for(" started successfully on node", ", the replica will be stopped")
 _DATASET_FINISHED = scan_for(" execution finished in ")
 
 
 @excuse("serve-replica-stuck")
-def replica_started(facts: Facts, match: Match) -> bool:
+def replica_started_or_failed(facts: Facts, match: Match) -> bool:
     if match.signature.key == "route":
         return False
     # Serve's status repeats the warning for as long as it holds.
@@ -24,7 +24,7 @@ def replica_started(facts: Facts, match: Match) -> bool:
     marks = (f"deployment='{name}'", f"{name}#")
     return any(
         _follows(hit, match.hit) and any(mark in hit.line.text for mark in marks)
-        for hit in facts.hits(_REPLICA_STARTED)
+        for hit in facts.hits(_REPLICA_SETTLED)
     )
 
 
