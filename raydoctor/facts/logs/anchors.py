@@ -18,20 +18,20 @@ _SIGNPOSTS = (*MARKERS, cuts.MARKER_START)
 # A JSON record gets its text header only once it is parsed, so every pattern is tried on those of errors.
 _JSON_ERRORS = tuple(f'"levelname":{space}"{level}' for space in ("", " ") for level in "ECF")
 
-Wanted = tuple[tuple[str, Pattern], ...]
+Wanted = list[tuple[str, Pattern]]
 
 
 class Anchors:
     """Every pattern's anchors in one Hyperscan database, for any number of threads."""
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
-        wanted: dict[str, list[tuple[str, Pattern]]] = defaultdict(list, {text: [] for text in _SIGNPOSTS})
+        wanted: dict[str, Wanted] = defaultdict(list, {text: [] for text in _SIGNPOSTS})
         for pattern in dict.fromkeys(patterns):
             for anchor in filter(None, pattern.anchors):
                 for spelling in dict.fromkeys((anchor, json.dumps(anchor)[1:-1], *_JSON_ERRORS)):
                     wanted[spelling].append((anchor, pattern))
         self._literals = [literal.encode() for literal in wanted]
-        self._wanted = dict(zip(self._literals, map(tuple, wanted.values()), strict=True))
+        self._wanted = dict(zip(self._literals, wanted.values(), strict=True))
         self._database = hyperscan.Database()
         self._database.compile(
             self._literals, ids=list(range(len(wanted))), flags=hyperscan.HS_FLAG_SINGLEMATCH, literal=True
@@ -55,7 +55,7 @@ class Anchors:
 
     def wanted(self, literal: bytes, member: Member) -> Wanted:
         """The anchors and patterns to try on this member's lines that hold the literal."""
-        return tuple(entry for entry in self._wanted[literal] if _applies(entry[1], member))
+        return [entry for entry in self._wanted[literal] if _applies(entry[1], member)]
 
 
 def _applies(pattern: Pattern, member: Member) -> bool:

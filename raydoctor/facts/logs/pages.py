@@ -15,6 +15,7 @@ from raydoctor.facts.logs.times import Times
 PAGE_SIZE = 1 << 20
 # How far a hit's neighbours can reach on each side.
 MARGIN = 1 << 17
+_LEAD_IN = 1 << 12
 _TIME_REACH = 1 << 14
 _CUT = cuts.MARKER_START.encode()
 _MARKERS = [marker.encode() for marker in origins.MARKERS]
@@ -42,6 +43,34 @@ def pages(chunks: Iterable[bytes]) -> Iterator[Page]:
             keep = (data.find(b"\n", end - MARGIN, end) + 1 or end) if end > MARGIN else 0
             data, start = data[keep:], end - keep
     yield Page(data, start, len(data))
+
+
+def spans_holding(page: Page, firsts: dict[bytes, int]) -> list[tuple[int, int]]:
+    """The start and end of each line that holds a literal, given where each literal first occurs."""
+    data, find, stop = page.data, page.data.find, page.end
+    ends = set()
+    for literal, place in firsts.items():
+        while place >= 0 and (end := find(b"\n", place)) >= 0:
+            ends.add(end)
+            place = find(literal, end, stop)
+        if place >= 0:
+            ends.add(len(data))
+    spans = [(data.rfind(b"\n", 0, end) + 1, end) for end in sorted(ends)]
+    if all(end - start <= MAX_LINE for start, end in spans):
+        return spans
+    return [part for span in spans for part in _parts(page, *span, firsts)]
+
+
+def _parts(page: Page, start: int, end: int, literals: Collection[bytes]) -> Iterator[tuple[int, int]]:
+    """A very long line is searched in parts that start a little before an anchor."""
+    if end - start <= MAX_LINE:
+        yield start, end
+        return
+    place, stop = max(start, page.start), min(end, page.end)
+    while found := [at for literal in literals if (at := page.data.find(literal, place, stop)) >= 0]:
+        first = max(min(found) - _LEAD_IN, place)
+        place = min(first + MAX_LINE, end)
+        yield first, place
 
 
 class Cursor:

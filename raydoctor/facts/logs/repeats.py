@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
-from raydoctor.facts.logs.anchors import Wanted
 from raydoctor.facts.logs.model import Hit, Pattern
 
-# Of the lines in a page that differ only in ids and long numbers, these many are always hits of their own.
-FIRST, LAST = 8, 32
+# Lines have one shape if they differ only in ids and long numbers. A page's few are never folded;
+# of more, the first and the last are hits of their own.
+FEW, FIRST, LAST = 40, 4, 16
 # Between those, lines that differ in more than their time: this many of each shape in each file.
 DISTINCT = 1000
 MAX_HITS = 10_000
@@ -24,61 +25,80 @@ _TIME = re.compile(rb"-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d,.]*")
 _HEX = b"0123456789abcdef"
 
 
+Span = tuple[int, int]
+
+
 @dataclass(slots=True)
 class Candidate:
-    """A line with an anchor, standing for `count` lines, of which the last is `last`."""
+    """A line with an anchor. It stands for `count` lines, of which the last starts at `last_start`."""
 
     start: int
     end: int
-    wanted: Wanted
     count: int = 1
-    last: "Candidate | None" = None
+    last_start: int | None = None
 
 
-def _shape(line: bytes) -> bytes:
-    return _LONG_NUMBER.sub(b"", line).translate(None, b"abcdef")
+def _shape(lines: bytes) -> bytes:
+    return _LONG_NUMBER.sub(b"", lines).translate(None, b"abcdef")
 
 
 class Folder:
-    """Folds one member's repeated lines, before any is parsed."""
+    """Folds one member's repeated lines before any is parsed, in a few microseconds each."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_context: Callable[[bytes], bool]) -> None:
+        """`has_context` says whether some pattern reads the neighbours of a line."""
+        self._has_context = has_context
         self._distinct: dict[int, int] = {}
 
-    def fold(self, data: bytes, candidates: list[Candidate]) -> list[Candidate]:
-        if len(candidates) <= FIRST + LAST:
-            return candidates
+    def fold(self, data: bytes, spans: list[Span]) -> list[Candidate]:
+        if len(spans) <= FEW:
+            return [Candidate(*span) for span in spans]
         by_shape = defaultdict(list)
-        for candidate in candidates:
-            by_shape[_shape(data[candidate.start : candidate.end]), len(candidate.wanted)].append(candidate)
+        for shape, span in zip(_shape(_joined(data, spans)).split(b"\n"), spans, strict=True):
+            by_shape[shape].append(span)
         kept = []
         for shape, alike in by_shape.items():
-            if len(alike) <= FIRST + LAST:
-                kept += alike
-            else:
-                kept += [*alike[:FIRST], *self._fold_middle(data, hash(shape), alike), *alike[-LAST:]]
+            if len(alike) > FEW:
+                kept += self._fold_middle(data, hash(shape), alike)
+                alike = alike[:FIRST] + alike[-LAST:]
+            kept += [Candidate(*span) for span in alike]
         return sorted(kept, key=lambda candidate: candidate.start)
 
-    def _fold_middle(self, data: bytes, shape: int, alike: list[Candidate]) -> list[Candidate]:
+    def _fold_middle(self, data: bytes, shape: int, alike: list[Span]) -> list[Candidate]:
         if len(self._distinct) > _MAX_SHAPES:
             self._distinct.clear()
-        allowance = max(DISTINCT - self._distinct.get(shape, 0), 1)
-        has_context = any(pattern.before or pattern.after for _, pattern in alike[0].wanted)
-        kept: dict[tuple[bytes, bytes], Candidate] = {}
-        stop = len(alike) - LAST
-        for index in range(FIRST, stop):
-            line, context = alike[index], b""
-            if has_context:
-                start = max(alike[index - 1].end, line.start - _CONTEXT)
-                context = data[start : min(alike[index + 1].start, line.end + _CONTEXT)].translate(None, _HEX)
-            first = kept.setdefault((_TIME.sub(b"", data[line.start : line.end]), context), line)
-            if first is not line:
-                first.count, first.last = first.count + 1, line
-            elif len(kept) == allowance:
-                line.count, line.last = stop - index, alike[stop - 1]
+        allowance = DISTINCT - self._distinct.get(shape, 0)
+        middle = alike[FIRST:-LAST]
+        if allowance <= 1:
+            return [Candidate(*middle[0], len(middle), middle[-1][0])]
+        keys: Iterable[object] = _TIME.sub(b"", _joined(data, middle)).split(b"\n")
+        if self._has_context(data[slice(*middle[0])]):
+            keys = zip(keys, _contexts(data, alike[FIRST - 1 :]), strict=False)
+        kept: dict[object, Candidate] = {}
+        for index, (key, (start, end)) in enumerate(zip(keys, middle, strict=True)):
+            if first := kept.get(key):
+                first.count += 1
+                first.last_start = start
+            elif len(kept) + 1 < allowance:
+                kept[key] = Candidate(start, end)
+            else:
+                kept[key] = Candidate(start, end, len(middle) - index, middle[-1][0])
                 break
         self._distinct[shape] = self._distinct.get(shape, 0) + len(kept) - 1
         return list(kept.values())
+
+
+def _joined(data: bytes, spans: list[Span]) -> bytes:
+    return b"\n".join([data[start:end] for start, end in spans])
+
+
+def _contexts(data: bytes, spans: list[Span]) -> Iterator[object]:
+    """For each line but the first, what is between it and the like lines on each side, without figures."""
+    gaps = (
+        data[end : start if start - end < _CONTEXT else end + _CONTEXT].translate(None, _HEX)
+        for (_, end), (start, _) in pairwise(spans)
+    )
+    return pairwise(gaps)
 
 
 class Hits:

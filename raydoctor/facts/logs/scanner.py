@@ -12,9 +12,9 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.clock import Clock
 from raydoctor.facts.logs import origins
 from raydoctor.facts.logs.anchors import Anchors, Wanted
-from raydoctor.facts.logs.cleaning import MAX_LINE, as_lines, clean
+from raydoctor.facts.logs.cleaning import as_lines, clean
 from raydoctor.facts.logs.model import Hit, Line, Pattern
-from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages
+from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
 from raydoctor.facts.logs.pasted import MAX_PASTE_LINES, Paste, repair, to_repair
 from raydoctor.facts.logs.repeats import Candidate, Folder, Hits
 from raydoctor.facts.logs.times import Times
@@ -56,7 +56,10 @@ class _Search:
         self.paste: Paste | None = None
         self.abandoned = False
         self._anchors, self._clock, self._repairing = anchors, clock, repairing
-        self._folder = Folder()
+        self._folder = Folder(self._has_context)
+        # The literals in the current page, and what to try on lines that hold them.
+        self._present: dict[bytes, int] = {}
+        self._wanted: dict[bytes, Wanted] = {}
 
     def run(self) -> None:
         chunks = as_utf8(self._chunks())
@@ -81,11 +84,11 @@ class _Search:
         encoded = [line.text.encode(errors="replace") + b"\n" for line in paste.lines]
         index_at = {start: index for index, start in enumerate(accumulate(map(len, encoded), initial=0))}
         data = b"".join(encoded)
-        for candidate in self._candidates(Page(data, 0, len(data)), self._anchors.present(data)):
+        for candidate in self._candidates(Page(data, 0, len(data))):
             index = index_at[data.rfind(b"\n", 0, candidate.start) + 1]
             line = paste.lines[index]
-            last = paste.lines[index_at.get(candidate.last.start, index)] if candidate.last else line
-            for pattern, anchor, groups in _matches(line.text, candidate.wanted):
+            last = paste.lines[index_at.get(candidate.last_start or -1, index)]
+            for pattern, anchor, groups in _matches(line.text, self._wanted_in(encoded[index])):
                 neighbours = partial(_slices, paste.lines, index, pattern)
                 cited, count = _where_wrapped(paste, line, anchor), candidate.count * line.repeats
                 hit = Hit(self.member, cited, groups, neighbours, line.time, count, last.time, anchor)
@@ -94,24 +97,23 @@ class _Search:
     def _search_log(self, chunks: Iterable[bytes]) -> None:
         cursor = Cursor(origins.of_file(self.member.name), Times(self._clock, self.member.host))
         for page in pages(chunks):
-            present = self._anchors.present(page.data[page.start : page.end])
-            cursor.turn_to(page, present)
-            for candidate in self._candidates(page, present):
+            candidates = self._candidates(page)
+            cursor.turn_to(page, self._present)
+            for candidate in candidates:
                 self._search_line(page.data, candidate, cursor)
 
     def _search_line(self, data: bytes, candidate: Candidate, cursor: Cursor) -> None:
-        raw = decode(data[candidate.start : candidate.end]).rstrip("\r")
+        content = data[candidate.start : candidate.end]
+        raw, wanted = decode(content).rstrip("\r"), self._wanted_in(content)
         pieces = clean(raw)
-        found = [
-            (i, match) for i, piece in enumerate(pieces) for match in _matches(piece.text, candidate.wanted)
-        ]
+        found = [(i, match) for i, piece in enumerate(pieces) for match in _matches(piece.text, wanted)]
         if not found:
             return
         cursor.move_to(candidate.start)
         lines = list(as_lines(pieces, cursor.number, raw, cursor.origin, cursor.times, cursor.time))
         for index, (pattern, anchor, groups) in found:
             line = lines[index]
-            last_time = cursor.time_at(candidate.last.start, line.time) if candidate.last else line.time
+            last_time = cursor.time_at(candidate.last_start, line.time) if candidate.last_start else line.time
             count = candidate.count * line.repeats
             hit = Hit(
                 self.member, line, groups, time=line.time, count=count, last_time=last_time, anchor=anchor
@@ -124,22 +126,21 @@ class _Search:
                 hit.weight += len(before) + len(after)
             self.hits.add(pattern, hit)
 
-    def _candidates(self, page: Page, present: dict[bytes, int]) -> list[Candidate]:
-        data, stop = page.data, page.end
-        found: dict[int, Candidate] = {}
-        for literal, offset in present.items():
-            wanted = self._anchors.wanted(literal, self.member)
-            place = page.start + offset if wanted else -1
-            while place >= 0:
-                start, end = data.rfind(b"\n", 0, place) + 1, data.find(b"\n", place)
-                if end < 0 or end - start > MAX_LINE:
-                    start, end = _part_of_line(data, start, place)
-                if start in found:
-                    found[start].wanted += wanted
-                else:
-                    found[start] = Candidate(start, end, wanted)
-                place = data.find(literal, max(end, place + 1), stop)
-        return self._folder.fold(data, [found[start] for start in sorted(found)])
+    def _candidates(self, page: Page) -> list[Candidate]:
+        self._present = self._anchors.present(page.data[page.start : page.end])
+        self._wanted = {
+            literal: wanted
+            for literal in self._present
+            if (wanted := self._anchors.wanted(literal, self.member))
+        }
+        firsts = {literal: page.start + self._present[literal] for literal in self._wanted}
+        return self._folder.fold(page.data, spans_holding(page, firsts))
+
+    def _wanted_in(self, line: bytes) -> Wanted:
+        return [entry for literal, wanted in self._wanted.items() if literal in line for entry in wanted]
+
+    def _has_context(self, line: bytes) -> bool:
+        return any(pattern.before or pattern.after for _, pattern in self._wanted_in(line))
 
 
 def _run_in_order(searches: Iterable[_Search]) -> Iterator[_Search]:
@@ -171,14 +172,6 @@ def _matches(text: str, wanted: Wanted) -> Iterator[tuple[Pattern, str, dict[str
                     anchor,
                     {name: value for name, value in match.groupdict().items() if value is not None},
                 )
-
-
-def _part_of_line(data: bytes, line_start: int, place: int) -> tuple[int, int]:
-    """Of a very long line, the part with `place` well inside it."""
-    step = MAX_LINE // 2
-    start = line_start + max((place - line_start - step // 2) // step, 0) * step
-    end = data.find(b"\n", place, start + MAX_LINE)
-    return start, end if end >= 0 else min(start + MAX_LINE, len(data))
 
 
 def _slices(lines: list[Line], index: int, pattern: Pattern) -> tuple[list[Line], list[Line]]:

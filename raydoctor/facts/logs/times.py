@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 
 from raydoctor.facts.clock import Clock
 
@@ -47,34 +48,44 @@ class Times:
 
     def _convert(self, stamp: re.Match[str], previous: float | None) -> float | None:
         fields = stamp.groupdict()
+        zone = fields.get("zone") if self._zone_known else None
         reference = previous or self._clock.now
         try:
             if year := fields.get("year"):
-                return self._in_year(fields, int(year))
+                return self._in_year(fields, int(year), zone)
             if reference is None:
                 return None
             year = datetime.fromtimestamp(reference, timezone.utc).year
-            time = self._in_year(fields, year)
+            time = self._in_year(fields, year, zone)
             years_off = round((time - reference) / (365 * _DAY)) if previous else time > reference + _DAY
-            return self._in_year(fields, year - years_off) if years_off else time
+            return self._in_year(fields, year - years_off, zone) if years_off else time
         except (ValueError, OverflowError, OSError):
             return None
 
-    def _in_year(self, fields: dict[str, str], year: int) -> float:
-        month = _MONTHS.index(fields["month"]) + 1 if fields["month"].isalpha() else int(fields["month"])
-        moment = datetime(
-            year, month, int(fields["day"]), int(fields["hour"]), int(fields["minute"]), int(fields["second"])
+    def _in_year(self, fields: dict[str, str], year: int, zone: str | None) -> float:
+        minute = _start_of_minute(
+            self._clock,
+            self._host,
+            year,
+            fields["month"],
+            fields["day"],
+            fields["hour"],
+            fields["minute"],
+            zone,
         )
-        fraction = float(f"0.{fields['fraction'] or 0}")
-        zone = fields.get("zone")
-        if not (zone and self._zone_known):
-            return self._clock.from_local(self._host, moment) + fraction
-        offset = timedelta()
-        if zone != "Z":
-            offset = timedelta(hours=int(zone[:3]), minutes=int(zone[0] + zone[-2:]))
-        return (
-            self._clock.from_epoch(self._host, moment.replace(tzinfo=timezone(offset)).timestamp()) + fraction
-        )
+        return minute + float(f"{fields['second']}.{fields['fraction'] or 0}")
+
+
+@lru_cache(maxsize=4096)
+def _start_of_minute(
+    clock: Clock, host: str | None, year: int, month: str, day: str, hour: str, minute: str, zone: str | None
+) -> float:
+    number = _MONTHS.index(month) + 1 if month.isalpha() else int(month)
+    moment = datetime(year, number, int(day), int(hour), int(minute))
+    if zone is None:
+        return clock.from_local(host, moment)
+    offset = timedelta() if zone == "Z" else timedelta(hours=int(zone[:3]), minutes=int(zone[0] + zone[-2:]))
+    return clock.from_epoch(host, moment.replace(tzinfo=timezone(offset)).timestamp())
 
 
 def has_local_time(line: str) -> bool:
