@@ -57,7 +57,7 @@ class History:
             return
         nodes = {node["node_id"]: self._node(time, node) for node in usage["nodes"]}
         if self.outage:
-            silence = phrases.duration(time - self.outage.time)
+            silence = phrases.duration(time - (self.cluster or self.outage).time)
             self.note(Event(time=time, kind="recovery", text=f"The cluster answers again after {silence}."))
         if self.cluster:
             self._note_nodes(time, [node for key, node in nodes.items() if key not in self.nodes], "joined")

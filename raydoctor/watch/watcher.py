@@ -37,7 +37,7 @@ class Watcher:
         self._readings: set[str] = set()
         self._unsaved_since: float | None = None
         self._reviewed: float | None = None
-        self._trouble = self._waiting = ""
+        self._trouble = ""
         # Fail now, not after a day, if the destination cannot be written.
         with bundler.writer(destination):
             pass
@@ -73,8 +73,6 @@ class Watcher:
     def finish(self) -> tuple[Report, list[str]]:
         """Write the last bundle. Returns its diagnosis, and notes for the user."""
         assert self.stopped_at
-        if not self._recording.target:
-            raise RaydoctorError(f"Nothing was recorded. {self._waiting}".strip())
         # Begun first: in a pod that is being deleted, Ray is ending too.
         past = self._recording.past()
         with closing(
@@ -89,6 +87,8 @@ class Watcher:
             return report, self._bundler.commit(collection.writer)
 
     def _settle_for_the_recording(self, error: RaydoctorError) -> tuple[Report, list[str]]:
+        if not self._recording.target:
+            raise RaydoctorError(self._bundler.redactor.text(f"Nothing was recorded. {error}"))
         note = self._bundler.redactor.text(
             f"The bundle has only what was recorded. The last collection: {error}"
         )
@@ -113,9 +113,7 @@ class Watcher:
     def _take(self, moment: float, news: News) -> None:
         history = self._recording.history
         if isinstance(news, Lost) and not self._recording.target:
-            if not self._waiting:
-                self._display.say(moment, f"Waiting for Ray. {news.reason}")
-            self._waiting = self._bundler.redactor.text(news.reason)
+            self._complain(f"Waiting for Ray. {news.reason}")
             return
         self._unsaved_since = self._unsaved_since or time.monotonic()
         self._recording.take(moment, news)
@@ -144,9 +142,12 @@ class Watcher:
             self._trouble = ""
         except RaydoctorError as error:
             # A full disk may well be the fault that is being watched.
-            if str(error) != self._trouble:
-                self._display.say(time.time(), f"No checkpoint: {error}")
-            self._trouble = str(error)
+            self._complain(f"No checkpoint: {error}")
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            self._display.say(time.time(), trouble)
+        self._trouble = trouble
 
     def _announce(self, report: Report) -> None:
         now = round(time.time(), 1)
