@@ -39,7 +39,9 @@ def read_value(text: str, position: int, limit: int | None = None) -> Value:
     limit = len(text) if limit is None else limit
     if opening := compiled(_OPENING).match(text, position):
         return _quoted(text, opening.end(), opening[1], limit)
-    stop = compiled(_BARE_END).search(text, position, limit)
+    # Passing over plain characters first is many times quicker on a value of megabytes.
+    plain = compiled(r"[\w+/=\[\]-]+").match(text, position, limit)
+    stop = compiled(_BARE_END).search(text, plain.end() if plain else position, limit)
     value = text[position : stop.start() if stop else position]
     trimmed = value.rstrip(",;)]}")
     end = position + len(trimmed) + (trimmed.endswith(MASK[:-1]) and trimmed != value)
