@@ -74,7 +74,7 @@ def mask_blocks(
     while block is not None:
         following = next(source, None)
         if following is None:
-            yield mask(b"".join([masked, raw, block]))
+            yield mask(masked + raw + block)
             return
         if cut := block.rfind(b"\n") + 1:
             data, raw = b"".join([masked, raw, memoryview(block)[:cut]]), block[cut:]
