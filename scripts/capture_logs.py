@@ -3,7 +3,7 @@
     python -m scripts.capture_logs [GROUP...]
 
 RAYDOCTOR_TEST_RAY_PYTHON names the interpreter that runs Ray. The version mismatch needs a second one
-with another Ray, named by RAYDOCTOR_TEST_OTHER_RAY_PYTHON.
+with another Ray, named by RAYDOCTOR_TEST_OTHER_RAY_PYTHON. Every group works on Ray 2.60, and `tasks` on 2.9.
 """
 
 import os
@@ -63,7 +63,8 @@ with attempt("import-failed/actor"):
     class Trainer:
         def fit(self):
             return feature_store.load()
-    ray.get(Trainer.remote().fit.remote())
+    trainer = Trainer.remote()
+    ray.get(trainer.fit.remote())
 with attempt("import-failed/task"):
     @ray.remote
     def featurize():

@@ -31,6 +31,12 @@ SAYS = {
     "socket-path-too-long/temp-dir": "/tmp/ray/experimentexperiment",
     "version-mismatch/driver": "older Ray",
 }
+# Ray 2.9 ran without pip, and words some failures differently.
+SAYS_ON_2_9 = SAYS | {
+    "runtime-env-failed/pip": "needs `pip`",
+    "serialization-failed/exception": "`Refused`",
+    "version-mismatch/driver": "Ray 2.39.0 here, but Ray 2.9.3 in the cluster",
+}
 
 
 def scenario(path):
@@ -42,7 +48,8 @@ def test_the_staged_failure_is_the_one_cause(path):
     report = diagnose_path(path)
     finding = only(report, path.parent.name)
     assert [other.rule for other in report.findings if not other.caused_by] == [finding.rule]
-    assert SAYS[scenario(path)] in f"{finding.title} {finding.summary} {finding.remedy}"
+    says = SAYS_ON_2_9 if "-2.9." in path.name else SAYS
+    assert says[scenario(path)] in f"{finding.title} {finding.summary} {finding.remedy}"
 
 
 def test_every_scenario_has_a_capture():

@@ -20,14 +20,15 @@ OTHER_PROGRAMS = {
 
 
 def advice():
-    """The texts of the TOML rules, and the strings in the checks."""
+    """The texts of the TOML rules, and the strings in the checks but for those that they look for."""
+    anchors = set(catalogue().anchors)
     for rule in catalogue().rules.values():
         yield from (rule.explanation, rule.remedy)
         yield from (text for signature in rule.signatures for text in signature.texts)
     for path in (ROOT / "raydoctor" / "rules").glob("*/*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and " " in node.value:
-                yield node.value
+                yield from {node.value} - anchors
 
 
 def spellings(name):
