@@ -1,0 +1,29 @@
+import re
+
+from raydoctor.diagnosis.known_bugs import known_bugs, known_issues
+from raydoctor.rules.base import Observation
+from tests.support.analysis import catalogue, diagnose_text, only
+
+
+def test_every_entry_names_real_rules_and_valid_patterns():
+    for bug in known_bugs():
+        assert set(bug.rules) <= catalogue().rules.keys(), bug.url
+        assert re.fullmatch(r"https://github.com/ray-project/(ray|kuberay)/(issues|pull)/\d+", bug.url)
+        assert not any(re.search(regex, "") for regex in bug.match), bug.url
+
+
+def test_a_check_is_matched_by_its_condition():
+    line = "[2024-03-01 10:00:00,123 C 9 9] (raylet) worker.cc:171:  Check failed: "
+    (issue,) = only(diagnose_text(line + "assigned_job_id_ == job_id"), "check-failure").known_issues
+    assert (issue.url.rpartition("/")[2], issue.fixed_in) == ("48602", None)
+    assert not only(diagnose_text(line + "port_ > 0"), "check-failure").known_issues
+
+
+def test_a_bug_is_not_offered_to_a_release_that_has_its_fix():
+    held = [
+        Observation(
+            severity="warning", title="", summary="It holds secondary copies.", remedy="", evidence=[]
+        )
+    ]
+    for version, fixes in (("1.9.2", ["1.13.0"]), (None, ["1.13.0"]), ("1.13.0", []), ("2.9.3", [])):
+        assert [issue.fixed_in for issue in known_issues("node-idle-stuck", held, version)] == fixes

@@ -1,0 +1,165 @@
+import pytest
+
+from tests.support.analysis import alarms, diagnose_files, diagnose_text, found, only
+
+GUESSES = (
+    "Worker exit type: SYSTEM_ERROR Worker exit detail: Worker unexpectedly exits with a connection error "
+    "code 2. End of file. There are some potential root causes. (1) The process is killed by SIGKILL by OOM "
+    "killer due to high memory usage. (2) ray stop --force is called. (3) The worker is crashed unexpectedly "
+    "due to SIGSEGV."
+)
+
+
+def trace(pid, address=0x7F00, name="Trainer", signal="SIGSEGV", time=1709287200):
+    native = [
+        f"*** {signal} received at time={time} on cpu 1 ***",
+        f"PC: @ {address:#x}  (unknown)  cv::resize()",
+    ]
+    header = f"[2024-03-01 10:00:00,123 E {pid} {pid}] logging.cc:361: "
+    python = ["Fatal Python error: Segmentation fault", "", "Stack (most recent call first):"]
+    python += ['  File "/opt/lib/python3.11/site-packages/albumentations/f.py", line 9 in resize']
+    lines = [*native, *(header + line for line in native), *(python if signal == "SIGSEGV" else [])]
+    return "".join(f"({name} pid={pid}, ip=10.0.0.4) {line}\n" for line in lines)
+
+
+def actor_died(pid, name="Trainer", reason=f"its worker process has died. {GUESSES}"):
+    return (
+        "ray.exceptions.RayActorError: The actor died unexpectedly before finishing this task.\n"
+        f"\tclass_name: {name}\n\tactor_id: {pid:032x}\n\tpid: {pid}\n\tip: 10.0.0.4\n"
+        f"The actor is dead because {reason}\n"
+    )
+
+
+def test_crashes_alike_are_one_finding_with_one_signature():
+    crash = only(diagnose_text(trace(11) + trace(12, address=0x55AA)), "native-crash")
+    assert (crash.count, crash.nodes, crash.details["signature"]) == (2, ["10.0.0.4"], "SIGSEGV cv::resize")
+    assert "albumentations" in crash.remedy
+
+
+def test_interleaved_traces_keep_their_own_frames():
+    first, second = (
+        trace(11).splitlines(),
+        trace(12, name="Loader").replace("cv::resize", "png_read").splitlines(),
+    )
+    report = diagnose_text("\n".join(line for pair in zip(first, second, strict=True) for line in pair))
+    signatures = {f.details["name"]: f.details["native_frames"] for f in found(report, "native-crash")}
+    assert signatures == {"Trainer": ["cv::resize"], "Loader": ["png_read"]}
+
+
+def test_only_the_worker_that_crashed_hangs_under_the_crash():
+    report = diagnose_text(trace(11) + actor_died(11) + actor_died(12, "Loader"))
+    causes = {finding.details["actor"]: finding.caused_by for finding in found(report, "worker-died")}
+    assert causes == {"Trainer": only(report, "native-crash").id, "Loader": None}
+
+
+def test_rays_list_of_possible_causes_is_evidence_of_none():
+    assert alarms(diagnose_text(actor_died(11))) == {"worker-died"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        trace(11, signal="SIGTERM"),
+        actor_died(11, reason="it was killed by `ray.kill`."),
+        actor_died(11, reason="all references to the actor were removed."),
+        actor_died(11, reason="its worker process has died. Worker exit type: INTENDED_USER_EXIT"),
+        "I think it is a segmentation fault, since the message says SIGSEGV.",
+        "    except ray.exceptions.WorkerCrashedError:",
+        "F tensorflow/core/framework/tensor.cc:847] Check failed: dtype() == expected_dtype",
+        "xgboost.core.XGBoostError: [10:00:00] ../src/data/data.cc:455: Check failed: valid",
+        "Task attempt 0 failed with error ACTOR_DIED; task failed due to oom: 0",
+    ],
+)
+def test_no_failure(text):
+    assert not diagnose_text(text).findings
+
+
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [
+        ("*** SIGBUS (@0x7f1c) received by PID 2316 (TID 0x7f) from PID 0; stack trace: ***", "SIGBUS"),
+        ("Windows fatal exception: access violation", "SIGSEGV"),
+        ("(f pid=7) Fatal Python error: Illegal instruction", "SIGILL"),
+        ("run.sh: line 4: 4242 Segmentation fault      (core dumped) python train.py", "SIGSEGV"),
+        ("zsh: illegal hardware instruction  python train.py", "SIGILL"),
+        (
+            "[gpu-3:4242 :0:4242] Caught signal 11 (Segmentation fault: address not mapped to object)",
+            "SIGSEGV",
+        ),
+        (
+            "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc",
+            "SIGABRT",
+        ),
+        ("(f pid=7) free(): invalid pointer", "SIGABRT"),
+        ("  gcs_server [exit code=-11]", "The GCS server crashed with SIGSEGV"),
+        ("  log_monitor [exit code=-6]", "The log_monitor process crashed with SIGABRT"),
+        (
+            "[812.5] raylet[4242]: segfault at 0 ip 00007f sp 00007f error 4 in libc.so.6[7f+1000]",
+            "The raylet",
+        ),
+        (
+            '  File "/srv/a.py", line 3 in fit\n\nExtension modules: yaml._yaml, ray._raylet (total: 2)',
+            "in fit",
+        ),
+    ],
+)
+def test_other_forms_of_a_crash(text, title):
+    crash = only(diagnose_text(text), "native-crash")
+    assert title in crash.title
+    assert crash.count == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ray.exceptions.RayActorError: The actor died unexpectedly before finishing this task.",
+        "ray.exceptions.WorkerCrashedError: The worker died unexpectedly while executing this task.",
+        (
+            "WARNING worker.py:1072 -- A worker died or was killed while executing task "
+            "ffffffffffffffff45b95b1c0100."
+        ),
+        f"The actor is dead because its worker process has died. {GUESSES}",
+        GUESSES,
+        actor_died(11, reason="its owner has died. Owner worker exit type: INTENDED_USER_EXIT"),
+    ],
+)
+def test_other_forms_of_a_death(text):
+    assert only(diagnose_text(text), "worker-died").count == 1
+
+
+def test_a_failed_check_and_its_abort_are_one_death():
+    check = "(Trainer pid=11, ip=10.0.0.4) [2024-03-01 10:00:00,100 C 11 11] task.cc:9:  Check failed: ok \n"
+    report = diagnose_text(check + trace(11, signal="SIGABRT") + actor_died(11))
+    assert [(f.rule, f.caused_by) for f in report.findings] == [
+        ("check-failure", None),
+        ("worker-died", "F1"),
+    ]
+
+
+def test_a_thread_limit_leads_to_an_abort_and_that_to_a_death():
+    limit = (
+        "(Trainer pid=11, ip=10.0.0.4) [2024-03-01 10:00:00,100 E 11 11] logging.cc:97: Unhandled exception: "
+        "St12system_error. what(): thread: Resource temporarily unavailable\n"
+    )
+    report = diagnose_text(limit + trace(11, signal="SIGABRT") + actor_died(11))
+    chain = [(finding.rule, finding.caused_by) for finding in report.findings]
+    assert chain == [("thread-exhaustion", None), ("native-crash", "F1"), ("worker-died", "F2")]
+
+
+def test_the_same_pid_on_two_hosts_is_two_crashes():
+    banner = "*** SIGSEGV received at time=1709287200 on cpu 1 ***\n"
+    files = {f"hosts/{host}/logs/worker-{host * 56}-01000000-77.err": banner for host in "ab"}
+    crash = only(diagnose_files(files), "native-crash")
+    assert (crash.count, crash.nodes) == (2, ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("state_message", "expected"), [("Expected termination: idle for 300 s", set()), ("", {"worker-died"})]
+)
+def test_an_actor_that_goes_with_a_retired_node_is_no_failure(state_message, expected):
+    cause = {"actor_died_error_context": {"error_message": "The actor is dead because its node has died."}}
+    files = {
+        "cluster/nodes.json": [{"node_id": "n", "state": "DEAD", "state_message": state_message}],
+        "cluster/actors.json": [{"actor_id": "a", "state": "DEAD", "node_id": "n", "death_cause": cause}],
+    }
+    assert alarms(diagnose_files(files)) - {"node-dead"} == expected
