@@ -21,14 +21,19 @@ OTHER_PROGRAMS = {
 
 def advice():
     """The texts of the TOML rules, and the strings in the checks but for those that they look for."""
-    anchors = set(catalogue().anchors)
     for rule in catalogue().rules.values():
         yield from (rule.explanation, rule.remedy)
         yield from (text for signature in rule.signatures for text in signature.texts)
     for path in (ROOT / "raydoctor" / "rules").glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and " " in node.value:
-                yield from {node.value} - anchors
+        yield from sentences(ast.parse(path.read_text("utf-8")))
+
+
+def sentences(node):
+    if isinstance(node, ast.Constant) and isinstance(node.value, str) and " " in node.value:
+        yield node.value
+    elif not (isinstance(node, ast.Call) and re.fullmatch(r"scan_for|re\.\w+", ast.unparse(node.func))):
+        for child in ast.iter_child_nodes(node):
+            yield from sentences(child)
 
 
 def spellings(name):
