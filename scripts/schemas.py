@@ -1,4 +1,4 @@
-"""Write the JSON Schemas in docs/schemas/ from the types that make the report and the manifest."""
+"""Write the JSON Schemas in docs/schemas/ from the types that make raydoctor's JSON documents."""
 
 import json
 from pathlib import Path
@@ -7,12 +7,14 @@ import msgspec
 
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.diagnosis.model import Report
+from raydoctor.diff.model import Diff
 
 FOLDER = Path(__file__).parents[1] / "docs" / "schemas"
-TYPES = {"report.schema.json": Report, "manifest.schema.json": Manifest}
+TYPES = {"report.schema.json": Report, "manifest.schema.json": Manifest, "diff.schema.json": Diff}
 REQUIRED = {
     Report: ["schema", "cluster", "findings", "unexplained", "not_checked", "gaps"],
     Manifest: ["format", "tool_version", "hosts", "sources", "files"],
+    Diff: ["schema", "before", "after", "findings"],
 }
 
 

@@ -1,7 +1,8 @@
 """Send a log folder's new lines. Files are known by inode, so a rotated or moved one is read to its end.
 
 Each frame's meta has the file's `id`, its current `name` and when it was `modified`. The kinds are
-"lines" (whole ones, perhaps none), "gap" (`lines` were skipped; null if not counted) and "gone".
+"lines" (whole ones from `offset` on, perhaps none), "gap" (`lines` were skipped; null if not counted)
+and "gone".
 """
 
 from __future__ import annotations
@@ -111,8 +112,8 @@ class Follower:
     def _send_lines(self, file: _File, data: bytes) -> None:
         # Half a line could hold half a secret, which nothing would recognise.
         data = data[: data.rfind(b"\n") + 1]
+        self._tell("lines", file, data, offset=file.offset)
         file.offset += len(data)
-        self._tell("lines", file, data)
 
     def _tell(self, kind: str, file: _File, data: bytes = b"", **meta: object) -> None:
         name = file.name.encode(errors="replace").decode()

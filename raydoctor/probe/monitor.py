@@ -10,6 +10,7 @@ Beside the frames of `follow`, it sends:
 from __future__ import annotations
 
 import json
+import queue
 import threading
 import time
 from functools import partial
@@ -55,12 +56,12 @@ class _Monitor:
         if self._interpreter.token:
             self._output.secret(self._interpreter.token)
         # Each keeps its own time, so that a frozen GCS holds up nothing else.
-        threading.Thread(target=self._take_snapshots, daemon=True).start()
-        threading.Thread(target=self._repeat, args=(self._send_usage,), daemon=True).start()
+        jobs: list[Callable[[], None]] = [self._take_snapshots]
+        if self._gcs:
+            jobs.append(partial(self._repeat, partial(self._send_usage, self._gcs)))
         if self._session_dir:
-            self._watch_host(self._session_dir)
-        else:
-            threading.Event().wait()
+            jobs.append(partial(self._watch_host, self._session_dir))
+        _until_one_ends(jobs)
 
     def _repeat(self, look: Callable[[], bool]) -> None:
         while True:
@@ -72,11 +73,9 @@ class _Monitor:
     def _send(self, kind: str, value: object) -> None:
         self._output.send(Frame(kind, {}, json.dumps(value, ensure_ascii=False).encode(errors="replace")))
 
-    def _send_usage(self) -> bool:
-        if not self._gcs:
-            return False
+    def _send_usage(self, gcs: GcsLink) -> bool:
         try:
-            self._send("usage", self._gcs.get("usage"))
+            self._send("usage", gcs.get("usage"))
         except SourceError as error:
             self._send("usage", {"error": str(error)})
         return True
@@ -158,6 +157,25 @@ class _Monitor:
 
         sources.start("gcs", read_all)
         sources.finish()
+
+
+def _until_one_ends(jobs: list[Callable[[], None]]) -> None:
+    """A job that fails ends the step, which is then begun again, rather than leaving it half deaf."""
+    endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def do(job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:
+            endings.put(error)
+        else:
+            endings.put(None)
+
+    for job in jobs:
+        threading.Thread(target=do, args=(job,), daemon=True).start()
+    failure = endings.get()
+    if failure:
+        raise failure
 
 
 def _daemons(gauges: Gauges) -> set[int]:

@@ -132,8 +132,7 @@ def _activity(node: NodeSample) -> str:
         return f"idle for {phrases.duration(node.idle_seconds)}"
     if node.workless_since is None:
         return "working"
-    held = "holds objects, " if node.used.get(OBJECT_STORE) else ""
-    return f"{held}no work for {phrases.duration(node.time - node.workless_since)}"
+    return f"no work for {phrases.duration(node.time - node.workless_since)}"
 
 
 def _clock(moment: float) -> str:

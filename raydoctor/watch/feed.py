@@ -62,6 +62,8 @@ class Feed:
                 self._listen(self._target)
             except (RaydoctorError, TransportError) as error:
                 self._put(Lost(str(error)))
+            except Exception as error:
+                self._put(Lost(f"the watch's connection failed with {error!r}"))
             finally:
                 if self._target:
                     self._target.transport.close()

@@ -14,6 +14,7 @@ NOT_KEPT = "watch's memory limit"
 class Excerpt:
     """A log as `add_log` takes it. `path` is below the host's folder."""
 
+    host: str
     path: str
     about: Json
     frames: list[Frame]
@@ -35,6 +36,7 @@ class Gap:
 
 @dataclass(eq=False)
 class Followed:
+    host: str
     name: str
     modified: float = 0
     area: str = "logs"
@@ -80,7 +82,9 @@ class Followed:
                 frames[-1] = Frame("log_data", {}, frames[-1].data + part.data)
             else:
                 frames.append(Frame("log_data", {}, part.data))
-        return Excerpt(f"{self.area}/{self.name}", {"modified": self.modified, "size": None}, frames)
+        return Excerpt(
+            self.host, f"{self.area}/{self.name}", {"modified": self.modified, "size": None}, frames
+        )
 
 
 class _Lines(Log):

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import msgspec
 
 from raydoctor.bundle.manifest import HostEntry
+from raydoctor.bundle.secrets import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
 from raydoctor.collect.collector import complete_entry
@@ -29,6 +30,8 @@ from raydoctor.watch.history import History
 from raydoctor.watch.tails import BUDGET, Tails
 
 LAST_STATE = "history/last-state"
+# It begins with the job's command line; the rest is the job's own output, without end.
+_DRIVER_LOG, _DRIVER_HEAD_BYTES = "job-driver-", 4 << 10
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,10 @@ class Past:
     """What only the watch has seen, copied so that another thread can add it to a bundle."""
 
     tables: dict[str, object]
-    host: HostEntry | None
+    hosts: list[HostEntry]
     logs: list[Excerpt]
-    last_state: Reply
+    # By the path that each has in a bundle.
+    last_state: dict[str, Frame]
     user_logs: bool
 
     def add_history(self, writer: BundleWriter) -> None:
@@ -52,19 +56,17 @@ class Past:
         def lacks(path: str) -> bool:
             return staged.get(writer.redactor.text(path)) is None
 
-        if self.host:
-            if all(host.name != self.host.name for host in writer.manifest.hosts):
-                writer.manifest.hosts.append(self.host)
-            for log in self.logs:
-                if lacks(path := f"hosts/{self.host.name}/{log.path}"):
-                    add_log(writer, path, log.about, log.frames)
+        collected = {host.name for host in writer.manifest.hosts}
+        writer.manifest.hosts += [host for host in self.hosts if host.name not in collected]
+        for log in self.logs:
+            if lacks(path := f"hosts/{log.host}/{log.path}"):
+                add_log(writer, path, log.about, log.frames)
         # It is kept apart because rules would take it for the present.
-        for name in self.last_state.files:
-            if lacks(f"cluster/{name}") and PurePosixPath(name).name == name and name.endswith(".json"):
-                rows = self.last_state.rows(name)
-                if name == "jobs.json" and not self.user_logs:
-                    drop_quoted_output(rows)
-                writer.add_json(f"{LAST_STATE}/{name}", rows)
+        for path in filter(lacks, self.last_state):
+            rows = msgspec.json.decode(self.last_state[path].data)
+            if path == "cluster/jobs.json" and not self.user_logs:
+                drop_quoted_output(rows)
+            writer.add_json(f"{LAST_STATE}/{PurePosixPath(path).name}", rows)
 
 
 class Recording:
@@ -78,6 +80,9 @@ class Recording:
         self.tails = Tails(anchors.present, settings.user_logs, min(settings.max_size or BUDGET, BUDGET))
         self._arriving = {"host": Reply(), "cluster": Reply()}
         self._state, self._last_state = Reply(), Reply()
+        # The watched host, and earlier ones whose lines are still kept.
+        self._hosts: dict[str, HostEntry] = {}
+        learn_own_credentials(redactor)
 
     def take(self, time: float, news: News) -> None:
         if isinstance(news, Target):
@@ -99,12 +104,24 @@ class Recording:
 
     def past(self) -> Past:
         tables = {path: msgspec.to_builtins(rows) for path, rows in self.history.tables().items()}
-        on_host = self.target if self.target and self.target.entry.session_dir else None
-        host = copy.deepcopy(on_host.entry) if on_host else None
-        logs = [
-            log for log in self.tails.excerpts() if self.snapshot_time or not log.path.startswith("logs/")
-        ]
-        return Past(tables, host, logs, self._last_state, self._settings.user_logs)
+        host = self.target.entry.name if self.target else ""
+        logs = self.tails.excerpts()
+        if not self.snapshot_time:
+            logs = [log for log in logs if log.host != host or not log.path.startswith("logs/")]
+        wanted = {host, *(log.host for log in logs)}
+        self._hosts = {name: entry for name, entry in self._hosts.items() if name in wanted}
+        replies = {
+            "cluster": self._last_state,
+            f"hosts/{host}": self.target.survey if self.target else Reply(),
+        }
+        last_state = {
+            f"{folder}/{name}": frame
+            for folder, reply in replies.items()
+            for name, frame in reply.files.items()
+            if frame.kind == "json" and "/" not in name
+        }
+        hosts = copy.deepcopy(list(self._hosts.values()))
+        return Past(tables, hosts, logs, last_state, self._settings.user_logs)
 
     def stage(self, writer: BundleWriter) -> None:
         """A whole bundle, from what is already here. Its time is the snapshot's, which rules go by."""
@@ -117,7 +134,7 @@ class Recording:
             row["role"] in ("raylet", "gcs_server") for row in target.survey.rows("processes.json")
         )
         about = self._last_state.info | state.info
-        manifest.session = about.get("session") or PurePosixPath(target.entry.session_dir or "").name or None
+        manifest.session = about.get("session") or _name(target.entry.session_dir) or None
         manifest.ray_version, manifest.python_version = about.get("ray_version"), about.get("python_version")
         store(state, None, writer, self._settings.user_logs)
         store(target.survey, target.entry.name, writer)
@@ -128,12 +145,15 @@ class Recording:
 
     def _connect(self, time: float, target: Target) -> None:
         old, session = self.target, target.entry.session_dir
-        restarted = old is not None and old.entry.session_dir != session
+        restarted = old is not None and _name(old.entry.session_dir) != _name(session)
         if restarted:
-            text = f"Ray has been started anew, as {PurePosixPath(session or '').name}."
+            text = f"Ray has been started anew, as {_name(session)}."
             self.history.note(Event(time=time, kind="restart", text=text))
-        self.tails.start_again(new_session=restarted)
-        self._redactor.learn_identity("host", target.entry.name)
+        self.tails.start_again(target.entry.name, new_session=restarted)
+        if session:
+            self._hosts[target.entry.name] = target.entry
+        for name in (target.entry.name, *self._settings.access.hosts):
+            self._redactor.learn_identity("host", name.rpartition("@")[2])
         self._arriving = {"host": Reply(), "cluster": Reply()}
         self.target, self._state, self.snapshot_time = target, Reply(), None
 
@@ -153,6 +173,14 @@ class Recording:
         complete_entry(target, self._state.rows("nodes.json"))
 
     def _follow(self, frame: Frame) -> None:
-        if frame.data and PurePosixPath(frame.meta["name"]).name.startswith(TELLTALES):
+        name = PurePosixPath(frame.meta["name"]).name
+        if frame.data and name.startswith(_DRIVER_LOG):
+            if frame.meta["offset"] == 0:
+                self._redactor.learn(frame.data[:_DRIVER_HEAD_BYTES])
+        elif frame.data and name.startswith(TELLTALES):
             self._redactor.learn(frame.data)
         self.tails.take(frame)
+
+
+def _name(session_dir: str | None) -> str:
+    return PurePosixPath(session_dir or "").name

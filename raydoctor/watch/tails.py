@@ -27,6 +27,7 @@ class Tails:
         self, find: Callable[[bytes], Iterable[bytes]], user_logs: bool, budget: int = BUDGET
     ) -> None:
         self._find, self._user_logs, self._budget = find, user_logs, budget
+        self._host = ""
         self._open: dict[int, Followed] = {}
         self._closed: list[Followed] = []
         self._sightings: Counter[bytes] = Counter()
@@ -37,7 +38,7 @@ class Tails:
 
     def take(self, frame: Frame) -> None:
         """One frame of `probe.follow`."""
-        log = self._open.setdefault(frame.meta["id"], Followed(frame.meta["name"]))
+        log = self._open.setdefault(frame.meta["id"], Followed(self._host, frame.meta["name"]))
         log.name, log.modified = frame.meta["name"], frame.meta["modified"]
         if frame.kind == "gone":
             self._deleted += 1
@@ -55,13 +56,15 @@ class Tails:
         if self._added > self._budget:
             self._shrink()
 
-    def start_again(self, *, new_session: bool) -> None:
+    def start_again(self, host: str, *, new_session: bool) -> None:
         """The probe is about to send a whole folder from its beginning."""
+        if new_session or host != self._host:
+            self._closed += self._open.values()
         if new_session:
-            self._closed = [log for log in (*self._closed, *self._open.values()) if log.area == "logs"]
+            self._closed = [log for log in self._closed if log.area == "logs"]
             for log in self._closed:
                 log.area = "previous-logs"
-        self._open = {}
+        self._host, self._open = host, {}
 
     def excerpts(self) -> list[Excerpt]:
         self._shrink()

@@ -66,15 +66,27 @@ def test_a_deleted_file_and_its_successor_are_both_kept():
 def test_after_a_restart_the_last_sessions_logs_are_the_previous_ones():
     tails = new_tails()
     for session in ("first", "second", "third"):
-        tails.start_again(new_session=True)
+        tails.start_again("head", new_session=True)
         send(tails, [session])
     assert kept(tails) == {"previous-logs/raylet.out": {1: "second"}, "logs/raylet.out": {1: "third"}}
 
 
+def test_the_lines_of_a_host_that_is_gone_are_kept():
+    tails = new_tails()
+    for host in ("head", "worker"):
+        tails.start_again(host, new_session=False)
+        send(tails, [host])
+    assert [(log.host, log.frames[0].data) for log in tails.excerpts()] == [
+        ("head", b"head\n"),
+        ("worker", b"worker\n"),
+    ]
+
+
 def test_reconnecting_repeats_no_lines():
     tails = new_tails()
+    tails.start_again("head", new_session=False)
     send(tails, ["one"])
-    tails.start_again(new_session=False)
+    tails.start_again("head", new_session=False)
     send(tails, ["one", "two"])
     assert kept(tails) == {"logs/raylet.out": {1: "one", 2: "two"}}
 
