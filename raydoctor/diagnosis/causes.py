@@ -1,13 +1,16 @@
 """Finds each occurrence's cause: among the rules that may cause it, by shared identity, else by time."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from raydoctor.diagnosis.occurrences import Link, Occurrence
 
-# An effect can be logged first: a node is marked dead up to a minute after its workers are missed.
-_EARLY_SECONDS = 90
+# An effect can be logged first. Some causes show much later: a node is marked dead a minute after it went.
+_EARLY_SECONDS = 15
+_MUCH_EARLIER_SECONDS = 90
+_NOTICED_LATE = frozenset({"node-dead", "node-preempted", "oom-ray-monitor", "oom-kernel"})
 # Ray's own timeouts let an effect come late: ten minutes for a fetch, fifteen for a job's start.
 _LATE_SECONDS = 960
 # Where times cannot be compared, lines this close in one file are one story.
@@ -30,6 +33,7 @@ _SEEN_FROM_AFAR = frozenset(
     {"collective-failed", "compiled-graph-timeout", "data-stalled", "client-disconnected", "object-lost"}
     | {"serve-replica-unhealthy", "serve-replica-stuck"}
 )
+_NAME_THE_OWNER = ("object-lost", "worker-died")
 # The processes whose death can bring these about. A worker's cannot.
 _DEPENDS_ON = {
     "gcs-unreachable": {"gcs"},
@@ -115,7 +119,7 @@ def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
         return Link.PROCESS, distance
     if _other_process(cause, effect) or (same_place is False and not _crosses_nodes(cause, effect)):
         return None
-    if _agree(cause, effect, "job") is False and _is_private(cause):
+    if _explains_itself(cause, effect) or (_is_private(cause) and _agree(cause, effect, "job") is False):
         return None
     return Link.PLACE if same_place else Link.TIME, distance
 
@@ -137,7 +141,8 @@ def _pasted_together(cause: Occurrence, effect: Occurrence) -> Doubt | None:
 def _can_cause(cause: Occurrence, effect: Occurrence) -> bool:
     if cause.previous_session != effect.previous_session:
         return False
-    if cause.rule is effect.rule and cause.observation.key == effect.observation.key:
+    # Within a rule, only a process's own death explains what went with it.
+    if cause.rule is effect.rule and (effect.observation.struck or not cause.observation.struck):
         return False
     if _agree(cause, effect, "request") is False:
         return False
@@ -166,7 +171,8 @@ def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     one_story = cause.file == effect.file and lines <= _NEAR_LINES
     if cause.span and effect.span:
         early, late = cause.span[0] - effect.span[1], effect.span[0] - cause.span[1]
-        if early <= _EARLY_SECONDS and late <= _LATE_SECONDS:
+        unseen_start = cause.rule.id in _NOTICED_LATE or not cause.observation.first_seen
+        if early <= (_MUCH_EARLIER_SECONDS if unseen_start else _EARLY_SECONDS) and late <= _LATE_SECONDS:
             return max(early, late, 0)
         if cause.exact_time and effect.exact_time:
             return None
@@ -211,10 +217,25 @@ def _is_private(cause: Occurrence) -> bool:
 def _other_process(cause: Occurrence, effect: Occurrence) -> bool:
     """One worker's fault does not kill another process."""
     struck = effect.observation.struck
-    if not (struck and _is_private(cause)):
+    if not _is_private(cause):
         return False
+    if not struck:
+        return effect.rule.id in _NAME_THE_OWNER and _agree(cause, effect, "worker") is False
     differs = any(_agree(cause, effect, kind) is False for kind in ("worker", "actor", "pid"))
     return differs or struck not in ("worker", "driver")
+
+
+def _explains_itself(cause: Occurrence, effect: Occurrence) -> bool:
+    """A workload's failure that quotes its own exception needs no cause from some other log."""
+    error = str(effect.observation.details.get("error", ""))
+    if (
+        effect.rule.family != "workload"
+        or not error
+        or re.search("Died|Unavailable|ActorError|OutOfMemory", error)
+    ):
+        return False
+    in_replica = any(name.startswith("ServeReplica") for name in cause.ids.get("runs", ()))
+    return cause.file != effect.file and not in_replica
 
 
 def _crosses_nodes(cause: Occurrence, effect: Occurrence) -> bool:

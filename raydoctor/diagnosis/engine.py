@@ -41,7 +41,7 @@ def diagnose(
     groups = group_occurrences(occurrences)
     visible = {g: [o for o in g.occurrences if o.rule.id in shown and window.holds(o)] for g in groups}
     findings = _findings(facts, {group: members for group, members in visible.items() if members})
-    errors = [] if only else unexplained(facts, [observation for _, observation in observed], window)
+    errors = [] if only else unexplained(facts, observed, window)
     return Report(
         cluster=summarize(facts, has_findings=bool(occurrences)),
         findings=findings,

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from raydoctor.diagnosis.model import Unexplained
@@ -11,9 +11,14 @@ from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.failures.errors import errors
+from raydoctor.facts.logs.model import Hit
 from raydoctor.facts.reported import reported_errors
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, subjects, subjects_of
+from raydoctor.rules.catalogue import Rule
+from raydoctor.rules.signatures import Signature
+
+Observed = Sequence[tuple[Rule, Observation]]
 
 _MAX_TEMPLATES = 20
 _MAX_EVIDENCE = 3
@@ -21,6 +26,7 @@ _MAX_EVIDENCE = 3
 _VARYING = (
     (r"\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?", "<address>"),
     (r"\b0x[0-9a-fA-F]+|\b(?=[a-f-]*\d)[0-9a-f][0-9a-f-]{7,}\b|raysubmit_\w+", "<id>"),
+    (r"\b(?=(?:[A-Za-z_]{0,40}\d){3})[A-Za-z]\w{7,}", "<id>"),
     (r"(?<![\w/:])(?:/[\w.@+-]+){2,}/?", "<path>"),
     (r"(?<![A-Za-z\d])\d+(?:[.,:]\d+)*", "<n>"),
 )
@@ -37,9 +43,13 @@ class _Sighting:
 
 
 class _Cited:
-    def __init__(self, observations: Iterable[Observation]) -> None:
+    def __init__(self, facts: Facts, observed: Observed) -> None:
         lines = defaultdict(set)
-        for observation in observations:
+        # A rule that fired also accounts for the lines that it set aside as told better elsewhere.
+        for rule in {rule.id: rule for rule, _ in observed}.values():
+            for hit in (hit for signature in rule.signatures for hit in _sure_hits(facts, signature)):
+                lines[hit.member.cited_as].add(hit.line.number or 0)
+        for _, observation in observed:
             for evidence in (*observation.evidence, *observation.repeats):
                 lines[evidence.file].add(evidence.line or 0)
         self._lines = {file: sorted(numbers) for file, numbers in lines.items()}
@@ -52,8 +62,13 @@ class _Cited:
         return bisect_left(numbers, lines.start) < bisect_left(numbers, lines.stop)
 
 
-def unexplained(facts: Facts, observations: Iterable[Observation], window: Window) -> list[Unexplained]:
-    cited, by_template = _Cited(observations), defaultdict(list)
+def _sure_hits(facts: Facts, signature: Signature) -> list[Hit]:
+    """Those that need no second look at the lines around them."""
+    return [] if signature.require or signature.unless else facts.scan.hits[signature.pattern]
+
+
+def unexplained(facts: Facts, observed: Observed, window: Window) -> list[Unexplained]:
+    cited, by_template = _Cited(facts, observed), defaultdict(list)
     for sighting in (*_in_logs(facts, cited, window), *_in_tables(facts, cited, window)):
         by_template[template(sighting.message)].append(sighting)
     found = []

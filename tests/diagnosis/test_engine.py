@@ -51,7 +51,9 @@ def seen(title="it", ago=None, file=LOG, line=1, severity="error", about=(), **f
 
 def rule(rule_id, *observations, caused_by=(), checks=None):
     checks = checks or [lambda facts: observations]
-    return SimpleNamespace(id=rule_id, family="cluster", remedy="Do.", caused_by=caused_by, checks=checks)
+    return SimpleNamespace(
+        id=rule_id, family="cluster", remedy="Do.", caused_by=caused_by, checks=checks, signatures=()
+    )
 
 
 def run(*rules, manifest=None, **options):
@@ -76,7 +78,7 @@ def is_linked(cause, effect):
     [
         (seen(ago=90_000, about={"worker": "w"}), seen(ago=1, about={"worker": "w"})),
         (seen(ago=60, about={"host": "a"}), seen(ago=1, about={"node": NODE_A})),
-        (seen(ago=10, about={"address": "10.0.0.1"}), seen(ago=40, about={"host": "a"})),
+        (seen(ago=10, about={"address": "10.0.0.1"}), seen(ago=20, about={"host": "a"})),
         (seen(ago=60, about={"node": NODE_A}, struck="gcs"), seen(ago=1, about={"node": NODE_B})),
         (seen(file=PASTE, line=40), seen(file=PASTE, line=2)),
         (seen(file=PASTE, ago=1800, line=9), seen(file=PASTE, ago=1)),

@@ -18,9 +18,22 @@ _LEVEL = (
 _HEADER = r"\s*(?:\[?\d{4}-\d\d-\d\d|(?:INFO|WARNING|ERROR) )"
 _CHAINED = ("During handling of the above", "The above exception was the direct")
 
-_RAISED = scan_for("Error: ", "Error(", "Exception: ", regex=_EXCEPTION, after=60)
+_RAISED = scan_for("Error: ", "Exception: ", regex=_EXCEPTION, after=8)
+_WRAPPER = scan_for("RayTaskError(", regex=_EXCEPTION, after=60)
 _TRACEBACK = scan_for("Traceback (most recent call last)", after=100)
-_LOGGED = scan_for(" E ", " C ", "ERROR", "CRITICAL", "\tERR ", regex=_LEVEL, after=100)
+# In collected logs, only Ray's own formats: programs can log an error for every record that they skip.
+_LOGGED = scan_for(" E ", " C ", "\tERROR ", "\tCRITICAL ", "\tERR ", regex=_LEVEL, after=8)
+_LOGGED_ELSEWHERE = scan_for("ERROR", "CRITICAL", regex=_LEVEL, after=8, files=("controller_*", "proxy_*"))
+# An agent logs these, with a traceback, for as long as there is no dashboard or no internet.
+_ROUTINE_TRACEBACK = scan_for(
+    "Report event failed: ",
+    "Connect to dashboard failed",
+    "Usage report failed",
+    "Usage report request",
+    after=100,
+)
+# Reading the lines around a match is slow, and a flood's first tracebacks show how it ends.
+_MAX_TRACEBACKS = 300
 
 _ROUTINE = (
     # Start-up and shutdown, and what was asked for.
@@ -34,8 +47,6 @@ _ROUTINE = (
     # Lines of a crash trace, which is reported as a whole.
     r"|^(?:PC: )?\s*@ |^\*\*\* |^Stack trace:|^\s*$"
 )
-# An agent logs these, with a traceback, for as long as there is no dashboard or no internet.
-_ROUTINE_WITH_TRACEBACK = r"Report event failed|Connect to dashboard failed|Usage report"
 _INTENDED_DEATH = r"killed by `ray\.kill`|INTENDED_|all references to the actor were removed"
 
 
@@ -63,33 +74,35 @@ class Error:
 
 @view
 def errors(facts: Facts) -> list[Error]:
-    found = list(_exceptions(facts))
     routine: dict[Member, set[int]] = defaultdict(set)
-    for hit in facts.hits(_LOGGED):
-        error = Error(hit, hit.line, re.sub(_LEVEL, "", hit.line.text, count=1))
-        if re.search(_ROUTINE_WITH_TRACEBACK, error.message):
-            routine[hit.member].update(error.lines)
-        # Where a traceback follows, its exception says more.
-        elif not _is_routine(error) and not (hit.after and hit.after[0].text.startswith("Traceback")):
-            found.append(error)
-    return [error for error in found if error.line.number not in routine[error.hit.member]]
+    for hit in facts.hits(_ROUTINE_TRACEBACK):
+        routine[hit.member].update(Error(hit, hit.line, "").lines)
+    found = (*_exceptions(facts), *_logged(facts))
+    return [e for e in found if not _is_routine(e) and e.line.number not in routine[e.hit.member]]
 
 
 def _exceptions(facts: Facts) -> Iterator[Error]:
-    """The usual endings are found by themselves, also where the traceback's start is lost."""
-    found = [Error(hit, hit.line, hit.line.text.strip()) for hit in facts.hits(_RAISED) if _is_final(hit)]
-    for hit in facts.hits(_TRACEBACK):
+    """Of a chain of exceptions, and of Ray's wrapper and what it wraps, the last one stands for all."""
+    for hit in facts.hits(_RAISED):
+        is_chained = any(line.text.lstrip().startswith(_CHAINED) for line in hit.after[:3])
+        if not is_chained and not re.search(r"RayTaskError\(|: Traceback \(most", hit.line.text):
+            yield Error(hit, hit.line, hit.line.text.strip())
+    for hit in facts.hits(_WRAPPER)[:_MAX_TRACEBACKS]:
+        if not any(re.match(_EXCEPTION, line.text) for line in hit.after):
+            yield Error(hit, hit.line, hit.line.text.strip())
+    for hit in facts.hits(_TRACEBACK)[:_MAX_TRACEBACKS]:
+        # The usual endings were found by themselves, also where the traceback's start is lost.
         line = _ending(hit)
         if line and not (re.match(_EXCEPTION, line.text) and re.search(r": |\(", line.text)):
-            found.append(Error(hit, line, line.text.strip()))
-    return (error for error in found if not _is_routine(error))
+            yield Error(hit, line, line.text.strip())
 
 
-def _is_final(hit: Hit) -> bool:
-    """Of a chain of exceptions, and of Ray's wrapper and what it wraps, the last one stands for all."""
-    if "RayTaskError(" in hit.line.text:
-        return not any(re.match(_EXCEPTION, line.text) for line in hit.after)
-    return not any(line.text.lstrip().startswith(_CHAINED) for line in hit.after[:3])
+def _logged(facts: Facts) -> Iterator[Error]:
+    hits = (*facts.hits(_LOGGED), *facts.hits(_LOGGED_ELSEWHERE))
+    for hit in {(hit.member, hit.line.number, hit.line.text): hit for hit in hits}.values():
+        # Where a traceback follows, its exception says more.
+        if not (hit.after and hit.after[0].text.startswith("Traceback")):
+            yield Error(hit, hit.line, re.sub(_LEVEL, "", hit.line.text, count=1))
 
 
 def _ending(hit: Hit) -> Line | None:

@@ -72,6 +72,8 @@ class Notice:
     evidence: Evidence
     time: float | None = None
     pasted: bool = False
+    # How many like it the line stands for, where a driver or the scanner folded them.
+    count: int = 1
 
 
 def notices(facts: Facts) -> list[Notice]:
@@ -98,7 +100,7 @@ def _block(hit: Hit, continuation: re.Pattern[str]) -> list[Line]:
 
 def _notice(source: Source, hit: Hit, text: str) -> Notice:
     who = _named_in(text, own_ids=source == "gcs")
-    notice = Notice(source, who, text, hit.cite(), hit.time, hit.member.is_pasted)
+    notice = Notice(source, who, text, hit.cite(), hit.time, hit.member.is_pasted, hit.count)
     return (
         _as_job_failure(notice, "\n".join(line.text for line in hit.before)) if source == "caller" else notice
     )
@@ -155,7 +157,9 @@ def _from_tables(facts: Facts) -> Iterator[Notice]:
             "process has died.*SYSTEM_ERROR|node has died", text, re.DOTALL
         ):
             cited = actor.cite(f"actor {actor.class_name} (pid {actor.pid}) is DEAD: {shorten(text, 110)}")
-            yield Notice("table", Who(role="worker", actor_id=actor.actor_id), text, cited)
+            node = cluster.nodes_by_id(facts).get(actor.node_id) if "node has died" in text else None
+            time = node.end_time_ms / 1000 or None if node else None
+            yield Notice("table", Who(role="worker", actor_id=actor.actor_id), text, cited, time)
     for task in optional(cluster.tasks, facts):
         if task.error_type == "WORKER_DIED" and task.worker_id and not task.actor_id:
             cited = task.cite(f"task {task.name}, attempt {task.attempt_number + 1}: {task.error_type}")

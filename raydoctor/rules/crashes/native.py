@@ -1,11 +1,13 @@
 """native-crash: who crashed, where, and what that points to."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.failures.banners import Form
 from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.facts.failures.deaths import deaths
 from raydoctor.facts.failures.traces import PythonFrame
@@ -13,7 +15,15 @@ from raydoctor.facts.identity import Namesakes
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
 from raydoctor.rules.crashes.checks import ends_a_failed_check
-from raydoctor.rules.crashes.wording import VARYING, capitalized, described, identity, kind_of, places
+from raydoctor.rules.crashes.wording import (
+    VARYING,
+    capitalized,
+    count_folded,
+    described,
+    identity,
+    kind_of,
+    places,
+)
 
 _MEANINGS = {
     "SIGSEGV": "a segmentation fault",
@@ -41,9 +51,17 @@ def native_crashes(facts: Facts) -> Iterator[Observation]:
     found = [replace(crash, who=dead.complete(crash.who)) for crash in found]
     # A driver's output drops repeated lines, so a crash may have lost the frames that its twin kept.
     traced = {(c.signal, c.who.name): c for c in found if c.native[1] or c.python[1]}
+    observed: dict[str, list[Observation]] = defaultdict(list)
+    reports: dict[str, list[tuple[str, int]]] = defaultdict(list)
     for crash in found:
         twin = traced.get((crash.signal, crash.who.name)) if crash.who.name else None
-        yield _observe(facts, crash, crash if crash.native[1] or crash.python[1] else twin or crash)
+        observation = _observe(facts, crash, crash if crash.native[1] or crash.python[1] else twin or crash)
+        observed[observation.key].append(observation)
+        reports[observation.key] += [
+            (b.hit.member.path, b.hit.count) for b in crash.banners if b.form is Form.PYTHON
+        ]
+    for key, observations in observed.items():
+        yield from count_folded(observations, reports[key])
 
 
 def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:

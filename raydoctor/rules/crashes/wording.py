@@ -1,10 +1,13 @@
-"""A process in words, the same way in every rule about deaths."""
+"""How every rule about deaths names and counts processes."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.identity import Who
 from raydoctor.facts.roster import roster
+from raydoctor.rules.base import Observation
 
 # What differs between two reports of one fault.
 VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|(?<![\w.])\d[\d.:]{2,}\b")
@@ -62,6 +65,17 @@ def identity(who: Who) -> dict[str, object]:
         "node_id": who.node_id,
     }
     return {name: value for name, value in known.items() if value}
+
+
+def count_folded(observations: list[Observation], lines: Iterable[tuple[str, int]]) -> list[Observation]:
+    """Add what was folded into `[repeated Nx]` or a flood. `lines` has a (file, count) for each line of a
+    kind that is written once per occurrence; other files may repeat them, so the fullest file decides."""
+    per_file: Counter[str] = Counter()
+    for file, count in lines:
+        per_file[file] += count
+    if observations:
+        observations[0].count += max(max(per_file.values(), default=0) - len(observations), 0)
+    return observations
 
 
 def capitalized(text: str) -> str:

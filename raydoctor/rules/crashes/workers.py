@@ -14,7 +14,7 @@ from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.facts.roster import roster
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
-from raydoctor.rules.crashes.wording import capitalized, described, identity, kind_of, places
+from raydoctor.rules.crashes.wording import capitalized, count_folded, described, identity, kind_of, places
 
 _SHUTDOWN = scan_for("received SIGTERM", regex=r"\((?:raylet|gcs_server)\)|(?:Raylet|GCS server) received")
 # `ray stop` signals every process at once, and kills those that are left after its grace period.
@@ -45,30 +45,37 @@ _FIX_THE_CAUSE = (
 
 
 @check("worker-died")
-def dead_workers(facts: Facts) -> Iterator[Observation]:
-    failures = [death for death in _failures(facts) if not death.who.is_supervisor]
+def dead_workers(facts: Facts) -> list[Observation]:
+    failures = _with_nameless_joined([death for death in _failures(facts) if not death.who.is_supervisor])
     crashed = Namesakes(crash.who for crash in optional(crashes, facts))
-    for death in _with_nameless_joined(failures):
-        death = replace(death, who=crashed.complete(death.who))
-        who, manner = death.who, death.manner
-        owner = death.find(r"Owner Id: ([0-9a-f]{40,56})")
-        said = f" Ray says: `{shorten(death.detail, 200)}`" if manner == "exited" and death.detail else ""
-        unreachable = not manner and death.find("(is unavailable)")
-        how = "stopped answering" if unreachable else _HOW.get(manner, "died while it had work")
-        fate = (
-            f"died with its {manner.removeprefix('idle-')}"
-            if manner in _WITH_ANOTHER
-            else "died unexpectedly"
-        )
-        yield _observe(
-            facts,
-            # It is the owner's death that needs a cause.
-            replace(death, who=replace(who, pid=0, node_id="", address="", host="")) if owner else death,
-            title=f"{capitalized(kind_of(who))} {how if unreachable else fate}",
-            summary=f"{capitalized(described(facts, who))} {how}.{said}",
-            key=f"{kind_of(who)} {manner in _HOW and manner}",
-            owner=owner,
-        )
+    observations = [
+        _dead_worker(facts, replace(death, who=crashed.complete(death.who))) for death in failures
+    ]
+    notices = (notice for death in failures for notice in death.notices if notice.source == "raylet")
+    return count_folded(observations, ((notice.evidence.file, notice.count) for notice in notices))
+
+
+def _dead_worker(facts: Facts, death: Death) -> Observation:
+    who, manner = death.who, death.manner
+    how, fate = _HOW.get(manner, "died while it had work"), "died unexpectedly"
+    if manner in _WITH_ANOTHER:
+        fate = f"died with its {manner.removeprefix('idle-')}"
+    elif not manner and death.find("(is unavailable)"):
+        how = fate = "stopped answering"
+    said = f" Ray says: `{shorten(death.detail, 200)}`" if manner == "exited" and death.detail else ""
+    observation = _observe(
+        facts,
+        death,
+        title=f"{capitalized(kind_of(who))} {fate}",
+        summary=f"{capitalized(described(facts, who))} {how}.{said}",
+        key=f"{kind_of(who)} {manner if manner in _HOW else ''}".strip(),
+    )
+    if owner := death.find(r"Owner Id: ([0-9a-f]{40,56})"):
+        # It is the owner's death that needs a cause.
+        address = death.find(r"Owner Ip address: ([\w.:-]*\w)")
+        observation.subjects = subjects(("worker", owner), ("address", address), ("job", who.job))
+        observation.struck = None
+    return observation
 
 
 @check("job-supervisor-died")
@@ -97,7 +104,7 @@ def dead_supervisors(facts: Facts) -> Iterator[Observation]:
         )
 
 
-def _observe(facts: Facts, death: Death, title: str, summary: str, key: str, owner: str = "") -> Observation:
+def _observe(facts: Facts, death: Death, title: str, summary: str, key: str) -> Observation:
     who = death.who
     cited = _one_of_each_source(death)
     return Observation(
@@ -110,7 +117,7 @@ def _observe(facts: Facts, death: Death, title: str, summary: str, key: str, own
         evidence=cited,
         repeats=[notice.evidence for notice in death.notices],
         key=key,
-        subjects=subjects_of_process(who) | subjects(("worker", owner)),
+        subjects=subjects_of_process(who),
         nodes=places(facts, who),
         first_seen=death.time,
         last_seen=death.time,

@@ -16,7 +16,8 @@ _SHM = "/dev/shm"
 _MIB = 2**20
 
 _SPILLED = scan_for(
-    " MiB, ",
+    "Spilled ",
+    "Restored ",
     regex=r"(?P<verb>Spilled|Restored) (?P<mib>\d{1,12}) MiB, (?P<objects>\d{1,12}) objects"
     r"(?:, (?:avg )?\w+ throughput (?P<speed>\d+) MiB/s)?",
     files=("raylet*.out*", "job-driver-*"),

@@ -163,3 +163,20 @@ def test_an_actor_that_goes_with_a_retired_node_is_no_failure(state_message, exp
         "cluster/actors.json": [{"actor_id": "a", "state": "DEAD", "node_id": "n", "death_cause": cause}],
     }
     assert alarms(diagnose_files(files)) - {"node-dead"} == expected
+
+
+def test_crashes_that_a_driver_folded_are_counted():
+    folded = (
+        "(Trainer pid=12, ip=10.0.0.4) Fatal Python error: Segmentation fault [repeated 7x across cluster]"
+    )
+    assert only(diagnose_text(trace(11) + folded), "native-crash").count == 8
+
+
+def test_an_actor_that_died_with_its_owner_hangs_under_the_owners_death():
+    owner = "d" * 56
+    text = actor_died(11, reason=f"its owner has died. Owner Id: {owner} Owner Ip address: 10.0.0.9")
+    text += (
+        f"A worker died or was killed while executing a task. Worker ID: {owner} Worker PID: 5 {GUESSES}\n"
+    )
+    first, second = diagnose_text(text).findings
+    assert (second.title, second.caused_by) == ("Actor Trainer died with its owner", first.id)

@@ -1,4 +1,4 @@
-"""No failure: a node is stopped as `ray stop` does it, with SIGTERM to all, while actors and a task are busy."""
+"""No failure: a busy node is stopped as `ray stop` does it, with SIGTERM to the raylet and its workers."""
 
 import os
 import signal
