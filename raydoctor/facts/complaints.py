@@ -15,7 +15,8 @@ from raydoctor.facts.resources import Resources, parse_shapes, wanted
 # gave-up: the job stopped waiting for its group.
 Kind = Literal["no-type", "no-node", "no-more", "taken", "group", "gave-up"]
 
-_SHAPE = r"\{[^{}]{0,4000}\}"
+# The raylet of Ray 1.x puts each resource of one request in braces of its own.
+_REQUIRES = r"(?P<shapes>\{[^{}]{0,2000}\}(?:, \{[^{}]{0,200}\}){0,20})"
 _N = r"\d{1,12}(?:\.\d{1,12})?"
 
 _WORDINGS: list[tuple[Kind, Pattern]] = [
@@ -35,7 +36,7 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
             "the cluster currently cannot provide the requested resources",
             "there are no nodes in the cluster that can provide",
             "is infeasible and cannot currently be",
-            regex=rf"(?P<shapes>{_SHAPE}) for placement, however"
+            regex=rf"{_REQUIRES} for placement, however"
             r"|is infeasible and cannot(?!.* for placement, how)",
         ),
     ),
@@ -43,8 +44,8 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
         "taken",
         scan_for(
             "but this node only has remaining",
-            regex=rf"(?P<shapes>{_SHAPE}) for placement, but this node only has remaining ?"
-            r"(?P<free>\{[^{}]*)?",
+            regex=rf"{_REQUIRES} for placement, but this node only has remaining ?"
+            r"(?P<free>\{.{0,4000})?",
         ),
     ),
     (
@@ -135,7 +136,7 @@ def _read(kind: Kind, hit: Hit) -> Iterator[Complaint]:
     shapes, free = groups.get("shapes", ""), groups.get("free")
     if kind == "taken" and not shapes:
         shapes, free = _after(hit, "Required resources for this actor or task"), _after(hit, "on this node")
-    bundles = parse_shapes(shapes)
+    bundles = parse_shapes(shapes if "'" in shapes or '"' in shapes else shapes.replace("}, {", ", "))
     if kind in ("group", "gave-up") or groups.get("what", "").startswith("placement") or not bundles:
         yield Complaint(kind, hit, bundles, is_group=bool(bundles))
     else:
@@ -143,7 +144,7 @@ def _read(kind: Kind, hit: Hit) -> Iterator[Complaint]:
 
 
 def _after(hit: Hit, label: str) -> str:
-    found = re.search(rf"{label}: *(\{{[^{{}}]*\}}?)", hit.window)
+    found = re.search(rf"{label}: *(\{{.*)", hit.window)
     return found[1] if found else ""
 
 
@@ -153,5 +154,5 @@ def _free(text: str | None) -> Resources | None:
         return None
     items = re.findall(rf"({_N})( GiB)?/{_N}(?: GiB)? ([^\s,}}]+)", text)
     free = {name: float(amount) * (2**30 if unit else 1) for amount, unit, name in items}
-    shapes = parse_shapes(text + "}")
+    shapes = parse_shapes(text.replace("}, {", ", ") + "}")
     return free or (shapes[0][0] if shapes else None)

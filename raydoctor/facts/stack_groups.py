@@ -17,6 +17,7 @@ from raydoctor.phrases import plural
 
 _MAX_NAMED = 20
 _MAX_FRAMES = 12
+_USERS_ROLES = ("worker", "driver", "descendant", "gpu", "")
 
 # Not any `/ray/`: `/home/ray/` and `/tmp/ray/` hold the user's own code.
 _RAY = re.compile(r"(?:^|-packages/|(?:^|/)python/)ray/")
@@ -74,7 +75,8 @@ def owner_of(frame: Frame) -> Owner:
         return "ray"
     if _LIBRARY.search(path):
         return "library"
-    native = not path.endswith(".py") and not path.startswith(("<", "/tmp/ipykernel"))
+    # Native frames, and generated code such as `<string>`, with which multiprocessing starts its helpers.
+    native = not path.endswith(".py") and not path.startswith(("<stdin>", "<ipython"))
     return "python" if native or _PYTHON.search(path) else "user"
 
 
@@ -130,8 +132,11 @@ def stacks_of(facts: Facts, actor: cluster.Actor) -> list[Stack]:
 def stack_groups(facts: Facts) -> list[StackGroup]:
     """The odd ones out first, then the largest. Empty where the input has no stacks."""
     names = _names(facts)
+    services = {(p.host, p.pid) for p in optional(processes, facts) if p.role not in _USERS_ROLES}
     members: dict[Position | None, dict[_Process, Stack]] = defaultdict(dict)
     for (host, pid), threads in stacks_by_process(facts).items():
+        if (host, pid) in services:
+            continue
         name, peers = names.get((host, pid), ("process", None))
         process = _Process(f"{name} (pid {pid} on {cluster.host_label(facts, host)})", peers)
         placed = [(position, stack) for stack in threads if (position := position_of(stack))]

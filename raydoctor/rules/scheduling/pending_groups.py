@@ -17,7 +17,8 @@ from raydoctor.facts.resources import counted
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, Subject, check, subjects
 from raydoctor.rules.scheduling.blockers import find_blockers
-from raydoctor.rules.scheduling.supply import NODES_LATE_REMEDY, SETTLED_SECONDS, Request, Supply, how_to_fit
+from raydoctor.rules.scheduling.requests import Request, how_to_fit
+from raydoctor.rules.scheduling.supply import NODES_LATE_REMEDY, SETTLED_SECONDS, Supply
 
 # Ray retries a pending group at least once a second.
 _RETRIED_SECONDS = 60

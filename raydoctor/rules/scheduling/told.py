@@ -16,7 +16,7 @@ from raydoctor.facts.complaints import Complaint, complaints
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, Pattern, scan_for
 from raydoctor.facts.resources import Resources, plain
-from raydoctor.rules.scheduling.supply import Request
+from raydoctor.rules.scheduling.requests import Request
 
 # The autoscaler repeats a warning every 30 s for as long as it holds.
 _REPEAT_SECONDS = 35

@@ -1,132 +1,20 @@
 """The scheduling rules' verdicts on what warnings and `ray status` tell."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.model import Snapshot
-from raydoctor.facts.base import Facts, Missing, view
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.resources import OBJECT_STORE, Resources, fits, group_of, lacking, plain, quantity
+from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.resources import OBJECT_STORE, fits, group_of, quantity
 from raydoctor.phrases import duration, listing, plural
-from raydoctor.rules.base import Observation, Severity, check, subjects
+from raydoctor.rules.base import Observation, check
 from raydoctor.rules.scheduling.blockers import REMEDIES
-from raydoctor.rules.scheduling.supply import Request, Supply, how_to_fit
+from raydoctor.rules.scheduling.cases import Case, all_cases, is_bookkeeping, present_cases
+from raydoctor.rules.scheduling.requests import how_to_fit
 from raydoctor.rules.scheduling.told import Told, is_over, last_told, live, told
 from raydoctor.rules.scheduling.waiting_work import stale_readiness
 
 
-@dataclass
-class _Case:
-    entry: Told
-    status: Snapshot
-    supply: Supply
-
-    @property
-    def request(self) -> Request:
-        return self.entry.request
-
-    @property
-    def asked(self) -> Resources:
-        return plain(self.request.total)
-
-    @property
-    def shortfall(self) -> str:
-        """Why it cannot fit, where the input's figures show that."""
-        if not self.request.bundles:
-            return ""
-        if self.status.nodes and not self._names_hidden(self.asked) and not self.supply.is_possible:
-            return self.supply.why_impossible()
-        if self.supply.types_known and self.supply.scaling_helps:
-            return ""
-        has = next((complaint.has for complaint in self.entry.complaints if complaint.has), None)
-        has = has or {name: usage.total for name, usage in self.status.usage.items()}
-        short = [name for name in lacking(self.asked, has) if name in has or self._would_be_listed(name)]
-        if not short:
-            return self._unused_yet_waiting
-        needs = listing(quantity(name, self.asked[name]) for name in short)
-        return (
-            f"It needs {needs}, and the whole cluster has "
-            f"{listing(quantity(n, has.get(n, 0)) for n in short)}."
-        )
-
-    @property
-    def _unused_yet_waiting(self) -> str:
-        """What waits in a cluster that has nothing to do cannot be waiting for its turn."""
-        status, nodes = self.status, sum(self.status.node_counts.values())
-        if not (self.entry.listed and status.usage) or status.in_use or status.pending:
-            return ""
-        if hidden := [name for name in self.asked if self._names_hidden({name: 1})]:
-            return f"Nothing is in use and the rest of it is there, so no node that fits has `{hidden[0]}`."
-        for shape, _ in self.request.units if nodes > 1 else ():
-            average = {name: status.usage[name].total / nodes for name in shape if name in status.usage}
-            if short := [name for name in lacking(shape, average) if name in average]:
-                return (
-                    f"Nothing is in use, but {quantity(short[0], shape[short[0]])} must be on one node, and "
-                    "the "
-                    f"{nodes} nodes have {quantity(short[0], round(average[short[0]], 1))} on average."
-                )
-        if self.request.strategy == "STRICT_SPREAD" and 0 < nodes < self.request.size:
-            return f"STRICT_SPREAD needs {self.request.size} separate nodes, and there are {nodes}."
-        return ""
-
-    @property
-    def fits_a_node(self) -> bool:
-        """Some node is at least as large as the average."""
-        nodes = sum(self.status.node_counts.values())
-        average = {name: usage.total / nodes for name, usage in self.status.usage.items()} if nodes else {}
-        sizes = [node.total for node in self.status.nodes] or [average]
-        return bool(self.asked) and any(fits(self.asked, size) for size in sizes)
-
-    def _names_hidden(self, shape: Resources) -> bool:
-        """`ray status` leaves these out of its usage."""
-        return any(name.startswith(("node:", "accelerator_type:")) for name in shape)
-
-    def _would_be_listed(self, name: str) -> bool:
-        return "memory" in self.status.usage and not self._names_hidden({name: 1})
-
-    def usage_evidence(self) -> list[Evidence]:
-        return [self.status.usage[name].evidence for name in self.asked if name in self.status.usage]
-
-    def observation(self, severity: Severity, title: str, summary: str, remedy: str) -> Observation:
-        entry = self.entry
-        return Observation(
-            severity=severity,
-            title=title,
-            summary=" ".join(summary.split()),
-            remedy=remedy,
-            evidence=entry.evidence + self.usage_evidence(),
-            key=f"told {self.request}",
-            subjects=subjects(*(("group", c.hit.groups.get("group")) for c in entry.complaints)),
-            count=entry.count,
-            first_seen=entry.first_seen,
-            last_seen=max(
-                filter(None, (entry.last_seen, self.status.time if entry.listed else None)), default=None
-            ),
-            ongoing=bool(entry.listed),
-            details={"bundles": [{"resources": s, "count": n} for s, n in self.request.bundles]},
-        )
-
-
-@view
-def _cases(facts: Facts) -> list[_Case]:
-    status, config = last_told(facts), autoscaler_config(facts)
-    entries = [entry for entry in told(facts) if not _is_bookkeeping(entry)]
-    return [_Case(entry, status, Supply(entry.request, status, config)) for entry in entries]
-
-
-def _is_bookkeeping(entry: Told) -> bool:
-    """No node type has a group's own resources, and no node has them until the group is placed."""
-    asked = entry.request.total
-    return bool(group_of(asked)) and not (plain(asked) and entry.complained("taken"))
-
-
-def _present(facts: Facts) -> list[_Case]:
-    cases = [case for case in _cases(facts) if not is_over(facts, case.entry)]
-    return [case for case in cases if case.entry.complained("gave-up")] if live(facts) else cases
-
-
-def _is_infeasible(case: _Case) -> bool:
+def _is_infeasible(case: Case) -> bool:
     entry, status = case.entry, case.status
     if entry.complained("no-type", "no-node"):
         has = next((complaint.has for complaint in entry.complaints if complaint.has), None)
@@ -140,7 +28,7 @@ def _is_infeasible(case: _Case) -> bool:
 
 @check("demand-infeasible")
 def told_infeasible(facts: Facts) -> Iterator[Observation]:
-    cases = [case for case in _present(facts) if _is_infeasible(case)]
+    cases = [case for case in present_cases(facts) if _is_infeasible(case)]
     for case in [case for case in cases if case.request.bundles] or cases:
         if not case.request.bundles:
             yield case.observation(
@@ -151,14 +39,14 @@ def told_infeasible(facts: Facts) -> Iterator[Observation]:
         title = f"Nothing in the cluster fits a request for {case.request}"
         summary = f"{reason} Ray does not fail such a request: it waits until a node that fits joins."
         yield case.observation("error", title, summary, how_to_fit(case.request))
-    for case in _cases(facts):
+    for case in all_cases(facts):
         if case.request.bundles and case.entry.complained("no-type") and is_over(facts, case.entry):
             title = f"An earlier request for {case.request} fitted no node"
             summary = "It is no longer waiting: it was placed or withdrawn, or its job has ended."
             yield case.observation("info", title, summary, f"If it comes back: {how_to_fit(case.request)}")
 
 
-def _reported_reason(case: _Case) -> str:
+def _reported_reason(case: Case) -> str:
     if case.entry.complained("no-node"):
         return "Ray reported that no node in the cluster is large enough."
     if any("constraint" in c.hit.groups.get("what", "") for c in case.entry.complaints):
@@ -172,7 +60,7 @@ def _reported_reason(case: _Case) -> str:
 
 @check("demand-starved")
 def told_starved(facts: Facts) -> Iterator[Observation]:
-    for case in _present(facts):
+    for case in present_cases(facts):
         entry, status = case.entry, case.status
         if entry.is_group or status.pending or _is_infeasible(case):
             continue
@@ -229,7 +117,7 @@ def _use_of(name: str, status: Snapshot) -> str:
 
 @check("placement-group-pending")
 def told_pending_groups(facts: Facts) -> Iterator[Observation]:
-    present = _present(facts)
+    present = present_cases(facts)
     cases = [case for case in present if _is_pending_group(case)]
     for case in [case for case in cases if case.request.bundles] or cases:
         entry = case.entry
@@ -256,7 +144,7 @@ def told_pending_groups(facts: Facts) -> Iterator[Observation]:
         )
 
 
-def _is_pending_group(case: _Case) -> bool:
+def _is_pending_group(case: Case) -> bool:
     entry, status = case.entry, case.status
     if any(complaint.has for complaint in entry.complaints):
         return not _is_infeasible(case)
@@ -272,7 +160,7 @@ def _is_pending_group(case: _Case) -> bool:
 @check("placement-group-stale-demand")
 def told_stale_demand(facts: Facts) -> Iterator[Observation]:
     status = last_told(facts)
-    entries = [e for e in told(facts) if _is_bookkeeping(e)]
+    entries = [e for e in told(facts) if is_bookkeeping(e)]
     # While a group is pending, its readiness check is part of that.
     entries = [entry for entry in entries if entry.complaints or not status.groups]
     if entries and not live(facts):

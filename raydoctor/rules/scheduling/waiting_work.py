@@ -14,7 +14,8 @@ from raydoctor.facts.resources import group_of, plain, wanted
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.scheduling.blockers import find_blockers
-from raydoctor.rules.scheduling.supply import NODES_LATE_REMEDY, SETTLED_SECONDS, Request, Supply, how_to_fit
+from raydoctor.rules.scheduling.requests import Request, how_to_fit
+from raydoctor.rules.scheduling.supply import NODES_LATE_REMEDY, SETTLED_SECONDS, Supply
 
 # Actor pools keep some actors pending for a while as a matter of course.
 _BEHIND_BUSY_SECONDS = 60
