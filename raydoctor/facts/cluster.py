@@ -277,8 +277,12 @@ def jobs_by_id(facts: Facts) -> dict[str, Job]:
 def is_whole(facts: Facts, table: str) -> bool:
     """Whether a table such as "tasks" is there with all of the rows that Ray had."""
     path = f"cluster/{table}.json"
-    cut = any(entry.cuts for entry in facts.bundle.manifest.files if entry.path == path)
-    return facts.bundle.get(path) is not None and not cut
+    return facts.bundle.get(path) is not None and path not in _cut_files(facts)
+
+
+@view
+def _cut_files(facts: Facts) -> set[str]:
+    return {entry.path for entry in facts.bundle.manifest.files if entry.cuts}
 
 
 def host_label(facts: Facts, host: str | None) -> str | None:

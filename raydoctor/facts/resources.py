@@ -86,7 +86,7 @@ def lacking(shape: Mapping[str, float], room: Mapping[str, float]) -> list[str]:
 
 
 def fits(shape: Mapping[str, float], room: Mapping[str, float]) -> bool:
-    return not lacking(shape, room)
+    return all(amount <= room.get(name, 0) + _PRECISION for name, amount in shape.items())
 
 
 def quantity(name: str, amount: float) -> str:

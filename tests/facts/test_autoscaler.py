@@ -45,7 +45,7 @@ def test_shapes_in_each_notation(text, shapes):
         ),
         STATUS + STATUS[:200],
     ],
-    ids="whole unindented one-line no-headings ray-1 ray-2.60 then-cut-off".split(),
+    ids=["whole", "unindented", "one-line", "no-headings", "ray-1", "ray-2.60", "then-cut-off"],
 )
 def test_status_reads_the_same_in_every_form(text):
     snapshot = last_printed(facts_in(text))

@@ -122,7 +122,7 @@ class Cluster:
         files |= {"cluster/autoscaler.json": {"version": 2, "status": status}} | self.files
         files["hosts/head/logs/monitor.log"] = "\n".join(self.log) + "\n"
         cuts = [Cut(unit="rows", count=None)]
-        return bundle_of(
+        bundle = bundle_of(
             {path: content for path, content in files.items() if not path.endswith(without)},
             live=True,
             ray_version=self.ray_version,
@@ -130,8 +130,11 @@ class Cluster:
             hosts=[
                 HostEntry(name="head", utc_offset=0, node_ids=[n["node_id"] for n in self.tables["nodes"]])
             ],
-            files=[FileEntry(path=f"cluster/{name}.json", size=1, cuts=cuts) for name in self.cut],
         )
+        bundle.manifest.files = [
+            FileEntry(path=f"cluster/{name}.json", size=1, cuts=cuts) for name in self.cut
+        ]
+        return bundle
 
     def diagnose(self, without=()):
         return diagnose_bundle(self.bundle(without))

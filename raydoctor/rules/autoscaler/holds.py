@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from raydoctor.facts import cluster
 from raydoctor.facts.autoscaler.model import Demand, NodeState
-from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.holders import Holder
-from raydoctor.facts.references import references as all_references
+from raydoctor.facts.references import references
 from raydoctor.facts.resources import describe
 from raydoctor.facts.versions import release, versions
 from raydoctor.phrases import listing, plural, size
@@ -75,35 +75,48 @@ def object_hold(byte_count: float, secondary: bool | None) -> Hold:
 
 
 def held_by_objects(facts: Facts, node: NodeState) -> Hold:
-    """An object's id begins with its task's, and the task table says where that ran."""
-    made_here = {t.task_id: t for t in optional(cluster.tasks, facts) if t.node_id == node.node_id}
-    references = [r for r in all_references(facts) if r.task_id in made_here]
-    references = [r for r in references if r.object_size >= min(_INLINE_LIMIT, node.object_bytes)]
-    secondary = counts_secondary_copies(facts)
+    smallest = min(_INLINE_LIMIT, node.object_bytes)
+    made = [(task, ref) for task, ref in _made_on(facts).get(node.node_id, ()) if ref.object_size >= smallest]
     stats = next((s for s in optional(cluster.node_stats, facts) if s.node_id == node.node_id), None)
-    if references or (stats and stats.object_store_primary):
-        secondary = bool(secondary and not references)
-    elif stats and stats.object_store_primary == 0:
-        secondary = True
+    primary = stats.object_store_primary if stats else None
+    secondary = False if made or primary else primary == 0 or counts_secondary_copies(facts)
     hold = object_hold(node.object_bytes, secondary)
-    if references:
-        objects = plural(len({reference.object_id for reference in references}), "object")
-        makers = listing((f"`{made_here[reference.task_id].name}`" for reference in references), 2)
-        hold.particulars += f" ({objects} from {makers}), referred to by {referrers(facts, references)}"
-        hold.evidence = [cite_reference(r) for r in sorted(references, key=lambda r: -r.object_size)[:2]]
-        hold.subjects = subjects(*(("job", made_here[reference.task_id].job_id) for reference in references))
-    elif large := [r for r in all_references(facts) if r.object_size >= _INLINE_LIMIT]:
-        hold.explanation += f" Which objects are where is unknown; {referrers(facts, large)} refers to some."
+    if made:
+        held = sorted((reference for _, reference in made), key=lambda reference: -reference.object_size)
+        objects = plural(len({reference.object_id for reference in held}), "object")
+        makers = listing((f"`{task.name}`" for task, _ in made), 2)
+        hold.particulars += f" ({objects} from {makers}), referred to by {referrers(facts, held)}"
+        hold.evidence = [cite_reference(reference) for reference in held[:2]]
+        hold.subjects = subjects(*(("job", task.job_id) for task, _ in made))
+    elif anywhere := _referrers_of_large_objects(facts):
+        hold.explanation += f" Which objects are where is unknown. Large ones are referred to by {anywhere}."
     return hold
 
 
-def referrers(facts: Facts, references: Sequence[cluster.ObjectReference]) -> str:
+@view
+def _made_on(facts: Facts) -> dict[str, list[tuple[cluster.Task, cluster.ObjectReference]]]:
+    """By node. Ray does not say where an object is, but its id begins with that of the task that made it."""
+    tasks = {task.task_id: task for task in optional(cluster.tasks, facts)}
+    found = defaultdict(list)
+    for reference in references(facts):
+        if task := tasks.get(reference.task_id):
+            found[task.node_id].append((task, reference))
+    return found
+
+
+@view
+def _referrers_of_large_objects(facts: Facts) -> str:
+    return referrers(facts, [r for r in references(facts) if r.object_size >= _INLINE_LIMIT])
+
+
+def referrers(facts: Facts, held: Sequence[cluster.ObjectReference]) -> str:
     """Who holds these references, the holder of most bytes first."""
     by_process: dict[tuple[str, int], list[cluster.ObjectReference]] = defaultdict(list)
-    for reference in references:
+    for reference in held:
         by_process[reference.ip, reference.pid].append(reference)
-    ordered = sorted(by_process.values(), key=lambda held: -sum(r.object_size for r in held))
-    return listing((_referrer(facts, held[0]) for held in ordered), 3)
+    ordered = sorted(by_process.values(), key=lambda own: -sum(r.object_size for r in own))
+    others = [plural(len(ordered) - 3, "other process", "other processes")] if len(ordered) > 3 else []
+    return listing([*(_referrer(facts, own[0]) for own in ordered[:3]), *others])
 
 
 def _referrer(facts: Facts, reference: cluster.ObjectReference) -> str:
@@ -112,11 +125,15 @@ def _referrer(facts: Facts, reference: cluster.ObjectReference) -> str:
     if reference.type.upper() == "DRIVER":
         job = cluster.jobs_by_id(facts).get(reference.object_id[40:48])
         return f"the driver of job {job.label} {place}" if job else f"a driver {place}"
-    for actor in optional(cluster.actors, facts):
-        node = cluster.nodes_by_id(facts).get(actor.node_id)
-        if actor.alive and actor.pid == reference.pid and node and node.node_ip == reference.ip:
-            return f"actor `{actor.name or actor.class_name}` {place}"
-    return f"a worker {place}"
+    actor = _actors_by_process(facts).get((reference.ip, reference.pid))
+    return f"actor `{actor.name or actor.class_name}` {place}" if actor else f"a worker {place}"
+
+
+@view
+def _actors_by_process(facts: Facts) -> dict[tuple[str, int], cluster.Actor]:
+    nodes = cluster.nodes_by_id(facts)
+    placed = (actor for actor in optional(cluster.actors, facts) if actor.alive and actor.node_id in nodes)
+    return {(nodes[actor.node_id].node_ip, actor.pid): actor for actor in placed}
 
 
 def cite_reference(reference: cluster.ObjectReference) -> Evidence:

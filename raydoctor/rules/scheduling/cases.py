@@ -95,7 +95,8 @@ class Case:
             remedy=remedy,
             evidence=entry.evidence + self.usage_evidence(),
             key=f"told {self.request}",
-            subjects=subjects(*(("group", c.hit.groups.get("group")) for c in entry.complaints)),
+            subjects=self.request.subjects
+            | subjects(*(("group", c.hit.groups.get("group")) for c in entry.complaints)),
             count=entry.count,
             first_seen=entry.first_seen,
             last_seen=max(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts import cluster
-from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.cluster import Task
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.processes import processes
@@ -44,9 +44,12 @@ def _is_waiting(facts: Facts, caller: Caller) -> bool:
         return all(map(_is_in_get, threads))
     if caller.actor is None:
         return True
-    place = cluster.host_of_node(facts, caller.actor.node_id), caller.actor.pid
-    own = (process for process in optional(processes, facts) if (process.host, process.pid) == place)
-    return all((process.cpu_percent or 0) < _BUSY_PERCENT for process in own)
+    return (cluster.host_of_node(facts, caller.actor.node_id), caller.actor.pid) not in _computing(facts)
+
+
+@view
+def _computing(facts: Facts) -> set[tuple[str | None, int]]:
+    return {(p.host, p.pid) for p in optional(processes, facts) if (p.cpu_percent or 0) >= _BUSY_PERCENT}
 
 
 def _threads(facts: Facts, caller: Caller) -> list[Stack]:

@@ -73,7 +73,8 @@ def pending_groups(facts: Facts) -> Iterator[Observation]:
             remedy=verdict.remedy,
             evidence=[*(group.evidence for group in groups[:3]), *verdict.evidence],
             key=key,
-            subjects=verdict.subjects
+            subjects=request.subjects
+            | verdict.subjects
             | subjects(*(("group", g.group_id) for g in groups), *(("job", g.job_id) for g in groups)),
             count=len(groups),
             first_seen=since,

@@ -9,11 +9,13 @@ from raydoctor.facts.resources import (
     describe,
     fits,
     minus,
+    plain,
     plain_name,
     summed,
     times,
 )
 from raydoctor.phrases import listing
+from raydoctor.rules.base import Subject, subjects
 
 Bundles = Sequence[tuple[Resources, int]]
 
@@ -39,6 +41,12 @@ class Request:
         """The parts that must each fit on one node."""
         return [(self.total, 1)] if self.strategy == "STRICT_PACK" else self.bundles
 
+    @property
+    def subjects(self) -> frozenset[Subject]:
+        """The autoscaler may name a group by any one bundle, or by their sum."""
+        shapes = [self.total, *(shape for shape, _ in self.bundles)]
+        return subjects(*(("request", describe(shape)) for shape in shapes if plain(shape)))
+
     def __str__(self) -> str:
         text = listing(describe(s) if n == 1 else f"{n} x {describe(s)}" for s, n in self.bundles)
         labels = f" on a node with {listing(self.constraints)}" if self.constraints else ""
@@ -49,19 +57,20 @@ class Request:
 
     def fits_on(self, rooms: Iterable[Resources]) -> bool:
         """First fit, with the bundles that have the least choice first."""
-        left = list(rooms)
-        for shape, count in sorted(self.units, key=lambda unit: sum(fits(unit[0], room) for room in left)):
-            for index, room in enumerate(left):
-                if count and shape and fits(shape, room):
-                    spread = self.strategy == "STRICT_SPREAD"
-                    copies = (
-                        1 if spread else min(count, *(int(room[r] / n + 1e-6) or 1 for r, n in shape.items()))
-                    )
-                    left[index] = {} if spread else minus(room, times(shape, copies))
-                    count -= copies
-            if count and shape:
-                return False
-        return True
+        left, units = list(rooms), [(shape, count) for shape, count in self.units if shape]
+        if len(units) > 1:
+            units.sort(key=lambda unit: sum(fits(unit[0], room) for room in left))
+        return all(self._place(shape, count, left) for shape, count in units)
+
+    def _place(self, shape: Resources, count: int, rooms: list[Resources]) -> bool:
+        for index, room in enumerate(rooms):
+            if count and fits(shape, room):
+                if self.strategy == "STRICT_SPREAD":
+                    count, rooms[index] = count - 1, {}
+                else:
+                    copies = min(count, *(int(room[name] / n + 1e-6) or 1 for name, n in shape.items()))
+                    count, rooms[index] = count - copies, minus(room, times(shape, copies))
+        return not count
 
 
 def how_to_fit(request: Request) -> str:

@@ -50,7 +50,7 @@ class Supply:
             return bool(self.config.node_types) or not self.config.autoscales
         return not self.snapshot.has_node_types and not self.snapshot.pending
 
-    @property
+    @cached_property
     def is_free(self) -> bool:
         return self.request.fits_on(node.available for node in self.nodes)
 
@@ -58,12 +58,12 @@ class Supply:
     def fits_present_nodes(self) -> bool:
         return self.request.fits_on(node.total for node in self.nodes)
 
-    @property
+    @cached_property
     def is_possible(self) -> bool:
         """Whether it would fit if the cluster were empty and as large as it may grow."""
         return self.request.fits_on([*(node.total for node in self.nodes), *self._new_nodes])
 
-    @property
+    @cached_property
     def scaling_helps(self) -> bool:
         if not self.types_known:
             return bool(self.snapshot.pending)

@@ -61,7 +61,8 @@ class _Waiting:
                 *evidence,
             ],
             key=f"{request}{place}",
-            subjects=subjects(("group", group), *(("job", task.job_id) for task in self.tasks)),
+            subjects=request.subjects
+            | subjects(("group", group), *(("job", task.job_id) for task in self.tasks)),
             count=max(self.demand.count, len(self.tasks)),
             first_seen=self.since,
             last_seen=self.now,

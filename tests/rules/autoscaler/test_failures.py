@@ -80,7 +80,16 @@ def test_a_failed_setup_takes_its_cause_from_another_file(output, cause):
         "slurm_script: line 12: ray: command not found",
         "Shared connection to 10.0.0.4 closed.\nError: SSH command failed.",
     ],
-    ids="scale-down launching draining booting other-zone ray-stop no-launcher ray-exec".split(),
+    ids=[
+        "scale-down",
+        "launching",
+        "draining",
+        "booting",
+        "other-zone",
+        "ray-stop",
+        "no-launcher",
+        "ray-exec",
+    ],
 )
 def test_ordinary_events_raise_nothing(text):
     assert not diagnose_text(text).findings

@@ -54,7 +54,17 @@ def test_the_nodes_without_work_are_named_while_another_works():
         status(["0.0/24.0 CPU", "0B/27.00GiB object_store_memory"]),
         status(["23.0/24.0 CPU"], ["{'CPU': 1}: 24+ from request_resources()"]),
     ],
-    ids="busy all-alike no-workers clocks-run just-ended static one-status unused request-in-use".split(),
+    ids=[
+        "busy",
+        "all-alike",
+        "no-workers",
+        "clocks-run",
+        "just-ended",
+        "static",
+        "one-status",
+        "unused",
+        "request-in-use",
+    ],
 )
 def test_look_alikes_raise_nothing(text):
     assert not diagnose_text(text).findings

@@ -65,9 +65,8 @@ MEMORY = "0B/60.00GiB memory"
             "0 CPU free",
         ),
         (
-            OLD
-            + "You can ignore this message if this Ray cluster is expected to auto-scale or if you specified a "
-            "runtime_env.\nRequired resources for this actor or task: {GPU: 1.000000}\n"
+            OLD + "You can ignore this message if this Ray cluster is expected to auto-scale or if "
+            "so.\nRequired resources for this actor or task: {GPU: 1.000000}\n"
             "Available resources on this node: {7.000000/8.000000 CPU, 0.000000/1.000000 GPU}",
             "demand-starved",
             "0 GPU free",
@@ -122,7 +121,7 @@ def test_each_wording_gives_its_figures(text, rule, says):
         "Resources requested: 8.0/8 CPUs, 0/0 GPUs\nRunning: 0.0/8.0 CPU, 0.0/0.0 GPU, 1.2 MiB/2.0 GiB "
         "objects",
     ],
-    ids="queue max-workers about-to-launch tune-queue then-scaled progress-lines".split(),
+    ids=["queue", "max-workers", "about-to-launch", "tune-queue", "then-scaled", "progress-lines"],
 )
 def test_ordinary_waiting_raises_nothing(text):
     assert not diagnose_text(text).findings
@@ -144,7 +143,7 @@ def test_a_groups_own_resources_are_not_infeasible_demand():
 def test_a_warning_that_lists_enough_free_resources_is_called_spurious():
     text = (
         OLD
-        + "It requires {CPU: 1.000000} for placement, but this node only has remaining {CPU: 7.000000}, {GPU: 1}"
+        + "It requires {CPU: 1.0} for placement, but this node only has remaining {CPU: 7.000000}, {GPU: 1}"
     )
     assert only(diagnose_text(text), "demand-starved").severity == "info"
 
