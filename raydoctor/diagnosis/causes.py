@@ -171,8 +171,8 @@ def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     one_story = cause.file == effect.file and lines <= _NEAR_LINES
     if cause.span and effect.span:
         early, late = cause.span[0] - effect.span[1], effect.span[0] - cause.span[1]
-        unseen_start = cause.rule.id in _NOTICED_LATE or not cause.observation.first_seen
-        if early <= (_MUCH_EARLIER_SECONDS if unseen_start else _EARLY_SECONDS) and late <= _LATE_SECONDS:
+        allowance = _MUCH_EARLIER_SECONDS if cause.rule.id in _NOTICED_LATE else _EARLY_SECONDS
+        if early <= allowance and late <= _LATE_SECONDS:
             return max(early, late, 0)
         if cause.exact_time and effect.exact_time:
             return None

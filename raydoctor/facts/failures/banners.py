@@ -72,9 +72,12 @@ _PATTERNS = {
     Form.SHELL: scan_for(
         *["(core dumped)", "egmentation fault", "Bus error", "Illegal instruction", "Abort trap"],
         *["illegal hardware instruction"],
-        regex=r"(?i)^\s*(?:zsh: |\[\d+\][ +-]+(?:\d+ )?|\S+: line \d+: +(?P<pid>\d{1,9}) |srun: error: .*: )?"
-        r"(?P<signal>segmentation fault|bus error|illegal (?:hardware )?instruction|abort(?:ed| trap)"
-        r"|floating point exception)(?::? \d+)?(?:\s*$|\s+\(core dumped\)|\s\s)",
+        regex=(
+            r"(?i)^\s*(?:zsh: |\[\d+\][ +-]+(?:\d+ )?|\S+: line \d+: +(?P<pid>\d{1,9}) |srun: error:"
+            r" .{0,100}: )?"
+            r"(?P<signal>segmentation fault|bus error|illegal (?:hardware )?instruction|abort(?:ed| trap)"
+            r"|floating point exception)(?::? \d+)?(?:\s*$|\s+\(core dumped\)|\s\s)"
+        ),
     ),
     Form.EXIT_STATUS: scan_for(
         *["[exit code=-", "failed with exit code ", "finished with exit code 13"],

@@ -27,7 +27,7 @@ _EVICTIONS: tuple[tuple[Cause, str], ...] = (
 )
 _OOM_KILLED = scan_for(
     "OOMKilled",
-    regex=r"""[Rr]eason\\?["']?[:=]\s*\\?["']?OOMKilled|(?P<pod>[a-z0-9][\w.-]{0,250})\s+\d+/\d+\s+(?:Init:)?OOMKilled"""
+    regex=r"""[Rr]eason\\?["']?[:=]\s*\\?["']?OOMKilled|(?<![\w.-])(?P<pod>[a-z0-9][\w.-]{0,250})\s+\d+/\d+\s+(?:Init:)?OOMKilled"""
     r"|OOMKilled \(exit code|^\s*OOMKilled\s*$",
     before=400,
     after=40,

@@ -182,6 +182,8 @@ def _shutdowns(facts: Facts) -> list[Hit]:
 
 
 def _during_shutdown(facts: Facts, death: Death) -> bool:
+    if death.manner == "node":
+        return False
     host, time = death.who.host or host_of_node(facts, death.who.node_id), death.time
     early, late = _SHUTDOWN_SECONDS
     return any(
