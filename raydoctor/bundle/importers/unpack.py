@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -43,9 +44,9 @@ class Unpacker:
         self._intake, self._cleanup = intake, cleanup
 
     def folder(self, root: Path, source: str) -> Iterator[Member]:
-        pending, name = [""], root.resolve().name
+        pending, name = deque([""]), root.resolve().name
         while pending:
-            relative = pending.pop()
+            relative = pending.popleft()
             for entry in self._listing(root / relative, f"{source}/{relative}", is_root=not relative):
                 path = relative + entry.name
                 if _CLUTTER.search(f"{name}/{path}"):

@@ -18,6 +18,8 @@ _SIGNPOSTS = (*MARKERS, cuts.MARKER_START)
 # A JSON record gets its text header only once it is parsed, so every pattern is tried on those of errors.
 _JSON_ERRORS = tuple(f'"levelname":{space}"{level}' for space in ("", " ") for level in "ECF")
 
+_LONG, _LONGEST = 12, 120
+
 Wanted = list[tuple[str, Pattern]]
 
 
@@ -52,6 +54,14 @@ class Anchors:
         return {
             self._literals[index]: end - len(self._literals[index]) for index, end in sorted(ends.items())
         }
+
+    def straddles(self, left: str, right: str) -> bool:
+        """Whether a long anchor starts in one text and ends in the other."""
+        tail = left[-_LONGEST:].encode(errors="replace")
+        found = self.present(tail + right[:_LONGEST].encode(errors="replace"))
+        return any(
+            len(text) >= _LONG and start < len(tail) < start + len(text) for text, start in found.items()
+        )
 
     def wanted(self, literal: bytes, member: Member) -> Wanted:
         """The anchors and patterns to try on this member's lines that hold the literal."""

@@ -16,6 +16,7 @@ PAGE_SIZE = 1 << 20
 # How far a hit's neighbours can reach on each side.
 MARGIN = 1 << 17
 _LEAD_IN = 1 << 12
+_FLOOD = 1000
 _TIME_REACH = 1 << 14
 _CUT = cuts.MARKER_START.encode()
 _MARKERS = [marker.encode() for marker in origins.MARKERS]
@@ -55,6 +56,13 @@ def spans_holding(page: Page, firsts: dict[bytes, int]) -> list[tuple[int, int]]
             place = find(literal, end, stop)
         if place >= 0:
             ends.add(len(data))
+        # In a flood, one literal can account for every line.
+        if (
+            len(ends) > _FLOOD
+            and len(ends) == data.count(b"\n", page.start, stop)
+            and data[stop - 1] == ord("\n")
+        ):
+            break
     spans = [(data.rfind(b"\n", 0, end) + 1, end) for end in sorted(ends)]
     if all(end - start <= MAX_LINE for start, end in spans):
         return spans
@@ -121,10 +129,11 @@ class Cursor:
 
     def _read_markers(self, start: int, end: int) -> None:
         places = []
-        for marker in _MARKERS:
-            place = self._page.data.rfind(marker, start, end) if marker in self._present else -1
-            if place >= 0 and self._starts_line(place):
+        for marker in filter(self._present.__contains__, _MARKERS):
+            if place := self._page.data.rfind(b"\n" + marker, start, end) + 1:
                 places.append(place)
+            elif self._page.data.startswith(marker, start) and self._starts_line(start):
+                places.append(start)
         for place in sorted(places):
             self.origin = origins.after_marker(self.origin, self._line_from(place))
 

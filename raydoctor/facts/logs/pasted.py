@@ -9,6 +9,7 @@ from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
 from raydoctor.facts.clock import Clock
 from raydoctor.facts.logs import escapes, fused, leads, origins, wraps
+from raydoctor.facts.logs.anchors import Anchors
 from raydoctor.facts.logs.cleaning import MAX_LINE, Piece, as_lines, clean
 from raydoctor.facts.logs.model import Line
 from raydoctor.facts.logs.prefixes import without_foreign_prefixes
@@ -43,10 +44,10 @@ def to_repair(members: Iterable[Member]) -> set[Member]:
     return {member for member, total in zip(pasted, totals, strict=True) if total <= MAX_PASTE_SIZE}
 
 
-def repair(member: Member, content: str, clock: Clock) -> Paste:
+def repair(member: Member, content: str, clock: Clock, anchors: Anchors) -> Paste:
     raws = [raw.rstrip("\r") for raw in content.rstrip("\r\n").split("\n" if "\n" in content else "\r")]
     numbers = list(_numbers(raws))
-    whole_lines = [(indexes, text, list(_pieces(text))) for indexes, text in _unwrapped(raws)]
+    whole_lines = [(indexes, text, list(_pieces(text))) for indexes, text in _unwrapped(raws, anchors)]
     dated = any(has_local_time(piece.text) for _, _, pieces in whole_lines for piece in pieces)
     times = Times(clock, member.host, has_local_times=dated)
     paste, origin, time = Paste(member), origins.of_file(member.name), None
@@ -74,14 +75,14 @@ def _numbers(raws: list[str]) -> Iterator[int | None]:
         number = None if number is None or count is None else number + count
 
 
-def _unwrapped(raws: list[str]) -> Iterator[tuple[list[int], str]]:
+def _unwrapped(raws: list[str], anchors: Anchors) -> Iterator[tuple[list[int], str]]:
     """Each whole line, with the indexes of the file's lines that it is made of."""
     texts = [escapes.without_colour(raw).replace("\xa0", " ") for raw in raws]
     # Each fenced block comes from a terminal of its own.
     for _, block in groupby(range(len(texts)), lambda index: _FENCE.match(texts[index]) is not None):
         indexes = list(block)
         lines = _without_margin(leads.without_common_lead([texts[index] for index in indexes]))
-        joints = wraps.joints(lines)
+        joints = wraps.joints(lines, anchors.straddles)
         starts = [place for place in range(len(lines)) if place not in joints]
         for start, end in pairwise([*starts, len(lines)]):
             yield indexes[start:end], "".join(joints.get(i, "") + lines[i] for i in range(start, end))

@@ -25,7 +25,7 @@ _FOREIGN = re.compile(
             rf"{_DATE} {_CLOCK}(?:\.\d+)?{_ZONE}?(?:\t| +\| | )(?=\(|\[?{_DATE}|{_TRACEBACK_PART})",
             rf"[^\t]{{1,100}}\t[^\t]{{1,100}}\t\ufeff?{_DATE}T{_CLOCK}\.\d+Z ?",
             # CloudWatch's exports, and `cat -n`.
-            r"\d{13}[\t,]| {1,5}\d{1,5}(?:\t|$)",
+            r"\d{13}[\t,]| {1,5}\d{1,5}\t",
             r"\[pod/[^\]\s]+\] ?",
             # Docker Compose.
             r"[a-z][\w.-]{0,60}[-_]\w{1,20} +\|(?: |$)(?![^|]*\|)",

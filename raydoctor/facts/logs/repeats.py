@@ -20,7 +20,7 @@ MAX_TOTAL_WEIGHT = 64_000_000
 _MAX_SHAPES = 10_000
 _CONTEXT = 2000
 # Short numbers stay: an exit code or a count of 0 changes what a line means.
-_LONG_NUMBER = re.compile(rb"\d[\da-f:,.-]{3,}")
+_LONG_NUMBER = re.compile(rb"[0-9][0-9a-f:,.-]{3,}")
 _TIME = re.compile(rb"-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d,.]*")
 _HEX = b"0123456789abcdef"
 
@@ -53,25 +53,33 @@ class Folder:
     def fold(self, data: bytes, spans: list[Span]) -> list[Candidate]:
         if len(spans) <= FEW:
             return [Candidate(*span) for span in spans]
+        texts = _TIME.sub(b"", b"\n".join([data[start:end] for start, end in spans])).split(b"\n")
+        distinct = dict.fromkeys(texts)
+        shapes = dict(zip(distinct, _shape(b"\n".join(distinct)).split(b"\n"), strict=True))
         by_shape = defaultdict(list)
-        for shape, span in zip(_shape(_joined(data, spans)).split(b"\n"), spans, strict=True):
-            by_shape[shape].append(span)
+        for index, text in enumerate(texts):
+            by_shape[shapes[text]].append(index)
         kept = []
-        for shape, alike in by_shape.items():
+        for shape, indexes in by_shape.items():
+            alike = [spans[index] for index in indexes]
             if len(alike) > FEW:
-                kept += self._fold_middle(data, hash(shape), alike)
+                kept += self._fold_middle(
+                    data, hash(shape), alike, map(texts.__getitem__, indexes[FIRST:-LAST])
+                )
                 alike = alike[:FIRST] + alike[-LAST:]
             kept += [Candidate(*span) for span in alike]
         return sorted(kept, key=lambda candidate: candidate.start)
 
-    def _fold_middle(self, data: bytes, shape: int, alike: list[Span]) -> list[Candidate]:
+    def _fold_middle(
+        self, data: bytes, shape: int, alike: list[Span], keys: Iterable[object]
+    ) -> list[Candidate]:
+        """`keys` are the lines between the first and the last, without their times."""
         if len(self._distinct) > _MAX_SHAPES:
             self._distinct.clear()
         allowance = DISTINCT - self._distinct.get(shape, 0)
         middle = alike[FIRST:-LAST]
         if allowance <= 1:
             return [Candidate(*middle[0], len(middle), middle[-1][0])]
-        keys: Iterable[object] = _TIME.sub(b"", _joined(data, middle)).split(b"\n")
         if self._has_context(data[slice(*middle[0])]):
             keys = zip(keys, _contexts(data, alike[FIRST - 1 :]), strict=False)
         kept: dict[object, Candidate] = {}
@@ -86,10 +94,6 @@ class Folder:
                 break
         self._distinct[shape] = self._distinct.get(shape, 0) + len(kept) - 1
         return list(kept.values())
-
-
-def _joined(data: bytes, spans: list[Span]) -> bytes:
-    return b"\n".join([data[start:end] for start, end in spans])
 
 
 def _contexts(data: bytes, spans: list[Span]) -> Iterator[object]:

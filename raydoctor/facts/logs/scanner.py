@@ -65,7 +65,7 @@ class _Search:
         chunks = as_utf8(self._chunks())
         head = b"".join(chunks) if self._repairing else b""
         if self._repairing and head.count(b"\n") <= MAX_PASTE_LINES:
-            self.paste = repair(self.member, decode(head), self._clock)
+            self.paste = repair(self.member, decode(head), self._clock, self._anchors)
             self._search_paste(self.paste)
         else:
             self._search_log(chain([head], chunks))

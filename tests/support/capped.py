@@ -1,0 +1,53 @@
+"""Run `raydoctor analyze` on each argument under a memory cap and a time limit, and print what happened.
+
+The imports are paid for once: each input gets a forked copy of this process.
+"""
+
+import json
+import os
+import resource
+import signal
+import sys
+import tempfile
+import traceback
+
+from raydoctor.cli.app import main
+from raydoctor.rules.catalogue import Catalogue
+
+MEMORY = 400_000_000
+SECONDS = 120
+
+
+def _analyze(path):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    signal.alarm(SECONDS)
+    sys.argv = ["raydoctor", "analyze", "--format", "json", path]
+    try:
+        main()
+    except SystemExit as stop:
+        return stop.code or 0
+    except BaseException:
+        traceback.print_exc()
+        return 70
+    return 0
+
+
+def run(path):
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        if (child := os.fork()) == 0:
+            sys.stdout, sys.stderr = stdout, stderr
+            status = _analyze(path)
+            stdout.flush()
+            stderr.flush()
+            os._exit(status)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        stdout.seek(0)
+        stderr.seek(0)
+        return {"status": status, "stdout": stdout.read(), "stderr": stderr.read()}
+
+
+if __name__ == "__main__":
+    import raydoctor.cli.analysis  # noqa: F401
+
+    Catalogue()
+    print(json.dumps({path: run(path) for path in sys.argv[1:]}))
