@@ -5,9 +5,13 @@ from typing import TypeVar
 import msgspec
 
 from raydoctor.bundle import tables
+from raydoctor.bundle.encoding import decode
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, Missing
 from raydoctor.facts.evidence import Evidence
+
+MAX_DEPTH = 100
+_NESTED = (dict, list)
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -32,7 +36,7 @@ def read_rows(facts: Facts, path: str, row_type: type[R]) -> list[R]:
     records = []
     for line, row in enumerate(rows, tables.FIRST_ROW_LINE):
         try:
-            record = msgspec.convert(_without_nulls(row), row_type, strict=False)
+            record = msgspec.convert(row, row_type, strict=False)
         except msgspec.ValidationError as error:
             facts.problems.setdefault(member.cited_as, f"rows of the wrong shape were skipped: {error}")
             continue
@@ -46,7 +50,7 @@ def read_document(facts: Facts, path: str, document_type: type[T]) -> T:
 
 
 def read_text(facts: Facts, path: str) -> str:
-    return _content(facts, path)[1].decode(errors="replace")
+    return decode(_content(facts, path)[1])
 
 
 def _content(facts: Facts, path: str) -> tuple[Member, bytes]:
@@ -68,8 +72,14 @@ def _decode(facts: Facts, member: Member, content: bytes, document_type: type[T]
         raise Missing(f"{member.path} is malformed") from error
 
 
-def _without_nulls(value: object) -> object:
+def _without_nulls(value: object, depth: int = 1) -> object:
     """Ray writes null for whatever it does not know; dropping those lets each field's default apply."""
+    if depth > MAX_DEPTH:
+        raise RecursionError(f"it is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return value
+        return {
+            key: _without_nulls(item, depth + 1) if isinstance(item, _NESTED) else item
+            for key, item in value.items()
+            if item is not None
+        }
+    return [_without_nulls(item, depth + 1) for item in value] if isinstance(value, list) else value

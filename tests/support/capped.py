@@ -1,6 +1,6 @@
 """Run `raydoctor analyze` on each argument under a memory cap and a time limit, and print what happened.
 
-The imports are paid for once: each input gets a forked copy of this process.
+Imports and the rules are paid for once: each input gets a forked copy of this process.
 """
 
 import json
@@ -11,8 +11,9 @@ import sys
 import tempfile
 import traceback
 
+from raydoctor.cli import analysis
 from raydoctor.cli.app import main
-from raydoctor.rules.catalogue import Catalogue
+from tests.support.analysis import catalogue, diagnose_text
 
 MEMORY = 400_000_000
 SECONDS = 120
@@ -47,7 +48,6 @@ def run(path):
 
 
 if __name__ == "__main__":
-    import raydoctor.cli.analysis  # noqa: F401
-
-    Catalogue()
+    analysis.Catalogue = lambda rules_dir: catalogue()
+    diagnose_text("ModuleNotFoundError: No module named 'x'")
     print(json.dumps({path: run(path) for path in sys.argv[1:]}))

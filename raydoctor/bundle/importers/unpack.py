@@ -125,7 +125,7 @@ class Unpacker:
         decompressor = next(
             (new for magic, new in streams.DECOMPRESSORS.items() if head.startswith(magic)), None
         )
-        is_zip, is_tar = head.startswith(zips.MAGIC), streams.is_tar(head)
+        is_zip, is_tar = head.startswith((zips.MAGIC, zips.EMPTY)), streams.is_tar(head)
         if (decompressor or is_zip or is_tar) and depth >= MAX_NESTING:
             raise PastLimit(f"it is packed more than {MAX_NESTING} layers deep; unpack it first")
         if decompressor:

@@ -4,6 +4,7 @@ import io
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from raydoctor.bundle.importers.intake import MAX_FILES, Intake, PastLimit, safe
 from raydoctor.bundle.model import Member
 
 MAGIC = b"PK\x03\x04"
+EMPTY = b"PK\x05\x06"
 _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 _ENCRYPTED, _SIZES_FOLLOW = 0x1, 0x8
 _ZIP64 = 0xFFFFFFFF
@@ -66,7 +68,7 @@ def zip_members(extent: Extent, source: str, intake: Intake) -> Iterator[Member]
                 intake.note(f"{source}/{path}", error)
         else:
             packed += info.compress_size
-            yield Member(path, info.file_size, partial(_chunks, extent, info))
+            yield Member(path, info.file_size, partial(_chunks, extent, info, infos is None))
 
 
 def _check(info: zipfile.ZipInfo) -> None:
@@ -78,20 +80,28 @@ def _check(info: zipfile.ZipInfo) -> None:
         raise OSError("it is compressed by a method other than deflate; unpack the zip first")
 
 
-def _chunks(extent: Extent, info: zipfile.ZipInfo) -> Iterator[bytes]:
+def _chunks(extent: Extent, info: zipfile.ZipInfo, salvaged: bool) -> Iterator[bytes]:
     header = extent.read_at(info.header_offset, _LOCAL_HEADER.size)
     if len(header) < _LOCAL_HEADER.size or not header.startswith(MAGIC):
         raise OSError("its header is corrupt")
     start = info.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(header)[-2:])
     length = min(info.compress_size, max(extent.size - start, 0))
     if info.compress_type == zipfile.ZIP_DEFLATED:
-        yield from Deflated(extent.read_at, start, length, info.file_size, info.CRC).chunks()
-        return
+        chunks = Deflated(extent.read_at, start, length, info.file_size, info.CRC).chunks()
+    else:
+        chunks = _checked(extent.chunks(start, length), info.CRC)
+    is_cut = salvaged and start + length >= extent.size
+    # The member in which a zip was cut ends early; the zip's own gap says so.
+    with suppress(OSError) if is_cut else nullcontext():
+        yield from chunks
+
+
+def _checked(chunks: Iterator[bytes], expected: int) -> Iterator[bytes]:
     crc = 0
-    for chunk in extent.chunks(start, length):
+    for chunk in chunks:
         crc = isal_zlib.crc32(chunk, crc)
         yield chunk
-    if crc != info.CRC:
+    if crc != expected:
         raise OSError("it is truncated or fails its checksum")
 
 
@@ -126,7 +136,8 @@ def _directory(extent: Extent) -> list[zipfile.ZipInfo] | None:
     except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError, OverflowError, struct.error):
         return None
     # Otherwise the directory is corrupt, or that of a zip stored inside a truncated one.
-    return infos if min((info.header_offset for info in infos), default=None) == 0 else None
+    starts_here = any(info.header_offset == 0 for info in infos) or extent.read_at(0, len(EMPTY)) == EMPTY
+    return infos if starts_here else None
 
 
 def _salvage(extent: Extent, intake: Intake) -> Iterator[zipfile.ZipInfo]:

@@ -117,7 +117,7 @@ def test_sound_text_is_left_alone(text):
             ],
         ),
         (
-            (  # noqa: E501
+            (
                 "The actor died before finishing this task.7\tclass_name: Trainer8\tpid: 8329\tip:"
                 " 10.2.4.3710The actor is dead."
             ),
@@ -147,8 +147,9 @@ def test_a_wrapped_line_is_cited_where_the_match_is():
     assert (hit.cite().line, hit.cite().text) == (2, "boom comes later")
 
 
-@pytest.mark.parametrize("text", ["Error: timed out waiting for GCS to Be\nCome", "Error: timed out waiting for GCS\nto BeCome"])  # fmt: skip
-def test_a_wording_that_spans_a_break_proves_a_wrap(text):
+@pytest.mark.parametrize("ending", [" to Be\nCome", "\nto BeCome"])
+def test_a_wording_that_spans_a_break_proves_a_wrap(ending):
+    text = f"Error: timed out waiting for GCS{ending}"
     pattern = Pattern(("waiting for GCS to BeCome",))
     assert len(scanned(text, pattern).hits[pattern]) == 1
 
