@@ -1,11 +1,19 @@
 """Finds each occurrence's cause: among the rules that may cause it, by shared identity, else by time."""
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from raydoctor.diagnosis.occurrences import Link, Occurrence
+from raydoctor.diagnosis.plausibility import (
+    agree,
+    can_cause,
+    crosses_nodes,
+    explains_itself,
+    is_own_fault,
+    is_private,
+    other_process,
+)
 
 # An effect can be logged first. Some causes show much later: a node is marked dead a minute after it went.
 _EARLY_SECONDS = 15
@@ -23,26 +31,6 @@ _NEIGHBOURS = 5
 
 _UNIQUE_KINDS = ("worker", "actor", "task", "group")
 _PLACE_KINDS = ("node", "address", "host")
-
-# Faults that reach every node, and symptoms that show on another node than the one at fault.
-_CLUSTER_WIDE = frozenset(
-    {"gcs-unreachable", "redis-unreachable", "autoscaler-crashed", "node-launch-failed", "node-setup-failed"}
-    | {"demand-infeasible", "demand-starved", "placement-group-pending", "placement-group-leaked"}
-)
-_SEEN_FROM_AFAR = frozenset(
-    {"collective-failed", "compiled-graph-timeout", "data-stalled", "client-disconnected", "object-lost"}
-    | {"serve-replica-unhealthy", "serve-replica-stuck"}
-)
-_NAME_THE_OWNER = ("object-lost", "worker-died")
-# The processes whose death can bring these about. A worker's cannot.
-_DEPENDS_ON = {
-    "gcs-unreachable": {"gcs"},
-    "node-dead": {"raylet", "agent", "gcs"},
-    "raylet-register-failed": {"raylet", "agent", "gcs"},
-    "agent-died": {"agent"},
-    "client-disconnected": {"driver", "raylet", "agent", "gcs"},
-    "dashboard-failed": {"dashboard", "gcs"},
-}
 
 Doubt = tuple[float, ...]
 
@@ -69,7 +57,7 @@ def _choose(
     # A rule lists its most direct causes first.
     for rank, rule_id in enumerate(effect.rule.caused_by):
         for cause in index.near(effect, rule_id):
-            doubt = judge(cause, effect) if _can_cause(cause, effect) else None
+            doubt = judge(cause, effect) if can_cause(cause, effect) else None
             if doubt and (not effect.cause or (doubt[0], rank, doubt[1]) < effect.doubt):
                 effect.cause, effect.doubt = cause, (doubt[0], rank, doubt[1])
 
@@ -117,9 +105,11 @@ def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
         return None
     if same_place is not False and _same_process(cause, effect):
         return Link.PROCESS, distance
-    if _other_process(cause, effect) or (same_place is False and not _crosses_nodes(cause, effect)):
+    if is_own_fault(effect) and not effect.pasted:
         return None
-    if _explains_itself(cause, effect) or (_is_private(cause) and _agree(cause, effect, "job") is False):
+    if other_process(cause, effect) or (same_place is False and not crosses_nodes(cause, effect)):
+        return None
+    if explains_itself(cause, effect) or (is_private(cause) and agree(cause, effect, "job") is False):
         return None
     return Link.PLACE if same_place else Link.TIME, distance
 
@@ -129,32 +119,18 @@ def _pasted_together(cause: Occurrence, effect: Occurrence) -> Doubt | None:
     lines = abs(effect.line - cause.line)
     if cause.file != effect.file or lines > _EXCERPT_LINES or cause.rule is effect.rule:
         return None
-    if _same_place(cause, effect) is False or _agree(cause, effect, "runs") is False:
+    if _same_place(cause, effect) is False or agree(cause, effect, "runs") is False:
         return None
-    if _is_private(cause) and effect.observation.struck not in (None, "worker", "driver"):
+    if is_private(cause) and effect.observation.struck not in (None, "worker", "driver"):
         return None
-    if cause.span and effect.span and abs(cause.span[0] - effect.span[0]) > _NEXT_TRY_SECONDS:
-        return None
-    return Link.PASTE, lines
+    apart = abs(cause.span[0] - effect.span[0]) if cause.span and effect.span else 0
+    return (Link.PASTE, lines) if apart <= _NEXT_TRY_SECONDS or _in_other_zone(cause, apart) else None
 
 
-def _can_cause(cause: Occurrence, effect: Occurrence) -> bool:
-    if cause.previous_session != effect.previous_session:
-        return False
-    # Within a rule, only a process's own death explains what went with it.
-    if cause.rule is effect.rule and (effect.observation.struck or not cause.observation.struck):
-        return False
-    if _agree(cause, effect, "request") is False:
-        return False
-    if cause.rule.id == "placement-group-leaked" and not cause.pasted and not _agree(cause, effect, "group"):
-        return False
-    struck, needed = cause.observation.struck, _DEPENDS_ON.get(effect.rule.id)
-    # The kernel rarely stops at one victim, and people paste the first kill that they find.
-    if struck and needed and struck not in needed and not (cause.pasted and cause.rule.id == "oom-kernel"):
-        return False
-    # What is expected explains no failure, though spilling that is harmless in itself can fill a disk.
-    harmless = cause.observation.severity == "info" and cause.rule.id != "object-spilling"
-    return not harmless or effect.observation.severity == "info"
+def _in_other_zone(cause: Occurrence, seconds: float) -> bool:
+    """The kernel logs in its machine's time zone, and Ray in its container's."""
+    hours, rest = divmod(seconds + _MUCH_EARLIER_SECONDS, 3600)
+    return cause.rule.id == "oom-kernel" and hours <= 14 and rest <= 2 * _MUCH_EARLIER_SECONDS
 
 
 def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
@@ -189,58 +165,15 @@ def _both_ongoing(cause: Occurrence, effect: Occurrence) -> bool:
     return cause.observation.ongoing and effect.observation.ongoing
 
 
-def _agree(cause: Occurrence, effect: Occurrence, kind: str) -> bool | None:
-    """None where either does not say."""
-    mine, theirs = cause.ids.get(kind), effect.ids.get(kind)
-    return not mine.isdisjoint(theirs) if mine and theirs else None
-
-
 def _shares(cause: Occurrence, effect: Occurrence, kinds: Sequence[str]) -> bool:
-    return any(_agree(cause, effect, kind) for kind in kinds)
+    return any(agree(cause, effect, kind) for kind in kinds)
 
 
 def _same_place(cause: Occurrence, effect: Occurrence) -> bool | None:
     """The most exact name that both have decides: several nodes can share a host."""
-    answers = (_agree(cause, effect, kind) for kind in _PLACE_KINDS)
+    answers = (agree(cause, effect, kind) for kind in _PLACE_KINDS)
     return next((answer for answer in answers if answer is not None), None)
 
 
 def _same_process(cause: Occurrence, effect: Occurrence) -> bool:
-    return bool(_agree(cause, effect, "pid")) and _agree(cause, effect, "worker") is not False
-
-
-def _is_private(cause: Occurrence) -> bool:
-    """Whether it befell one worker and not its node."""
-    return cause.observation.struck in ("worker", "driver") or cause.rule.family == "workload"
-
-
-def _other_process(cause: Occurrence, effect: Occurrence) -> bool:
-    """One worker's fault does not kill another process."""
-    struck = effect.observation.struck
-    if not _is_private(cause):
-        return False
-    if not struck:
-        return effect.rule.id in _NAME_THE_OWNER and _agree(cause, effect, "worker") is False
-    differs = any(_agree(cause, effect, kind) is False for kind in ("worker", "actor", "pid"))
-    return differs or struck not in ("worker", "driver")
-
-
-def _explains_itself(cause: Occurrence, effect: Occurrence) -> bool:
-    """A workload's failure that quotes its own exception needs no cause from some other log."""
-    error = str(effect.observation.details.get("error", ""))
-    if (
-        effect.rule.family != "workload"
-        or not error
-        or re.search("Died|Unavailable|ActorError|OutOfMemory", error)
-    ):
-        return False
-    in_replica = any(name.startswith("ServeReplica") for name in cause.ids.get("runs", ()))
-    return cause.file != effect.file and not in_replica
-
-
-def _crosses_nodes(cause: Occurrence, effect: Occurrence) -> bool:
-    if cause.rule.id in _CLUSTER_WIDE or cause.observation.struck == "gcs":
-        return True
-    # An effect that names the process at fault has already said where that was.
-    afar = effect.rule.id in _SEEN_FROM_AFAR or effect.rule.id in _CLUSTER_WIDE
-    return afar and not effect.observation.struck
+    return bool(agree(cause, effect, "pid")) and agree(cause, effect, "worker") is not False

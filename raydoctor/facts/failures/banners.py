@@ -54,9 +54,9 @@ _PATTERNS = {
         after=TRACE_LINES,
     ),
     Form.LIBRARY: scan_for(
-        *["Caught signal ", "] Signal: ", "signal SIG", " at pc=", "Segfault encountered"],
+        *["Caught signal ", "] Signal: ", "signal SIG", " at pc=", " raised at PC=", "Segfault encountered"],
         regex=r"(?:Caught signal \d+ \(|\] Signal: |(?:Thread .{1,60}|Program) received signal "
-        r"|terminated with signal |#\s+(?=SIG\w+ \(0x)|!!! )(?P<signal>[A-Za-z][A-Za-z ]+)",
+        r"|terminated with signal |#\s+(?=SIG\w+ \(0x)|!!! |RAW: Signal )(?P<signal>[A-Za-z][A-Za-z ]+|\d+)",
         after=40,
     ),
     Form.LAST_WORDS: scan_for(

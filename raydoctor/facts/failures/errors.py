@@ -19,7 +19,7 @@ _HEADER = r"\s*(?:\[?\d{4}-\d\d-\d\d|(?:INFO|WARNING|ERROR) )"
 _CHAINED = ("During handling of the above", "The above exception was the direct")
 
 _RAISED = scan_for("Error: ", "Exception: ", regex=_EXCEPTION, after=8)
-_WRAPPER = scan_for("RayTaskError(", regex=_EXCEPTION, after=60)
+_WRAPPER = scan_for("RayTaskError(", "raised in its creation task", regex=_EXCEPTION, after=60)
 _TRACEBACK = scan_for("Traceback (most recent call last)", after=100)
 # In collected logs, only Ray's own formats: programs can log an error for every record that they skip.
 _LOGGED = scan_for(" E ", " C ", "\tERROR ", "\tCRITICAL ", "\tERR ", regex=_LEVEL, after=8)
@@ -85,7 +85,9 @@ def _exceptions(facts: Facts) -> Iterator[Error]:
     """Of a chain of exceptions, and of Ray's wrapper and what it wraps, the last one stands for all."""
     for hit in facts.hits(_RAISED):
         is_chained = any(line.text.lstrip().startswith(_CHAINED) for line in hit.after[:3])
-        if not is_chained and not re.search(r"RayTaskError\(|: Traceback \(most", hit.line.text):
+        if not is_chained and not re.search(
+            r"RayTaskError\(|in its creation task|: Traceback \(most", hit.line.text
+        ):
             yield Error(hit, hit.line, hit.line.text.strip())
     for hit in facts.hits(_WRAPPER)[:_MAX_TRACEBACKS]:
         if not any(re.match(_EXCEPTION, line.text) for line in hit.after):

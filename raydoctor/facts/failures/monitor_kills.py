@@ -128,6 +128,9 @@ def _node(text: str) -> Who:
 
 def _with_victim(report: MonitorKill, text: str, worker: str) -> MonitorKill:
     name, memory = _find(r"name=([^,]+)", text), _find(rf"memory used=({_NUMBER})", text)
+    # A named actor is shown as `name:Class`.
+    job = _find(rf"{cluster.SUPERVISOR_PREFIX}([^:]+):", name)
+    name = name.rpartition(":")[2] if job else name
     is_actor = bool(re.search(r"actor ID|\(Actor|\.__init__", text))
     who = replace(
         report.who,
@@ -136,7 +139,7 @@ def _with_victim(report: MonitorKill, text: str, worker: str) -> MonitorKill:
         pid=int(_find(r"\bpid=(\d{1,9})", text) or 0),
         worker_id=_find(r"worker ID=([0-9a-f]+)", text) or worker,
         actor_id=_find(r"actor ID[:=] ?([0-9a-f]{32})", text),
-        job=_find(r"job ID=(\w+)", text),
+        job=job or _find(r"job ID=(\w+)", text),
     )
     return replace(report, who=who, own_gb=float(memory) if memory else None)
 

@@ -180,3 +180,19 @@ def test_an_actor_that_died_with_its_owner_hangs_under_the_owners_death():
     )
     first, second = diagnose_text(text).findings
     assert (second.title, second.caused_by) == ("Actor Trainer died with its owner", first.id)
+
+
+@pytest.mark.parametrize(("signal", "is_cause"), [("SIGBUS", True), ("SIGSEGV", False)])
+def test_a_standing_warning_is_blamed_only_for_what_it_can_do(signal, is_cause):
+    warning = "The object store is using /tmp instead of /dev/shm because /dev/shm has only 67108864 bytes\n"
+    crash = only(diagnose_text(warning + trace(11, signal=signal)), "native-crash")
+    assert bool(crash.caused_by) is is_cause
+
+
+def test_the_kernels_time_may_be_in_another_zone():
+    kill = "[Fri Mar  1 02:00:00 2024] Out of memory: Killed process 9000 (ray::IDLE)\n"
+    death = (
+        "2024-03-01 10:00:02,000\tWARNING worker.py:1 -- A worker died or was killed while executing a task"
+    )
+    assert only(diagnose_text(kill + death), "worker-died").caused_by == "F1"
+    assert not only(diagnose_text(kill + death.replace("10:00", "10:25")), "worker-died").caused_by
