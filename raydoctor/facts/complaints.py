@@ -16,7 +16,7 @@ from raydoctor.facts.resources import Resources, parse_shapes, wanted
 Kind = Literal["no-type", "no-node", "no-more", "taken", "group", "gave-up"]
 
 # The raylet of Ray 1.x puts each resource of one request in braces of its own.
-_REQUIRES = r"(?P<shapes>\{[^{}]{0,2000}\}(?:, \{[^{}]{0,200}\}){0,20})"
+_SHAPES = r"(\{[^{}]{0,2000}\}(?:, \{[^{}]{0,200}\}){0,20})"
 _N = r"\d{1,12}(?:\.\d{1,12})?"
 
 _WORDINGS: list[tuple[Kind, Pattern]] = [
@@ -36,16 +36,14 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
             "the cluster currently cannot provide the requested resources",
             "there are no nodes in the cluster that can provide",
             "is infeasible and cannot currently be",
-            regex=rf"{_REQUIRES} for placement, however"
-            r"|is infeasible and cannot(?!.* for placement, how)",
+            before=1,
         ),
     ),
     (
         "taken",
         scan_for(
             "but this node only has remaining",
-            regex=rf"{_REQUIRES} for placement, but this node only has remaining ?"
-            r"(?P<free>\{.{0,4000})?",
+            before=1,
         ),
     ),
     (
@@ -68,7 +66,7 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
         "no-node",
         scan_for(
             "exceeds the total number of available",
-            regex=r"(?<!Error: )The number of required \w+ exceeds the total number of available \w+ in the",
+            regex=r"(?<!Error: )The number of required (?P<device>\w+) exceeds the total number of available \w+ in the",
         ),
     ),
     (
@@ -133,9 +131,12 @@ def _read(kind: Kind, hit: Hit) -> Iterator[Complaint]:
         )
         yield Complaint(kind, hit, [(wanted(asked), 1)], is_group=True, has=has)
         return
-    shapes, free = groups.get("shapes", ""), groups.get("free")
-    if kind == "taken" and not shapes:
-        shapes, free = _after(hit, "Required resources for this actor or task"), _after(hit, "on this node")
+    shapes, free = groups.get("shapes", ""), ""
+    if not groups and kind in ("no-node", "taken"):
+        shapes, free = _raylets_figures(hit)
+    if shapes.strip().startswith("{}") and kind == "no-type":
+        # A request for nothing fits anywhere; the autoscaler says this when it has no worker types at all.
+        return
     bundles = parse_shapes(shapes if "'" in shapes or '"' in shapes else shapes.replace("}, {", ", "))
     if kind in ("group", "gave-up") or groups.get("what", "").startswith("placement") or not bundles:
         yield Complaint(kind, hit, bundles, is_group=bool(bundles))
@@ -143,12 +144,16 @@ def _read(kind: Kind, hit: Hit) -> Iterator[Complaint]:
         yield from (Complaint(kind, hit, [bundle], free=_free(free)) for bundle in bundles)
 
 
-def _after(hit: Hit, label: str) -> str:
-    found = re.search(rf"{label}: *(\{{.*)", hit.window)
-    return found[1] if found else ""
+def _raylets_figures(hit: Hit) -> tuple[str, str]:
+    """What is asked for and what is free. Some releases end the line after each set of resources."""
+    lead = hit.before if hit.line.text.lstrip().startswith("for ") else []
+    text = "\n".join(line.text for line in (*lead, hit.line, *hit.after))
+    asked = re.search(rf"{_SHAPES}\s+for placement", text) or re.search(rf"actor or task: *{_SHAPES}", text)
+    free = re.search(r"(?:only has remaining|resources on this node:) *(\{.*)", text)
+    return asked[1] if asked else "", free[1] if free else ""
 
 
-def _free(text: str | None) -> Resources | None:
+def _free(text: str) -> Resources | None:
     """`{0.000000/4.000000 CPU, 9.5 GiB/9.5 GiB memory}`, or in older releases `{CPU: 1.000000}`."""
     if not text:
         return None

@@ -79,9 +79,10 @@ class V1Status(Struct):
             report.node_availability_summary or _Availabilities()
         ).node_availabilities.items():
             if failure := entry.unavailable_node_information:
-                result.failed_launches.append(
-                    Launch(evidence, name, 1, failure.category, failure.description)
+                cited = Evidence(
+                    evidence.file, evidence.line, f"{name}: {failure.category}: {failure.description}"
                 )
+                result.failed_launches.append(Launch(cited, name, 1, failure.category, failure.description))
         return result
 
     def _node(self, name: str, usage: UsedAndTotal, evidence: Evidence) -> NodeState:

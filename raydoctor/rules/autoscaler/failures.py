@@ -41,6 +41,7 @@ _FRAMES = scan_for(
     ", in run_kuberay_autoscaler",
     'autoscaler/_private/monitor.py", line',
     'autoscaler/v2/monitor.py", line',
+    'ray/autoscaler/autoscaler.py", line',
     'autoscaler/_private/autoscaler.py", line',
     regex=r", in (?:update_autoscaling_state|run_kuberay_autoscaler|_?run|_?update|reset|_initialize_\w+)\b",
     before=12,
@@ -107,7 +108,7 @@ class _Failure:
     @property
     def message(self) -> str:
         return (
-            re.sub(r"^.{0,80}? -- |^AssertionError: (?=\S)", "", self.exception.text.strip())
+            re.sub(r"^.{0,80}? (?:--|- ERROR -) |^AssertionError: (?=\S)", "", self.exception.text.strip())
             if self.exception
             else ""
         )

@@ -1,7 +1,7 @@
 """node-launch-failed: the cloud or Kubernetes does not give the autoscaler the node that it asks for."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ _TYPE = r"(?P<type>[^\s,]+?)"
 _FAILURES = [
     scan_for(
         "Failed to launch",
-        regex=rf"Failed to launch \d+ node(?:(?:\(s\)|s)? of type {_TYPE}\.?(?: |$))?",
+        regex=rf"Failed to launch \d+ node(?:(?:\(s\)|s)? of type {_TYPE}[.:]?(?: |$))?",
         after=60,
     ),
     scan_for(
@@ -35,13 +35,19 @@ _FAILURES = [
     scan_for("Failed to launch instances", "Error launching nodes", before=3, after=40),
     scan_for("Launch failed", regex=r"node_launcher\.py.*Launch failed|^Launch failed\W*$", after=60),
     scan_for("Autoscaler attempted to create more than maxReplicas", regex=rf"pods of type {_TYPE}\.?$"),
+    scan_for(", in create_node", ", in _launch_node", ", in _create_node", regex="/autoscaler/", after=60),
     # The clouds' own errors, as `ray up` shows them.
     scan_for("when calling the RunInstances operation", regex=r"^(?!.*Attempt failed with)"),
     scan_for(
         "ZONE_RESOURCE_POOL_EXHAUSTED", "does not have enough resources available to fulfill the request"
     ),
     scan_for("QUOTA_EXCEEDED", "exceeded.  Limit:", "exceeded. Limit:", regex=r"Quota \\?'\w+\\?' exceeded"),
-    scan_for("SERVICE_ACCOUNT_ACCESS_DENIED", "Invalid value for field 'resource.", "No usable subnets"),
+    scan_for(
+        "SERVICE_ACCOUNT_ACCESS_DENIED",
+        "'compute.instances.create' permission",
+        "Invalid value for field 'resource.",
+        "No usable subnets",
+    ),
     scan_for("InvalidTemplateDeployment", "(DeploymentFailed)"),
     scan_for("SkuNotAvailable", "AllocationFailed", "Cores quota", "OverconstrainedAllocationRequest"),
 ]
@@ -164,7 +170,7 @@ def _from_hit(hit: Hit) -> _Failure:
         if re.match(r"=====|\d{4}-\d\d-\d\d", line.text) and "Traceback" not in line.text:
             break
         # A traceback's source lines name errors that did not happen.
-        if not line.text.startswith(" "):
+        if not line.text.startswith((" ", "File ")):
             lines.append(line)
     cited = [(line.text, hit.cite(line)) for line in (*lines, *hit.before[::-1])]
     return _Failure(hit.groups.get("type", ""), cited, hit.count, hit.time, hit.last_time)
@@ -188,7 +194,15 @@ def _observation(cause: _Cause | None, failures: list[_Failure]) -> Observation:
     words, cited = max(
         [line[1:] for line in explained] or errors or [failures[0].lines[0]], key=lambda line: len(line[0])
     )
-    words = re.sub(r"^.{0,80}? -- |^.*?\): (?=launch failed)", "", words.strip())
+    words = re.sub(
+        r"^.{0,80}? -- (?::event_summary:|NodeLauncher\d*: )?|^.*?\): (?=launch failed)", "", words.strip()
+    )
+    # Each failure is logged by the launcher, again in a summary, and again as an event.
+    counts: Counter[tuple[str, bool]] = Counter()
+    for failure in failures:
+        text, source = failure.lines[0]
+        if ", in " not in text:
+            counts[source.file, ":event_summary:" in text] += failure.count
     times = [time for failure in failures for time in (failure.first_seen, failure.last_seen) if time]
     return Observation(
         severity="error",
@@ -197,7 +211,7 @@ def _observation(cause: _Cause | None, failures: list[_Failure]) -> Observation:
         remedy=cause.remedy if cause else "",
         evidence=[cited, failures[0].lines[0][1], failures[-1].lines[0][1]],
         key=cause.phrase if cause else "",
-        count=max(1, sum(failure.count for failure in failures)),
+        count=max([1, *counts.values()]),
         first_seen=min(times, default=None),
         last_seen=max(times, default=None),
         details={"node_types": sorted(set(types))},

@@ -32,7 +32,10 @@ _FAILURES = [
     scan_for("Setup command failed", "Initialization command failed", "Start command failed", files=_FILES),
     scan_for("wait_ready timeout exceeded", "Unable to find IP of node"),
     scan_for(
-        "Unable to connect to node", "Error updating", regex=r"NodeUpdater|AssertionError: Unable to connect"
+        "Unable to connect to node",
+        "Error updating",
+        "Error executing",
+        regex=r"NodeUpdater|AssertionError: Unable to connect",
     ),
     scan_for("Failed to update node", regex=r"StandardAutoscaler: \S+ (?!.*already been terminated)"),
     scan_for("is stuck in RAY_INSTALLING", "Failed to install ray"),

@@ -31,9 +31,9 @@ def told_infeasible(facts: Facts) -> Iterator[Observation]:
     cases = [case for case in present_cases(facts) if _is_infeasible(case)]
     for case in [case for case in cases if case.request.bundles] or cases:
         if not case.request.bundles:
-            yield case.observation(
-                "error", "A request fits no node", "The warning does not say which request.", ""
-            )
+            device = case.entry.complaints[0].hit.groups.get("device")
+            title = f"vLLM needs more {device} than Ray has" if device else "A request fits no node"
+            yield case.observation("error", title, "The warning does not give the figures.", "")
             continue
         reason = case.shortfall or _reported_reason(case)
         title = f"Nothing in the cluster fits a request for {case.request}"

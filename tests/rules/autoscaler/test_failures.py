@@ -22,6 +22,14 @@ V2_UPDATE = (
     ("text", "cause"),
     [
         (QUOTA, "quota"),
+        (
+            '  File "/ray/autoscaler/_private/node_launcher.py", line 70, in _launch_node\nApiError: Forbidden',
+            "perm",
+        ),
+        (
+            "Failed to launch 1 nodes of type gpu: Node Launch Exception (VcpuLimitExceeded): No.",
+            "type `gpu`: the",
+        ),
         ("Exception: {'errors': [{'code': 'ZONE_RESOURCE_POOL_EXHAUSTED'}]}", "no capacity"),
         ("Exception: {'code': 'QUOTA_EXCEEDED', 'message': \"Quota 'GPUS_ALL_REGIONS' exceeded.\"}", "quota"),
         (

@@ -58,6 +58,12 @@ MEMORY = "0B/60.00GiB memory"
         ),
         (TAKEN, "demand-starved", "{1 CPU}"),
         (
+            OLD + "It requires {CPU: 2.000000}\n for placement, but this node only has remaining "
+            "{1.000000/4.000000 CPU}\n. In total there are 0 pending tasks",
+            "demand-starved",
+            "{2 CPU}",
+        ),
+        (
             OLD
             + f"It requires {{CPU_group_{GROUP}: 1.000000}} for placement, but this node only has remaining "
             f"{{0.000000/4.000000 CPU, 0.000000/1.000000 CPU_group_{GROUP}}}",
