@@ -66,7 +66,7 @@ _WORDINGS: list[tuple[Kind, Pattern]] = [
         "no-node",
         scan_for(
             "exceeds the total number of available",
-            regex=r"(?<!Error: )The number of required (?P<device>\w+) exceeds the total number of available \w+ in the",
+            regex=r"(?<!Error: )The number of required (?P<device>\w+) exceeds the total number",
         ),
     ),
     (
@@ -137,7 +137,7 @@ def _read(kind: Kind, hit: Hit) -> Iterator[Complaint]:
     if shapes.strip().startswith("{}") and kind == "no-type":
         # A request for nothing fits anywhere; the autoscaler says this when it has no worker types at all.
         return
-    bundles = parse_shapes(shapes if "'" in shapes or '"' in shapes else shapes.replace("}, {", ", "))
+    bundles = parse_shapes(shapes) if "'" in shapes or '"' in shapes else _raylets_shape(shapes)
     if kind in ("group", "gave-up") or groups.get("what", "").startswith("placement") or not bundles:
         yield Complaint(kind, hit, bundles, is_group=bool(bundles))
     else:
@@ -151,6 +151,16 @@ def _raylets_figures(hit: Hit) -> tuple[str, str]:
     asked = re.search(rf"{_SHAPES}\s+for placement", text) or re.search(rf"actor or task: *{_SHAPES}", text)
     free = re.search(r"(?:only has remaining|resources on this node:) *(\{.*)", text)
     return asked[1] if asked else "", free[1] if free else ""
+
+
+def _raylets_shape(text: str) -> list[tuple[Resources, int]]:
+    """Some releases, 2.9 among them, print their internal ten-thousandths: `{CPU: 10000}` is one CPU."""
+    found = parse_shapes(text.replace("}, {", ", "))
+    amounts = [amount for shape, _ in found for name, amount in shape.items() if "memory" not in name]
+    raw = (
+        amounts and max(amounts) >= 1000 and not any(amount % 10 for amount in amounts) and ".000" not in text
+    )
+    return [({name: n / 10_000 for name, n in shape.items()}, 1) for shape, _ in found] if raw else found
 
 
 def _free(text: str) -> Resources | None:

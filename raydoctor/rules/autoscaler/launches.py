@@ -210,6 +210,7 @@ def _observation(cause: _Cause | None, failures: list[_Failure]) -> Observation:
         summary=f'Work that needs such a node waits. The autoscaler reports: "{shorten(words, 400)}"',
         remedy=cause.remedy if cause else "",
         evidence=[cited, failures[0].lines[0][1], failures[-1].lines[0][1]],
+        repeats=[cited for failure in failures for _, cited in failure.lines],
         key=cause.phrase if cause else "",
         count=max([1, *counts.values()]),
         first_seen=min(times, default=None),

@@ -178,6 +178,7 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
         summary=" ".join(sentences),
         remedy=cause.remedy if cause else "",
         evidence=[*([reason.cite()] if reason else []), *(found[0].cite() for found in by_wording)],
+        repeats=[hit.cite() for hit in hits],
         key="launcher",
         subjects=subjects(*(("address", address) for address in named["address"])),
         nodes=named["address"],

@@ -94,6 +94,7 @@ class Case:
             summary=" ".join(summary.split()),
             remedy=remedy,
             evidence=entry.evidence + self.usage_evidence(),
+            repeats=[complaint.hit.cite() for complaint in entry.complaints],
             key=f"told {self.request}",
             subjects=self.request.subjects
             | subjects(*(("group", c.hit.groups.get("group")) for c in entry.complaints)),

@@ -19,6 +19,7 @@ from raydoctor.rules.base import Observation, Severity, Subject, check, subjects
 from raydoctor.rules.scheduling.blockers import find_blockers
 from raydoctor.rules.scheduling.requests import Request, how_to_fit
 from raydoctor.rules.scheduling.supply import NODES_LATE_REMEDY, SETTLED_SECONDS, Supply
+from raydoctor.rules.scheduling.told import warnings_about
 
 # Ray retries a pending group at least once a second.
 _RETRIED_SECONDS = 60
@@ -72,6 +73,7 @@ def pending_groups(facts: Facts) -> Iterator[Observation]:
             ),
             remedy=verdict.remedy,
             evidence=[*(group.evidence for group in groups[:3]), *verdict.evidence],
+            repeats=warnings_about(facts, request),
             key=key,
             subjects=request.subjects
             | verdict.subjects

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.debug import debug_snapshot
 from raydoctor.facts.autoscaler.model import Snapshot
-from raydoctor.facts.autoscaler.printed import last_printed, printed_snapshots
+from raydoctor.facts.autoscaler.printed import is_autoscaler_log, last_printed, printed_snapshots
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.complaints import Complaint, complaints
 from raydoctor.facts.evidence import Evidence
@@ -114,6 +114,12 @@ def _is_settled(facts: Facts) -> bool:
     return bool(earlier) and bool(earlier[-1].demands or earlier[-1].groups)
 
 
+def warnings_about(facts: Facts, request: Request) -> list[Evidence]:
+    """The logged lines that a finding from live state on this request explains."""
+    alike = (entry for entry in told(facts) if not entry.request.subjects.isdisjoint(request.subjects))
+    return [complaint.hit.cite() for entry in alike for complaint in entry.complaints]
+
+
 def is_waiting_in(snapshot: Snapshot, entry: Told) -> bool:
     """Autoscaler v1 complains of a group's bundles, or of their sum, as if they were tasks."""
     waiting = list(_shapes(snapshot))
@@ -141,6 +147,12 @@ def is_over(facts: Facts, entry: Told) -> bool:
     if snapshot := live(facts):
         return not is_waiting_in(snapshot, entry)
     if all(complaint.hit.member.area == "previous-logs" for complaint in entry.complaints):
+        return True
+    # The raylet says this of any work that comes before its node. If it lasts, the autoscaler says so too.
+    by_raylet = all(
+        c.hit.member.area == "logs" and c.hit.member.name.startswith("raylet") for c in entry.complaints
+    )
+    if by_raylet and any(map(is_autoscaler_log, facts.bundle.members)):
         return True
     status, last = last_told(facts), entry.last_seen
     if status.has_demand_section and status.time and last and status.time > last + _REPEAT_SECONDS:

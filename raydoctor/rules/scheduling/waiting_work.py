@@ -16,6 +16,7 @@ from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.scheduling.blockers import find_blockers
 from raydoctor.rules.scheduling.requests import Request, how_to_fit
 from raydoctor.rules.scheduling.supply import NODES_LATE_REMEDY, SETTLED_SECONDS, Supply
+from raydoctor.rules.scheduling.told import warnings_about
 
 # Actor pools keep some actors pending for a while as a matter of course.
 _BEHIND_BUSY_SECONDS = 60
@@ -28,6 +29,7 @@ class _Waiting:
     tasks: list[cluster.Task]
     since: float | None
     now: float | None
+    warnings: list[Evidence]
 
     @property
     def waited(self) -> float | None:
@@ -60,6 +62,7 @@ class _Waiting:
                 *(task.cite(task.description) for task in self.tasks[:2]),
                 *evidence,
             ],
+            repeats=self.warnings,
             key=f"{request}{place}",
             subjects=request.subjects
             | subjects(("group", group), *(("job", task.job_id) for task in self.tasks)),
@@ -87,7 +90,9 @@ def _waiting(facts: Facts) -> list[_Waiting]:
         supply = Supply(Request([(demand.shape, 1)], constraints=demand.constraints), snapshot, config)
         alike = tasks[frozenset(demand.shape.items())]
         since = min((task.since for task in alike if task.since), default=None)
-        found.append(_Waiting(demand, supply, alike, since, facts.clock.now))
+        found.append(
+            _Waiting(demand, supply, alike, since, facts.clock.now, warnings_about(facts, supply.request))
+        )
     return found
 
 

@@ -23,7 +23,7 @@ V2_UPDATE = (
     [
         (QUOTA, "quota"),
         (
-            '  File "/ray/autoscaler/_private/node_launcher.py", line 70, in _launch_node\nApiError: Forbidden',
+            '  File "/ray/autoscaler/node_launcher.py", line 70, in _launch_node\nApiError: Forbidden',
             "perm",
         ),
         (

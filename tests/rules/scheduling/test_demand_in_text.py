@@ -167,3 +167,13 @@ def test_the_moment_at_which_a_log_ends_is_not_a_finding():
     pending = ["{'CPU': 4.0} * 1 (PACK): 1+ pending placement groups"]
     log = status(["0.0/24.0 CPU"], time="09:59:00") + status(["0.0/24.0 CPU"], pending)
     assert not diagnose_files({"hosts/head/logs/monitor.log": log}).findings
+
+
+def test_the_raylets_warning_is_read_in_its_own_units_and_needs_the_autoscalers_word():
+    warning = (
+        OLD + "It requires {CPU: 5000, GPU: 80000} for placement, however the cluster currently cannot "
+        "provide the requested resources."
+    )
+    assert "{0.5 CPU, 8 GPU}" in only(diagnose_text(warning), "demand-infeasible").title
+    logs = {"hosts/head/logs/raylet.out": warning, "hosts/head/logs/monitor.log": "Starting monitor"}
+    assert not diagnose_files(logs).findings

@@ -134,4 +134,5 @@ def test_live_state_decides_whether_a_logged_warning_still_holds():
     cluster.logs(3600, NO_TYPE)
     assert only(cluster.diagnose(), "demand-infeasible").severity == "info"
     cluster.waiting("train", {"GPU": 8})
-    assert only(cluster.diagnose(), "demand-infeasible").severity == "error"
+    report = cluster.diagnose()
+    assert (only(report, "demand-infeasible").severity, report.unexplained) == ("error", [])
