@@ -1,8 +1,10 @@
 """Stream logs into the bundle, marking where lines were cut."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 
 import msgspec
 
@@ -13,18 +15,36 @@ from raydoctor.collect.replies import timed
 from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.probe.protocol import Frame, Json
 
+# Masking and deflating release the GIL. A file of up to this many frames is handed to another thread whole.
+_THREADS, _FRAMES_HELD = 2, 3
+
 
 def receive_logs(
     transport: Transport, request: Json, seconds: float, host: str, writer: BundleWriter
 ) -> None:
     """Raises `TransportError` if the transfer breaks off; the files that came whole are kept."""
-    with closing(transport.ask(timed(request, seconds), seconds)) as frames:
-        for frame in frames:
-            if frame.kind == "outcome":
-                writer.record(msgspec.convert({**frame.meta, "host": host}, Outcome))
-            elif frame.kind == "log_start":
-                body = takewhile(lambda part: part.kind != "log_end", frames)
-                add_log(writer, f"hosts/{host}/{frame.meta['name']}", frame.meta, body)
+    pending: deque[Future[None]] = deque()
+    with (
+        closing(transport.ask(timed(request, seconds), seconds)) as frames,
+        ThreadPoolExecutor(_THREADS) as pool,
+    ):
+        try:
+            for frame in frames:
+                if frame.kind == "outcome":
+                    writer.record(msgspec.convert({**frame.meta, "host": host}, Outcome))
+                elif frame.kind == "log_start":
+                    path = f"hosts/{host}/{frame.meta['name']}"
+                    body = takewhile(lambda part: part.kind != "log_end", frames)
+                    head = list(islice(body, _FRAMES_HELD))
+                    if len(head) < _FRAMES_HELD:
+                        pending.append(pool.submit(add_log, writer, path, frame.meta, head))
+                    else:
+                        add_log(writer, path, frame.meta, chain(head, body))
+                if len(pending) > 2 * _THREADS:
+                    pending.popleft().result()
+        finally:
+            for future in pending:
+                future.result()
 
 
 def add_log(writer: BundleWriter, path: str, about: Json, body: Iterable[Frame]) -> None:
