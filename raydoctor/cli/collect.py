@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from raydoctor.cli import bundling
+from raydoctor.cli import cluster_options as reach
 from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
 from raydoctor.cli.options import Jobs, Nodes, Since, parse_scope
 from raydoctor.errors import RaydoctorError
@@ -16,14 +17,23 @@ EXAMPLES = """
   raydoctor collect
   raydoctor collect --since 90m --anonymize -o bundle.zip
   raydoctor collect --profile 10 --perf
+  raydoctor collect --cluster my-cluster --namespace ml
+  raydoctor collect --address http://localhost:8265
+  raydoctor collect --host head --host worker-1
   raydoctor collect --session-dir /tmp/ray/session_latest
 """
 
 
 def collect(
-    address: Annotated[
-        str | None, typer.Option("--address", metavar="ADDR", help="The cluster's GCS, as HOST:PORT.")
-    ] = None,
+    address: reach.Address = None,
+    via: reach.Via = reach.Way.auto,
+    header: reach.Headers = None,
+    ca_cert: reach.CaCert = None,
+    cluster: reach.Cluster = None,
+    namespace: reach.Namespace = None,
+    context: reach.Context = None,
+    host: reach.Hosts = None,
+    exec_template: reach.Exec = None,
     node: Nodes = None,
     job: Jobs = None,
     since: Since = None,
@@ -52,6 +62,12 @@ def collect(
         bool, typer.Option("--native", help="Add native frames to stacks. This pauses each process briefly.")
     ] = False,
     perf: Annotated[bool, typer.Option("--perf", help="Add `perf record` and `perf sched latency`.")] = False,
+    wake_idle: Annotated[
+        bool, typer.Option("--wake-idle", help="Run tasks on idle nodes too, which delays their scale-down.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List hosts, sources and sizes; write nothing.")
+    ] = False,
     no_analyze: Annotated[
         bool, typer.Option("--no-analyze", help="Only collect; leave out the diagnosis.")
     ] = False,
@@ -62,15 +78,22 @@ def collect(
     """
     from raydoctor.bundle.writer import BundleWriter
     from raydoctor.collect.collector import Collector
-    from raydoctor.collect.settings import Access, Settings
+    from raydoctor.collect.settings import Settings
     from raydoctor.redact.redactor import Redactor
     from raydoctor.rules.catalogue import Catalogue
 
     if sample + (profile or 0) > timeout / 2:
         raise RaydoctorError("--sample and --profile may take half of --timeout at most. Raise --timeout.")
+    if session_dir and (address or cluster or namespace or context or host or exec_template):
+        raise RaydoctorError(
+            "--session-dir reads a folder on this host; drop the options that name a cluster."
+        )
     scope, catalogue = parse_scope(node, job, since), Catalogue()
     settings = Settings(
-        access=Access(address=address),
+        access=reach.parse_access(
+            address, via, header, ca_cert, cluster, namespace, context, host, exec_template
+        ),
+        nodes=scope.nodes,
         session_dir=session_dir,
         jobs=scope.jobs,
         since=time.time() - scope.last_seconds if scope.last_seconds else scope.since,
@@ -82,8 +105,15 @@ def collect(
         profile=profile,
         native=native,
         perf=perf,
+        wake_idle=wake_idle,
     )
-    destination, redactor = bundling.parse_destination(output), Redactor(redact or (), anonymize)
+    redactor = Redactor(redact or (), anonymize)
+    if dry_run:
+        from raydoctor.collect.dry_run import describe_plan
+
+        print(describe_plan(settings, redactor))
+        return
+    destination = bundling.parse_destination(output)
     with BundleWriter(destination, redactor) as writer, bundling.progress_line() as progress:
         writer.manifest.anonymized = anonymize
         collector = Collector(settings, writer, progress)

@@ -1,158 +1,188 @@
 """One collection. Small sources come first, so that their secrets are known before anything is written."""
 
-import shutil
-import sys
+from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
+from raydoctor.bundle.secrets import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
 from raydoctor.collect.log_choice import ERROR_LITERALS, choose_logs
 from raydoctor.collect.log_intake import receive_logs
-from raydoctor.collect.replies import Reply, ask
-from raydoctor.collect.settings import Deadline, Settings
+from raydoctor.collect.own_traces import remove_own_traces
+from raydoctor.collect.replies import TOO_LATE
+from raydoctor.collect.routes import known_nodes
+from raydoctor.collect.scout import Scout, Scouted
+from raydoctor.collect.settings import CONCURRENCY, Deadline, Settings
 from raydoctor.collect.state_intake import store
-from raydoctor.collect.targets import Target, find_target, folder_target
-from raydoctor.collect.transports.base import TransportError
-from raydoctor.collect.transports.local import local_transport
+from raydoctor.collect.targets import Target, complete_entry
+from raydoctor.collect.transports.base import STOPPED, TransportError
+from raydoctor.collect.ways import Ways
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
 
-_CONCURRENCY = 16
+# The rest is for ending what was started, the diagnosis, and writing the zip.
+_COLLECTING_SHARE = 0.9
+# What a log is taken to hold where the transport gives no sizes.
+_GUESSED_SIZE = 200_000
+# No host's folder can have this name.
+_CONTAINERS = "kubernetes/"
 
 
 class Collector:
     """Stages a cluster in `writer`. `progress` hears what is under way; `notes` is for afterwards."""
 
-    def __init__(self, settings: Settings, writer: BundleWriter, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        writer: BundleWriter,
+        progress: Callable[[str], None],
+        ways: Ways | None = None,
+    ) -> None:
         self.notes: list[str] = []
         self._settings, self._writer, self._progress = settings, writer, progress
-        self._deadline = Deadline(settings.timeout)
-        self._state = Reply()
-        self._targets: list[Target] = []
+        self._deadline = Deadline(settings.timeout * _COLLECTING_SHARE)
+        self._ways = ways or Ways(settings.access, writer.redactor)
 
     def run(self) -> None:
         budget.check_cap(self._settings.max_size)
-        transport = local_transport()
-        with ThreadPoolExecutor(_CONCURRENCY) as pool:
+        learn_own_credentials(self._writer.redactor)
+        with ThreadPoolExecutor(CONCURRENCY) as pool:
             try:
-                if self._settings.session_dir:
-                    self._list_folder(folder_target(transport, self._settings.session_dir))
-                else:
-                    self._progress("Looking for Ray")
-                    seconds = self._deadline.share(0.25)
-                    self._survey(
-                        find_target(transport, self._address(), seconds, self._writer.redactor), pool
-                    )
-                self._store_small_sources()
-                self._collect_logs(pool)
+                scout = Scout(self._settings, self._ways, self._writer.redactor, pool)
+                found = scout.survey(self._deadline, self._progress)
+                self._check_not_stopped()
+                remove_own_traces(found.state, [target.survey for target in found.targets])
+                self._describe(found)
+                self._store_small_sources(found)
+                self._collect_logs(found, pool)
+                self._check_not_stopped()
             finally:
-                transport.close()
+                self._ways.close()
 
-    def _address(self) -> str | None:
-        return self._settings.access.gcs_address
+    def stop(self) -> None:
+        """From another thread: `run` then raises at once."""
+        self._ways.close()
 
-    def _ask(self, target: Target, request: Json, share: float) -> Reply:
-        return ask(target.transport, request, self._deadline.share(share), self._writer.redactor)
+    def _check_not_stopped(self) -> None:
+        if self._ways.closed:
+            raise RaydoctorError(f"The {STOPPED}.")
 
-    def _list_folder(self, target: Target) -> None:
-        target.survey = self._ask(target, {"step": "listing", **target.cluster}, 0.5)
-        if not target.survey.info.get("logs"):
-            reasons = [target.survey.failure, *(outcome.reason for outcome in target.survey.outcomes)]
-            raise RaydoctorError(
-                f"Found no logs in {target.cluster['logs']}: {next(filter(None, reasons), 'it is empty')}."
-            )
-        self._targets = [target]
-
-    def _survey(self, target: Target, pool: ThreadPoolExecutor) -> None:
-        address = target.cluster.get("gcs_address")
-        if others := list(filter(None, target.others.values())):
-            self.notes.append(f"This host also runs Ray at {phrases.listing(others)}; --address picks one.")
-        if not address:
-            self.notes.append(
-                f"No Ray cluster is running here: this is the last session, {target.entry.session_dir}."
-            )
-        self._progress(
-            "Reading the cluster's state, processes and stacks" if address else "Reading processes"
-        )
-        state = (
-            pool.submit(self._ask, target, {"step": "cluster", "cluster": target.cluster}, 0.6)
-            if address
-            else None
-        )
-        if target.entry.session_dir:
-            target.survey = self._ask(target, self._survey_request(target), 0.6)
-            self._targets = [target]
-        self._state = state.result() if state else Reply()
-        if not self._targets and not self._state.files:
-            reasons = [self._state.failure, *(outcome.reason for outcome in self._state.outcomes)]
-            raise RaydoctorError(f"Nothing to collect: {next(filter(None, reasons), 'no answer')}.")
-        self._writer.manifest.gcs_address = address
-        self._writer.manifest.live = target.live or bool(self._state.files)
-
-    def _survey_request(self, target: Target) -> Json:
-        settings = self._settings
-        return {
-            "step": "survey",
-            "cluster": target.cluster,
-            "running_sessions": list(target.others),
-            "py_spy": shutil.which("py-spy", path=Path(sys.executable).parent),
-            **{name: getattr(settings, name) for name in ("sample", "profile", "native", "perf")},
-        }
-
-    def _store_small_sources(self) -> None:
-        manifest, redactor = self._writer.manifest, self._writer.redactor
-        for target in self._targets:
-            redactor.learn_identity("host", target.entry.name)
-            for user in target.survey.info.get("users", []):
-                redactor.learn_identity("user", user)
-            complete_entry(target, self._state.rows("nodes.json"))
+    def _describe(self, found: Scouted) -> None:
+        manifest, info, head = self._writer.manifest, found.state.info, found.entry.head
+        nodes, seen = known_nodes(found.state), Counter[str]()
+        found.targets.sort(key=lambda target: (target is not head, target.entry.name, target.label))
+        for target in found.targets:
+            complete_entry(target, nodes)
+            self._writer.redactor.learn_identity("host", target.entry.name)
+            # Containers often share a host name.
+            seen[name := target.entry.name] += 1
+            target.entry.name = name if seen[name] == 1 else f"{name}~{seen[name]}"
             manifest.hosts.append(target.entry)
-            manifest.session = manifest.session or Path(target.entry.session_dir or "").name
-        manifest.session = self._state.info.get("session", manifest.session)
-        manifest.ray_version = self._state.info.get("ray_version")
-        manifest.python_version = self._state.info.get("python_version")
-        store(self._state, None, self._writer, self._settings.user_logs)
-        for target in self._targets:
-            store(target.survey, target.entry.name, self._writer)
+        sessions = (PurePosixPath(host.session_dir).name for host in manifest.hosts if host.session_dir)
+        manifest.session = info.get("session") or next(sessions, None)
+        manifest.ray_version, manifest.python_version = info.get("ray_version"), info.get("python_version")
+        manifest.gcs_address = head.cluster.get("gcs_address") if head else None
+        manifest.live = bool(found.state.files or "last_known_nodes" in info) or any(
+            t.live for t in found.targets
+        )
+        self.notes += [*found.entry.notes, *_notes(found, self._settings)]
 
-    def _collect_logs(self, pool: ThreadPoolExecutor) -> None:
-        settings = self._settings
-        names = [{job.get("job_id"), job.get("submission_id")} for job in self._state.rows("jobs.json")]
-        jobs = {
-            *settings.jobs,
-            *(name for pair in names if pair & set(settings.jobs) for name in pair if name),
+    def _store_small_sources(self, found: Scouted) -> None:
+        writer = self._writer
+        for target in found.targets:
+            for user in target.survey.info.get("users", []):
+                writer.redactor.learn_identity("user", user)
+        for label in (*self._settings.access.hosts, *(gap.host for gap in found.gaps if gap.host)):
+            writer.redactor.learn_identity("host", label.rpartition("@")[2])
+        store(found.state, None, writer, self._settings.user_logs)
+        if found.kubernetes:
+            found.kubernetes.store_tables(writer)
+        for gap in found.gaps:
+            writer.record(gap)
+        for target in found.targets:
+            for gap in target.gaps:
+                writer.record(replace(gap, host=target.entry.name))
+            store(target.survey, target.entry.name, writer)
+
+    def _collect_logs(self, found: Scouted, pool: Executor) -> None:
+        settings, literals = self._settings, [*self._settings.literals, *ERROR_LITERALS]
+        chosen = {target.entry.name: chosen_logs(target, found, settings) for target in found.targets}
+        sizes = {
+            host: sum(_GUESSED_SIZE if log["size"] is None else log["size"] for log in logs)
+            for host, logs in chosen.items()
         }
-        chosen = {
-            target.entry.name: choose_logs(
-                target.survey.info.get("logs", []), jobs, settings.since, settings.user_logs
-            )
-            for target in self._targets
-        }
-        sizes = {host: sum(log["size"] for log in logs) for host, logs in chosen.items()}
+        if found.kubernetes:
+            sizes[_CONTAINERS] = found.kubernetes.log_size
         budgets = budget.log_budgets(self._writer, settings.max_size, sizes)
-        count = sum(map(len, chosen.values()))
-        self._progress(f"Reading {phrases.plural(count, 'log')} ({phrases.size(sum(sizes.values()))})")
+        self._progress(f"Reading {describe_logs([log for logs in chosen.values() for log in logs])}")
 
         def receive(target: Target) -> None:
             host = target.entry.name
-            literals = [*settings.literals, *ERROR_LITERALS]
-            request = {"step": "logs", "logs": chosen[host], "budget": budgets[host], "literals": literals}
+            self._receive(
+                target, {"step": "logs", "logs": chosen[host], "budget": budgets[host], "literals": literals}
+            )
+
+        transfers = [pool.submit(receive, target) for target in found.targets if chosen[target.entry.name]]
+        if found.kubernetes:
+            found.kubernetes.store_logs(budgets[_CONTAINERS], literals, self._writer)
+        for transfer in transfers:
+            transfer.result()
+
+    def _receive(self, target: Target, request: Json) -> None:
+        """If the transfer breaks off, the next way fetches the files that are still missing."""
+        host, reasons = target.entry.name, list[str]()
+        # Only the probe knows the paths that its own listing holds.
+        for transport in (target.transport, *(target.fallbacks if "path" in request["logs"][0] else ())):
+            if self._deadline.passed:
+                reasons = reasons or [TOO_LATE]
+                break
+            if reasons:
+                staged = {member.path for member in self._writer.staged().members}
+                missing = [log for log in request["logs"] if f"hosts/{host}/{log['name']}" not in staged]
+                request = {**request, "logs": missing}
             try:
-                receive_logs(target.transport, request, self._deadline.share(0.9), host, self._writer)
+                receive_logs(transport, request, self._deadline.share(), host, self._writer)
             except TransportError as error:
-                self._writer.record(Outcome(source="logs", host=host, status="partial", reason=str(error)))
+                reasons.append(f"by {transport.via}: {error}" if target.fallbacks else str(error))
+            else:
+                reasons += [f"the rest came by {transport.via}"] if reasons else []
+                break
+        if reasons:
+            self._writer.record(
+                Outcome(source="logs", host=host, status="partial", reason="; ".join(reasons))
+            )
 
-        list(pool.map(receive, self._targets))
+
+def chosen_logs(target: Target, found: Scouted, settings: Settings) -> list[Json]:
+    jobs = set(settings.jobs)
+    for job in found.state.rows("jobs.json") if jobs else ():
+        if (names := {job.get("job_id"), job.get("submission_id")}) & set(settings.jobs):
+            jobs.update(filter(None, names))
+    return choose_logs(target.survey.info.get("logs", []), jobs, settings.since, settings.user_logs)
 
 
-def complete_entry(target: Target, nodes: list[Json]) -> None:
-    entry = target.entry
-    previous = target.survey.info.get("previous_logs")
-    entry.previous_session_dir = previous.removesuffix("/logs") if previous else None
-    # An old raylet's arguments do not name its node, and a dead raylet has none.
-    here = [node["node_id"] for node in nodes if node.get("node_ip") in entry.addresses]
-    entry.node_ids = list(dict.fromkeys(entry.node_ids + here))
+def describe_logs(logs: list[Json]) -> str:
+    sizes = [log["size"] for log in logs]
+    return phrases.plural(len(logs), "log") + ("" if None in sizes else f" ({phrases.size(sum(sizes))})")
+
+
+def _notes(found: Scouted, settings: Settings) -> list[str]:
+    notes, entry = [], found.entry
+    if found.targets and not entry.head and not settings.session_dir:
+        where = " here" if found.targets[0].entry.via == "local" else ""
+        notes.append(
+            f"No Ray cluster is running{where}: this is the last session,"
+            f" {found.targets[0].entry.session_dir}."
+        )
+    elif entry.head and not known_nodes(found.state) and not (entry.workload or settings.access.hosts):
+        notes.append("Ray could not list its nodes. If there are others, name each with --host.")
+    reached = {name for target in found.targets for name in (target.label, target.entry.name)}
+    if missed := [gap.host for gap in found.gaps if gap.source == "host" and gap.host not in reached]:
+        notes.append(f"Could not collect {phrases.listing(missed)}; the report's gaps say why.")
+    return notes

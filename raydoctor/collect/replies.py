@@ -1,5 +1,6 @@
 """Ask the probe for a step's small results, and hold them until all secrets have been learnt."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -7,10 +8,11 @@ import msgspec
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.probe.protocol import Frame, Json
-from raydoctor.redact.redactor import Redactor
+from raydoctor.redact.redactor import RedactionError, Redactor
 
 # The probe is told to finish this much before its transport gives up on it, so that it can say what is late.
 _PROBE_SHARE = 0.85
+TOO_LATE = "time ran out before its turn; a longer --timeout may help"
 
 
 @dataclass
@@ -25,7 +27,9 @@ class Reply:
         if frame.kind in ("json", "text"):
             self.files[frame.meta["name"]] = frame
         if frame.kind in ("json", "learn"):
-            redactor.learn(msgspec.json.decode(frame.data))
+            # The writer then leaves the file out, for the same reason.
+            with suppress(RedactionError):
+                redactor.learn(msgspec.json.decode(frame.data))
         elif frame.kind == "secret":
             redactor.learn_secret(frame.data.decode())
         elif frame.kind == "info":
@@ -33,6 +37,17 @@ class Reply:
             self.info.update((name, value) for name, value in values.items() if value is not None)
         elif frame.kind == "outcome":
             self.outcomes.append(msgspec.convert(frame.meta, Outcome))
+
+    def status(self, source: str) -> str | None:
+        return next((outcome.status for outcome in self.outcomes if outcome.source == source), None)
+
+    @property
+    def complaint(self) -> str:
+        """The first thing that went wrong."""
+        return next(filter(None, [self.failure, *(outcome.reason for outcome in self.outcomes)]), "")
+
+    def replace_rows(self, name: str, rows: list[Json]) -> None:
+        self.files[name] = self.files[name]._replace(data=msgspec.json.encode(rows))
 
     def rows(self, name: str) -> list[Json]:
         rows: list[Json] = msgspec.json.decode(self.files[name].data) if name in self.files else []
@@ -44,6 +59,8 @@ def timed(request: Json, seconds: float) -> Json:
 
 
 def ask(transport: Transport, request: Json, seconds: float, redactor: Redactor) -> Reply:
+    if seconds <= 0:
+        return Reply(failure=TOO_LATE)
     reply = Reply()
     try:
         for frame in transport.ask(timed(request, seconds), seconds):

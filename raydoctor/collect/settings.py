@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 Via = Literal["auto", "local", "ray", "dashboard", "kubernetes", "ssh"]
+# Hosts that are read at a time.
+CONCURRENCY = 32
 
 
 @dataclass(frozen=True, kw_only=True)

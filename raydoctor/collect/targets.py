@@ -1,19 +1,21 @@
-"""Find the cluster, and the host to collect."""
+"""A host that has been reached, and the cluster on it."""
 
 import re
 import socket
 import time
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from raydoctor.bundle.manifest import HostEntry
+from raydoctor.bundle.manifest import HostEntry, Outcome
 from raydoctor.collect.replies import Reply, ask
-from raydoctor.collect.transports.base import Transport
+from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
 from raydoctor.redact.redactor import Redactor
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
+_SHORTEST_ID = 6
 
 
 @dataclass
@@ -26,35 +28,69 @@ class Target:
     # The GCS addresses and session folders of the host's other running clusters.
     others: dict[str, str] = field(default_factory=dict)
     survey: Reply = field(default_factory=Reply)
+    # What the user, or the table of nodes, calls it.
+    label: str = ""
+    identity: str | None = None
+    # The ways that are left to try, and why better ones were passed over.
+    fallbacks: Sequence[Transport] = ()
+    gaps: list[Outcome] = field(default_factory=list)
 
     @property
     def live(self) -> bool:
         return "pid" in self.cluster
 
+    def runs(self, node: Json) -> bool:
+        return node["node_id"] in self.entry.node_ids or node.get("node_ip") in self.entry.addresses
 
-def find_target(transport: Transport, address: str | None, seconds: float, redactor: Redactor) -> Target:
-    """The cluster at `address`, else the host's newest running one, else its last session."""
-    asked_at = time.time()
-    reply = ask(transport, {"step": "discover"}, seconds, redactor)
+
+@dataclass
+class Sighting:
+    """What the probe found on a host, before it is known which of its clusters is meant."""
+
+    transport: Transport
+    label: str
+    found: Json
+
+    def cluster(self, address: str | None = None, session: str | None = None) -> Json | None:
+        """The one with that session, else the one at that address, else the one that a user would mean."""
+        clusters: list[Json] = self.found.get("clusters", [])
+        if session:
+            return next((each for each in clusters if session_name(each) == session), None)
+        if address:
+            return next((each for each in clusters if _same_gcs(each, address, self.found["hostname"])), None)
+        # On a shared machine, that is the user's own.
+        own = (each for each in clusters if each.get("owner", [None])[0] == self.found.get("uid"))
+        return next((each for each in own if "pid" in each), clusters[0] if clusters else None)
+
+    def target(self, cluster: Json) -> Target:
+        found, nodes, via = self.found, cluster.get("nodes", []), self.transport.via
+        addresses = [*(node["address"] for node in nodes), cluster.get("head_address")]
+        entry = HostEntry(
+            name=folder_name(self.label if via == "kubernetes" else found.get("hostname", self.label)),
+            via=via,
+            addresses=list(dict.fromkeys(filter(None, addresses))),
+            node_ids=[node["node_id"] for node in nodes if node["node_id"]],
+            utc_offset=found.get("utc_offset"),
+            clock_offset=0 if via == "local" else found.get("clock_offset"),
+            clock_error=0 if via == "local" else found.get("clock_error"),
+            session_dir=cluster.get("session_dir") or None,
+        )
+        running = (each for each in found.get("clusters", []) if "pid" in each and each != cluster)
+        others = {each["session_dir"]: each.get("gcs_address", "") for each in running}
+        return Target(
+            entry, self.transport, cluster, others, label=self.label, identity=found.get("identity")
+        )
+
+
+def look(
+    transport: Transport, label: str, seconds: float, redactor: Redactor, temp_dirs: Sequence[str] = ()
+) -> Sighting:
+    """Raises `TransportError`."""
+    request = {"step": "discover", "clock": transport.via != "local", "temp_dirs": temp_dirs}
+    reply = ask(transport, request, seconds, redactor)
     if reply.failure:
-        raise RaydoctorError(f"Cannot look for Ray on this host: {reply.failure}")
-    found, round_trip = reply.info, time.time() - asked_at
-    cluster = _choose(found, address)
-    nodes = cluster.get("nodes", [])
-    entry = HostEntry(
-        name=folder_name(found["hostname"]),
-        via=transport.via,
-        addresses=list(dict.fromkeys(node["address"] for node in nodes if node["address"])),
-        node_ids=[node["node_id"] for node in nodes if node["node_id"]],
-        utc_offset=found["utc_offset"],
-        clock_offset=round(found["time"] - asked_at - round_trip / 2, 3),
-        clock_error=round(round_trip / 2 + 0.001, 3),
-        session_dir=cluster.get("session_dir"),
-    )
-    others = {
-        c["session_dir"]: c.get("gcs_address", "") for c in found["clusters"] if "pid" in c and c != cluster
-    }
-    return Target(entry, transport, cluster, others)
+        raise TransportError(reply.failure)
+    return Sighting(transport, label, reply.info)
 
 
 def folder_target(transport: Transport, folder: Path) -> Target:
@@ -72,24 +108,28 @@ def folder_target(transport: Transport, folder: Path) -> Target:
     return Target(entry, transport, {"logs": str(logs)})
 
 
+def complete_entry(target: Target, nodes: list[Json]) -> None:
+    entry = target.entry
+    previous = target.survey.info.get("previous_logs")
+    entry.previous_session_dir = previous.removesuffix("/logs") if previous else None
+    entry.utc_offset = target.survey.info.get("utc_offset", entry.utc_offset)
+    # An old raylet's arguments do not name its node, and a dead raylet has none.
+    here = [node for node in nodes if target.runs(node)]
+    entry.node_ids = list(dict.fromkeys([*entry.node_ids, *(node["node_id"] for node in here)]))
+
+
+def is_named(wanted: Collection[str], names: Collection[str | None], node_ids: Collection[str]) -> bool:
+    """Whether --node names this host, or a node by the start of its id."""
+    prefixes = tuple(each for each in wanted if len(each) >= _SHORTEST_ID)
+    return any(each in names for each in wanted) or any(each.startswith(prefixes) for each in node_ids)
+
+
+def session_name(cluster: Json) -> str:
+    return PurePosixPath(cluster.get("session_dir", "")).name
+
+
 def folder_name(host: str) -> str:
     return re.sub(r"[^\w.-]", "_", host).strip(".") or "host"
-
-
-def _choose(found: Json, address: str | None) -> Json:
-    clusters: list[Json] = found["clusters"]
-    if address:
-        if not re.fullmatch(r"(?:[\w.-]+|\[[\w:]+\]):\d{1,5}", address):
-            raise RaydoctorError(f"Cannot read the address {address!r}. Give the GCS as HOST:PORT.")
-        here = [c for c in clusters if _same_gcs(c, address, found["hostname"])]
-        return here[0] if here else {"gcs_address": address, "python": found.get("python")}
-    if not clusters:
-        raise RaydoctorError(
-            "Found no Ray processes on this host, and no session folder in "
-            f"{', '.join(found['looked_in'])}. Run this on a Ray node, or give --address or --session-dir."
-        )
-    # On a shared machine, the user's own cluster is the one that is meant.
-    return next((c for c in clusters if c.get("owner", [None])[0] == found.get("uid")), clusters[0])
 
 
 def _same_gcs(cluster: Json, address: str, hostname: str) -> bool:

@@ -8,13 +8,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from .dashboard import MAX_ROWS, Dashboard, Table, plain_http
-from .gcs import Gcs, GcsAnswers, check_alive, split_address
+from .dashboard import MAX_ROWS, Dashboard, Fetch, Table, plain_http
+from .gcs import Gcs, GcsAnswers
+from .greeting import check_alive, split_address
 from .interpreter import Interpreter
 from .protocol import Json, Output
-from .sources import Partial, SourceError, Sources
+from .sources import Partial, SourceError, Sources, TimedOut
 
-_GREETING_SECONDS, _HTTP_SECONDS, _RAY_SECONDS = 6, 15, 45
+_GREETING_SECONDS, _HTTP_SECONDS, _RAY_SECONDS = 8, 15, 45
+# `ray memory` waits far longer than this for a frozen raylet, and then fails.
+_COMMAND_SECONDS = 25
+_CACHE_SECONDS = 3
 _IN_GCS = ("nodes", "actors", "jobs", "placement_groups")
 _DASHBOARD_ONLY = ("tasks", "workers", "objects", "cluster_events")
 
@@ -27,11 +31,9 @@ def run(request: Json, output: Output) -> None:
 
     def ray_command(name: str, *arguments: str) -> None:
         argv = ["-m", "ray.scripts.scripts", name, f"--address={address}", *arguments]
-        output.text(f"ray-{name}.txt", interpreter.run(argv, sources.seconds_left(_RAY_SECONDS)))
+        output.text(f"ray-{name}.txt", interpreter.run(argv, sources.seconds_left(_COMMAND_SECONDS)))
 
     def read_all() -> None:
-        # A dead GCS is noticed here, once: everything below would wait for it.
-        check_alive(address, sources.seconds_left(_GREETING_SECONDS))
         gcs = GcsAnswers(interpreter, address, sources.seconds_left(_RAY_SECONDS))
         sources.start("autoscaler", lambda: output.json("autoscaler.json", gcs.get("autoscaler")))
         sources.start("ray status", partial(ray_command, "status", "--verbose"))
@@ -44,7 +46,18 @@ def run(request: Json, output: Output) -> None:
         )
         state.read()
 
-    sources.start("gcs", read_all)
+    def greet() -> None:
+        # A dead GCS is noticed here, once: everything else would wait for it.
+        try:
+            check_alive(address, sources.seconds_left(_GREETING_SECONDS), interpreter.token)
+        except SourceError:
+            with suppress(SourceError):
+                dashboard = _dashboard_at(cluster.get("dashboard"), cluster, interpreter, output)
+                output.info(last_known_nodes=Dashboard(dashboard, _CACHE_SECONDS).last_known_nodes())
+            raise
+        sources.start("cluster state", read_all)
+
+    sources.start("gcs", greet)
     sources.finish()
 
 
@@ -56,6 +69,10 @@ def find_dashboard(
         about = gcs.get("cluster")
         output.info(**about)
         address = about["dashboard"]
+    return Dashboard(_dashboard_at(address, cluster, interpreter, output), _HTTP_SECONDS, max_rows)
+
+
+def _dashboard_at(address: str | None, cluster: Json, interpreter: Interpreter, output: Output) -> Fetch:
     if not address:
         raise SourceError(
             "the cluster has no dashboard, which is the only source of tasks, workers, objects and events; "
@@ -64,7 +81,9 @@ def find_dashboard(
     host, port = split_address(address.rpartition("//")[2])
     if not cluster.get("is_head") or host in ("0.0.0.0", "::"):
         host = split_address(cluster["gcs_address"])[0]
-    return Dashboard(plain_http(f"{host}:{port}", interpreter.token), _HTTP_SECONDS, max_rows)
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    output.info(dashboard_address=address)
+    return plain_http(address, interpreter.token)
 
 
 class ClusterState:
@@ -113,6 +132,8 @@ class ClusterState:
         try:
             return self._dashboard.table(name)
         except SourceError as error:
+            if name == "cluster_events" and not isinstance(error, TimedOut):
+                return self._dashboard.events()
             if name not in _IN_GCS or not self._gcs:
                 raise
             return Table(self._from_gcs(name), warning=f"{error}; the GCS's shorter rows were kept instead")
@@ -133,9 +154,11 @@ class ClusterState:
         self._output.json("node-stats.json", [{"node_id": n, **a["node"]} for n, a in answered.items()])
         workers = [{"node_id": n, **worker} for n, answer in answered.items() for worker in answer["workers"]]
         self._output.json("worker-stats.json", workers)
-        silent = [node_id[:8] for node_id in answers if node_id not in answered]
+        silent = [node_id for node_id in answers if node_id not in answered]
+        # If none answered, the fault may as well be the question's.
+        self._output.info(silent_nodes=silent if answered else [])
         if silent:
-            raise Partial(f"no answer from the raylet of node {', '.join(silent[:10])}")
+            raise Partial(f"no answer from the raylet of node {', '.join(each[:8] for each in silent[:10])}")
 
     def _raylets_from(self, dashboard: Dashboard) -> dict[str, Json | None]:
         def ask(node_id: str) -> Json | None:

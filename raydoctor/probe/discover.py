@@ -16,18 +16,26 @@ from .sessions import is_session, sessions_in, temp_dirs
 def run(request: Json, output: Output) -> None:
     running = _running_clusters()
     known = {os.path.realpath(cluster["session_dir"]) for cluster in running}
-    looked_in = temp_dirs()
+    looked_in = list(dict.fromkeys([*temp_dirs(), *request.get("temp_dirs", [])]))
     past = [path for folder in looked_in for path in sessions_in(folder) if path not in known]
     past.sort(key=os.path.basename, reverse=True)
     output.info(
         hostname=socket.gethostname(),
-        time=time.time(),
+        identity=_identity(),
         utc_offset=time.localtime().tm_gmtoff,
         uid=os.geteuid() if hasattr(os, "geteuid") else None,
         clusters=running + [{"session_dir": path} for path in past],
         looked_in=looked_in,
         python=_python_with_ray(),
     )
+
+
+def _identity() -> str | None:
+    """The same for two probes exactly if they see the same processes, by whatever name they were reached."""
+    try:
+        return procfs.read("/proc/sys/kernel/random/boot_id").strip() + os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return None
 
 
 def _running_clusters() -> list[Json]:
@@ -58,9 +66,11 @@ def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
         if command:
             cluster["python"] = command.split()[0]
     elif role == "gcs_server":
-        cluster["is_head"] = True
+        cluster.update(is_head=True, head_address=address)
     elif os.path.isabs(argv[0]):
         cluster.setdefault("python", argv[0])
+    if role == "monitor":
+        cluster["has_autoscaler"] = procfs.option(argv, "--autoscaling-config") is not None
     if role == "dashboard" and procfs.option(argv, "--port"):
         cluster["dashboard"] = f"{procfs.option(argv, '--host')}:{procfs.option(argv, '--port')}"
     gcs_address = procfs.option(argv, "--gcs-address")

@@ -1,10 +1,9 @@
-"""Whether the GCS answers, and what it says."""
+"""What the GCS says, through Ray's own client."""
 
 from __future__ import annotations
 
 import importlib.util
 import json
-import socket
 import threading
 from typing import Any, Protocol
 
@@ -12,28 +11,7 @@ from .interpreter import Interpreter
 from .protocol import Json
 from .sources import SourceError, TimedOut
 
-_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _ANSWER = b"raydoctor-answer "
-
-
-def split_address(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    return host.strip("[]"), int(port)
-
-
-def check_alive(address: str, seconds: float) -> None:
-    """Ray's own clients block for minutes on a dead GCS. A live one answers a bare gRPC greeting at once."""
-    try:
-        with socket.create_connection(split_address(address), seconds) as connection:
-            connection.sendall(_HTTP2_PREFACE)
-            connection.recv(1)
-    except socket.timeout:
-        raise TimedOut(f"the GCS at {address} did not answer in {seconds:.0f} s") from None
-    except ConnectionResetError:
-        # A GCS that speaks TLS hangs up on plain text, which is an answer too.
-        return
-    except OSError as error:
-        raise SourceError(f"the GCS at {address} cannot be reached: {error.strerror or error}") from error
 
 
 class Gcs(Protocol):

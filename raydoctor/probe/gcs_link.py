@@ -9,7 +9,8 @@ import threading
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from .gcs import check_alive, script_source
+from .gcs import script_source
+from .greeting import check_alive
 from .interpreter import Interpreter
 from .protocol import Json
 from .sources import SourceError, TimedOut
@@ -28,7 +29,7 @@ class GcsLink:
         self._lock = threading.Lock()
 
     def check(self) -> None:
-        check_alive(self._address, _GREETING_SECONDS)
+        check_alive(self._address, _GREETING_SECONDS, self._interpreter.token)
 
     def get(self, name: str) -> Any:
         with self._lock:

@@ -16,35 +16,36 @@ class Interpreter:
         self.path: str | None = cluster.get("python")
         self._owner = cluster.get("owner")
         # The raylet's environment has the cluster's TLS and token settings; ours may not.
-        self._environment = procfs.environment(cluster["pid"]) if cluster.get("pid") else {}
+        self.environment = procfs.environment(cluster["pid"]) if cluster.get("pid") else {}
         self.token = self._find_token()
-        if not self._environment:
-            self._environment = dict(os.environ)
+        if not self.environment:
+            self.environment = dict(os.environ)
             if self.token and cluster.get("pid"):
-                self._environment.setdefault("RAY_AUTH_MODE", "token")
-        self._environment.pop("RAY_ADDRESS", None)
-        self._environment.update(RAY_USAGE_STATS_ENABLED="0", COLUMNS="200")
+                self.environment.setdefault("RAY_AUTH_MODE", "token")
+        for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR"):
+            self.environment.pop(name, None)
+        self.environment.update(RAY_USAGE_STATS_ENABLED="0", COLUMNS="200")
 
     def run(self, arguments: list[str], seconds: float) -> str:
-        return commands.run(self._argv(arguments), seconds, self._environment, **self.user())
+        return commands.run(self.argv(arguments), seconds, self.environment, **self.user())
 
     def stream(self, arguments: list[str], seconds: float, **options: Any) -> ContextManager[IO[bytes]]:
-        return commands.stream(self._argv(arguments), seconds, self._environment, **self.user(), **options)
+        return commands.stream(self.argv(arguments), seconds, self.environment, **self.user(), **options)
 
     def user(self) -> dict[str, Any]:
         return commands.as_user(*self._owner) if self._owner else {}
 
-    def _argv(self, arguments: list[str]) -> list[str]:
+    def argv(self, arguments: list[str]) -> list[str]:
         if not self.path:
             raise Skipped("no Python with Ray was found on this host")
         return [self.path, *arguments]
 
     def _find_token(self) -> str | None:
         trusted = not self._owner or self._owner[0] in (0, os.geteuid())
-        if not trusted and "RAY_AUTH_TOKEN" not in self._environment:
+        if not trusted and "RAY_AUTH_TOKEN" not in self.environment:
             # Another user's process names the file, so it is read with that user's rights.
-            default = os.path.join(self._environment.get("HOME", "/"), ".ray", "auth_token")
-            path = self._environment.get("RAY_AUTH_TOKEN_PATH", default)
+            default = os.path.join(self.environment.get("HOME", "/"), ".ray", "auth_token")
+            path = self.environment.get("RAY_AUTH_TOKEN_PATH", default)
             if os.geteuid() == 0 and os.path.isfile(path):
                 return commands.run(["cat", "--", path], 5, **self.user()).strip()
-        return (find_token(self._environment) if self._environment else None) or find_token(os.environ)
+        return (find_token(self.environment) if self.environment else None) or find_token(os.environ)

@@ -51,12 +51,19 @@ def _files(root: str, area: str, unreadable: list[OSError]) -> Iterator[Json]:
                     }
 
 
-def _send_telltales(logs: list[Json], output: Output) -> None:
-    allowance = _TELLTALE_TOTAL
+def telltales(logs: list[Json]) -> Iterator[tuple[Json, int]]:
+    """The logs to learn secrets from, and how many bytes of each."""
     for prefix in TELLTALES:
         for log in logs:
-            if allowance > 0 and log["name"].rpartition("/")[2].startswith(prefix):
-                with suppress(OSError), open(bytes.fromhex(log["path"]), "rb") as file:
-                    head = file.read(_TELLTALE_BYTES.get(prefix, _DEFAULT_TELLTALE_BYTES))
-                    allowance -= len(head)
-                    output.learn(head.decode(errors="replace"))
+            if log["name"].rpartition("/")[2].startswith(prefix):
+                yield log, _TELLTALE_BYTES.get(prefix, _DEFAULT_TELLTALE_BYTES)
+
+
+def _send_telltales(logs: list[Json], output: Output) -> None:
+    allowance = _TELLTALE_TOTAL
+    for log, length in telltales(logs):
+        if allowance > 0:
+            with suppress(OSError), open(bytes.fromhex(log["path"]), "rb") as file:
+                head = file.read(length)
+                allowance -= len(head)
+                output.learn(head.decode(errors="replace"))

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import json
 import threading
+import zlib
 from typing import IO, Any, Callable, Dict, Iterator, NamedTuple
 
 Json = Dict[str, Any]
 
-# Login banners and shell start-up files may print before the probe does.
-GREETING = b"raydoctor-probe-1\n"
+_WORTH_PACKING = 512
 _MAX_HEADER = 1 << 20
 
 
 class Frame(NamedTuple):
-    """`kind` is the name of the `Output` method that sends it, or "done" after the last."""
+    """`kind` is the name of the `Output` method that sends it; "alive" is a heartbeat, "done" the end."""
 
     kind: str
     meta: Json
@@ -67,15 +67,16 @@ def _encode(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
-def frame_writer(stream: IO[bytes]) -> Callable[[Frame], None]:
+def frame_writer(stream: IO[bytes], compress: bool = False) -> Callable[[Frame], None]:
     lock = threading.Lock()
-    stream.write(b"\n" + GREETING)
 
     def send(frame: Frame) -> None:
-        header = json.dumps([frame.kind, frame.meta, len(frame.data)]).encode()
+        packed = compress and len(frame.data) > _WORTH_PACKING
+        data = zlib.compress(frame.data, 1) if packed else frame.data
+        header = json.dumps([frame.kind, frame.meta, len(data), packed]).encode()
         with lock:
             stream.write(header + b"\n")
-            stream.write(frame.data)
+            stream.write(data)
             stream.flush()
 
     return send
@@ -83,17 +84,16 @@ def frame_writer(stream: IO[bytes]) -> Callable[[Frame], None]:
 
 def read_frames(stream: IO[bytes]) -> Iterator[Frame]:
     """The frames before "done". Raises `EOFError` if the stream breaks off or is garbled."""
-    for line in iter(lambda: stream.readline(_MAX_HEADER), b""):
-        if line.endswith(GREETING):
-            break
     while True:
         try:
-            kind, meta, size = json.loads(stream.readline(_MAX_HEADER))
-        except (TypeError, ValueError):
+            kind, meta, size, packed = json.loads(stream.readline(_MAX_HEADER))
+            data = stream.read(size)
+            frame = Frame(kind, meta, zlib.decompress(data) if packed else data)
+        except (TypeError, ValueError, zlib.error):
             raise EOFError from None
-        data = stream.read(size)
         if len(data) < size:
             raise EOFError
         if kind == "done":
             return
-        yield Frame(kind, meta, data)
+        if kind != "alive":
+            yield frame

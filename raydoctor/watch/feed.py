@@ -6,17 +6,16 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from raydoctor.collect.entry import find_head
 from raydoctor.collect.settings import Settings
-from raydoctor.collect.targets import Target, find_target
+from raydoctor.collect.targets import Target
 from raydoctor.collect.transports.base import TransportError
-from raydoctor.collect.transports.local import local_transport
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Frame
 from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.polling import poll
 
 _SAMPLES_PER_SNAPSHOT, _SNAPSHOT_SECONDS = 5, 45
-_DISCOVERY_SECONDS = 20
 _RETRY_SECONDS = 10
 # The longest that a timer can run on every platform is about seven weeks.
 _CONNECTION_SECONDS = 30 * 86400
@@ -51,8 +50,7 @@ class Feed:
             target.transport.close()
 
     def _find(self) -> Target:
-        address = self._settings.access.gcs_address
-        return find_target(local_transport(), address, _DISCOVERY_SECONDS, self._redactor)
+        return find_head(self._settings, self._redactor)
 
     def _run(self) -> None:
         while not self._stopped.is_set():

@@ -11,13 +11,12 @@ from raydoctor.bundle.manifest import HostEntry
 from raydoctor.bundle.secrets import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
-from raydoctor.collect.collector import complete_entry
 from raydoctor.collect.log_choice import ERROR_LITERALS
 from raydoctor.collect.log_intake import add_log
 from raydoctor.collect.replies import Reply
 from raydoctor.collect.settings import Settings
 from raydoctor.collect.state_intake import drop_quoted_output, store
-from raydoctor.collect.targets import Target
+from raydoctor.collect.targets import Target, complete_entry
 from raydoctor.facts.history import Event
 from raydoctor.facts.logs.anchors import Anchors
 from raydoctor.facts.logs.model import Pattern

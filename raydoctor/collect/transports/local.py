@@ -2,7 +2,8 @@
 
 import sys
 
-from raydoctor.collect.transports.command import PYTHON_ARGUMENTS, CommandTransport
+from raydoctor.collect.transports.command import CommandTransport
+from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
 
 
 def local_transport() -> CommandTransport:

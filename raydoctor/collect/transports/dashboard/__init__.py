@@ -1,0 +1,1 @@
+"""HTTP only: what the dashboard and its agents can show, with nothing run on the nodes."""

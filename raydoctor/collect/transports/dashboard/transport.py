@@ -1,0 +1,148 @@
+"""The probe's steps, answered over HTTP."""
+
+import time
+import uuid
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from raydoctor.collect.settings import Deadline
+from raydoctor.collect.transports.dashboard import figures
+from raydoctor.collect.transports.dashboard.client import Client
+from raydoctor.collect.transports.dashboard.files import NodeFiles
+from raydoctor.collect.transports.threads import frames_of, side_by_side
+from raydoctor.probe.cluster import ClusterState
+from raydoctor.probe.dashboard import Dashboard, Refused
+from raydoctor.probe.listing import telltales
+from raydoctor.probe.protocol import Frame, Json, Output
+from raydoctor.probe.sources import SourceError, Sources, TimedOut
+
+_TABLE_SECONDS, _QUICK_SECONDS = 15, 8
+_MAX_TELLTALES = 64
+_ONLY_ON_THE_NODE = "the dashboard does not show them; --via ray, ssh or kubernetes does"
+
+
+class DashboardTransport:
+    """For the host that runs `node_ids`. With none, it answers only for the cluster as a whole."""
+
+    via = "dashboard"
+
+    def __init__(self, client: Client, node_ids: Sequence[str] = ()) -> None:
+        self._client, self._node_ids = client, node_ids
+        self._quick = Dashboard(client.get, _QUICK_SECONDS)
+        self._details: dict[str, Json] = {}
+
+    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+        steps: dict[str, Callable[[Json, Output], None]] = {
+            "discover": self._discover_node if self._node_ids else self._discover_cluster,
+            "cluster": self._cluster,
+            "visit": self._survey,
+            "logs": lambda request, output: self._files(request).send(request, output),
+        }
+        return frames_of(partial(steps[request["step"]], request), seconds, self._client.closed)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _files(self, request: Json) -> NodeFiles:
+        """The nodes of a host share its log folder."""
+        return NodeFiles(self._client, self._node_ids[0], Deadline(0.8 * request["seconds"]))
+
+    def _discover_cluster(self, request: Json, output: Output) -> None:
+        session = self._quick.get("/api/version").get("session_name")
+        if not session:
+            with suppress(SourceError):
+                session = next(filter(None, map(figures.session_dir, self._quick.node_summaries())), None)
+        output.info(session=session and session.rpartition("/")[2])
+
+    def _discover_node(self, request: Json, output: Output) -> None:
+        def detail(node_id: str) -> Json:
+            found: Json = self._quick.get(f"/nodes/{node_id}", {"fresh": uuid.uuid4().hex})["detail"]
+            return found
+
+        self._details = dict(zip(self._node_ids, side_by_side(detail, self._node_ids), strict=True))
+        first = self._details[self._node_ids[0]]
+        raylet = first.get("raylet", {})
+        address = raylet.get("nodeManagerAddress") or first.get("ip")
+        cluster = {
+            "session_dir": figures.session_dir(first) or "",
+            "nodes": [{"node_id": node_id, "address": address} for node_id in self._node_ids],
+        }
+        output.info(hostname=first.get("hostname") or raylet.get("nodeManagerHostname"), clusters=[cluster])
+
+    def _cluster(self, request: Json, output: Output) -> None:
+        sources = Sources(output, request["seconds"])
+        state = ClusterState(sources, output)
+        dashboard = Dashboard(
+            self._client.get,
+            _TABLE_SECONDS,
+        )
+
+        def read_all() -> None:
+            state.connect(dashboard)
+            # A dead GCS is noticed here, once: every table would wait for it.
+            if not self._gcs_answers(output):
+                output.info(last_known_nodes=self._quick.last_known_nodes())
+                return
+            sources.start("ray status", lambda: output.text("ray-status.txt", _status_text(dashboard)))
+            output.outcome("idle times, ray memory", "skipped", _ONLY_ON_THE_NODE)
+            state.read()
+
+        sources.start("dashboard", read_all)
+        sources.finish()
+
+    def _gcs_answers(self, output: Output) -> bool:
+        started = time.monotonic()
+        try:
+            # The health route gives up after a tenth of a second, so only its "yes" counts.
+            if not self._is_healthy():
+                self._quick.get("/api/v0/nodes", {"limit": 1, "timeout": _QUICK_SECONDS - 1})
+        except Refused:
+            return True
+        except SourceError as error:
+            # Raises if it is the dashboard that has stopped answering.
+            self._quick.get("/api/version")
+            status = "timeout" if isinstance(error, TimedOut) else "failed"
+            reason = f"the dashboard gets no answer from the GCS ({error})"
+            output.outcome("gcs", status, reason, time.monotonic() - started)
+            return False
+        output.outcome("gcs", "ok", "", time.monotonic() - started)
+        return True
+
+    def _is_healthy(self) -> bool:
+        with suppress(SourceError):
+            return self._client.get("/api/gcs_healthz", 2) == (200, b"success")
+        return False
+
+    def _survey(self, request: Json, output: Output) -> None:
+        sources, first = Sources(output, request["seconds"]), self._details[self._node_ids[0]]
+
+        def read_figures() -> None:
+            if "now" not in first:
+                raise SourceError("the node's agent has reported nothing")
+            output.json("host.json", figures.host_figures(first))
+            rows = [row for each in self._details.items() for row in figures.process_rows(*each)]
+            output.json("processes.json", list({row["pid"]: row for row in rows}.values()))
+
+        sources.start("processes", read_figures)
+        sources.start("log list", lambda: _list_logs(self._files(request), first, output))
+        output.outcome("zombies, threads, stacks, kernel messages", "skipped", _ONLY_ON_THE_NODE)
+        sources.finish()
+
+
+def _list_logs(files: NodeFiles, detail: Json, output: Output) -> None:
+    logs = [{"name": f"logs/{name}", "size": None, "modified": None} for name in files.names()]
+
+    def learn(telltale: tuple[Json, int]) -> None:
+        with suppress(SourceError):
+            head = files.head(telltale[0]["name"].removeprefix("logs/"), telltale[1])
+            output.learn(head.decode(errors="replace"))
+
+    with suppress(SourceError):
+        output.info(utc_offset=figures.utc_offset(detail, files.head("raylet.out", 256)))
+    side_by_side(learn, list(telltales(logs))[:_MAX_TELLTALES])
+    output.info(logs=logs)
+
+
+def _status_text(dashboard: Dashboard) -> str:
+    return str(dashboard.get("/api/cluster_status", {"format": 1})["clusterStatus"])

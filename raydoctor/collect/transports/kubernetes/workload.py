@@ -1,0 +1,124 @@
+"""Find a RayCluster, the RayJob or RayService that owns it, and their pods."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from raydoctor import phrases
+from raydoctor.bundle.manifest import Outcome
+from raydoctor.collect.settings import Deadline
+from raydoctor.collect.transports.base import TransportError
+from raydoctor.collect.transports.kubernetes.kubectl import Kubectl
+from raydoctor.collect.transports.threads import side_by_side
+from raydoctor.errors import RaydoctorError
+from raydoctor.probe.protocol import Json
+
+T = TypeVar("T")
+
+_KINDS = ("raycluster", "rayjob", "rayservice")
+_NAME = re.compile(r"(?:(raycluster|rayjob|rayservice)s?/)?([a-z0-9][a-z0-9.-]*)", re.IGNORECASE)
+
+
+@dataclass
+class Workload:
+    kubectl: Kubectl
+    # The RayCluster to collect comes first. A RayService that is being upgraded has a second.
+    clusters: list[str] = field(default_factory=list)
+    resources: list[Json] = field(default_factory=list)
+    pods: list[Json] = field(default_factory=list)
+    gaps: list[Outcome] = field(default_factory=list)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.clusters, *(item["metadata"]["name"] for item in self.resources)}
+
+    @property
+    def ray_pods(self) -> list[Json]:
+        """The head first."""
+        ours = [pod for pod in self.pods if label(pod, "ray.io/cluster") in self.clusters[:1]]
+        return [pod for kind in ("head", "worker") for pod in ours if label(pod, "ray.io/node-type") == kind]
+
+    def attempt(self, source: str, read: Callable[[], T]) -> T | None:
+        """A forbidden verb costs only this piece."""
+        try:
+            return read()
+        except TransportError as error:
+            self.gaps.append(Outcome(source=f"kubernetes {source}", status="failed", reason=str(error)))
+            return None
+
+
+def label(item: Json, name: str) -> str:
+    return str(item["metadata"].get("labels", {}).get(name, ""))
+
+
+def container_status(pod: Json, container: str) -> Json:
+    status = pod.get("status", {})
+    statuses = [*status.get("containerStatuses", []), *status.get("initContainerStatuses", [])]
+    return next((each for each in statuses if each["name"] == container), {})
+
+
+def why_not_running(pod: Json) -> str | None:
+    """None if the pod's Ray container can be entered."""
+    state = container_status(pod, pod["spec"]["containers"][0]["name"]).get("state", {})
+    if "running" in state:
+        return None
+    status = pod.get("status", {})
+    causes = [*state.values(), status, *(c for c in status.get("conditions", []) if c["status"] == "False")]
+    reason = next(filter(None, (cause.get("reason") for cause in causes)), status.get("phase", "unknown"))
+    return f"its Ray container is not running ({reason})"
+
+
+def find_workload(kubectl: Kubectl, wanted: str | None, deadline: Deadline) -> Workload:
+    workload = Workload(kubectl)
+    match = _NAME.fullmatch(wanted or _only_cluster(kubectl, deadline))
+    if not match:
+        raise RaydoctorError(f"--cluster cannot read {wanted!r}. Give NAME, rayjob/NAME or rayservice/NAME.")
+    kinds, name = [match[1].lower()] if match[1] else _KINDS, match[2]
+
+    def get(kind: str, name: str) -> Json | None:
+        return workload.attempt(kind, lambda: kubectl.get_one(f"{kind}s.ray.io", name, deadline))
+
+    named = next(filter(None, side_by_side(lambda kind: get(kind, name), kinds)), None)
+    if named:
+        # That the other kinds are forbidden, or not installed, is no loss.
+        workload.gaps.clear()
+        owner = label(named, "ray.io/originated-from-crd").lower()
+        related = [("raycluster", each) for each in _clusters_of(named) if named["kind"] != "RayCluster"]
+        related += [(owner, label(named, "ray.io/originated-from-cr-name"))] if owner in _KINDS[1:] else []
+        workload.resources = [named, *filter(None, side_by_side(lambda each: get(*each), related))]
+    workload.clusters = _clusters_of(named) if named else [name]
+    selectors = [f"ray.io/cluster={cluster}" for cluster in workload.clusters]
+    selectors += [
+        f"job-name={job['metadata']['name']}" for job in workload.resources if job["kind"] == "RayJob"
+    ]
+
+    def pods(selector: str) -> list[Json]:
+        return workload.attempt("pods", lambda: kubectl.get("pods", deadline, f"--selector={selector}")) or []
+
+    found = {pod["metadata"]["name"]: pod for group in side_by_side(pods, selectors) for pod in group}
+    workload.pods = list(found.values())
+    if not named and not found:
+        said = f": {workload.gaps[-1].reason}" if workload.gaps else ". Check --namespace and --context."
+        raise RaydoctorError(f"Found no RayCluster, RayJob or RayService named {name}{said}")
+    return workload
+
+
+def _clusters_of(resource: Json) -> list[str]:
+    if resource["kind"] == "RayCluster":
+        return [resource["metadata"]["name"]]
+    status = resource.get("status", {})
+    statuses = (status, status.get("activeServiceStatus", {}), status.get("pendingServiceStatus", {}))
+    return list(dict.fromkeys(each["rayClusterName"] for each in statuses if each.get("rayClusterName")))
+
+
+def _only_cluster(kubectl: Kubectl, deadline: Deadline) -> str:
+    try:
+        names = [item["metadata"]["name"] for item in kubectl.get("rayclusters.ray.io", deadline)]
+    except TransportError as error:
+        raise RaydoctorError(f"Cannot list RayClusters, so name one with --cluster: {error}") from error
+    if not names:
+        raise RaydoctorError("This namespace has no RayCluster. Give --namespace, or --cluster for a RayJob.")
+    if len(names) > 1:
+        raise RaydoctorError(f"This namespace has {phrases.listing(names, 10)}. Pick one with --cluster.")
+    return f"raycluster/{names[0]}"

@@ -1,0 +1,159 @@
+"""The conversation with a probe, over any stream of bytes that leads to its loader."""
+
+import io
+import json
+import math
+import re
+import socket
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import raydoctor.probe
+from raydoctor.collect.transports.base import STOPPED, TransportError
+from raydoctor.probe.commands import last_words
+from raydoctor.probe.protocol import Frame, Json, read_frames
+
+# It tells the time, and again for each empty line; any other line holds the probe's sources and the request.
+# So nothing is installed or left on the node. It has no single quote, for the shell's sake.
+LOADER = """import json,sys,time
+m=b"\\n"
+while m==b"\\n":print("raydoctor-time",time.time(),flush=True);m=sys.stdin.buffer.readline()
+s,r=json.loads(m);g={};exec(s["bootstrap"],g);g["load"](s).serve(r)"""
+PYTHON_ARGUMENTS = ("-I", "-S", "-c", LOADER)
+_TIME = re.compile(rb"raydoctor-time (\d+(?:\.\d+)?)\r?\n")
+_CLOCK_SAMPLES = 4
+_BUFFER = 1 << 18
+
+
+@cache
+def _probe_sources() -> bytes:
+    folder = Path(raydoctor.probe.__file__).parent
+    sources = {path.stem: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.py"))}
+    return json.dumps(sources).encode()
+
+
+class StreamTransport(ABC):
+    """`patience` is how long the host may be silent: its probe has a heartbeat."""
+
+    def __init__(self, via: str, patience: float = math.inf) -> None:
+        self.via = via
+        self._patience = patience
+        self._sockets: set[socket.socket] = set()
+        self._closed = False
+
+    @abstractmethod
+    def _connect(
+        self, ours: socket.socket, theirs: socket.socket, errors: IO[bytes]
+    ) -> AbstractContextManager[None]:
+        """Put a loader on `theirs`, and what it complains of in `errors`. On leaving, see it gone."""
+
+    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+        ours, theirs = socket.socketpair()
+        line = _Line(ours, seconds, self._patience)
+        with ours, theirs, tempfile.TemporaryFile() as errors:
+            self._sockets.add(ours)
+            try:
+                if self._closed:
+                    raise TransportError(STOPPED)
+                with self._connect(ours, theirs, errors):
+                    try:
+                        yield from self._converse(line, request)
+                    finally:
+                        hang_up(ours)
+            except TimeoutError:
+                raise TransportError(line.lateness()) from None
+            except (EOFError, ConnectionError):
+                errors.seek(0)
+                said = last_words(errors.read()) or line.silent_end()
+                raise TransportError(STOPPED if self._closed else said) from None
+            finally:
+                self._sockets.discard(ours)
+
+    def close(self) -> None:
+        self._closed = True
+        for each in list(self._sockets):
+            hang_up(each)
+
+    def _converse(self, line: "_Line", request: Json) -> Iterator[Frame]:
+        line.read_time()
+        if request.get("clock"):
+            error, offset = min(line.compare_clocks() for _ in range(_CLOCK_SAMPLES))
+            clock = {"clock_offset": round(offset, 3), "clock_error": round(error + 0.001, 3)}
+            yield Frame("info", {}, json.dumps(clock).encode())
+        # Connecting has taken some of the probe's time.
+        seconds = request["seconds"] * line.share_left()
+        request = {**request, "seconds": seconds, "compress": self.via != "local"}
+        line.send(b"[%b,%b]\n" % (_probe_sources(), json.dumps(request).encode()))
+        yield from read_frames(line.reader)
+
+
+def hang_up(connection: socket.socket) -> None:
+    """Tells the probe to end its children and stop, and wakes whichever thread is waiting for it."""
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Line(io.RawIOBase):
+    """A socket on which no wait outlasts the deadline, whatever becomes of the other end."""
+
+    def __init__(self, connection: socket.socket, seconds: float, patience: float) -> None:
+        self._socket, self._seconds, self._patience = connection, seconds, patience
+        self._end = time.monotonic() + seconds
+        self._last_said = b""
+        self._started = False
+        self.reader = io.BufferedReader(self, _BUFFER)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._limit_wait()
+        return self._socket.recv_into(buffer)
+
+    def send(self, data: bytes) -> None:
+        self._limit_wait()
+        self._socket.sendall(data)
+
+    def read_time(self) -> float:
+        # Login banners and shell start-up files may print before the loader does.
+        for text in iter(lambda: self.reader.readline(_BUFFER), b""):
+            if match := _TIME.search(text):
+                self._started = True
+                return float(match[1])
+            self._last_said = text.strip() or self._last_said
+        raise EOFError
+
+    def compare_clocks(self) -> tuple[float, float]:
+        """The error and the offset. The connection is up by now, so the error is half a bare round trip."""
+        asked = time.time()
+        self.send(b"\n")
+        theirs = self.read_time()
+        error = abs(time.time() - asked) / 2
+        return error, theirs - asked - error
+
+    def share_left(self) -> float:
+        left = self._end - time.monotonic()
+        return left / self._seconds if left > 0 else 0
+
+    def lateness(self) -> str:
+        if self.share_left() and self._patience < self._seconds:
+            return f"{'it fell silent for' if self._started else 'no answer in'} {self._patience:.0f} s"
+        return f"not done in {self._seconds:.0f} s; a longer --timeout may help"
+
+    def silent_end(self) -> str:
+        if self._started:
+            return "the connection broke off"
+        return last_words(self._last_said) or "it ended without running the probe; is its input passed on?"
+
+    def _limit_wait(self) -> None:
+        left = self._end - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        # Windows takes no timeout of more than some weeks.
+        self._socket.settimeout(min(left, self._patience, 86400))
