@@ -24,7 +24,7 @@ def store(reply: Reply, host: str | None, writer: BundleWriter, user_logs: bool 
             writer.add(f"{folder}/{name}", [frame.data])
             continue
         value = msgspec.json.decode(frame.data)
-        if name == "processes.json":
+        if name == "processes.json" and all("ppid" in row for row in value):
             writer.add(f"{folder}/process-tree.txt", [render_tree(value).encode()])
         if isinstance(value, list) and not name.startswith("stacks/"):
             # The size cap drops rows from the end.

@@ -40,7 +40,8 @@ def raydoctor_probe(arguments: list[str], *packed_request: bytes) -> Iterator[by
             probe.stdout.readline()
             probe.stdin.write(zlib.decompress(b"".join(packed_request)))
             probe.stdin.flush()
-            yield from iter(lambda: probe.stdout.read1(_PIECE), b"")
+            while piece := probe.stdout.read1(_PIECE):
+                yield piece
         if probe.returncode:
             errors.seek(0)
             raise RuntimeError(errors.read().decode(errors="replace") or "the probe was stopped")

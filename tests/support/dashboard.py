@@ -32,6 +32,7 @@ class FakeDashboard:
         self.closing = threading.Event()
         self.logs = {"raylet.out": b"[2026-01-01 00:00:00,000 I 1 1] (raylet) main.cc:1: started\n"}
         detail = {"now": 1.0, "hostname": "node", "raylet": {"nodeManagerAddress": "127.0.0.1"}}
+        detail["workers"] = [{"pid": 7, "cmdline": ["ray::IDLE", ""], "memoryInfo": {"rss": 1000}}]
         tables = ("actors", "tasks", "workers", "objects", "placement_groups", "cluster_events")
         self.routes = {
             "/api/version": (200, {"ray_version": "2.60.0", "session_name": "session_1"}),
