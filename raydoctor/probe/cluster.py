@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
 from .dashboard import MAX_ROWS, Dashboard, Fetch, Table, plain_http
 from .gcs import Gcs, GcsAnswers
@@ -24,41 +24,59 @@ _DASHBOARD_ONLY = ("tasks", "workers", "objects", "cluster_events")
 
 
 def run(request: Json, output: Output) -> None:
-    cluster, sources = request["cluster"], Sources(output, request["seconds"])
-    interpreter, address = Interpreter(cluster), cluster["gcs_address"]
-    if interpreter.token:
-        output.secret(interpreter.token)
+    _Step(request, output).run()
 
-    def ray_command(name: str, *arguments: str) -> None:
-        argv = ["-m", "ray.scripts.scripts", name, f"--address={address}", *arguments]
-        output.text(f"ray-{name}.txt", interpreter.run(argv, sources.seconds_left(_COMMAND_SECONDS)))
 
-    def read_all() -> None:
-        gcs = GcsAnswers(interpreter, address, sources.seconds_left(_RAY_SECONDS))
-        sources.start("autoscaler", lambda: output.json("autoscaler.json", gcs.get("autoscaler")))
-        sources.start("ray status", partial(ray_command, "status", "--verbose"))
-        sources.start("ray memory", partial(ray_command, "memory"))
-        state = ClusterState(sources, output, gcs)
-        sources.wait(
-            sources.start(
-                "dashboard", lambda: state.connect(find_dashboard(cluster, gcs, interpreter, output))
-            )
-        )
-        state.read()
+class _Step:
+    def __init__(self, request: Json, output: Output) -> None:
+        self._cluster: Json = request["cluster"]
+        self._address: str = self._cluster["gcs_address"]
+        self._output, self._sources = output, Sources(output, request["seconds"])
+        self._interpreter = Interpreter(self._cluster)
 
-    def greet() -> None:
-        # A dead GCS is noticed here, once: everything else would wait for it.
+    def run(self) -> None:
+        if self._interpreter.token:
+            self._output.secret(self._interpreter.token)
+        self._sources.start("gcs", self._greet)
+        self._sources.finish()
+
+    def _greet(self) -> None:
+        """A dead GCS is noticed here, once: everything else would wait for it."""
         try:
-            check_alive(address, sources.seconds_left(_GREETING_SECONDS), interpreter.token)
+            check_alive(self._address, self._sources.seconds_left(_GREETING_SECONDS), self._interpreter.token)
         except SourceError:
             with suppress(SourceError):
-                dashboard = _dashboard_at(cluster.get("dashboard"), cluster, interpreter, output)
-                output.info(last_known_nodes=Dashboard(dashboard, _CACHE_SECONDS).last_known_nodes())
+                fetch = _dashboard_at(
+                    self._cluster.get("dashboard"), self._cluster, self._interpreter, self._output
+                )
+                # From outside the cluster, it may be only a firewall that hides the GCS.
+                if "pid" not in self._cluster and Dashboard(fetch, _CACHE_SECONDS).hears_gcs():
+                    self._sources.start(
+                        "cluster state",
+                        lambda: self._read_tables(None, lambda: Dashboard(fetch, _HTTP_SECONDS)),
+                    )
+                    return
+                self._output.info(last_known_nodes=Dashboard(fetch, _CACHE_SECONDS).last_known_nodes())
             raise
-        sources.start("cluster state", read_all)
+        self._sources.start("cluster state", self._read_all)
 
-    sources.start("gcs", greet)
-    sources.finish()
+    def _read_all(self) -> None:
+        sources, output = self._sources, self._output
+        gcs = GcsAnswers(self._interpreter, self._address, sources.seconds_left(_RAY_SECONDS))
+        sources.start("autoscaler", lambda: output.json("autoscaler.json", gcs.get("autoscaler")))
+        sources.start("ray status", partial(self._ray_command, "status", "--verbose"))
+        sources.start("ray memory", partial(self._ray_command, "memory"))
+        self._read_tables(gcs, partial(find_dashboard, self._cluster, gcs, self._interpreter, output))
+
+    def _read_tables(self, gcs: Gcs | None, dashboard: Callable[[], Dashboard]) -> None:
+        state = ClusterState(self._sources, self._output, gcs)
+        self._sources.wait(self._sources.start("dashboard", lambda: state.connect(dashboard())))
+        state.read()
+
+    def _ray_command(self, name: str, *arguments: str) -> None:
+        argv = ["-m", "ray.scripts.scripts", name, f"--address={self._address}", *arguments]
+        printed = self._interpreter.run(argv, self._sources.seconds_left(_COMMAND_SECONDS))
+        self._output.text(f"ray-{name}.txt", printed)
 
 
 def find_dashboard(

@@ -22,6 +22,7 @@ Fetch = Callable[[str, float], Tuple[int, bytes]]
 # Older dashboards answer 500 without one, and newer ones hold back from what looks like a browser.
 USER_AGENT = "raydoctor"
 MAX_ROWS = 10_000
+_HEALTH_SECONDS = 2
 _PAUSES = (0.5, 1, 2, 0)
 _BUSY = b"Max number of in-progress requests"
 # When Ray truncates a table, the rows in these states are asked for by name.
@@ -104,6 +105,12 @@ class Dashboard:
         if status != 200 or (enveloped and not reply["result"]):
             raise refusal(status, str(reply["msg"] if enveloped else reply))
         return reply["data"] if enveloped else reply
+
+    def hears_gcs(self) -> bool:
+        """The route gives up after a tenth of a second, so only its "yes" counts."""
+        with suppress(SourceError):
+            return self._fetch("/api/gcs_healthz", min(self._seconds, _HEALTH_SECONDS)) == (200, b"success")
+        return False
 
     def node_summaries(self) -> list[Json]:
         """The dashboard's own copy of the nodes, which outlives the GCS."""

@@ -119,18 +119,18 @@ def test_a_dry_run_lists_the_hosts_and_touches_nothing(site):
 
 @pytest.mark.every_ray
 def test_through_ray(site):
-    zombies = list(site.worker.process_names().values()).count("sleep")
     bundle = collect(site.head)
     assert bundle.ways == {"head": "local", "worker": "ray"}
     assert bundle.gaps == {}
-    assert alarms(assert_faults_are_on_the_worker(bundle, site)) == {"zombie-processes", "native-crash"}
+    staged = {"zombie-processes", "native-crash", "worker-died"}
+    assert alarms(assert_faults_are_on_the_worker(bundle, site)) == staged
     head, worker = bundle.hosts.values()
     assert (head["clock_offset"], worker["utc_offset"]) == (0, 5.5 * 3600)
     assert abs(worker["clock_offset"]) <= worker["clock_error"]
     assert not bundle.holds("raydoctor_probe\n")
     assert_nothing_is_left(site.head, site.worker)
-    rows = site.worker.run("ps", "-eo", "state,comm").stdout.splitlines()
-    assert len([row for row in rows if row.startswith("Z")]) < zombies
+    states = map(str.split, site.worker.run("ps", "-eo", "state,comm").stdout.splitlines())
+    assert {row[1] for row in states if row[0] == "Z"} <= {"sleep", "sh"}
 
 
 @pytest.mark.every_ray

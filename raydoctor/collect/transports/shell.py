@@ -5,13 +5,18 @@ runs its arguments as they are, as `docker exec` does, or joins them for a login
 """
 
 import os
+import random
 import re
 import shlex
-from collections.abc import Sequence
+import time
+from collections.abc import Generator, Sequence
 
+from raydoctor.collect.settings import Deadline
+from raydoctor.collect.transports.base import TransportError
 from raydoctor.collect.transports.command import CommandTransport
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
 from raydoctor.errors import RaydoctorError
+from raydoctor.probe.protocol import Frame, Json
 
 _PATIENCE_SECONDS = 20
 # Where no Python on the PATH will do, Ray's own does: it is what this user's processes are running.
@@ -25,11 +30,26 @@ done; echo 'found no Python 3.8 or later on the host' >&2; exit 127
 """.encode()
 # Nothing that ssh could take for an option, or that a ProxyCommand's shell could act on.
 _HOST = re.compile(r"\w[\w.:@%+/-]*|::[\w.:]+", re.ASCII)
+_TURNED_AWAY, _SSH_ATTEMPTS = "_exchange_identification", 4
 _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ClearAllForwardings=yes", "RemoteCommand=none")
 
 
 def shell_transport(via: str, command: Sequence[str]) -> CommandTransport:
     return CommandTransport(via, [*command, "sh"], _START_LOADER, _PATIENCE_SECONDS)
+
+
+class _SshTransport(CommandTransport):
+    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+        """By default a jump host turns away some of more than ten logins at once, so try again."""
+        deadline = Deadline(seconds)
+        for retries_left in reversed(range(_SSH_ATTEMPTS)):
+            try:
+                yield from super().ask(request, deadline.share())
+                return
+            except TransportError as error:
+                if not retries_left or _TURNED_AWAY not in str(error):
+                    raise
+            time.sleep(min(random.random(), deadline.share()))
 
 
 def is_host_name(text: str) -> bool:
@@ -41,7 +61,8 @@ def host_transport(host: str, template: str | None) -> CommandTransport:
     if not is_host_name(host):
         raise RaydoctorError(f"{host!r} is not a host name.")
     if template is None:
-        return shell_transport("ssh", ["ssh", "-Tax", *(f"-o{each}" for each in _SSH_OPTIONS), "--", host])
+        argv = ["ssh", "-Tax", *(f"-o{each}" for each in _SSH_OPTIONS), "--", host, "sh"]
+        return _SshTransport("ssh", argv, _START_LOADER, _PATIENCE_SECONDS)
     return shell_transport("exec", [word.replace("{host}", host) for word in template_words(template)])
 
 

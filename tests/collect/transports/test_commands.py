@@ -73,6 +73,15 @@ def test_a_failure_says_why(script, complaint):
         discover(behind(script))
 
 
+def test_ssh_is_tried_again_when_a_busy_server_turns_it_away(tmp_path, monkeypatch):
+    ssh = tmp_path / "ssh"
+    turn_away = "echo 'kex_exchange_identification: Connection closed by remote host' >&2; exit 255"
+    ssh.write_text(f'#!/bin/sh\n[ -e "$0.tried" ] && {PATH} exec sh; : >"$0.tried"; {turn_away}\n')
+    ssh.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert discover(host_transport("node", None))["hostname"]
+
+
 def test_a_missing_command_is_named():
     with pytest.raises(TransportError, match="cannot run no-such-srun"):
         discover(host_transport("a", "no-such-srun -w {host}"))

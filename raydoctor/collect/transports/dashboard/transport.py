@@ -94,8 +94,7 @@ class DashboardTransport:
     def _gcs_answers(self, output: Output) -> bool:
         started = time.monotonic()
         try:
-            # The health route gives up after a tenth of a second, so only its "yes" counts.
-            if not self._is_healthy():
+            if not self._quick.hears_gcs():
                 self._quick.get("/api/v0/nodes", {"limit": 1, "timeout": _QUICK_SECONDS - 1})
         except Refused:
             return True
@@ -108,11 +107,6 @@ class DashboardTransport:
             return False
         output.outcome("gcs", "ok", "", time.monotonic() - started)
         return True
-
-    def _is_healthy(self) -> bool:
-        with suppress(SourceError):
-            return self._client.get("/api/gcs_healthz", 2) == (200, b"success")
-        return False
 
     def _survey(self, request: Json, output: Output) -> None:
         sources, first = Sources(output, request["seconds"]), self._details[self._node_ids[0]]
