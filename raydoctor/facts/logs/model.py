@@ -89,6 +89,8 @@ class Hit:
     count: int = 1
     last_time: float | None = None
     anchor: str = ""
+    # How many of `count` were worded otherwise, and are only counted here since no more hits could be kept.
+    unlike: int = 0
     # Roughly the bytes that it keeps in memory.
     weight: int = 0
 

@@ -112,11 +112,22 @@ class Hits:
         self.by_pattern: dict[Pattern, list[Hit]] = defaultdict(list)
         self._weights: dict[Pattern, int] = defaultdict(int)
         self._total = 0
+        self._added: dict[Pattern, int] = defaultdict(int)
 
     def __iter__(self) -> Iterator[tuple[Pattern, Hit]]:
         return ((pattern, hit) for pattern, hits in self.by_pattern.items() for hit in hits)
 
+    def absorb(self, pattern: Pattern, count: int) -> bool:
+        """Count matches without a hit, if the pattern has had so many that one would be dropped anyway."""
+        if self._added[pattern] < 2 * MAX_HITS:
+            return False
+        latest = self.by_pattern[pattern][-1]
+        latest.count += count
+        latest.unlike += count
+        return True
+
     def add(self, pattern: Pattern, hit: Hit) -> None:
+        self._added[pattern] += 1
         self.by_pattern[pattern].append(hit)
         self._weights[pattern] += hit.weight
         self._total += hit.weight
@@ -149,7 +160,9 @@ def _thinned(hits: list[Hit]) -> list[Hit]:
             kept.append(hit)
             folded_into[in_file] = folded_into[shape] = hit
             continue
-        into = folded_into.get(in_file) or folded_into.get(shape) or kept[-1]
+        alike = folded_into.get(in_file) or folded_into.get(shape)
+        into = alike or kept[-1]
+        into.unlike += hit.unlike if alike else hit.count
         into.count += hit.count
         into.last_time = max(filter(None, (into.last_time, hit.last_time)), default=None)
     return kept

@@ -16,7 +16,7 @@ from raydoctor.facts.logs.cleaning import as_lines, clean
 from raydoctor.facts.logs.model import Hit, Line, Pattern
 from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
 from raydoctor.facts.logs.pasted import MAX_PASTE_LINES, Paste, repair, to_repair
-from raydoctor.facts.logs.repeats import Candidate, Folder, Hits
+from raydoctor.facts.logs.repeats import LAST, Candidate, Folder, Hits
 from raydoctor.facts.logs.times import Times
 
 # Inflating and Hyperscan release the GIL; with more threads, the rest would only queue for it.
@@ -99,14 +99,17 @@ class _Search:
         for page in pages(chunks):
             candidates = self._candidates(page)
             cursor.turn_to(page, self._present)
-            for candidate in candidates:
-                self._search_line(page.data, candidate, cursor)
+            for index, candidate in enumerate(candidates):
+                is_telling = candidate.count > 1 or index >= len(candidates) - LAST
+                self._search_line(page.data, candidate, cursor, is_telling)
 
-    def _search_line(self, data: bytes, candidate: Candidate, cursor: Cursor) -> None:
+    def _search_line(self, data: bytes, candidate: Candidate, cursor: Cursor, is_telling: bool) -> None:
         content = data[candidate.start : candidate.end]
         raw, wanted = decode(content).rstrip("\r"), self._wanted_in(content)
         pieces = clean(raw)
         found = [(i, match) for i, piece in enumerate(pieces) for match in _matches(piece.text, wanted)]
+        if not is_telling:
+            found = [(i, match) for i, match in found if not self.hits.absorb(match[0], pieces[i].repeats)]
         if not found:
             return
         cursor.move_to(candidate.start)

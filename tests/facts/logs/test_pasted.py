@@ -87,7 +87,7 @@ def test_damage_to_single_lines_is_also_undone_in_text_too_large_to_repair(kind,
         "There are some potential root causes. (1) The process is killed. (2) Ray was stopped. (3) It crashed. (4) Or not.",  # noqa: E501
         "workers: worker1 worker2 worker3 worker4 worker5 worker6 on the nodes node1 node2 node3 node4 node5 node6",  # noqa: E501
         '{"kind": "Pod", "status": {"phase": "Failed"}}',
-        "\n".join(f"ray {n} 35  15   11.6g   1.5g 619488 R  79.1   4.8   0:27.96 ray::IDLE_Spill+" for n in range(1000, 1009)),
+        "\n".join(f"ray {n} 35  15   11.6g   1.5g 619488 R  79.1   4.8   0:27.96 ray::IDLE_Spill+" for n in range(1000, 1009)),  # noqa: E501
         'Traceback (most recent call last):\n  File "/usr/lib/python3.11/site-packages/ray/_private/worker.py", line 9, in get\n    raise value',  # noqa: E501
     ],
 )  # fmt: skip

@@ -1,5 +1,6 @@
 import json
 from datetime import datetime, timezone
+from itertools import product
 
 import pytest
 
@@ -211,6 +212,14 @@ def test_past_the_limit_the_count_the_latest_and_each_host_are_kept(monkeypatch)
     assert sum(hit.count for hit in found) == 500
     assert "250.err" in {hit.member.name for hit in found}
     assert len({hit.member.host for hit in found}) == 5
+
+
+def test_past_the_limit_lines_of_other_wordings_are_counted_apart(monkeypatch):
+    monkeypatch.setattr(repeats, "MAX_HITS", 120)
+    found = hits("".join(f"boom {''.join(word)}\n" for word in product("uvwxyz", repeat=4)))
+    assert sum(hit.count for hit in found) == 6**4
+    assert {hit.count - hit.unlike for hit in found} == {1}
+    assert found[-1].line.text == "boom zzzz"
 
 
 def test_hits_are_in_the_order_of_the_members():
