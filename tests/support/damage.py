@@ -1,6 +1,8 @@
 """The ways in which output is changed between a terminal and an issue. Each takes clean text."""
 
+import csv
 import html
+import io
 import json
 import re
 import textwrap
@@ -38,6 +40,14 @@ def smart_quotes(text):
 
 def numbered_without_newlines(text):
     return "".join(f"{n if n > 1 else ''}{line}" for n, line in enumerate(text.splitlines(), 1))
+
+
+def as_csv(text):
+    """Each record starts at a line that is not indented."""
+    output = io.StringIO()
+    records = [("2024-05-01T10:00:00Z", record, "head") for record in re.split(r"\n(?=\S)", text.rstrip())]
+    csv.writer(output, lineterminator="\n").writerows([("Date", "Message", "Pod"), *records])
+    return output.getvalue()
 
 
 def in_a_thread(text):
@@ -81,6 +91,7 @@ DAMAGE = {
     "indented": prefixed("    "),
     "table": each_line(lambda line, _: f"| {line} |"),
     "viewer-table": each_line(lambda line, _: f"| 2024-05-01T10:00:00.123Z | {line} |"),
+    "csv": as_csv,
     "thread": in_a_thread,
     "html": html.escape,
     "auto-links": lambda text: re.sub(r"\b\d+\.\d+\.\d+\.\d+\b", lambda m: f"[{m[0]}](http://{m[0]}/)", text),

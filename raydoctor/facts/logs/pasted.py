@@ -8,7 +8,7 @@ from itertools import accumulate, groupby, pairwise
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
 from raydoctor.facts.clock import Clock
-from raydoctor.facts.logs import escapes, fused, leads, origins, wraps
+from raydoctor.facts.logs import escapes, exports, fused, leads, origins, wraps
 from raydoctor.facts.logs.anchors import Anchors
 from raydoctor.facts.logs.cleaning import MAX_LINE, Piece, as_lines, clean
 from raydoctor.facts.logs.model import Line
@@ -23,7 +23,7 @@ _FENCE = re.compile(r"[\s>]*(?:```+|~~~+)[\w+-]{0,20}\s*$")
 _FILE_HEADING = re.compile(r"==> (.+) <==$")
 # A whole line set as code or in bold, or with a fence or tag at one end.
 _MARKUP = re.compile(
-    r"^\s*(?:(`|\*\*)(?!\*)((?:(?!\1).)+)\1$|```+|(?:<(?:pre|code)>)+)|(?:```|</pre>|</code>)+$"
+    r"^\s*(?:(`|\*\*)(?!\*)((?:(?!\1).)+)\1$|```+|(?:<(?:pre|code)>)+)|(?:```|</pre>|</code>){1,2}$"
 )
 
 
@@ -42,6 +42,12 @@ def to_repair(members: Iterable[Member]) -> set[Member]:
     pasted = sorted((member for member in members if member.is_pasted), key=lambda member: member.size)
     totals = accumulate(member.size for member in pasted)
     return {member for member, total in zip(pasted, totals, strict=True) if total <= MAX_PASTE_SIZE}
+
+
+def has_few_lines(content: bytes) -> bool:
+    """Also those that repair would make."""
+    lone_returns = content.count(b"\r") - content.count(b"\r\n")
+    return sum(map(content.count, (b"\n", b"\\n", b"<br>"))) + lone_returns <= MAX_PASTE_LINES
 
 
 def repair(member: Member, content: str, clock: Clock, anchors: Anchors) -> Paste:
@@ -77,7 +83,7 @@ def _numbers(raws: list[str]) -> Iterator[int | None]:
 
 def _unwrapped(raws: list[str], anchors: Anchors) -> Iterator[tuple[list[int], str]]:
     """Each whole line, with the indexes of the file's lines that it is made of."""
-    texts = [escapes.without_colour(raw).replace("\xa0", " ") for raw in raws]
+    texts = [escapes.without_colour(raw).replace("\xa0", " ") for raw in exports.messages(raws)]
     # Each fenced block comes from a terminal of its own.
     for _, block in groupby(range(len(texts)), lambda index: _FENCE.match(texts[index]) is not None):
         indexes = list(block)

@@ -15,14 +15,14 @@ from raydoctor.facts.logs.anchors import Anchors, Wanted
 from raydoctor.facts.logs.cleaning import as_lines, clean
 from raydoctor.facts.logs.model import Hit, Line, Pattern
 from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
-from raydoctor.facts.logs.pasted import MAX_PASTE_LINES, Paste, repair, to_repair
+from raydoctor.facts.logs.pasted import Paste, has_few_lines, repair, to_repair
 from raydoctor.facts.logs.repeats import LAST, Candidate, Folder, Hits
 from raydoctor.facts.logs.times import Times
 
 # Inflating and Hyperscan release the GIL; with more threads, the rest would only queue for it.
 _THREADS = 2
 _READ_AHEAD = 4
-_HIT_OVERHEAD = 1000
+_LINE_OVERHEAD = 1000
 
 
 @dataclass
@@ -64,7 +64,7 @@ class _Search:
     def run(self) -> None:
         chunks = as_utf8(self._chunks())
         head = b"".join(chunks) if self._repairing else b""
-        if self._repairing and head.count(b"\n") <= MAX_PASTE_LINES:
+        if self._repairing and has_few_lines(head):
             self.paste = repair(self.member, decode(head), self._clock, self._anchors)
             self._search_paste(self.paste)
         else:
@@ -121,7 +121,7 @@ class _Search:
             hit = Hit(
                 self.member, line, groups, time=line.time, count=count, last_time=last_time, anchor=anchor
             )
-            hit.weight = _HIT_OVERHEAD + 2 * len(raw)
+            hit.weight = _LINE_OVERHEAD * len(lines) + 2 * len(raw)
             if pattern.before or pattern.after:
                 reach = (pattern.before, pattern.after)
                 before, after = bytes_around(data, candidate.start, candidate.end, *reach)

@@ -24,6 +24,8 @@ _WORDED = re.compile(
 _EPOCH = re.compile(
     r'(?:received at time=|[IWEF]0000 00:00:|"time_?stamp(?:_ns)?": ?"?)(\d{10})(?:\.?(\d{1,9}))?', re.ASCII
 )
+# A JSON record's time is among its first or its last keys.
+_RECORD_END = 400
 _DAY = 86400
 
 
@@ -42,7 +44,7 @@ class Times:
             stamp = _DATED.search(line, 0, HEAD + 36) or _YEARLESS.match(line) or _WORDED.match(line)
             if stamp and stamp.start() <= HEAD and (time := self._convert(stamp, previous)) is not None:
                 return time
-            if self._use_all and (epoch := _EPOCH.search(line)):
+            if self._use_all and (epoch := _EPOCH.search(_ends(line))):
                 return self._clock.from_epoch(self._host, float(f"{epoch[1]}.{epoch[2] or 0}"))
         return previous
 
@@ -90,3 +92,7 @@ def _start_of_minute(
 
 def has_local_time(line: str) -> bool:
     return _DATED.search(line, 0, HEAD + 36) is not None
+
+
+def _ends(line: str) -> str:
+    return line if len(line) <= 2 * _RECORD_END else f"{line[:_RECORD_END]} {line[-_RECORD_END:]}"
