@@ -8,7 +8,7 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.cluster import Task, jobs_by_id
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.holders import Holder, holders
-from raydoctor.facts.resources import Resources, describe, minus, summed
+from raydoctor.facts.resources import Resources, describe, group_of, minus, summed
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Subject, subjects
 from raydoctor.rules.scheduling.supply import Supply
@@ -37,6 +37,7 @@ class Blockers:
     # Whether they are at work, and so may finish and let go.
     busy: bool
     summary: str
+    in_group: bool
 
     @property
     def kinds(self) -> str:
@@ -53,7 +54,8 @@ class Blockers:
     @property
     def remedy(self) -> str:
         steps = dict.fromkeys(REMEDIES[holder.kind] for holder in self.holders)
-        return " ".join([*steps, "Otherwise add nodes, or raise the autoscaler's `max_workers`."])
+        more = "give the group more bundles" if self.in_group else "add nodes, or raise `max_workers`"
+        return " ".join([*steps, f"Otherwise {more}."])
 
 
 def find_blockers(
@@ -82,7 +84,7 @@ def find_blockers(
         for holder in found
     )
     state = "They are at work." if busy else "None of them is making progress that would free it."
-    return Blockers(found, busy, f"{_describe(facts, kept)}. {state}")
+    return Blockers(found, busy, f"{_describe(facts, kept)}. {state}", in_group=bool(group_of(names)))
 
 
 def _describe(facts: Facts, kept: list[tuple[Holder, str, Resources]]) -> str:

@@ -9,6 +9,7 @@ from raydoctor.facts.resources import (
     Resources,
     describe,
     fits,
+    group_of,
     lacking,
     plain_name,
     quantity,
@@ -110,6 +111,8 @@ class Supply:
         return f"The cluster has enough in total, but the bundles cannot be divided over its nodes{limit}."
 
     def why_no_new_nodes(self) -> str:
+        if group_of(self.request.total):
+            return "New nodes would not help: it is confined to the group's bundles."
         if failed := self.failed_launches:
             return f"The autoscaler has failed to launch {listing(launch.node_type for launch in failed)}."
         if self.scaling_helps:

@@ -67,6 +67,15 @@ def test_actors_at_max_workers_starve_a_task():
     assert "`max_workers`" in finding.summary
 
 
+def test_work_inside_a_full_group_is_not_told_to_add_nodes():
+    cluster = Cluster(GPU_TYPE)
+    node = cluster.node({"CPU": 8, "GPU": 4}, "gpu")
+    shape = {f"CPU_group_{cluster.group('trial', [{'CPU': 1}], on=node)}": 1}
+    cluster.actor("Trial", node, shape)
+    cluster.waiting("helper", shape)
+    assert only(cluster.diagnose(), "demand-starved").remedy.endswith("give the group more bundles.")
+
+
 def test_a_task_that_holds_the_gpu_that_its_child_needs():
     cluster = Cluster()
     parent = cluster.task("outer", "RUNNING", 90, node_id=cluster.node({"GPU": 1}), shape={"GPU": 1})
