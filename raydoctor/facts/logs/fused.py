@@ -72,15 +72,14 @@ class _Chain(NamedTuple):
     """Consecutive line numbers, ending with the one at `start:end`."""
 
     score: float
-    length: int
     start: int
     end: int
     previous: "_Chain | None"
 
 
 _NUMBER = re.compile(r"\d+?(?=20\d\d-\d\d-\d\d)|\d+(?=[\sA-Z\[(*]|:[a-z_]+:|[a-z]+\.[a-z]|$)", re.ASCII)
-_LINE_START = re.compile(r"\t|  +\S| @|[\[(*:]|[A-Z][A-Za-z]|20\d\d-|[a-z]+\.[a-z]|$")
-_MIN_LINES = 4
+_LINE_START = re.compile(r"\t|  +\S| @|[\[(*:]|[A-Z][a-z]{2}|[A-Z]+:|20\d\d-|[a-z]+\.[a-z]")
+_MIN_LIKELY = 4
 
 
 def split_numbered(text: str) -> list[str]:
@@ -92,27 +91,36 @@ def split_numbered(text: str) -> list[str]:
     if len(text) < 100 or "\\n" in text or text.count(" ") + text.count("\t") < len(text) / 40:
         return [text]
     best: dict[int, _Chain] = {}
-    for digits in _NUMBER.finditer(text):
-        start, end = digits.span()
-        best.update(_extended(text, start, end, best))
-    chain = max(best.values(), key=lambda chain: chain.score, default=None)
-    if chain is None or chain.length < _MIN_LINES or chain.score < max(3, 0.7 * chain.length):
+    scores = {digits.span(): _score(text, *digits.span()) for digits in _NUMBER.finditer(text)}
+    likely = {end for (_, end), score in scores.items() if score >= 1}
+    if len(likely) < _MIN_LIKELY:
         return [text]
-    lines, end = [], len(text)
+    for (start, end), score in scores.items():
+        best.update(_extended(text, start, end, score, best))
+    chain = max(best.values(), key=lambda chain: chain.score, default=None)
+    numbers = []
     while chain:
-        lines.append(text[chain.end : end])
-        end = chain.start
+        numbers.append((chain.start, chain.end))
         chain = chain.previous
-    return [text[:end], *reversed(lines)]
+    # Among a message's own ids and figures a run is easily found, but it leaves most such places unexplained.
+    explained = sum(end in likely for _, end in numbers)
+    if explained < max(_MIN_LIKELY, 0.75 * len(likely), 0.3 * len(numbers)):
+        return [text]
+    edges = [0, *(edge for span in reversed(numbers) for edge in span), len(text)]
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
-def _extended(text: str, start: int, end: int, best: dict[int, _Chain]) -> dict[int, _Chain]:
-    """The chains that improve by reading the end of these digits as a line number."""
-    glued = start > 0 and text[start - 1].isalpha()
+def _score(text: str, start: int, end: int) -> float:
+    """How likely it is that a line ends with these digits: 1 or more where a line's start follows."""
     # A number between spaces is a table's column more often than a line's.
-    spaced = text[start - 1 : start].isspace() and text[end : end + 1].isspace()
-    score = 1 if _LINE_START.match(text, end) and not spaced else 0.5 if glued else 0.1
-    score += text.startswith(("\t", "[20", "The "), end) / 2
+    spaced = text[start - 1 : start] + text[end : end + 1] in ("  ", "\t\t")
+    if _LINE_START.match(text, end) and not spaced:
+        return 1.5 if text.startswith(("\t", "[20", "The "), end) else 1
+    return 0.5 if text[start - 1 : start].isalpha() else 0.1
+
+
+def _extended(text: str, start: int, end: int, score: float, best: dict[int, _Chain]) -> dict[int, _Chain]:
+    """The chains that improve by reading the end of these digits as a line number."""
     improved = {}
     for at in range(max(start, end - 5), end):
         if text[at] == "0":
@@ -123,7 +131,7 @@ def _extended(text: str, start: int, end: int, best: dict[int, _Chain]) -> dict[
         earlier = best.get(number - 2) if text.endswith(str(number - 1), start, at) else None
         if earlier and (previous is None or previous.score < earlier.score + 1):
             previous, first = earlier, at - len(str(number - 1))
-        total, length = (previous.score + score, previous.length + 1) if previous else (score, 1)
+        total = score + (previous.score if previous else 0)
         if number not in best or total > best[number].score:
-            improved[number] = _Chain(total, length, first, end, previous)
+            improved[number] = _Chain(total, first, end, previous)
     return improved

@@ -1,3 +1,6 @@
+import random
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -136,6 +139,20 @@ def test_sound_text_is_left_alone(text):
 )
 def test_repairs(text, expected):
     assert texts(text) == expected
+
+
+def test_a_messages_own_ids_and_figures_are_never_taken_for_line_numbers():
+    report = (
+        "Memory on the node (IP: 10.0.0.1, ID: 1f) where the task (task ID: 2f, name=f, pid=1, memory"
+        " used=0.1GB) was running was 1.1GB / 2.1GB (0.9), which exceeds 0.9. Ray killed this worker (ID: 3f)"
+        " because of it. Top 10 memory users:\tPID\tMEM(GB)\tCOMMAND" + "\t1\t0.1\tray::IDLE" * 10
+    )
+    choose = random.Random(0)
+    lines = [
+        re.sub(r"\d", lambda _: choose.choice("0123456789"), line)
+        for line in [report, OUTPUT.split("\n")[6].removeprefix("(raylet) ")] * 150
+    ]
+    assert texts("\n".join(lines)) == lines
 
 
 def test_a_wrapped_line_is_cited_where_the_match_is():
