@@ -4,7 +4,7 @@ import re
 
 MARKER_START = "[raydoctor cut "
 _MARKER = re.compile(r"\[raydoctor cut (?:(\d{1,15})|an unknown number of) lines\]")
-_COUNTED_MARKER = re.compile(rb"^\[raydoctor cut (\d{1,15}) lines\]$", re.MULTILINE)
+_MARKER_LINE = re.compile(f"^{_MARKER.pattern}\n".encode(), re.MULTILINE)
 
 
 def marker(line_count: int | None) -> bytes:
@@ -21,7 +21,16 @@ def lines_cut(line: str) -> int | None:
     return int(match[1]) if match and match[1] else None
 
 
+def split_at_markers(content: bytes) -> list[bytes | int | None]:
+    """The content, with each marker replaced by the number of lines that it stands for."""
+    if MARKER_START.encode() not in content:
+        return [content]
+    parts = _MARKER_LINE.split(content)
+    return [part and int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
 def lines_spanned(content: bytes) -> int:
     """How many of the original file's lines end in `content`, which may itself hold markers."""
-    marked = _COUNTED_MARKER.findall(content) if MARKER_START.encode() in content else []
-    return content.count(b"\n") + sum(int(count) - 1 for count in marked)
+    return sum(
+        part.count(b"\n") if isinstance(part, bytes) else part or 0 for part in split_at_markers(content)
+    )

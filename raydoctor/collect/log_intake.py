@@ -62,7 +62,7 @@ def _marked(body: Iterable[Frame], made: list[Cut]) -> Iterator[bytes]:
     for frame in body:
         # Counted one chunk late, which spares the many files that are one chunk and have no cut.
         if next_line is not None:
-            next_line += cuts.lines_spanned(uncounted)
+            next_line += uncounted.count(b"\n")
         if frame.kind == "log_cut":
             lines, uncounted = frame.meta["lines"], b""
             made.append(Cut(unit="lines", count=lines, first_line=next_line, reason=frame.meta["reason"]))

@@ -9,6 +9,7 @@ import hyperscan
 import msgspec
 
 from raydoctor.bundle import cuts
+from raydoctor.bundle.deflate import CHUNK_SIZE
 from raydoctor.bundle.manifest import FileEntry, Outcome
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
@@ -104,14 +105,21 @@ class _ScratchLog(excerpts.Log):
         self._scratch.seek(self._start + start)
         return self._scratch.read(end - start)
 
+    def chunks(self, start: int, end: int) -> Iterator[bytes]:
+        """They end at line breaks where they can, so that no marker is split."""
+        while start < end:
+            chunk = self.read(start, min(start + CHUNK_SIZE, end))
+            chunk = chunk[: chunk.rfind(b"\n") + 1] or chunk
+            start += len(chunk)
+            yield chunk
+
     def count_lines(self, start: int, end: int) -> int | None:
         """The input may have been cut before."""
-        lines, rest = 0, b""
+        lines = 0
         for chunk in self.chunks(start, end):
-            whole, newline, rest = (rest[-_OVERLAP:] + chunk).rpartition(b"\n")
-            if cuts.marker(None) in whole + newline:
+            if cuts.marker(None) in chunk:
                 return None
-            lines += cuts.lines_spanned(whole + newline)
+            lines += cuts.lines_spanned(chunk)
         return lines
 
 
@@ -180,12 +188,18 @@ def _unpacked(
 
 
 def _add_excerpt(log: excerpts.Log, entry: FileEntry | None, reason: str, writer: BundleWriter) -> None:
+    def frames() -> Iterator[Frame]:
+        earlier_reason = entry.cuts[0].reason if entry and entry.cuts else reason
+        for piece in log.pieces():
+            if isinstance(piece, excerpts.Cut):
+                yield Frame("log_cut", {"lines": piece.lines, "reason": reason})
+                continue
+            for part in cuts.split_at_markers(piece):
+                if isinstance(part, bytes):
+                    yield Frame("log_data", {}, part)
+                else:
+                    yield Frame("log_cut", {"lines": part, "reason": earlier_reason})
+
     if log.kept:
-        frames = (
-            Frame("log_cut", {"lines": piece.lines, "reason": reason})
-            if isinstance(piece, excerpts.Cut)
-            else Frame("log_data", {}, piece)
-            for piece in log.pieces()
-        )
         size = (entry and entry.original_size) or log.size
-        add_log(writer, log.name, {"size": size, "modified": entry and entry.modified}, frames)
+        add_log(writer, log.name, {"size": size, "modified": entry and entry.modified}, frames())
