@@ -88,9 +88,7 @@ class Collector:
         manifest.session = info.get("session") or next(sessions, None)
         manifest.ray_version, manifest.python_version = info.get("ray_version"), info.get("python_version")
         manifest.gcs_address = head.cluster.get("gcs_address") if head else None
-        manifest.live = bool(found.state.files or "last_known_nodes" in info) or any(
-            t.live for t in found.targets
-        )
+        manifest.live = found.answered or any(target.live for target in found.targets)
         self.notes += [*found.entry.notes, *_notes(found, self._settings)]
 
     def _store_small_sources(self, found: Scouted) -> None:

@@ -122,8 +122,10 @@ class Router:
     @cached_property
     def _client(self) -> "Client | None":
         head, state = self._entry.head, self._state
-        answered = state.status("dashboard") == "ok" or "last_known_nodes" in state.info
-        if self._entry.client or not (answered and head and head.entry.via == "local"):
+        # With the GCS down, the dashboard has not been tried yet.
+        untried = "last_known_nodes" in state.info and "dashboard_address" in state.info
+        usable = untried or state.status("dashboard") == "ok"
+        if self._entry.client or not (usable and head and head.entry.via == "local"):
             return self._entry.client
         url = f"http://{state.info['dashboard_address']}"
         return self._ways.client(url, Interpreter(head.cluster).token, discovered=True)

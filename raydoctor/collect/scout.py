@@ -37,6 +37,11 @@ class Scouted:
     kubernetes: Evidence | None = None
     gaps: list[Outcome] = field(default_factory=list)
 
+    @property
+    def answered(self) -> bool:
+        """Whether anything spoke for the cluster, if only to say that its GCS is down."""
+        return bool(self.state.files) or "last_known_nodes" in self.state.info
+
 
 class Scout:
     def __init__(self, settings: Settings, ways: Ways, redactor: Redactor, pool: Executor) -> None:
@@ -67,7 +72,7 @@ class Scout:
         for each in work:
             each.result()
         self._complete_state(deadline)
-        if not (found.targets or found.state.files or found.kubernetes):
+        if not (found.targets or found.answered or found.kubernetes):
             reasons = [found.state.complaint, *(gap.reason for gap in found.gaps), "no answer"]
             raise RaydoctorError(f"Nothing to collect: {next(filter(None, reasons))}.")
         return found

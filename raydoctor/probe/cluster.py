@@ -13,6 +13,7 @@ from .gcs import Gcs, GcsAnswers
 from .greeting import check_alive, split_address
 from .interpreter import Interpreter
 from .protocol import Json, Output
+from .registrations import logged_nodes
 from .sources import Partial, SourceError, Sources, TimedOut
 
 _GREETING_SECONDS, _HTTP_SECONDS, _RAY_SECONDS = 8, 15, 45
@@ -45,20 +46,25 @@ class _Step:
         try:
             check_alive(self._address, self._sources.seconds_left(_GREETING_SECONDS), self._interpreter.token)
         except SourceError:
-            with suppress(SourceError):
-                fetch = _dashboard_at(
-                    self._cluster.get("dashboard"), self._cluster, self._interpreter, self._output
-                )
-                # From outside the cluster, it may be only a firewall that hides the GCS.
-                if "pid" not in self._cluster and Dashboard(fetch, _CACHE_SECONDS).hears_gcs():
-                    self._sources.start(
-                        "cluster state",
-                        lambda: self._read_tables(None, lambda: Dashboard(fetch, _HTTP_SECONDS)),
-                    )
-                    return
-                self._output.info(last_known_nodes=Dashboard(fetch, _CACHE_SECONDS).last_known_nodes())
-            raise
-        self._sources.start("cluster state", self._read_all)
+            if not self._do_without_gcs():
+                raise
+        else:
+            self._sources.start("cluster state", self._read_all)
+
+    def _do_without_gcs(self) -> bool:
+        """Name the nodes, at least. True if the GCS is well, and only a firewall hides it from us."""
+        cluster, output = self._cluster, self._output
+        logged = logged_nodes(cluster["session_dir"]) if "is_head" in cluster else []
+        output.info(last_known_nodes=logged or None)
+        with suppress(SourceError):
+            fetch = _dashboard_at(cluster.get("dashboard"), cluster, self._interpreter, output)
+            quick = Dashboard(fetch, _CACHE_SECONDS)
+            if "pid" not in cluster and quick.hears_gcs():
+                tables = partial(self._read_tables, None, lambda: Dashboard(fetch, _HTTP_SECONDS))
+                self._sources.start("cluster state", tables)
+                return True
+            output.info(last_known_nodes=logged or quick.last_known_nodes())
+        return False
 
     def _read_all(self) -> None:
         sources, output = self._sources, self._output

@@ -20,7 +20,7 @@ def test_an_idle_node_is_read_over_http_and_scales_down_as_if_left_alone():
         removed, config_file = head.folder / "removed", head.folder / "autoscaling.yaml"
 
         def configure(idle_timeout_seconds):
-            config = autoscaling_config(idle_timeout_seconds, head_cpus=1)
+            config = autoscaling_config(f"{head.address}:6379", idle_timeout_seconds, head_cpus=1)
             config["provider"] |= {
                 "module": "tests.support.second_host_provider.SecondHostProvider",
                 "use_node_id_as_ip": False,

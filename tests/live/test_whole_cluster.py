@@ -3,73 +3,46 @@
 import subprocess
 import sys
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import pytest
 
-from tests.support import kubernetes as k8s
 from tests.support.analysis import ROOT, alarms, diagnose_path, only
 from tests.support.bundles import Collected
 from tests.support.hosts import wait_until
-from tests.support.network import Network
+from tests.support.two_hosts import (
+    PROMPT,
+    TOKEN,
+    WORKERS_SECRET,
+    assert_nothing_is_left,
+    frozen,
+    logs,
+    pid_of,
+    start_kubernetes,
+    start_site,
+)
 
-TOKEN = "9f3b1c7e5a2d4f60b8e1a7c3d5f90e24"
-# Only the worker's environment says that this is a secret; only the head's log spells it out.
-WORKERS_SECRET = "quince-harbour-71-lantern"
-PROMPT = "a prompt that the job printed"
-AUTH = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": TOKEN}
-FAULTS = f"""
-import ctypes, os, ray
-
-ray.init("auto")
-
-@ray.remote(num_cpus=0, resources={{"far": 0.1}})
-class Crasher:
-    def crash(self):
-        os.system("for each in $(seq 30); do sleep 0.1 & done")
-        print("\\n".join(f"1{{line}} {PROMPT}" for line in range(4000)), flush=True)
-        ctypes.string_at(0)
-
-try:
-    ray.get(Crasher.remote().crash.remote())
-except ray.exceptions.RayActorError:
-    print("READY")
+# PTRACE_SEIZE and PTRACE_INTERRUPT, until its input closes.
+STOP_ONE_THREAD = """
+import ctypes, os, sys
+thread, ptrace = int(sys.argv[1]), ctypes.CDLL(None).ptrace
+results = ptrace(0x4206, thread, 0, 0), ptrace(0x4207, thread, 0, 0)
+os.waitpid(thread, 0)
+print(*results, flush=True)
+sys.stdin.read()
 """
 QUICK = "--sample=0.2"
 
 
 @pytest.fixture(scope="module")
 def site():
-    with Network() as network:
-        # Ray is not to notice a frozen raylet before raydoctor does.
-        head = network.add("head", env={**AUTH, "RAY_health_check_failure_threshold": "1000"})
-        worker = network.add(
-            "worker", reaper=False, env={**AUTH, "TZ": "IST-5:30", "DB_PASSWORD": WORKERS_SECRET}
-        )
-        laptop = network.add("laptop", python=sys.executable)
-        head.start_ray(address=head.address, cpus=1)
-        worker.start_ray(
-            '--resources={"far": 1}', address=worker.address, join=f"{head.address}:6379", cpus=1
-        )
-        for host in (head, worker):
-            network.start_sshd(host)
-        head.drive(FAULTS)
-        logs(head).joinpath("app.log").write_text(f"logging in with {WORKERS_SECRET}\n")
-        forward = laptop.spawn(
-            "ssh",
-            "-L8265:127.0.0.1:8265",
-            head.address,
-            "echo; cat",
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        forward.stdout.readline()
-        both = ["--host", head.address, "--host", worker.address]
-        yield SimpleNamespace(network=network, head=head, worker=worker, laptop=laptop, both=both)
+    with start_site() as site:
+        yield site
 
 
-def logs(host):
-    return next(host.ray_tmp.glob("session_2*")) / "logs"
+@pytest.fixture(scope="module")
+def kube(site):
+    with start_kubernetes(site) as kube:
+        yield kube
 
 
 def collect(host, *arguments, **options):
@@ -84,29 +57,6 @@ def assert_faults_are_on_the_worker(bundle, site):
     assert not bundle.holds(WORKERS_SECRET)
     assert bundle.holds("logging in with ")
     return report
-
-
-def assert_nothing_is_left(*hosts):
-    marks = "raydoctor-time|raydoctor-relay|ray::raydoctor|raydoctor-answer|scripts.scripts|py-spy|^ssh -Tax"
-    for host in hosts:
-        wait_until(
-            lambda host=host: not host.run("pgrep", "-af", marks, check=False).stdout,
-            f"{host.name} to be clean",
-        )
-
-
-def pid_of(host, name):
-    return next(pid for pid, its_name in host.process_names().items() if its_name == name)
-
-
-@contextmanager
-def frozen(host, name):
-    pid = pid_of(host, name)
-    host.run("sh", "-c", f"kill -STOP {pid}")
-    try:
-        yield
-    finally:
-        host.run("sh", "-c", f"kill -CONT {pid}")
 
 
 def test_a_dry_run_lists_the_hosts_and_touches_nothing(site):
@@ -156,7 +106,8 @@ def test_through_a_port_forward_to_the_dashboard(site):
     assert "zombie-processes" in {entry.rule for entry in report.not_checked}
     (chatty,) = [log for log in logs(site.worker).glob("worker-*.out") if PROMPT in log.read_text()]
     assert bundle.files[f"hosts/worker/logs/{chatty.name}"] == chatty.read_bytes()
-    assert "raylet" in {row["role"] for row in bundle.json("hosts/worker/processes.json")}
+    assert "agent" in {row["role"] for row in bundle.json("hosts/worker/processes.json")}
+    assert report.unexplained == []
     assert not bundle.holds(TOKEN)
     assert not bundle.holds(":task_name:raydoctor")
 
@@ -180,54 +131,6 @@ def test_a_host_with_an_unknown_key_is_not_trusted(site):
     result = site.laptop.raydoctor("collect", "--host", site.laptop.address, check=False)
     assert result.returncode == 2
     assert "Host key verification failed" in result.stderr
-
-
-@pytest.fixture(scope="module")
-def kube(site):
-    oom = {"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": "2026-01-01T00:00:00Z"}}
-    up, worker = {"state": k8s.RUNNING}, k8s.ray_labels("train-x1", "worker")
-    owned = {"ray.io/originated-from-crd": "RayJob", "ray.io/originated-from-cr-name": "train"}
-    unschedulable = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
-    failure = f"Job failed, last available logs (truncated to 20,000 chars):\n{PROMPT}"
-    with k8s.Kubernetes(site.laptop) as kube:
-        kube.ready()
-        kube.create(
-            k8s.resource("RayJob", "train", status={"rayClusterName": "train-x1", "message": failure}),
-            k8s.resource("RayCluster", "train-x1", labels=owned),
-            k8s.resource("RayCluster", "other"),
-            k8s.resource(
-                "RayService", "serve", status={"activeServiceStatus": {"rayClusterName": "train-x1"}}
-            ),
-            k8s.pod(
-                "train-x1-head",
-                k8s.ray_labels("train-x1", "head"),
-                {"ray-head": up, "autoscaler": up},
-                env=AUTH,
-            ),
-            k8s.pod(
-                "train-x1-worker-a",
-                worker,
-                {"ray": {**up, "lastState": oom, "restartCount": 1}},
-                podIP=site.worker.address,
-            ),
-            k8s.pod("train-x1-worker-broken", worker, {"ray": up}),
-            k8s.pod(
-                "train-x1-worker-pending", worker, {"ray": None}, phase="Pending", conditions=unschedulable
-            ),
-            k8s.pod("train-submit", {"job-name": "train"}, {"ray-job-submitter": up}),
-            k8s.pod(
-                "operator", {"app.kubernetes.io/name": "kuberay"}, {"manager": up}, namespace="operators"
-            ),
-            k8s.event("train-x1-worker-gone", "Evicted", "The node was low on resource: memory."),
-            k8s.event("payroll-0", "BackOff", "another team's trouble"),
-        )
-        kube.run_on("train-x1-head", site.head)
-        kube.run_on("train-x1-worker-a", site.worker)
-        kube.write_log("train-x1-head", "autoscaler.log", "the autoscaler's log\n")
-        kube.write_log("train-x1-worker-a", "ray.previous.log", f"last words, and {WORKERS_SECRET}\n")
-        kube.write_log("train-submit", "ray-job-submitter.log", f"{PROMPT}\n")
-        kube.write_log("operator", "manager.log", '{"name":"train-x1"}\n{"name":"payroll"}\n')
-        yield kube
 
 
 @pytest.mark.every_ray
@@ -258,13 +161,9 @@ def test_forbidden_verbs_cost_only_their_pieces_and_the_dashboard_stands_in(site
     assert bundle.ways == {"head": "dashboard", "worker": "dashboard"}
     assert {"oom-kernel", "native-crash"} <= alarms(diagnose_path(bundle.path))
     assert not bundle.holds(PROMPT)
-    assert {resource for _, resource in kube.asked_for()} == {
-        "pods",
-        "events",
-        "rayclusters",
-        "rayjobs",
-        "rayservices",
-    }
+    assert {("list", "pods"), ("list", "events")} <= kube.asked_for()
+    assert "secrets" not in {resource for _, resource in kube.asked_for()}
+    assert {verb for verb, resource in kube.asked_for() if resource != "pods"} == {"get", "list"}
 
 
 def test_a_service_leads_to_its_cluster_and_a_wrong_name_is_explained(site, kube):
@@ -294,6 +193,22 @@ def test_a_frozen_gcs_is_noticed_once_and_the_other_host_still_found(site):
     assert_nothing_is_left(site.head, site.worker)
 
 
+@pytest.mark.every_ray
+def test_a_gcs_whose_main_loop_is_stuck_does_not_pass_for_alive_but_a_wrong_token_does(site):
+    def check(token, seconds):
+        script = "from raydoctor.probe.greeting import check_alive; "
+        script += f"check_alive('{site.head.address}:6379', {seconds}, {token!r})"
+        return site.head.run(sys.executable, "-c", script, env={"PYTHONPATH": str(ROOT)}, check=False).stderr
+
+    assert check("wrong", 60) == ""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    tracer = site.head.spawn(sys.executable, "-c", STOP_ONE_THREAD, pid_of(site.head, "gcs_server"), **pipes)
+    assert tracer.stdout.readline() == b"0 0\n"
+    complaint = check(TOKEN, 2)
+    tracer.communicate()
+    assert "did not answer" in complaint
+
+
 def test_without_the_dashboard_ray_still_leads_to_every_host(site):
     site.head.run("sh", "-c", "kill -KILL $(pgrep -f 'dashboard/[d]ashboard.py')")
     bundle = collect(site.head, "--via=ray")
@@ -303,46 +218,48 @@ def test_without_the_dashboard_ray_still_leads_to_every_host(site):
     assert_faults_are_on_the_worker(bundle, site)
 
 
-def test_a_host_lost_in_mid_transfer_costs_only_the_rest_of_its_logs(site):
+@contextmanager
+def endless_transfer(site, path):
+    """Yields a `collect` that is in the middle of one of the worker's logs."""
     endless = logs(site.worker) / "zz-endless.log"
     with endless.open("wb") as file:
         file.truncate(1 << 40)
-    path = site.head.folder / "lost.zip"
-    command = [
-        sys.executable,
-        "-m",
-        "raydoctor",
-        "collect",
-        "--via=ray",
-        "--max-size=0",
-        "--timeout=30",
-        QUICK,
-        "-o",
-        path,
-    ]
+    options = ["--via=ray", "--max-size=0", "--timeout=30", QUICK, f"--output={path}"]
+    command = [sys.executable, "-m", "raydoctor", "collect", *options]
     collector = site.head.spawn(*command, env={"PYTHONPATH": str(ROOT)}, stdout=subprocess.DEVNULL)
+    bytes_read = "for pid in $(pgrep -f '[r]aydoctor-time'); do grep rchar /proc/$pid/io; done"
 
-    def is_being_read():
-        probes = site.worker.run("pgrep", "-f", "raydoctor-time", check=False).stdout.split()
-        return any(bytes_read(site.worker, pid) > 50 << 20 for pid in probes)
+    def is_under_way():
+        counts = site.worker.run("sh", "-c", bytes_read, check=False).stdout.split()[1::2]
+        return any(int(count) > 50 << 20 for count in counts)
 
-    wait_until(is_being_read, "the transfer")
-    site.network.cut_off(site.worker)
-    assert collector.wait(120) == 0
-    site.network.reconnect(site.worker)
-    endless.unlink()
-    bundle = Collected(path)
-    assert ("worker", "logs") in bundle.gaps
-    assert {
-        "hosts/worker/processes.json",
-        "hosts/worker/logs/raylet.out",
-        "hosts/head/logs/raylet.out",
-    } <= set(bundle.files)
+    try:
+        wait_until(is_under_way, "the transfer")
+        yield collector
+    finally:
+        endless.unlink()
+
+
+def test_an_interrupted_transfer_leaves_nothing_behind(site):
+    path = site.head.folder / "interrupted.zip"
+    with endless_transfer(site, path) as collector:
+        site.head.run("sh", "-c", "kill -TERM $(pgrep -f '[-]m raydoctor collect')")
+        assert collector.wait(60) == 130
+    assert not path.exists()
     assert_nothing_is_left(site.head, site.worker)
 
 
-def bytes_read(host, pid):
-    return int((host.run("cat", f"/proc/{pid}/io", check=False).stdout or "rchar: 0").split()[1])
+def test_a_host_lost_in_mid_transfer_costs_only_the_rest_of_its_logs(site):
+    path = site.head.folder / "lost.zip"
+    with endless_transfer(site, path) as collector:
+        site.network.cut_off(site.worker)
+        assert collector.wait(120) == 0
+    site.network.reconnect(site.worker)
+    bundle = Collected(path)
+    assert ("worker", "logs") in bundle.gaps
+    kept = {"hosts/worker/processes.json", "hosts/worker/logs/raylet.out", "hosts/head/logs/raylet.out"}
+    assert kept <= set(bundle.files)
+    assert_nothing_is_left(site.head, site.worker)
 
 
 def test_with_the_gcs_killed_named_hosts_give_everything_else(site):

@@ -148,6 +148,11 @@ def test_a_dead_gcs_is_noticed_once_and_logs_still_come(collect, dashboard):
     assert "gcs-unreachable" in alarms(diagnose_path(bundle.path))
 
 
+def test_a_dashboard_that_can_only_say_that_the_gcs_is_down_still_yields_that(collect, dashboard):
+    dashboard.routes |= dict.fromkeys(("/api/gcs_healthz", "/api/v0/nodes", "/nodes"), (500, b"no GCS"))
+    assert alarms(diagnose_path(collect(dashboard).path)) == {"gcs-unreachable"}
+
+
 def test_a_refusal_is_not_blamed_on_the_gcs(collect, dashboard):
     dashboard.routes |= {"/api/gcs_healthz": (403, b""), "/api/v0/nodes": (403, b"")}
     assert (None, "gcs") not in collect(dashboard).gaps

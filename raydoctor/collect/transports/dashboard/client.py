@@ -18,6 +18,8 @@ from raydoctor.probe.sources import SourceError, TimedOut
 # The dashboard serves 100 requests at a time, for all of its users.
 _IN_FLIGHT = 16
 _MAX_REDIRECTS = 5
+# The dashboard logs an error for each download that is broken off, so a short rest is read and dropped.
+_DRAINED = 1 << 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -100,7 +102,7 @@ class Client:
         body = bytearray()
         for chunk in response.iter_content(1 << 16):
             body += chunk
-            if limit is not None and len(body) >= limit:
+            if limit is not None and len(body) >= limit + _DRAINED:
                 break
             self._seconds_left(deadline)
         return bytes(body[:limit])

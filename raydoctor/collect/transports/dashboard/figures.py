@@ -56,7 +56,7 @@ def host_figures(detail: Json) -> Json:
 
 
 def process_rows(node_id: str, detail: Json) -> Iterator[Json]:
-    # The raylet's figures and its row in the GCS share one object.
+    # Not every dashboard gives the raylet's pid.
     raylet = {**detail.get("raylet", {}), "cmdline": detail.get("cmdline")}
     for process in (raylet, detail.get("agent") or {}, *detail.get("workers", [])):
         argv = [argument for argument in process.get("cmdline") or [] if argument.strip()]
@@ -69,8 +69,8 @@ def process_rows(node_id: str, detail: Json) -> Iterator[Json]:
                 "role": role_of(argv) or "driver",
                 "node_id": node_id,
                 "started": process.get("createTime") or None,
-                "rss": memory.get("rss"),
-                "shared": memory.get("shared"),
+                "rss": int(memory.get("rss", 0)) or None,
+                "shared": int(memory.get("shared", 0)) or None,
                 "cpu_percent": process.get("cpuPercent"),
                 "descriptors": process.get("numFds"),
             }

@@ -17,7 +17,7 @@ from raydoctor.probe.listing import telltales
 from raydoctor.probe.protocol import Frame, Json, Output
 from raydoctor.probe.sources import SourceError, Sources, TimedOut
 
-_TABLE_SECONDS, _QUICK_SECONDS = 15, 8
+_TABLE_SECONDS, _QUICK_SECONDS, _CACHE_SECONDS = 15, 8, 3
 _MAX_TELLTALES = 64
 _ONLY_ON_THE_NODE = "the dashboard does not show them; --via ray, ssh or kubernetes does"
 
@@ -82,7 +82,12 @@ class DashboardTransport:
             state.connect(dashboard)
             # A dead GCS is noticed here, once: every table would wait for it.
             if not self._gcs_answers(output):
-                output.info(last_known_nodes=self._quick.last_known_nodes())
+                output.info(last_known_nodes=[])
+                # Newer dashboards need the GCS even for this.
+                with suppress(SourceError):
+                    output.info(
+                        last_known_nodes=Dashboard(self._client.get, _CACHE_SECONDS).last_known_nodes()
+                    )
                 return
             sources.start("ray status", lambda: output.text("ray-status.txt", _status_text(dashboard)))
             output.outcome("idle times, ray memory", "skipped", _ONLY_ON_THE_NODE)
@@ -114,6 +119,8 @@ class DashboardTransport:
         def read_figures() -> None:
             if "now" not in first:
                 raise SourceError("the node's agent has reported nothing")
+            # The raylet's arguments can hold the Redis password.
+            output.learn(" ".join(first.get("cmdline") or []))
             output.json("host.json", figures.host_figures(first))
             rows = [row for each in self._details.items() for row in figures.process_rows(*each)]
             output.json("processes.json", list({row["pid"]: row for row in rows}.values()))
