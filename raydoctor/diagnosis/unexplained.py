@@ -98,7 +98,11 @@ def _in_logs(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sighting]
         hit, file = error.hit, error.hit.member.cited_as
         explained = file in cited and cited.any_of(file, error.lines)
         in_scope = window.admits(subjects_of(hit), hit.last_time)
-        yield _Sighting(error.message, hit.cite(error.line), hit.count, explained, in_scope)
+        yield _Sighting(error.message, hit.cite(error.line), hit.count - hit.unlike, explained, in_scope)
+        if hit.unlike:
+            yield _Sighting(
+                "More kinds of error than could be kept apart", hit.cite(), hit.unlike, False, in_scope
+            )
 
 
 def _in_tables(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sighting]:

@@ -27,6 +27,7 @@ _LOGGED_ELSEWHERE = scan_for("ERROR", "CRITICAL", regex=_LEVEL, after=8, files=(
 # An agent logs these, with a traceback, for as long as there is no dashboard or no internet.
 _ROUTINE_TRACEBACK = scan_for(
     "Report event failed: ",
+    "Report event failed, reconnect",
     "Connect to dashboard failed",
     "Usage report failed",
     "Usage report request",

@@ -135,7 +135,7 @@ def _with_victim(report: MonitorKill, text: str, worker: str) -> MonitorKill:
     who = replace(
         report.who,
         name=name.removesuffix(".__init__"),
-        runs="actor" if is_actor else "task",
+        runs="actor" if is_actor else "task" if name else "",
         pid=int(_find(r"\bpid=(\d{1,9})", text) or 0),
         worker_id=_find(r"worker ID=([0-9a-f]+)", text) or worker,
         actor_id=_find(r"actor ID[:=] ?([0-9a-f]{32})", text),

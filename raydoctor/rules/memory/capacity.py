@@ -1,5 +1,6 @@
 """Spilling, and stores and disks that were full when the bundle was collected."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -21,6 +22,11 @@ _SPILLED = scan_for(
     regex=r"(?P<verb>Spilled|Restored) (?P<mib>\d{1,12}) MiB, (?P<objects>\d{1,12}) objects"
     r"(?:, (?:avg )?\w+ throughput (?P<speed>\d+) MiB/s)?",
     files=("raylet*.out*", "job-driver-*"),
+)
+_STORE_START = scan_for(
+    "Starting object store with directory ",
+    regex=r"directory (?P<folder>(?!/dev/shm)[^\s,]+), .*huge page support disabled",
+    before=2,
 )
 
 
@@ -104,6 +110,35 @@ def full_shared_memory(facts: Facts) -> Iterator[Observation]:
         for disk in _full(host):
             if disk.path == _SHM:
                 yield _observe(facts, host, disk, _SHM, "a process that writes there dies of a bus error")
+
+
+@check("shm-too-small")
+def stores_on_disk(facts: Facts) -> Iterator[Observation]:
+    """Ray's own warning goes only to the terminal that started it."""
+    shm = {host.name: disk for host in hosts(facts) for disk in host.disks if disk.path == _SHM}
+    for hit in facts.hits(_STORE_START):
+        disk, stated = (
+            shm.get(hit.member.host or ""),
+            re.search(r"use up to (\d{1,6}(?:\.\d+)?)GB", hit.window),
+        )
+        wanted = float(stated[1]) * 1e9 if stated else 0
+        if disk and disk.total < wanted and hit.member.area == "logs":
+            label = host_label(facts, hit.member.host) or ""
+            yield Observation(
+                severity="warning",
+                title="The object store is on disk because /dev/shm is too small",
+                summary=(
+                    f"On {label}, `/dev/shm` has {size(disk.total)}, so Ray keeps its store of {size(wanted)}"
+                    f" in `{hit.groups['folder']}`. That works, but large objects are slower to write and"
+                    " read."
+                ),
+                remedy="",
+                evidence=[hit.cite()],
+                subjects=subjects(("host", hit.member.host)),
+                nodes=[label],
+                first_seen=hit.time,
+                ongoing=facts.bundle.manifest.live,
+            )
 
 
 def _full(host: Host) -> list[Disk]:

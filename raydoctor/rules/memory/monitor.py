@@ -23,7 +23,7 @@ _SERVICES = (
 
 @check("oom-ray-monitor")
 def killed_workers(facts: Facts) -> Iterator[Observation]:
-    for kill in sorted(monitor_kills(facts), key=lambda kill: (not kill.consumers, not kill.used_gb)):
+    for kill in sorted(monitor_kills(facts), key=lambda kill: (not kill.consumers, not kill.who.name)):
         who = kill.who
         blame, remedy = _blame(kill)
         verb = "refused to run" if kill.refused else "killed"
@@ -57,7 +57,7 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
 def _usage(kill: MonitorKill) -> str:
     if not (kill.used_gb and kill.total_gb):
         return ""
-    threshold = f", past the threshold of {kill.threshold:.0%}" if kill.threshold else ""
+    threshold = f", past the threshold of {100 * kill.threshold:g}%" if kill.threshold else ""
     return f"The node was using {kill.used_gb:g} of {kill.total_gb:g} GB{threshold}."
 
 
@@ -90,7 +90,7 @@ def _blame(kill: MonitorKill) -> tuple[str, str]:
             ),
         )
     alike = [consumer for consumer in kill.consumers if _name(consumer) == _name(top)]
-    if len(alike) > 1 and top.command.startswith("ray::"):
+    if len(alike) > 1 and _name(top).startswith("`ray::"):
         together = sum(consumer.gb for consumer in alike)
         return (
             f"{plural(len(alike), 'process', 'processes')} of {_name(top)} held {together:.3g} GB.",

@@ -37,7 +37,8 @@ def small_shm(host):
 
 def broken_package(host):
     """A package that the dashboard and the agent need cannot be imported."""
-    (host.folder / "aiohttp_cors.py").write_text("raise TypeError('built for another aiohttp')\n")
+    fault = "import sys\nif 'dashboard' in sys.argv[0]: raise TypeError('built for another aiohttp')\n"
+    (host.folder / "aiohttp_cors.py").write_text(fault)
     return _start(host, env={"PYTHONPATH": str(host.folder)})
 
 
