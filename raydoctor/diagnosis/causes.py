@@ -154,11 +154,14 @@ def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
             return None
     if one_story or (cause.pasted and effect.pasted and cause.file != effect.file):
         return lines
-    # A count of kills or a pod's status has no time, but is about this very place.
-    undated = not (cause.span and effect.span) and (
-        _same_process(cause, effect) or _both_ongoing(cause, effect)
+    if cause.span and effect.span:
+        return None
+    # Without a time, only what cannot happen twice can be tied: a process's end, a node's, or the present.
+    ends_node = cause.observation.struck in ("raylet", "agent") or cause.rule.id == "agent-died"
+    once = _same_process(cause, effect) or (
+        ends_node and effect.rule.id == "node-dead" and _same_place(cause, effect)
     )
-    return 0 if undated else None
+    return 0 if once or _both_ongoing(cause, effect) else None
 
 
 def _both_ongoing(cause: Occurrence, effect: Occurrence) -> bool:

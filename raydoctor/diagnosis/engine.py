@@ -34,7 +34,7 @@ def diagnose(
     placer, not_checked = Placer(facts), list[NotChecked]()
     observed = [(rule, o) for rule in catalogue.rules.values() for o in _run(rule, facts, not_checked)]
     foreign = [placer.place(rule, o) for rule, o in observed if not placer.is_own(o.subjects)]
-    occurrences = _without_fallbacks(foreign)
+    occurrences = _without_weak(_without_fallbacks(foreign))
     link_causes(occurrences)
 
     window = Window(facts, placer, scope or Scope(), occurrences)
@@ -79,6 +79,11 @@ def _without_fallbacks(occurrences: list[Occurrence]) -> list[Occurrence]:
         return any((e.file, e.line) in cited for e in (*observation.evidence[:1], *observation.repeats))
 
     return [o for o in occurrences if not (o.observation.fallback and is_covered(o.observation))]
+
+
+def _without_weak(occurrences: list[Occurrence]) -> list[Occurrence]:
+    explained = {o.file for o in occurrences if o.observation.severity == "error" and not o.observation.weak}
+    return [o for o in occurrences if not (o.observation.weak and o.file in explained)]
 
 
 def _findings(facts: Facts, visible: dict[Group, list[Occurrence]]) -> list[Finding]:

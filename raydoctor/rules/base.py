@@ -48,6 +48,8 @@ class Observation:
     repeats: list[Evidence] = field(default_factory=list)
     # A general reading of its first line, dropped where another rule cites that line.
     fallback: bool = False
+    # A symptom that many faults share, dropped where its file shows any other error.
+    weak: bool = False
     # Ends the summary where no cause is found, and replaces the remedy where one is.
     if_uncaused: str = ""
     remedy_if_caused: str = ""

@@ -88,3 +88,9 @@ def test_the_staged_fault_is_a_root_cause(glob, rule, says):
         assert says in finding.summary
         assert finding.caused_by is None
         assert not found(report, "worker-died")
+
+
+@captures("broken-package-*.zip")
+def test_all_that_follows_from_a_broken_agent_hangs_under_it(name):
+    roots = {finding.rule for finding in report_of(name).findings if not finding.caused_by}
+    assert roots == {"agent-died", "dashboard-failed"}

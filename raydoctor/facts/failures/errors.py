@@ -43,6 +43,8 @@ _ROUTINE = (
     r"|Failed to (?:kill|send local GC|publish|export)|KillActor|metrics (?:exporter )?agent|^:info_message:"
     # The dashboard's view of a node that was scaled down; one that died is a finding.
     r"|Cannot reach the node, |Error updating node stats"
+    # A client broke off a download from the dashboard.
+    r"|Cannot write to closing transport"
     # Advice that follows an error.
     r"|Error should be written to|^Remaining processes will be killed"
     # Lines of a crash trace, which is reported as a whole.
