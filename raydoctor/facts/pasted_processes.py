@@ -1,6 +1,7 @@
 """Rows of `ps`, `top`, `htop` and psutil in pasted text, with or without their header."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -36,8 +37,11 @@ _LAYOUTS = (
     # Any other columns before a command that only a process list shows.
     r"(?:[a-z_][\w+-]* )?(?P<pid>\d+) (?:[\w?/:.,+<-]+ ){0,10}?(?P<command>\[?\S+ <defunct>|ray::IDLE\w*)",
 )
+# What pstree draws before a pid.
+_BRANCHES = re.compile(r"^[|│├└─`\\+= -]*[|│├└─`+=-] ")
 _PSUTIL = re.compile(
-    r"psutil\.Process\(pid=(?P<pid>\d+), name='(?P<command>[^']*)', status='(?P<status>\w+)'"
+    r"(?:psutil\.Process|(?P<raised>a zombie ))\(pid=(?P<pid>\d+), (?:ppid=(?P<ppid>\d+), )?"
+    r"name='(?P<command>[^']*)'(?(raised)|, status='(?P<status>\w+)')"
 )
 # The table in Ray's out-of-memory message: a pid, gigabytes and a command.
 _MEMORY_RANKING = re.compile(r"\d+ \d+\.\d+(?:GiB)? \D")
@@ -85,9 +89,18 @@ def _listings(paste: Paste) -> list[Listing]:
             process = _process(fields, line, paste)
             in_thread_table = threads or any(column in header for column in _THREAD_COLUMNS)
             by_kind[in_thread_table][len(by_kind[True]) if in_thread_table else process.pid] = process
+        elif "(pid=" in line.text:
+            by_kind[False] |= {process.pid: process for process in _from_psutil(line, paste)}
     if any(_THREAD_NAME.fullmatch(process.title) for process in by_kind[False].values()):
         by_kind = {True: by_kind[False]}
     return [Listing(list(rows.values()), of_threads) for of_threads, rows in by_kind.items() if rows]
+
+
+def _from_psutil(line: Line, paste: Paste) -> Iterator[Process]:
+    """`ray stop` lists several on one line."""
+    for match in _PSUTIL.finditer(line.text):
+        state = "Z" if match["raised"] or match["status"] == "zombie" else "S"
+        yield _process(match.groupdict("") | {"state": state}, line, paste)
 
 
 @cache
@@ -96,9 +109,7 @@ def _layouts() -> list[re.Pattern[str]]:
 
 
 def _fields(words: list[str], header: list[str]) -> dict[str, str] | None:
-    row = " ".join(words)
-    if match := _PSUTIL.search(row):
-        return {**match.groupdict(), "state": "Z" if match["status"] == "zombie" else "S"}
+    row = _BRANCHES.sub("", " ".join(words))
     if not any(word.isdecimal() for word in words[:4]) or _MEMORY_RANKING.match(row):
         return None
     values = row.split(" ", len(header) - 1)

@@ -145,7 +145,8 @@ def _busy_in_paste(table: ProcessTable) -> Iterator[Observation]:
             severity="warning",
             title=f"{plural(len(busy), 'idle worker uses', 'idle workers use')} the CPU",
             summary=(
-                f"Pid {listing(process.pid for process in busy)} had no task at that moment, yet used"
+                f"{'Pid' if len(busy) == 1 else 'Pids'} {listing(process.pid for process in busy)} had no"
+                " task at that moment, yet used"
                 f" {sum(process.cpu_percent or 0 for process in busy):.0f}% of a core in all. If that lasts,"
                 " a task left a thread running. One look cannot rule out a stream of very short tasks;"
                 " `raydoctor collect` on the node can."

@@ -14,6 +14,7 @@ from raydoctor.rules.processes.idle_cpu import looks_busy
 
 # A job's workers exit within seconds of it.
 _EXIT_GRACE_SECONDS = 60
+_COMMON_CPU_COUNT = 16
 
 _PASS_AS_ARGUMENTS = (
     "Pass actor handles and object references to tasks as arguments. One that a remote function captures, or "
@@ -37,6 +38,8 @@ def warm_pool(facts: Facts) -> Iterator[Observation]:
     summary = f"Ray keeps up to one warm worker per CPU on each node{allowance}."
     if allowance and len(workers) > sum(limits):
         summary += " The surplus should exit within seconds; collect again to see that it has."
+    elif not allowance and len(workers) > _COMMON_CPU_COUNT:
+        summary += " If there are fewer CPUs than this, `raydoctor collect` shows what holds the rest."
     yield Observation(
         severity="info",
         title=(
@@ -166,4 +169,6 @@ def _observe(
 def _cost(workers: list[Process]) -> str:
     """Resident memory counts the shared object store once per worker, so that part is left out."""
     private = sum(max((worker.rss or 0) - (worker.shared or 0), 0) for worker in workers)
+    if private and all(worker.shared is None for worker in workers):
+        return f" Resident memory adds up to {size(private)}, which counts the object store once per worker."
     return f" That costs {size(private)} of memory." if private else ""

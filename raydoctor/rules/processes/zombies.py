@@ -8,6 +8,7 @@ from raydoctor.facts.cluster import Job, host_label, jobs
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.history import host_history, series
 from raydoctor.facts.hosts import Host, hosts
+from raydoctor.facts.logs.model import scan_for
 from raydoctor.facts.processes import Process, ProcessTable, process_tables
 from raydoctor.facts.trends import trend
 from raydoctor.phrases import duration, listing, plural, shorten
@@ -19,6 +20,14 @@ _NEARLY_FULL = 0.9
 # The shell starts a moment after Ray marks the job's start, and a short job may be marked over by then.
 _START_SLACK = 1
 
+_TOP_SUMMARY = scan_for(
+    " zombie", regex=r"Tasks: .{1,80} stopped, +(?P<count>\d{2,9}) zombie", files=("*.txt",)
+)
+
+_FIND_THE_PARENT = (
+    "Count them by parent and name with `ps -eo stat,ppid,comm | grep ^Z | sort | uniq -c`. If the parent is"
+    " a container's PID 1, give the container an init (`docker run --init`, `tini`)."
+)
 _WAIT_FOR_CHILDREN = (
     "The code in that process starts children and never waits for them. Call `wait()` on each"
     " `subprocess.Popen` and `join()` on each `multiprocessing.Process`. The zombies go when their parent"
@@ -43,6 +52,28 @@ def zombie_processes(facts: Facts) -> Iterator[Observation]:
                 yield _observe(facts, table, zombies, parent)
 
 
+@check("zombie-processes")
+def counted_by_top(facts: Facts) -> Iterator[Observation]:
+    """`top` lists the busiest processes, so its zombies often show only in its summary."""
+    tables = [table for table in optional(process_tables, facts) if table.pasted]
+    if not tables:
+        raise Missing("the input has no process states")
+    rows = [process for table in tables for process in table.rows]
+    if any(process.is_zombie for process in rows) or not any(process.concerns_ray for process in rows):
+        return
+    for hit in facts.hits(_TOP_SUMMARY)[-1:]:
+        count = int(hit.groups["count"])
+        yield Observation(
+            severity="warning",
+            title=plural(count, "zombie process", "zombie processes"),
+            summary="`top` counts them on a machine that runs Ray, but does not show whose they are.",
+            remedy=_FIND_THE_PARENT,
+            evidence=[hit.cite()],
+            count=count,
+            ongoing=True,
+        )
+
+
 def _observe(
     facts: Facts, table: ProcessTable, zombies: list[Process], parent: Process | None
 ) -> Observation:
@@ -55,9 +86,9 @@ def _observe(
         severity = "error"
 
     names = Counter(zombie.name for zombie in zombies)
-    reaper = _name_parent(zombies[0].ppid, parent)
+    reaper = _name_parent(zombies, parent)
     kinds = listing(f"{count:,} `{name}`" for name, count in names.most_common())
-    sentences = [f"{kinds} exited, and {reaper} has not waited for them."]
+    sentences = [f"{kinds} exited, and {reaper} has not waited for {'it' if len(zombies) == 1 else 'them'}."]
     if matched:
         sentences.append(
             f"They match {plural(len(matched), 'finished job')}"
@@ -110,9 +141,10 @@ def _growth(facts: Facts, host: str | None) -> tuple[list[str], list[Evidence]]:
     return sentences, [sample.cite(plural(sample.zombies, "zombie")) for sample in (samples[0], last)]
 
 
-def _name_parent(ppid: int | None, parent: Process | None) -> str:
+def _name_parent(zombies: list[Process], parent: Process | None) -> str:
+    ppid = zombies[0].ppid
     if ppid is None:
-        return "their parent"
+        return "its parent" if len(zombies) == 1 else "their parent"
     return f"PID {ppid} (`{shorten(parent.title, 60)}`)" if parent else f"PID {ppid}"
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.analysis import alarms, diagnose_text, found, only
+from tests.support.analysis import alarms, diagnose_files, diagnose_text, found, only
 
 ZOMBIES = {
     "ps aux": "ray   812  0.0  0.0   0   0 ?   Zs   Mar03   0:00 [sh] <defunct>",
@@ -12,6 +12,8 @@ ZOMBIES = {
     "top": "  812 ray   20   0   0   0   0 Z   0.0   0.0   0:00.01 sh",
     "own columns": "STAT  PPID   PID CMD\nZ        1   812 [sh]",
     "own columns, no header": "812 1 Z 02:11:09 [sh] <defunct>",
+    "pstree": "| |--- 00812 ray (sh) <defunct>",
+    "psutil's error": "psutil.ZombieProcess: PID still exists but it's a zombie (pid=812, name='sh')",
     "psutil": "psutil.Process(pid=812, name='sh', status='zombie', started='09:05:00')",
 }
 BUSY_IDLE = "  700 ray  35  15  12.0g  2.4g  72072 R  96.1  7.6  9:21.64 ray::IDLE"
@@ -67,3 +69,56 @@ def test_the_ranking_in_an_out_of_memory_message_is_no_process_table():
 
 def test_spill_workers_are_not_the_pool():
     assert not found(diagnose_text(QUIET_IDLE.format(1) + "_Spill"), "idle-worker-pool")
+
+
+def test_every_process_that_psutil_names_on_a_line_is_read():
+    line = (
+        "Remaining processes [psutil.Process(pid=7, name='raylet', status='zombie', started='09:05:00'),"
+        " psutil.Process(pid=8, name='gcs_server', status='zombie', started='09:05:00')] will be terminated."
+    )
+    assert only(diagnose_text(line), "zombie-processes").count == 2
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "|    0   N/A  N/A      4121      C   ray::IDLE          9537MiB |",
+        "|    0      4121      C   ray::IDLE          9537MiB |",
+    ],
+)
+def test_an_idle_worker_in_nvidia_smi_holds_gpu_memory(row):
+    busy = "|    1   N/A  N/A      4122      C   ray::Trainer.step   30000MiB |"
+    finding = only(diagnose_text(f"{row}\n{busy}"), "idle-workers-leaked")
+    assert finding.title == "1 idle worker holds 10.0 GB of GPU memory"
+    assert not diagnose_text(busy).findings
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("700 ray 35 15 42.0g 6.4g 72072 S 0.3 7.6 9:21.64 ray::IDLE", {"idle-workers-leaked"}),
+        ("700 ray 35 15 42.0g 6.4g 6.3g S 0.3 7.6 9:21.64 ray::IDLE", set()),
+        ("ray 700 0.3 7.6 44040192 6710886 ? SNl Mar03 9:21 ray::IDLE", set()),
+    ],
+    ids=["its own", "the object store's", "unknown"],
+)
+def test_a_large_idle_worker_is_a_fault_only_if_the_memory_is_its_own(row, expected):
+    assert alarms(diagnose_text(row)) == expected
+
+
+@pytest.mark.parametrize(("zombies", "expected"), [(380, {"zombie-processes"}), (2, set())])
+def test_zombies_that_only_the_summary_of_top_shows(zombies, expected):
+    summary = f"Tasks: 412 total,   1 running,  31 sleeping,   0 stopped, {zombies} zombie"
+    assert alarms(diagnose_text(f"{summary}\n{QUIET_IDLE.format(1)}")) == expected
+
+
+def test_a_collected_idle_worker_holds_gpu_memory():
+    rows = [
+        {"pid": 7, "command": "ray::IDLE", "role": "worker"},
+        {"pid": 8, "command": "ray::A", "role": "worker"},
+    ]
+    gpu = {"index": 0, "processes": [{"pid": 7, "memory": 5 * 10**9}, {"pid": 8, "memory": 10**9}]}
+    files = {"hosts/a/processes.json": rows, "hosts/a/host.json": {"name": "a", "gpus": [gpu]}}
+    assert (
+        only(diagnose_files(files), "idle-workers-leaked").title == "1 idle worker holds 5.0 GB of GPU memory"
+    )
