@@ -34,7 +34,7 @@ def diagnose(
     placer, not_checked = Placer(facts), list[NotChecked]()
     observed = [(rule, o) for rule in catalogue.rules.values() for o in _run(rule, facts, not_checked)]
     foreign = [placer.place(rule, o) for rule, o in observed if not placer.is_own(o.subjects)]
-    occurrences = _without_weak(_without_fallbacks(foreign))
+    occurrences = _without_fallbacks(_without_weak(foreign))
     link_causes(occurrences)
 
     window = Window(facts, placer, scope or Scope(), occurrences)

@@ -79,12 +79,10 @@ def _process(observation: Observation) -> frozenset[Subject]:
 def _inference(group: Group) -> str:
     surest = min((occurrence.doubt[0] for occurrence in group.occurrences if occurrence.cause), default=0)
     if surest == Link.PASTE:
-        return "Its cause is inferred from their being pasted together: the process or the time differs."
+        return "The link to its cause is a guess: they were pasted together, but the process or time differs."
     if surest > Link.PROCESS:
-        return (
-            "Its cause is inferred from their being"
-            f" {'on one node' if surest == Link.PLACE else 'close together'}."
-        )
+        where = "on the same node" if surest == Link.PLACE else "close together"
+        return f"The link to its cause is inferred: the two happened {where}."
     return ""
 
 

@@ -125,4 +125,5 @@ def _observation(facts: Facts, match: Match) -> Observation:
         first_seen=hit.time,
         last_seen=hit.last_time,
         details=dict(captures),
+        weak=signature.weak,
     )

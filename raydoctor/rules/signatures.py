@@ -15,6 +15,7 @@ from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, Pattern
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Severity
+from raydoctor.rules.mentions import is_only_mentioned
 from raydoctor.user_regex import UserRegex
 
 _MAX_CAPTURE_LENGTH = 300
@@ -33,6 +34,8 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     unless: tuple[str, ...] = ()
     extract: tuple[str, ...] = ()
     severity: Severity = "error"
+    # Says little by itself, and so is reported only where no other error is found.
+    weak: bool = False
     title: str
     summary: str
     remedy: str = ""
@@ -55,6 +58,8 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
 
     def matches(self, facts: Facts) -> Iterator["Match"]:
         for hit, groups in self._hits(facts):
+            if is_only_mentioned(hit):
+                continue
             search = self._searcher(hit)
             required = list(map(search, self.require))
             if not all(required) or any(map(search, self.unless)):

@@ -1,13 +1,18 @@
 """The texts of a signature.
 
 `{name}` is a capture, and `{name|text}` gives the text to use without it. A `[[part]]` is left out unless
-all of its captures are known. Line breaks count as spaces.
+all of its captures are known. `{name:bytes}` and `{name:ms}` put a number in handier units. Line breaks
+count as spaces.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-_CAPTURE = re.compile(r"\{(?P<name>\w+)(?:\|(?P<default>[^{}]*))?\}")
+from raydoctor.phrases import duration, size
+
+_UNITS: dict[str, Callable[[float], str]] = {"bytes": size, "ms": lambda ms: duration(ms / 1000)}
+_NUMBER = re.compile(r"\d{1,20}(?:\.\d+)?(?:e\+?\d\d?)?")
+_CAPTURE = re.compile(r"\{(?P<name>\w+)(?::(?P<unit>bytes|ms))?(?:\|(?P<default>[^{}]*))?\}")
 _OPTIONAL_PART = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
 
 
@@ -16,7 +21,8 @@ def fill(template: str, captures: Mapping[str, str]) -> str:
         return part[1] if needed_names(part[1]) <= captures.keys() else ""
 
     text = " ".join(_OPTIONAL_PART.sub(keep_if_known, template).split())
-    return _CAPTURE.sub(lambda found: captures.get(found["name"], _default(found)), text)
+    # A quoted message brings its own full stop.
+    return _CAPTURE.sub(lambda found: _value(found, captures), text).replace(".`.", "`.")
 
 
 def names(template: str) -> set[str]:
@@ -29,5 +35,8 @@ def needed_names(template: str) -> set[str]:
     return {found["name"] for found in captures if found["default"] is None}
 
 
-def _default(capture: re.Match[str]) -> str:
-    return "?" if capture["default"] is None else capture["default"]
+def _value(capture: re.Match[str], captures: Mapping[str, str]) -> str:
+    value = captures.get(capture["name"])
+    if value is None:
+        return "?" if capture["default"] is None else capture["default"]
+    return _UNITS[capture["unit"]](float(value)) if capture["unit"] and _NUMBER.fullmatch(value) else value

@@ -75,7 +75,7 @@ def test_a_shutdown_is_no_failure(name):
         ("broken-package-*", "dashboard-failed", "built for another aiohttp"),
         ("oom-monitor-*", "oom-ray-monitor", "The node was using"),
         ("full-store-*", "object-spilling", "6 objects"),
-        ("full-store-*.zip", "object-store-full", "150000003 bytes"),
+        ("full-store-*.zip", "object-store-full", "150.0 MB"),
         ("full-disk-*", "disk-full", "the object was refused"),
         ("small-shm-*", "shm-too-small", "/tmp/ray"),
     ],

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.analysis import alarms, diagnose_files, diagnose_text, found, only
 
 MISSING = "ModuleNotFoundError: No module named '{}'"
@@ -69,3 +71,37 @@ def test_the_state_of_work_that_did_not_fail_is_not_read():
     job = {"submission_id": "ok", "status": "SUCCEEDED", "message": CUDA_OOM}
     task = failed_task(1, "The actor died because its node has died.", "ACTOR_DIED")
     assert not alarms(diagnose_files({"cluster/jobs.json": [job], "cluster/tasks.json": [task]}))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '    if "CUDA out of memory" in str(error):',
+        "    except torch.distributed.DistBackendError as error:",
+        '$ grep -ri "Too many open files" /tmp/ray/session_latest/logs',
+        'There is no "RuntimeError: CUDA out of memory" in the logs.',
+        "I don't see any `No space left on device` either.",
+    ],
+)
+def test_an_error_that_is_only_mentioned_is_no_finding(line):
+    assert not diagnose_text(line).findings
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'After an hour I get "CUDA out of memory" on every rank.',
+        f"if I raise the batch size it fails with {CUDA_OOM}",
+        f"worker-01.err:{CUDA_OOM}",
+    ],
+)
+def test_an_error_that_is_quoted_as_having_happened_is_one(line):
+    assert alarms(diagnose_text(line)) == {"gpu-oom"}
+
+
+def test_a_weak_signature_speaks_only_where_nothing_else_does():
+    exited = "Some Ray subprocesses exited unexpectedly:\n  raylet [exit code=1]"
+    assert alarms(diagnose_text(exited)) == {"node-dead"}
+    report = diagnose_text(f"OSError: [Errno 24] Too many open files\n{exited}")
+    assert alarms(report) == {"fd-exhaustion"}
+    assert not report.unexplained

@@ -21,12 +21,15 @@ _MENTION = scan_for(
         "due to memory pressure (OOM)",
         "failed due to oom",
         "Selected to kill: ",
+        "Top 10 memory users",
+        "how to address the out of memory issue",
     ),
     regex=r"(?<!\d)(?P<count>[1-9]\d{0,6}) Workers \(tasks / actors\) killed"
     r"|killed due to the node running low"
     r"|(?<!except )(?:ray\.exceptions\.|Ray)OutOfMemoryError\)?(?:: \S|$)"
     r"|(?:exit[ _]type(?::| =)|type=) ?NODE_OUT_OF_MEMORY|which exceeds the memory usage threshold"
-    r"|failed due to oom(?!: *(?:0|false))|Selected to kill: ",
+    r"|failed due to oom(?!: *(?:0|false))|Selected to kill: "
+    r"|^\s*Top 10 memory users|^\s*Refer to the documentation on how to address",
     after=30,
 )
 _NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
@@ -70,7 +73,7 @@ def monitor_kills(facts: Facts) -> list[MonitorKill]:
     reports += [kill for hit in hits for kill in _from_log(hit)]
     reports = [replace(kill, who=roster(facts).complete(kill.who)) for kill in reports]
     kills = [_fullest(who, copies) for who, copies in by_process(reports, lambda kill: kill.who)]
-    mentions = optional(lambda facts: facts.hits(_MENTION), facts)
+    mentions = [hit for hit in optional(lambda facts: facts.hits(_MENTION), facts) if _tells_of_a_kill(hit)]
     if not kills:
         return _from_mentions(mentions)
     # The raylet's tally also counts the kills whose reports went to a log that is not here.
@@ -78,6 +81,11 @@ def monitor_kills(facts: Facts) -> list[MonitorKill]:
     kills[0].count += max(tally - sum(kill.count for kill in kills), 0)
     kills[0].repeats += [hit.cite() for hit in mentions]
     return kills
+
+
+def _tells_of_a_kill(hit: Hit) -> bool:
+    """The raylet also lists the largest processes where it finds nothing to kill."""
+    return hit.member.is_pasted or "Top 10" not in hit.anchor
 
 
 def _from_table(facts: Facts) -> Iterator[MonitorKill]:

@@ -26,17 +26,14 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
     for kill in sorted(monitor_kills(facts), key=lambda kill: (not kill.consumers, not kill.who.name)):
         who = kill.who
         blame, remedy = _blame(kill)
+        done = f"{'refused a task in' if kill.refused else 'killed'} {described(facts, who)}"
         verb = "refused to run" if kill.refused else "killed"
         victim = "a task" if kill.refused else kind_of(who) if who.name or kill.count == 1 else "workers"
         held = f", which held {kill.own_gb:.3g} GB" if kill.own_gb is not None else ""
         yield Observation(
             severity="error",
             title=f"Ray {verb} {victim} because a node was out of memory",
-            summary=" ".join(
-                filter(
-                    None, [f"Ray's memory monitor {verb} {described(facts, who)}{held}.", _usage(kill), blame]
-                )
-            ),
+            summary=" ".join(filter(None, [f"Ray's memory monitor {done}{held}.", _usage(kill), blame])),
             remedy=remedy,
             evidence=kill.evidence,
             repeats=kill.repeats,

@@ -23,6 +23,9 @@ _REPEAT_SECONDS = 35
 
 _GREW = scan_for("node(s) of type", "nodes of type", "new nodes for launch", regex=r"(?:Adding|Queue) \d+ n")
 
+# vLLM loads a model only once its group is placed.
+_ENGINE_STARTED = scan_for("Starting to load model", "Loading model weights took", "Model loading took")
+
 
 @dataclass
 class Told:
@@ -146,6 +149,11 @@ def is_over(facts: Facts, entry: Told) -> bool:
         return any(c.file == entry.listed.file and (c.line or 0) > (entry.listed.line or 0) for c in later)
     if snapshot := live(facts):
         return not is_waiting_in(snapshot, entry)
+    latest = entry.complaints[-1].hit
+    if "placement group of specs" in latest.anchor and any(
+        hit.member is latest.member and _follows(hit, latest) for hit in logged(facts, _ENGINE_STARTED)
+    ):
+        return True
     if all(complaint.hit.member.area == "previous-logs" for complaint in entry.complaints):
         return True
     # The raylet says this of any work that comes before its node. If it lasts, the autoscaler says so too.

@@ -89,7 +89,7 @@ def told_starved(facts: Facts) -> Iterator[Observation]:
                 figures += (
                     f" The node had {listing(quantity(n, free.get(n, 0)) for n in case.request.total)} free."
                 )
-            summary = f"{_waiters(entry)} It would fit, but is in use; Ray suspects actors. {figures}"
+            summary = f"{_waiters(entry)} It would fit, but actors seem to hold the resources. {figures}"
             title = f"Tasks or actors cannot get {what}: all of it is in use"
             yield case.observation("warning", title, summary, REMEDIES["actor"] + " Otherwise add nodes.")
 

@@ -197,3 +197,8 @@ def test_the_monitors_report_says_who_had_the_memory(rows, summary, remedy):
 )
 def test_short_forms_of_the_monitors_report(text, count):
     assert sum(finding.count for finding in found(diagnose_text(text), "oom-ray-monitor")) == count
+
+
+def test_the_end_of_the_monitors_report_is_enough():
+    tail = "Top 10 memory users:\nPID\tMEM(GB)\tCOMMAND\n812\t51.20\tray::Trainer.save"
+    assert only(diagnose_text(tail), "oom-ray-monitor").count == 1

@@ -177,3 +177,9 @@ def test_the_raylets_warning_is_read_in_its_own_units_and_needs_the_autoscalers_
     assert "{0.5 CPU, 8 GPU}" in only(diagnose_text(warning), "demand-infeasible").title
     logs = {"hosts/head/logs/raylet.out": warning, "hosts/head/logs/monitor.log": "Starting monitor"}
     assert not diagnose_files(logs).findings
+
+
+def test_a_group_that_vllm_waited_for_was_placed_once_the_model_loads():
+    waiting = "Waiting for creating a placement group of specs for 10 seconds. specs=[{'GPU': 1.0}]."
+    assert alarms(diagnose_text(waiting)) == {"placement-group-pending"}
+    assert not alarms(diagnose_text(f"{waiting}\nINFO model_runner.py:720] Starting to load model m..."))
