@@ -96,7 +96,13 @@ class Collector:
         for target in found.targets:
             for user in target.survey.info.get("users", []):
                 writer.redactor.learn_identity("user", user)
-        for label in (*self._settings.access.hosts, *(gap.host for gap in found.gaps if gap.host)):
+        client = found.entry.client
+        named = [
+            *self._settings.access.hosts,
+            *(gap.host for gap in found.gaps),
+            client.host if client else None,
+        ]
+        for label in filter(None, named):
             writer.redactor.learn_identity("host", label.rpartition("@")[2])
         store(found.state, None, writer, self._settings.user_logs)
         if found.kubernetes:

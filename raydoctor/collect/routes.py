@@ -22,7 +22,7 @@ from raydoctor.probe.protocol import Json
 if TYPE_CHECKING:
     from raydoctor.collect.transports.dashboard.client import Client
 
-_SCALED_DOWN = "Expected termination"
+_SCALED_DOWN = ("Expected termination", "Terminated due to idle")
 
 
 @dataclass

@@ -16,6 +16,13 @@ from functools import lru_cache
 from typing import Any, Callable
 
 _SECONDS = 8
+# The state API's words for each NodeDeathInfo.Reason.
+_DEATHS = {
+    1: "Expected termination",
+    2: "Unexpected termination",
+    3: "Terminated due to preemption",
+    4: "Terminated due to idle (no Ray activity)",
+}
 
 
 @lru_cache(None)
@@ -57,6 +64,13 @@ def autoscaler() -> object:
     }
 
 
+def _state_message(node: dict[str, Any]) -> str | None:
+    return (
+        ": ".join(filter(None, [_DEATHS.get(node.get("DeathReason", 0)), node.get("DeathReasonMessage")]))
+        or None
+    )
+
+
 def nodes() -> object:
     return [
         {
@@ -64,7 +78,7 @@ def nodes() -> object:
             "node_ip": node["NodeManagerAddress"],
             "node_name": node.get("NodeName"),
             "state": "ALIVE" if node["Alive"] else "DEAD",
-            "state_message": node.get("DeathReasonMessage"),
+            "state_message": _state_message(node),
             "is_head_node": "node:__internal_head__" in node["Resources"],
             "resources_total": node["Resources"],
             "labels": node.get("Labels"),

@@ -49,6 +49,8 @@ def test_a_dead_node_is_reached_by_a_command_and_its_clock_and_orphans_are_seen(
 
     bundle = Collected(head.collect("--sample=0.2", f"--exec=ssh {{host}} PATH={worker.folder}:$PATH"))
     assert bundle.ways == {"head": "local", "worker": "exec"}
+    (dead,) = [node for node in bundle.json("cluster/nodes.json") if node["state"] == "DEAD"]
+    assert dead["state_message"].startswith("Unexpected termination: ")
     report = diagnose_path(bundle.path)
     for rule in ("node-dead", "clock-skew", "orphaned-ray-processes"):
         assert worker.address in " ".join(only(report, rule).nodes)

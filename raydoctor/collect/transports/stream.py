@@ -84,7 +84,7 @@ class StreamTransport(ABC):
         line.read_time()
         if request.get("clock"):
             error, offset = min(line.compare_clocks() for _ in range(_CLOCK_SAMPLES))
-            clock = {"clock_offset": round(offset, 3), "clock_error": round(error + 0.001, 3)}
+            clock = {"clock_offset": round(offset, 3) or 0, "clock_error": round(error + 0.001, 3)}
             yield Frame("info", {}, json.dumps(clock).encode())
         # Connecting has taken some of the probe's time.
         seconds = request["seconds"] * line.share_left()

@@ -97,11 +97,20 @@ def find_workload(kubectl: Kubectl, wanted: str | None, deadline: Deadline) -> W
         return workload.attempt("pods", lambda: kubectl.get("pods", deadline, f"--selector={selector}")) or []
 
     found = {pod["metadata"]["name"]: pod for group in side_by_side(pods, selectors) for pod in group}
-    workload.pods = list(found.values())
+    # The size cap drops rows from the end.
+    workload.pods = sorted(found.values(), key=_is_healthy_worker)
     if not named and not found:
-        said = f": {workload.gaps[-1].reason}" if workload.gaps else ". Check --namespace and --context."
-        raise RaydoctorError(f"Found no RayCluster, RayJob or RayService named {name}{said}")
+        if workload.gaps:
+            raise RaydoctorError(f"Cannot look for {name}: {workload.gaps[-1].reason}")
+        raise RaydoctorError(
+            f"Found no RayCluster, RayJob or RayService named {name}. Check --namespace and --context."
+        )
     return workload
+
+
+def _is_healthy_worker(pod: Json) -> bool:
+    restarted = any(each.get("restartCount") for each in pod.get("status", {}).get("containerStatuses", []))
+    return label(pod, "ray.io/node-type") == "worker" and not restarted and not why_not_running(pod)
 
 
 def _clusters_of(resource: Json) -> list[str]:
