@@ -1,15 +1,15 @@
 """Whether the GCS answers. Ray's own clients block for minutes on a dead one, and need Ray to be installed.
 
-So this makes one gRPC call by hand. A greeting alone would not do: gRPC's threads answer it even when the
+So this makes two gRPC calls by hand. A greeting alone would not do: gRPC's threads answer it even when the
 GCS's main loop is stuck.
 """
 
 from __future__ import annotations
 
+import re
 import socket
 import struct
 import time
-from typing import IO
 
 from .sources import SourceError, TimedOut
 
@@ -17,8 +17,11 @@ _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _DATA, _HEADERS, _RESET, _SETTINGS, _GO_AWAY = 0, 1, 3, 4, 7
 _END_STREAM, _END_HEADERS, _ACKNOWLEDGE = 1, 4, 1
 _EMPTY_MESSAGE = bytes(5)
-# The main loop serves it, and it needs neither the cluster's id nor any work.
-_METHOD = "/ray.rpc.NodeInfoGcsService/GetClusterId"
+_GET_CLUSTER_ID = "/ray.rpc.NodeInfoGcsService/GetClusterId"
+# Field 2 of its reply, 28 bytes long. Every other call must quote it.
+_CLUSTER_ID = re.compile(rb"\x12\x1c(.{28})", re.DOTALL)
+# Newer servers keep nodes on a thread of their own, but actors on the main loop. This lists none.
+_LIST_NO_ACTORS = "/ray.rpc.ActorInfoGcsService/ListNamedActors"
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -29,18 +32,19 @@ def split_address(address: str) -> tuple[str, int]:
 def check_alive(address: str, seconds: float, token: str | None = None) -> None:
     """Raises `SourceError` unless the GCS answers. A refusal is an answer too."""
     deadline, greeted = time.monotonic() + seconds, False
+    headers = {":authority": address, "content-type": "application/grpc", "te": "trailers"}
+    headers.update({"authorization": f"Bearer {token}"} if token else {})
     try:
-        with socket.create_connection(split_address(address), seconds) as peer, peer.makefile("rb") as stream:
+        with socket.create_connection(split_address(address), seconds) as peer:
             peer.sendall(_PREFACE + _frame(_SETTINGS, 0, 0))
             # A GCS that speaks TLS hangs up on plain text, and so is never sent the token.
-            if _next_frame(stream) != _SETTINGS:
+            if _next_frame(peer, deadline)[0] != _SETTINGS:
                 return
             greeted = True
-            peer.sendall(_frame(_SETTINGS, _ACKNOWLEDGE, 0) + _call(address, token))
-            kind: int | None = _SETTINGS
-            while kind not in (_HEADERS, _RESET, _GO_AWAY, None):
-                peer.settimeout(max(deadline - time.monotonic(), 0.001))
-                kind = _next_frame(stream)
+            peer.sendall(_frame(_SETTINGS, _ACKNOWLEDGE, 0))
+            cluster_id = _CLUSTER_ID.search(_call(peer, 1, _GET_CLUSTER_ID, headers, deadline))
+            if cluster_id:
+                _call(peer, 3, _LIST_NO_ACTORS, {**headers, "ray_cluster_id": cluster_id[1].hex()}, deadline)
     except socket.timeout:
         how = "takes connections, but did not answer a request" if greeted else "did not answer"
         raise TimedOut(f"the GCS at {address} {how} in {seconds:.0f} s") from None
@@ -50,18 +54,21 @@ def check_alive(address: str, seconds: float, token: str | None = None) -> None:
         raise SourceError(f"the GCS at {address} cannot be reached: {error.strerror or error}") from error
 
 
-def _call(address: str, token: str | None) -> bytes:
-    headers = {
-        ":method": "POST",
-        ":scheme": "http",
-        ":path": _METHOD,
-        ":authority": address,
-        "content-type": "application/grpc",
-        "te": "trailers",
-        **({"authorization": f"Bearer {token}"} if token else {}),
-    }
+def _call(
+    peer: socket.socket, stream_id: int, method: str, headers: dict[str, str], deadline: float
+) -> bytes:
+    """Send an empty message, and return the reply's."""
+    headers = {":method": "POST", ":scheme": "http", ":path": method, **headers}
     block = b"".join(b"\0" + _literal(name) + _literal(value) for name, value in headers.items())
-    return _frame(_HEADERS, _END_HEADERS, 1, block) + _frame(_DATA, _END_STREAM, 1, _EMPTY_MESSAGE)
+    peer.sendall(_frame(_HEADERS, _END_HEADERS, stream_id, block))
+    peer.sendall(_frame(_DATA, _END_STREAM, stream_id, _EMPTY_MESSAGE))
+    reply = b""
+    while True:
+        kind, flags, its_id, payload = _next_frame(peer, deadline)
+        ours = its_id == stream_id
+        reply += payload if ours and kind == _DATA else b""
+        if kind == _GO_AWAY or (ours and (kind == _RESET or (kind == _HEADERS and flags & _END_STREAM))):
+            return reply
 
 
 def _literal(text: str) -> bytes:
@@ -80,10 +87,22 @@ def _frame(kind: int, flags: int, stream_id: int, payload: bytes = b"") -> bytes
     return struct.pack(">IBBI", len(payload), kind, flags, stream_id)[1:] + payload
 
 
-def _next_frame(stream: IO[bytes]) -> int | None:
-    """Its kind; None if the peer hung up or does not speak HTTP/2."""
-    header = stream.read(9)
-    if len(header) < 9 or header[0]:
-        return None
-    stream.read(int.from_bytes(header[:3], "big"))
-    return header[3]
+def _next_frame(peer: socket.socket, deadline: float) -> tuple[int, int, int, bytes]:
+    """Its kind, flags, stream and payload."""
+    header = _receive(peer, 9, deadline)
+    length, kind, flags, stream_id = struct.unpack(">IBBI", b"\0" + header)
+    # No frame here is that long, so it is not HTTP/2.
+    if header[0]:
+        return _GO_AWAY, 0, 0, b""
+    return kind, flags, stream_id, _receive(peer, length, deadline)
+
+
+def _receive(peer: socket.socket, size: int, deadline: float) -> bytes:
+    data = b""
+    while len(data) < size:
+        peer.settimeout(max(deadline - time.monotonic(), 0.001))
+        more = peer.recv(size - len(data))
+        if not more:
+            raise ConnectionResetError
+        data += more
+    return data

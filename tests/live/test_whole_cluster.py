@@ -78,6 +78,7 @@ def test_through_ray(site):
     assert (head["clock_offset"], worker["utc_offset"]) == (0, 5.5 * 3600)
     assert abs(worker["clock_offset"]) <= worker["clock_error"]
     assert not bundle.holds("raydoctor_probe\n")
+    assert not bundle.holds("Wrong cluster ID")
     assert_nothing_is_left(site.head, site.worker)
     states = map(str.split, site.worker.run("ps", "-eo", "state,comm").stdout.splitlines())
     assert {row[1] for row in states if row[0] == "Z"} <= {"sleep", "sh"}

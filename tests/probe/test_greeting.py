@@ -11,6 +11,7 @@ from raydoctor.probe.sources import SourceError, TimedOut
 
 SETTINGS = bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 HEADERS = bytes([0, 0, 0, 1, 5, 0, 0, 0, 1])
+CLUSTER_ID = bytes([0, 0, 35, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 30, 0x12, 28]) + bytes(28) + HEADERS
 TLS_ALERT = bytes([0x15, 3, 3, 0, 2, 2, 70, 0, 0])
 
 
@@ -44,7 +45,9 @@ def test_a_gcs_that_speaks_tls_answers_and_is_not_sent_the_token():
     assert b"the-token" not in heard[0]
 
 
-@pytest.mark.parametrize("reply", [b"", SETTINGS], ids=["frozen", "stuck"])
+@pytest.mark.parametrize(
+    "reply", [b"", SETTINGS, SETTINGS + CLUSTER_ID], ids=["frozen", "stuck", "half stuck"]
+)
 def test_taking_the_connection_is_not_an_answer(reply):
     with peer(reply) as (address, _), pytest.raises(TimedOut, match="did not answer"):
         check_alive(address, 0.3)

@@ -26,8 +26,9 @@ class Crasher:
         print("\\n".join(f"1{{line}} {PROMPT}" for line in range(4000)), flush=True)
         ctypes.string_at(0)
 
+crasher = Crasher.remote()
 try:
-    ray.get(Crasher.remote().crash.remote())
+    ray.get(crasher.crash.remote())
 except ray.exceptions.RayActorError:
     print("READY")
 """
