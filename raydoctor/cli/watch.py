@@ -89,9 +89,11 @@ def watch(
     watcher = Watcher(bundler, destination, interval, Display(screen, redactor.text))
     if collect_on:
         watcher.collect_on(collect_on.value, destination or bundling.parse_destination(None) or Path())
+    if address or host or access.on_kubernetes:
+        watcher.connect()
     bundling.say(f"Recording to {destination or 'standard output'}, a sample every {interval:g} s.")
     with _stopping(watcher.stop):
-        watcher.record(duration, patiently=not (address or host or exec_template or access.on_kubernetes))
+        watcher.record(duration)
         with suppress(OSError):
             bundling.say("Collecting a last time...")
         report, notes = watcher.finish()

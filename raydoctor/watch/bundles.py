@@ -59,6 +59,8 @@ class Collection:
         return self._outcome
 
     def close(self) -> None:
+        self._collector.stop()
+        # Files that the thread may still be using are left to the end of the process.
         if self.done:
             self.writer.__exit__()
 

@@ -13,7 +13,7 @@ from raydoctor.collect.transports.base import TransportError
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Frame
 from raydoctor.redact.redactor import Redactor
-from raydoctor.watch.polling import poll
+from raydoctor.watch.polling import must_be_polled, poll
 
 _SAMPLES_PER_SNAPSHOT, _SNAPSHOT_SECONDS = 5, 45
 _RETRY_SECONDS = 10
@@ -39,9 +39,12 @@ class Feed:
         self._target: Target | None = None
         self._stopped = threading.Event()
 
-    def start(self, *, patiently: bool) -> None:
-        """Raises if there is no cluster, unless it is to wait for one `patiently`."""
-        self._target = None if patiently else self._find()
+    def connect(self) -> Target:
+        """Raises `RaydoctorError` if there is no cluster. Without this, `start` waits for one."""
+        self._target = self._target or find_head(self._settings, self._redactor)
+        return self._target
+
+    def start(self) -> None:
         threading.Thread(target=self._run, daemon=True).start()
 
     def stop(self) -> None:
@@ -49,15 +52,11 @@ class Feed:
         if target := self._target:
             target.transport.close()
 
-    def _find(self) -> Target:
-        return find_head(self._settings, self._redactor)
-
     def _run(self) -> None:
         while not self._stopped.is_set():
             try:
-                self._target = self._target or self._find()
-                self._put(self._target)
-                self._listen(self._target)
+                self._put(target := self.connect())
+                self._listen(target)
             except (RaydoctorError, TransportError) as error:
                 self._put(Lost(str(error)))
             except Exception as error:
@@ -71,7 +70,7 @@ class Feed:
     def _listen(self, target: Target) -> None:
         interval = self._interval
         between_snapshots = max(min(interval * _SAMPLES_PER_SNAPSHOT, _SNAPSHOT_SECONDS), interval)
-        while target.entry.via == "dashboard" and not self._stopped.is_set():
+        while must_be_polled(target) and not self._stopped.is_set():
             due = time.monotonic() + between_snapshots
             for frame in poll(target):
                 self._put(frame)

@@ -19,6 +19,11 @@ from raydoctor.probe.protocol import Frame, Json
 _SECONDS = 40
 
 
+def must_be_polled(target: Target) -> bool:
+    """Only a Python with Ray can ask the GCS."""
+    return target.entry.via == "dashboard" or not (target.entry.session_dir or target.cluster.get("python"))
+
+
 def poll(target: Target) -> Iterator[Frame]:
     """One snapshot and one "usage", in the frames of the probe's "monitor" step."""
     request = timed({"step": "cluster", "cluster": target.cluster}, _SECONDS)

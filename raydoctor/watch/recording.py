@@ -167,7 +167,7 @@ class Recording:
         # Only the first survey of a connection looks at these.
         if packages := target.survey.files.get("packages.txt"):
             survey.files.setdefault("packages.txt", packages)
-        survey.info = {"previous_logs": (target.survey.info | survey.info).get("previous_logs")}
+        survey.info = target.survey.info | survey.info | {"logs": []}
         target.survey = survey
         complete_entry(target, self._state.rows("nodes.json"))
 

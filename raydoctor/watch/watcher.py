@@ -52,15 +52,19 @@ class Watcher:
 
         self._incidents = Incidents(threshold, beside, collect, finish)
 
+    def connect(self) -> None:
+        """Fail now if the cluster cannot be found. Without this, `record` waits for it."""
+        self._feed.connect()
+
     def stop(self) -> None:
         """Safe in a signal handler."""
         self.stopped_at = self.stopped_at or time.monotonic()
 
-    def record(self, duration: float | None, *, patiently: bool) -> None:
+    def record(self, duration: float | None) -> None:
         """Until stopped, or for `duration` seconds."""
         end = time.monotonic() + (duration or float("inf"))
         try:
-            self._feed.start(patiently=patiently)
+            self._feed.start()
             while not self.stopped_at and time.monotonic() < end:
                 self._step()
         finally:
