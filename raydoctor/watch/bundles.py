@@ -11,7 +11,7 @@ from raydoctor.collect.settings import Settings
 from raydoctor.diagnosis.model import Report
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import Redactor
-from raydoctor.watch.recording import Past
+from raydoctor.watch.past import Past
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Collection:
         try:
             self._past.add_history(self.writer)
             self._collector.run()
+            self._past.replace_late_state(self.writer)
             self._past.fill_gaps(self.writer)
             self._outcome = self._bundler.diagnose(self.writer)
         except RaydoctorError as error:

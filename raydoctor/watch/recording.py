@@ -1,7 +1,7 @@
 """All that a watch knows: the history, the last snapshot and the followed logs."""
 
 import copy
-from dataclasses import dataclass
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import PurePosixPath
 
@@ -12,60 +12,23 @@ from raydoctor.bundle.secrets import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
 from raydoctor.collect.log_choice import ERROR_LITERALS
-from raydoctor.collect.log_intake import add_log
 from raydoctor.collect.replies import Reply
 from raydoctor.collect.settings import Settings
-from raydoctor.collect.state_intake import drop_quoted_output, store
+from raydoctor.collect.state_intake import store
 from raydoctor.collect.targets import Target, complete_entry
 from raydoctor.facts.history import Event
 from raydoctor.facts.logs.anchors import Anchors
 from raydoctor.facts.logs.model import Pattern
 from raydoctor.probe.listing import TELLTALES
 from raydoctor.probe.protocol import Frame
-from raydoctor.redact.redactor import Redactor
+from raydoctor.redact.redactor import RedactionError, Redactor
 from raydoctor.watch.feed import Lost, News
-from raydoctor.watch.followed import Excerpt
 from raydoctor.watch.history import History
+from raydoctor.watch.past import Past
 from raydoctor.watch.tails import BUDGET, Tails
 
-LAST_STATE = "history/last-state"
 # It begins with the job's command line; the rest is the job's own output, without end.
 _DRIVER_LOG, _DRIVER_HEAD_BYTES = "job-driver-", 4 << 10
-
-
-@dataclass(frozen=True)
-class Past:
-    """What only the watch has seen, copied so that another thread can add it to a bundle."""
-
-    tables: dict[str, object]
-    hosts: list[HostEntry]
-    logs: list[Excerpt]
-    # By the path that each has in a bundle.
-    last_state: dict[str, Frame]
-    user_logs: bool
-
-    def add_history(self, writer: BundleWriter) -> None:
-        for path, rows in self.tables.items():
-            writer.add_json(path, rows)
-
-    def fill_gaps(self, writer: BundleWriter) -> None:
-        """Add the logs and the state that the bundle lacks."""
-        staged = writer.staged()
-
-        def lacks(path: str) -> bool:
-            return staged.get(writer.redactor.text(path)) is None
-
-        collected = {host.name for host in writer.manifest.hosts}
-        writer.manifest.hosts += [host for host in self.hosts if host.name not in collected]
-        for log in self.logs:
-            if lacks(path := f"hosts/{log.host}/{log.path}"):
-                add_log(writer, path, log.about, log.frames)
-        # It is kept apart because rules would take it for the present.
-        for path in filter(lacks, self.last_state):
-            rows = msgspec.json.decode(self.last_state[path].data)
-            if path == "cluster/jobs.json" and not self.user_logs:
-                drop_quoted_output(rows)
-            writer.add_json(f"{LAST_STATE}/{PurePosixPath(path).name}", rows)
 
 
 class Recording:
@@ -120,7 +83,8 @@ class Recording:
             if frame.kind == "json" and "/" not in name
         }
         hosts = copy.deepcopy(list(self._hosts.values()))
-        return Past(tables, hosts, logs, last_state, self._settings.user_logs)
+        state = Reply() if self.history.outage else self._state
+        return Past(tables, hosts, logs, last_state, state, self.snapshot_time or 0, self._settings.user_logs)
 
     def stage(self, writer: BundleWriter) -> None:
         """A whole bundle, from what is already here. Its time is the snapshot's, which rules go by."""
@@ -173,11 +137,12 @@ class Recording:
 
     def _follow(self, frame: Frame) -> None:
         name = PurePosixPath(frame.meta["name"]).name
-        if frame.data and name.startswith(_DRIVER_LOG):
-            if frame.meta["offset"] == 0:
-                self._redactor.learn(frame.data[:_DRIVER_HEAD_BYTES])
-        elif frame.data and name.startswith(TELLTALES):
-            self._redactor.learn(frame.data)
+        with suppress(RedactionError):
+            if frame.data and name.startswith(_DRIVER_LOG):
+                if frame.meta["offset"] == 0:
+                    self._redactor.learn(frame.data[:_DRIVER_HEAD_BYTES])
+            elif frame.data and name.startswith(TELLTALES):
+                self._redactor.learn(frame.data)
         self.tails.take(frame)
 
 

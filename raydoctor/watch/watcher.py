@@ -19,7 +19,7 @@ from raydoctor.watch.seen import Seen
 
 _CHECKPOINT_SECONDS = 50
 # The last collection's own time limit, and how long it is waited for. Kubernetes allows a pod 30 s to end.
-_LAST_COLLECTION_SECONDS, _ENDING_SECONDS = 13, 16
+_LAST_COLLECTION_SECONDS, _ENDING_SECONDS = 15, 17
 _INCIDENT_SECONDS = 60
 _TICK_SECONDS = 0.5
 
@@ -127,9 +127,10 @@ class Watcher:
                 self._display.say(event.time, event.text)
             if event.kind == "restart":
                 self._seen.start_session()
+        on_a_host = self._recording.target and self._recording.target.entry.session_dir
         if isinstance(news, Frame) and news.kind in ("gauges", "usage"):
             # The two readings of a moment come in either order, and one may never come.
-            if self._readings:
+            if self._readings or not on_a_host:
                 self._display.samples(moment, history)
             self._readings = {news.kind} if not self._readings or news.kind in self._readings else set()
 
