@@ -60,12 +60,14 @@ def _usage(kill: MonitorKill) -> str:
 
 def _blame(kill: MonitorKill) -> tuple[str, str]:
     """What the list of the largest processes shows, and what to do about that."""
-    if not (kill.consumers and kill.used_gb):
+    if not kill.consumers:
         return "", ""
     top = max(kill.consumers, key=lambda consumer: consumer.gb)
     listed = sum(consumer.gb for consumer in kill.consumers)
     idle = sum(consumer.gb for consumer in kill.consumers if consumer.command.startswith("ray::IDLE"))
     largest = f"The largest process was {_name(top)} (pid {top.pid}) with {top.gb:g} GB"
+    if not kill.used_gb:
+        return f"{largest}.", ""
     if idle >= _DOMINANT * kill.used_gb:
         return (
             f"Idle workers hold {idle:.3g} GB of that, left over from tasks that have ended.",

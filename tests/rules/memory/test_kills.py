@@ -201,4 +201,6 @@ def test_short_forms_of_the_monitors_report(text, count):
 
 def test_the_end_of_the_monitors_report_is_enough():
     tail = "Top 10 memory users:\nPID\tMEM(GB)\tCOMMAND\n812\t51.20\tray::Trainer.save"
-    assert only(diagnose_text(tail), "oom-ray-monitor").count == 1
+    assert (
+        "`ray::Trainer.save` (pid 812) with 51.2 GB" in only(diagnose_text(tail), "oom-ray-monitor").summary
+    )
