@@ -77,9 +77,11 @@ class _Chain(NamedTuple):
     previous: "_Chain | None"
 
 
-_NUMBER = re.compile(r"\d+?(?=20\d\d-\d\d-\d\d)|\d+(?=[\sA-Z\[(*]|:[a-z_]+:|[a-z]+\.[a-z]|$)", re.ASCII)
-_LINE_START = re.compile(r"\t|  +\S| @|[\[(*:]|[A-Z][a-z]{2}|[A-Z]+:|20\d\d-|[a-z]+\.[a-z]")
+_NUMBER = re.compile(r"\d+?(?=20\d\d-\d\d-\d\d)|\d+(?=[\sA-Z\[(*]|:[a-z_]+:|[a-z]+\.[a-z]|- |---|===|$)", re.ASCII)
+_LINE_START = re.compile(r"\t|  +\S| @|[\[(*:]|[A-Z][a-z]{2}|[A-Z]+:|20\d\d-|[a-z]+\.[a-z]|---|===")
 _MIN_LIKELY = 4
+# Chance often supplies a run of single digits, but hardly one this long.
+_NO_CHANCE = 13
 
 
 def split_numbered(text: str) -> list[str]:
@@ -104,7 +106,8 @@ def split_numbered(text: str) -> list[str]:
         chain = chain.previous
     # Among a message's own ids and figures a run is easily found, but it leaves most such places unexplained.
     explained = sum(end in likely for _, end in numbers)
-    if explained < max(_MIN_LIKELY, 0.75 * len(likely), 0.3 * len(numbers)):
+    share = 0.5 if len(numbers) >= _NO_CHANCE else 0.75
+    if explained < max(_MIN_LIKELY, share * len(likely)):
         return [text]
     edges = [0, *(edge for span in reversed(numbers) for edge in span), len(text)]
     return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
