@@ -77,7 +77,9 @@ class _Chain(NamedTuple):
     previous: "_Chain | None"
 
 
-_NUMBER = re.compile(r"\d+?(?=20\d\d-\d\d-\d\d)|\d+(?=[\sA-Z\[(*]|:[a-z_]+:|[a-z]+\.[a-z]|- |---|===|$)", re.ASCII)
+_NUMBER = re.compile(
+    r"\d+?(?=20\d\d-\d\d-\d\d)|\d+(?=[\sA-Z\[(*]|:[a-z_]+:|[a-z]+\.[a-z]|- |---|===|$)", re.ASCII
+)
 _LINE_START = re.compile(r"\t|  +\S| @|[\[(*:]|[A-Z][a-z]{2}|[A-Z]+:|20\d\d-|[a-z]+\.[a-z]|---|===")
 _MIN_LIKELY = 4
 # Chance often supplies a run of single digits, but hardly one this long.

@@ -25,6 +25,7 @@ FAULT = b"ray::load() (pid=7, ip=10.0.0.7)\nModuleNotFoundError: No module named
 NOISE = random.Random(0).randbytes(100_000)
 FILLER = NOISE.hex("\n", 40)
 LOGS = {"logs/raylet.err": FAULT, "logs/raylet.out": FILLER}
+SLOW_UNITS = (b"(", b"(a", b" ", b"1 ", b"[1", b"\\", b"> ", b"`")
 MEGABYTE = b"x" * 1_000_000
 
 
@@ -127,7 +128,7 @@ PARTLY_READ = {
 }
 # These yield the fault.
 READ = {
-    "paths that climb": lambda: zip_of({"../../escaped/raylet.err": FAULT, "/abs/raylet.out": "", "C:\\a": "x"}),
+    "paths that climb": lambda: zip_of({"../../up/raylet.err": FAULT, "/abs/raylet.out": "", "C:\\a": "x"}),
     "paths that climb in a tar": lambda: tar_of({"../escaped/raylet.err": FAULT, "/abs/\x1b[2J": "x"}),
     "600 MB line": zip_with_long_line,
     "noise in a log": lambda: zip_of({"raylet.err": NOISE + b"\n" + FAULT + NOISE}),
@@ -135,9 +136,8 @@ READ = {
     "impossible times": lambda: bundle(
         started_at="0001-01-01T00:00:00", hosts=[{"name": "h", "utc_offset": 10**18, "clock_offset": 1e308}]
     ),
-    "lines made to be slow": lambda: FAULT
-    + "\n".join(unit * (60_000 // len(unit)) + " Error: " for unit in ("(", "(a", " ", "1 ", "[1", "\\", "> ")).encode(),
-}  # fmt: skip
+    "lines made to be slow": lambda: FAULT + b"".join(unit * 30_000 + b" Error: \n" for unit in SLOW_UNITS),
+}
 # These are refused with this text.
 REFUSED = {
     "empty file": (lambda: b"", "is empty"),
