@@ -1,5 +1,7 @@
 """Ray's fake node provider, made to join the right cluster: on Ray 2.9 it always joins port 6379."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from ray._private.parameter import RayParams

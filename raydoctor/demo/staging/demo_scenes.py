@@ -4,6 +4,8 @@ It prints each scene's name as it begins and READY at the end, then stays connec
 faults last only while it holds its references.
 """
 
+from __future__ import annotations
+
 import os
 import signal
 import sys

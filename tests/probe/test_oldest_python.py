@@ -1,0 +1,43 @@
+"""The probe is sent to nodes whose Python may be as old as 3.8."""
+
+import os
+import subprocess
+
+import pytest
+
+from raydoctor.collect.log_choice import choose_logs
+from raydoctor.collect.replies import ask
+from raydoctor.collect.transports.command import CommandTransport
+from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
+from raydoctor.redact.redactor import Redactor
+from tests.support.analysis import ROOT
+from tests.support.hosts import require
+
+
+@pytest.fixture(scope="module")
+def python():
+    path = os.environ.get("RAYDOCTOR_TEST_PYTHON_3_8")
+    require(path, "needs RAYDOCTOR_TEST_PYTHON_3_8 to name a Python 3.8")
+    return path
+
+
+def test_every_module_imports(python):
+    modules = ", ".join(path.stem for path in (ROOT / "raydoctor/probe").glob("[a-z]*.py"))
+    script = f"import sys; from raydoctor.probe import {modules}; print(sys.version_info[:2])"
+    assert subprocess.check_output([python, "-B", "-S", "-c", script], cwd=ROOT, text=True) == "(3, 8)\n"
+
+
+def test_it_surveys_a_host_and_cuts_its_logs(python, tmp_path):
+    (tmp_path / "logs").mkdir()
+    noise = os.urandom(200_000).hex("\n", 20)
+    (tmp_path / "logs/raylet.out").write_text(f"{noise}\nneedle\n{noise}\n")
+    transport = CommandTransport("local", [python, *PYTHON_ARGUMENTS])
+    request = {"step": "survey", "cluster": {"session_dir": str(tmp_path), "python": python}, "sample": 0.1}
+    survey = ask(transport, request, 60, Redactor())
+    assert {"host.json", "processes.json", "packages.txt"} <= set(survey.files)
+
+    logs = choose_logs(survey.info["logs"], (), None, user_logs=True)
+    request = {"step": "logs", "logs": logs, "budget": 50_000, "literals": ["needle"], "seconds": 60}
+    sent = b"".join(frame.data for frame in transport.ask(request, 60))
+    assert b"\nneedle\n" in sent
+    assert len(sent) < 100_000
