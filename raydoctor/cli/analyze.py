@@ -94,7 +94,7 @@ def analyze(
 
 
 def _writer(format: Format) -> "Callable[[Analysis, TextIO], object]":
-    """Imports only this format. That must precede the one pass over the logs, to which HTML adds patterns."""
+    """Imports only this format."""
     if format is Format.html:
         from raydoctor.report.html.document import render_html
 

@@ -1,7 +1,6 @@
 """The `raydoctor` command. Command modules import their work lazily, so that `--help` is quick."""
 
 import importlib
-import importlib.util
 import os
 import sys
 from typing import Annotated
@@ -33,9 +32,8 @@ def raydoctor(
 
 
 for _name in COMMANDS:
-    if importlib.util.find_spec(f"raydoctor.cli.{_name}"):
-        _module = importlib.import_module(f"raydoctor.cli.{_name}")
-        app.command(_name, epilog="\b\nExamples:\n" + _module.EXAMPLES.strip("\n"))(getattr(_module, _name))
+    _module = importlib.import_module(f"raydoctor.cli.{_name}")
+    app.command(_name, epilog="\b\nExamples:\n" + _module.EXAMPLES.strip("\n"))(getattr(_module, _name))
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.secrets import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
-from raydoctor.collect.log_choice import ERROR_LITERALS, choose_logs
+from raydoctor.collect.log_choice import choose_logs
 from raydoctor.collect.log_intake import receive_logs
 from raydoctor.collect.own_traces import remove_own_traces
 from raydoctor.collect.replies import TOO_LATE
@@ -115,7 +115,7 @@ class Collector:
             store(target.survey, target.entry.name, writer)
 
     def _collect_logs(self, found: Scouted, pool: Executor) -> None:
-        settings, literals = self._settings, [*self._settings.literals, *ERROR_LITERALS]
+        settings, literals = self._settings, list(self._settings.literals)
         chosen = {target.entry.name: chosen_logs(target, found, settings) for target in found.targets}
         sizes = {
             host: sum(_GUESSED_SIZE if log["size"] is None else log["size"] for log in logs)

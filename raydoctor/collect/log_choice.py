@@ -5,9 +5,6 @@ from collections.abc import Collection
 
 from raydoctor.probe.protocol import Json
 
-# Beside the rules' own literals: what marks an error that no rule knows.
-ERROR_LITERALS = ("Traceback (most recent call last)", "\tERROR ", "\tCRITICAL ", "Error: ", "Exception: ")
-
 _USER_OUTPUT = re.compile(r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*")
 _PER_WORKER = re.compile(r"python-core-.*|io_worker-.*|event_CORE_WORKER.*|event_EXPORT.*")
 _CORE = re.compile(r"(?:raylet|gcs_server|monitor|debug_state|event_(?:RAYLET|GCS|AUTOSCALER|JOBS))\b.*")

@@ -14,7 +14,7 @@ from raydoctor.bundle.manifest import FileEntry, Outcome
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
-from raydoctor.collect.log_choice import ERROR_LITERALS, is_user_output, weight
+from raydoctor.collect.log_choice import is_user_output, weight
 from raydoctor.collect.log_intake import add_log
 from raydoctor.collect.settings import Settings
 from raydoctor.collect.state_intake import drop_quoted_output
@@ -139,11 +139,7 @@ def _repack_logs(
         _copy(member, entries.get(member.path), writer)
     if len(whole) == len(members):
         return
-    literals = [
-        *(literal.encode() for literal in (*settings.literals, *ERROR_LITERALS)),
-        *BANNERS,
-        *excerpts.MARKERS,
-    ]
+    literals = [*(literal.encode() for literal in settings.literals), *BANNERS, *excerpts.MARKERS]
     with tempfile.TemporaryFile(dir=writer.destination and writer.destination.parent) as scratch:
         logs = list(
             _unpacked([m for m in members if not fits or m.path in private], literals, scratch, writer)

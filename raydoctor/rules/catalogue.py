@@ -21,6 +21,8 @@ FAMILIES = ("processes", "crashes", "memory", "cluster", "scheduling", "autoscal
 CUSTOM = "custom"
 
 _BUILT_IN = Path(__file__).parent
+# Views that no rule reads. Importing one declares its patterns, which must be known before the one pass.
+_OTHER_VIEWS = ("raydoctor.facts.failures.errors", "raydoctor.facts.timeline")
 _ID = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
 
 # Whose problem it is: nobody's, the cluster's or machine's set-up, the user's code, or possibly Ray's.
@@ -60,6 +62,8 @@ R = TypeVar("R", bound=Rule)
 class Catalogue:
     def __init__(self, rules_dir: Path | None = None) -> None:
         self.rules: dict[str, Rule] = {}
+        for name in _OTHER_VIEWS:
+            importlib.import_module(name)
         for family in FAMILIES:
             for module in pkgutil.iter_modules([str(_BUILT_IN / family)]):
                 importlib.import_module(f"{__package__}.{family}.{module.name}")

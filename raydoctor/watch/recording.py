@@ -11,7 +11,6 @@ from raydoctor.bundle.manifest import HostEntry
 from raydoctor.bundle.secrets import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
-from raydoctor.collect.log_choice import ERROR_LITERALS
 from raydoctor.collect.replies import Reply
 from raydoctor.collect.settings import Settings
 from raydoctor.collect.state_intake import store
@@ -38,7 +37,7 @@ class Recording:
         # When the last snapshot arrived. Before a connection's first, its logs' secrets are not known.
         self.snapshot_time: float | None = None
         self._settings, self._redactor = settings, redactor
-        anchors = Anchors([Pattern((*settings.literals, *ERROR_LITERALS))])
+        anchors = Anchors([Pattern(tuple(settings.literals))])
         self.tails = Tails(anchors.present, settings.user_logs, min(settings.max_size or BUDGET, BUDGET))
         self._arriving = {"host": Reply(), "cluster": Reply()}
         self._state, self._last_state = Reply(), Reply()

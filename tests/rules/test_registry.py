@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -49,3 +51,15 @@ def test_every_cause_is_a_rule():
     assert [
         (rule.id, cause) for rule in RULES.values() for cause in rule.caused_by if cause not in RULES
     ] == []
+
+
+def test_the_catalogue_knows_every_pattern_whatever_else_is_imported():
+    script = """
+import importlib, pkgutil, raydoctor.facts
+from raydoctor.rules.catalogue import Catalogue
+before = len(Catalogue().patterns)
+for module in pkgutil.walk_packages(raydoctor.facts.__path__, "raydoctor.facts."):
+    importlib.import_module(module.name)
+print(len(Catalogue().patterns) - before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "0\n"

@@ -31,6 +31,8 @@ _ROUTINE_TRACEBACK = scan_for(
     "Connect to dashboard failed",
     "Usage report failed",
     "Usage report request",
+    # Ray 2.9's dashboard trips over a node that leaves while another has its address.
+    "in unregister_raylet_client",
     after=100,
 )
 # Reading the lines around a match is slow, and a flood's first tracebacks show how it ends.
