@@ -40,7 +40,7 @@ _LAYOUTS = (
 # What pstree draws before a pid.
 _BRANCHES = re.compile(r"^[|│├└─`\\+= -]*[|│├└─`+=-] ")
 _PSUTIL = re.compile(
-    r"(?:psutil\.Process|(?P<raised>a zombie ))\(pid=(?P<pid>\d+), (?:ppid=(?P<ppid>\d+), )?"
+    r"(?:psutil\.Process|(?P<raised>a zombie ))\(pid=(?P<pid>\d{1,9}), (?:ppid=(?P<ppid>\d{1,9}), )?"
     r"name='(?P<command>[^']*)'(?(raised)|, status='(?P<status>\w+)')"
 )
 # The table in Ray's out-of-memory message: a pid, gigabytes and a command.

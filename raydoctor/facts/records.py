@@ -1,5 +1,7 @@
 """Typed records from JSON members. A record of the wrong shape is noted and skipped, never fatal."""
 
+import json
+import re
 from typing import TypeVar
 
 import msgspec
@@ -12,6 +14,10 @@ from raydoctor.facts.evidence import Evidence
 
 MAX_DEPTH = 100
 _NESTED = (dict, list)
+# No figure is larger, and sums of such numbers overflow.
+_LARGEST = 1e30
+# Ray writes some numbers as strings, and these would convert to floats that no arithmetic survives.
+_MAYBE_NOT_FINITE = re.compile(rb'"[+-]?(?:nan|inf|infinity|[\d.]+e\+?\d{3,})"', re.IGNORECASE)
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -31,12 +37,13 @@ class Record(msgspec.Struct, kw_only=True):
 
 def read_rows(facts: Facts, path: str, row_type: type[R]) -> list[R]:
     member, content = _content(facts, path)
-    rows = _decode(facts, member, content, list[object])
+    rows = _decode(facts, member, content, list[object], suspect=False)
     numbered = tables.has_row_per_line(content, len(rows))
+    suspect = _MAYBE_NOT_FINITE.search(content) is not None
     records = []
     for line, row in enumerate(rows, tables.FIRST_ROW_LINE):
         try:
-            record = msgspec.convert(row, row_type, strict=False)
+            record = _convert(row, row_type, suspect)
         except msgspec.ValidationError as error:
             facts.problems.setdefault(member.cited_as, f"rows of the wrong shape were skipped: {error}")
             continue
@@ -46,7 +53,8 @@ def read_rows(facts: Facts, path: str, row_type: type[R]) -> list[R]:
 
 
 def read_document(facts: Facts, path: str, document_type: type[T]) -> T:
-    return _decode(facts, *_content(facts, path), document_type)
+    member, content = _content(facts, path)
+    return _decode(facts, member, content, document_type, _MAYBE_NOT_FINITE.search(content) is not None)
 
 
 def read_text(facts: Facts, path: str) -> str:
@@ -64,12 +72,22 @@ def _content(facts: Facts, path: str) -> tuple[Member, bytes]:
         raise Missing(f"{path} cannot be read") from error
 
 
-def _decode(facts: Facts, member: Member, content: bytes, document_type: type[T]) -> T:
+def _decode(facts: Facts, member: Member, content: bytes, document_type: type[T], suspect: bool) -> T:
     try:
-        return msgspec.convert(_without_nulls(msgspec.json.decode(content)), document_type, strict=False)
+        return _convert(_without_nulls(msgspec.json.decode(content)), document_type, suspect)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         facts.problems[member.cited_as] = f"is not the JSON that was expected: {error}"
         raise Missing(f"{member.path} is malformed") from error
+
+
+def _convert(value: object, wanted: type[T], suspect: bool) -> T:
+    converted = msgspec.convert(value, wanted, strict=False)
+    if suspect:
+        try:
+            json.dumps(msgspec.to_builtins(converted), allow_nan=False)
+        except ValueError:
+            raise msgspec.ValidationError("a number is not finite") from None
+    return converted
 
 
 def _without_nulls(value: object, depth: int = 1) -> object:
@@ -80,6 +98,6 @@ def _without_nulls(value: object, depth: int = 1) -> object:
         return {
             key: _without_nulls(item, depth + 1) if isinstance(item, _NESTED) else item
             for key, item in value.items()
-            if item is not None
+            if item is not None and not (type(item) is float and abs(item) > _LARGEST)
         }
     return [_without_nulls(item, depth + 1) for item in value] if isinstance(value, list) else value
