@@ -44,6 +44,10 @@ class BundleWriter:
         for spool in self._spools:
             spool.close()
 
+    def mark_start(self) -> None:
+        """Analysis measures every age against this moment. A writer may be made long before it is used."""
+        self.manifest.started_at = _now()
+
     def add(
         self, path: str, chunks: Iterable[bytes], *, modified: float | None = None, cuts: Sequence[Cut] = ()
     ) -> FileEntry | None:

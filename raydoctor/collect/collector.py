@@ -51,6 +51,7 @@ class Collector:
 
     def run(self) -> None:
         budget.check_cap(self._settings.max_size)
+        self._writer.mark_start()
         learn_own_credentials(self._writer.redactor)
         with ThreadPoolExecutor(CONCURRENCY) as pool:
             try:

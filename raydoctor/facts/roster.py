@@ -48,7 +48,7 @@ class Roster:
 
     def place(self, who: Who) -> str:
         """Where it ran, as a user would say it."""
-        return who.address or cluster.host_label(self._facts, who.host) or who.node_id[:8]
+        return who.address or cluster.host_label(self._facts, who.host) or cluster.short_id(who.node_id)
 
     def _worker_by_pid(self, who: Who) -> cluster.Worker | None:
         if who.worker_id or who.role not in ("worker", "driver", None):

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from raydoctor import phrases
 from raydoctor.diagnosis.model import Finding
+from raydoctor.facts.cluster import short_id
 from raydoctor.facts.history import ClusterSample, HostSample, NodeSample
 from raydoctor.facts.resources import OBJECT_STORE
 from raydoctor.report.text import one_line
@@ -70,7 +71,7 @@ class Display:
         for heading in ("Node", "CPU", "GPU", "Object store", "Activity"):
             table.add_column(heading, no_wrap=True, overflow="crop")
         for node in nodes[:room]:
-            name = f"{node.address} ({'head' if node.is_head else node.node_id[:8]})"
+            name = f"{node.address} ({'head' if node.is_head else short_id(node.node_id)})"
             cells = (name, _use(node, "CPU"), _use(node, "GPU"), _use(node, OBJECT_STORE), _activity(node))
             table.add_row(*(Text(self._safe(cell)) for cell in cells))
         yield table

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from raydoctor import phrases
+from raydoctor.facts.cluster import short_id
 from raydoctor.facts.history import (
     TABLES,
     ClusterSample,
@@ -113,7 +114,7 @@ class History:
 
     def _note_nodes(self, time: float, nodes: list[NodeSample], verb: str) -> None:
         if nodes:
-            names = phrases.listing(f"{node.address} ({node.node_id[:8]})" for node in nodes)
+            names = phrases.listing(f"{node.address} ({short_id(node.node_id)})" for node in nodes)
             text = f"{phrases.plural(len(nodes), 'node')} {verb}: {names}."
             self.note(Event(time=time, kind="node", text=text))
 

@@ -13,7 +13,7 @@ def test_the_demo_shows_five_diagnoses_and_leaves_nothing_behind():
             "idle-workers-leaked",
             "node-idle-stuck",
         }
-        assert all(rule in result.stdout for rule in five)
+        assert {rule for rule in five if rule in result.stdout} == five
         assert alarms(diagnose_path(host.folder / "demo.zip")) == five | {"job-supervisor-died"}
         assert bystander.poll() is None
         assert [name for pid, name in host.process_names().items() if pid != 1] == ["sleep"]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts
 from raydoctor.facts.identity import Who
 from raydoctor.facts.roster import roster
@@ -45,7 +46,11 @@ def described(facts: Facts, who: Who) -> str:
         f"job {who.job}" if who.job and not who.is_supervisor else "",
     )
     known = ", ".join(filter(None, ids))
-    node = f" (node {who.node_id[:8]})" if who.node_id and not who.node_id.startswith(place) else ""
+    node = (
+        f" (node {cluster.short_id(who.node_id)})"
+        if who.node_id and not who.node_id.startswith(place)
+        else ""
+    )
     return kind_of(who) + (f" ({known})" if known else "") + (f" on {place}{node}" if place else "")
 
 
