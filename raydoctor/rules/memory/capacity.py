@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import host_label, node_stats, nodes_by_id
+from raydoctor.facts.cluster import host_label, node_stats, nodes_by_id, short_id
 from raydoctor.facts.hosts import Disk, Host, hosts
 from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.phrases import plural, size
@@ -75,7 +75,7 @@ def full_stores(facts: Facts) -> Iterator[Observation]:
         node, capacity = nodes_by_id(facts).get(stats.node_id), stats.object_store_capacity
         # Secondary copies fill a store too, but are evicted at no cost.
         if capacity and min(stats.object_store_used, stats.object_store_primary or 0) >= _FULL * capacity:
-            label = node.label if node else cluster.short_id(stats.node_id)
+            label = node.label if node else short_id(stats.node_id)
             figures = f"{size(stats.object_store_used)} of {size(capacity)}"
             yield Observation(
                 severity="warning",
