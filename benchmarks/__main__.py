@@ -101,7 +101,7 @@ def repeats():
         path = WORK / "repeats" / "raylet.out"
         path.parent.mkdir(exist_ok=True)
         with path.open("w") as log:
-            log.writelines(logs.DISK_FULL.replace("1073741824", str(10**9 + n)) for n in range(count))
+            log.writelines(logs.flood(count))
         assert [(finding["rule"], finding["count"]) for finding in findings(path)] == [("disk-full", count)]
         costs += in_turn([*RAYDOCTOR, "analyze", path], rounds=1)
     tenth, whole = costs

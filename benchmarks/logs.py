@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 SESSION = "session_2026-03-01_09-00-00_000000_1"
@@ -94,6 +95,17 @@ def multiplied(source: Path, root: Path, times: int) -> Path:
     return folder
 
 
+def flood(count: int) -> Iterator[str]:
+    """One error a hundred times a second, with its figures changing."""
+    for number in range(count):
+        line = DISK_FULL.replace("1073741824;", f"{10**9 + number};")
+        yield f"[{_log_time(START + number / 100)}{line[24:]}"
+
+
+def _log_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(moment)) + f",{int(moment % 1 * 1000):03}"
+
+
 def _lines(generator: random.Random, size: int, user: bool) -> list[str]:
     lines, now, pid = [], START + generator.random() * 600, generator.randrange(100, 60000)
     while size > 0:
@@ -106,7 +118,7 @@ def _lines(generator: random.Random, size: int, user: bool) -> list[str]:
         else:
             template = _CPP + generator.choice(_NEAR_MISSES if kind > 0.98 else _SYSTEM)
         line = template.format(
-            time=time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(now)) + f",{int(now % 1 * 1000):03}",
+            time=_log_time(now),
             level="W" if kind > 0.98 else "I",
             pid=pid,
             tid=pid + bits % 7,

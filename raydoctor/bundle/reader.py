@@ -29,7 +29,7 @@ def read_bundle(path: Path) -> Bundle:
     """Open one zip that must be a bundle, in place. What cannot be read of it is among its gaps."""
     intake, source = Intake(), printable(str(path))
     try:
-        extent = Extent.of_file(path, path.stat().st_size)
+        extent = Extent.of_large_file(path, path.stat().st_size)
         intake.received(extent.size)
         files = list(zip_members(extent, source, intake)) if extent.read_at(0, len(MAGIC)) == MAGIC else []
     except OSError as error:

@@ -3,31 +3,50 @@
 import tempfile
 import threading
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
 from isal import isal_zlib
 
 from raydoctor.bundle.deflate import RAW_DEFLATE, Deflated
 
 _LEVEL = 1
+_BUFFER, _LARGE = 1 << 17, 2 << 20
 
 
 class Spool:
     """A nameless file, so nothing is left behind however the process ends. One writer at a time."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder, buffering=_BUFFER)  # noqa: SIM115
         self._lock = threading.Lock()
-        self._end = 0
+        self._end, self._at_end = 0, True
 
     def add(self, chunks: Iterable[bytes]) -> Deflated:
+        """A large member is deflated on a second thread while its next chunk is read and masked."""
         deflater = isal_zlib.compressobj(_LEVEL, isal_zlib.DEFLATED, RAW_DEFLATE)
         start, crc, size = self._end, 0, 0
-        for chunk in chunks:
-            crc = isal_zlib.crc32(chunk, crc)
-            size += len(chunk)
+
+        def pack(chunk: bytes) -> None:
             self._append(deflater.compress(chunk))
+
+        with ThreadPoolExecutor(1) as helper:
+            packing: Future[None] | None = None
+            for chunk in chunks:
+                crc = isal_zlib.crc32(chunk, crc)
+                size += len(chunk)
+                if packing:
+                    packing.result()
+                if size > _LARGE:
+                    packing = helper.submit(pack, chunk)
+                else:
+                    pack(chunk)
+        if packing:
+            packing.result()
         self._append(deflater.flush())
+        # A full disk must show now, not when the member is read.
+        self._file.flush()
         return Deflated(self._read_at, start, self._end - start, size, crc)
 
     def close(self) -> None:
@@ -39,10 +58,14 @@ class Spool:
 
     def _append(self, data: bytes) -> None:
         with self._lock:
-            self._file.seek(self._end)
+            # A seek flushes the buffer, so it is made only after a read.
+            if not self._at_end:
+                self._file.seek(self._end)
+                self._at_end = True
             self._end += self._file.write(data)
 
     def _read_at(self, offset: int, length: int) -> bytes:
         with self._lock:
+            self._at_end = False
             self._file.seek(offset)
             return self._file.read(length)

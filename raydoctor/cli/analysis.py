@@ -11,6 +11,7 @@ from raydoctor.diagnosis.engine import diagnose
 from raydoctor.diagnosis.model import Report
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.facts.base import Facts
+from raydoctor.redact.redactor import shared_search
 from raydoctor.rules.catalogue import Catalogue
 
 
@@ -30,6 +31,7 @@ def analyzed(
     rules_dir: Path | None = None,
 ) -> Iterator[Analysis]:
     """The facts can be read until the context ends."""
+    shared_search()
     catalogue = Catalogue(rules_dir)
     for rule_id in (*only, *ignore):
         catalogue.get(rule_id)

@@ -1,5 +1,6 @@
 """The `raydoctor` command. Command modules import their work lazily, so that `--help` is quick."""
 
+import gc
 import importlib
 import os
 import sys
@@ -37,6 +38,8 @@ for _name in COMMANDS:
 
 
 def main() -> None:
+    # Imports and tables make many objects that live long; by default the collector walks them over and over.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="raydoctor")
     except RaydoctorError as error:
@@ -44,3 +47,6 @@ def main() -> None:
         sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        # Spares a last walk over everything at exit.
+        gc.freeze()

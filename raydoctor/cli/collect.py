@@ -2,8 +2,9 @@
 
 import sys
 import time
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +13,9 @@ from raydoctor.cli import cluster_options as reach
 from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
 from raydoctor.cli.options import Jobs, Nodes, Since, parse_scope
 from raydoctor.errors import RaydoctorError
+
+if TYPE_CHECKING:
+    from raydoctor.rules.catalogue import Catalogue
 
 EXAMPLES = """
   raydoctor collect
@@ -80,7 +84,6 @@ def collect(
     from raydoctor.collect.collector import Collector
     from raydoctor.collect.settings import Settings
     from raydoctor.redact.redactor import Redactor
-    from raydoctor.rules.catalogue import Catalogue
 
     if sample + (profile or 0) > timeout / 2:
         raise RaydoctorError("--sample and --profile may take half of --timeout at most. Raise --timeout.")
@@ -88,7 +91,7 @@ def collect(
         raise RaydoctorError(
             "--session-dir reads a folder on this host; drop the options that name a cluster."
         )
-    scope, catalogue = parse_scope(node, job, since), Catalogue()
+    scope, cap = parse_scope(node, job, since), bundling.parse_size(max_size)
     settings = Settings(
         access=reach.parse_access(
             address, via, header, ca_cert, cluster, namespace, context, host, exec_template
@@ -97,9 +100,9 @@ def collect(
         session_dir=session_dir,
         jobs=scope.jobs,
         since=time.time() - scope.last_seconds if scope.last_seconds else scope.since,
-        max_size=bundling.parse_size(max_size),
+        max_size=cap,
         user_logs=not no_user_logs,
-        literals=catalogue.anchors,
+        literals=_catalogue().anchors if cap else (),
         timeout=timeout,
         sample=sample,
         profile=profile,
@@ -119,7 +122,7 @@ def collect(
         collector = Collector(settings, writer, progress)
         collector.run()
         progress("Writing the bundle" if no_analyze else "Diagnosing")
-        report = None if no_analyze else bundling.add_diagnosis(writer, catalogue, scope)
+        report = None if no_analyze else bundling.add_diagnosis(writer, _catalogue(), scope)
         notes = [
             *map(redactor.text, collector.notes),
             *bundling.commit(writer, settings.max_size, settings.user_logs),
@@ -129,3 +132,11 @@ def collect(
 
         print_report(report, sys.stdout if destination else sys.stderr)
     bundling.say("\n".join(["", *notes]))
+
+
+@cache
+def _catalogue() -> "Catalogue":
+    """Loaded only if it is needed, to choose lines or to diagnose."""
+    from raydoctor.rules.catalogue import Catalogue
+
+    return Catalogue()

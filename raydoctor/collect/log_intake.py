@@ -51,13 +51,13 @@ def add_log(writer: BundleWriter, path: str, about: Json, body: Iterable[Frame])
     if ".." in path.split("/"):
         raise TransportError(f"the host sent a file named {path!r}")
     made: list[Cut] = []
-    entry = writer.add(path, _marked(body, made), modified=about["modified"])
+    entry = writer.add(path, _marked(body, made, about.get("whole", False)), modified=about["modified"])
     if entry and made:
         entry.cuts, entry.original_size = made, about["size"]
 
 
-def _marked(body: Iterable[Frame], made: list[Cut]) -> Iterator[bytes]:
-    next_line: int | None = 1
+def _marked(body: Iterable[Frame], made: list[Cut], whole: bool) -> Iterator[bytes]:
+    next_line: int | None = None if whole else 1
     uncounted = b""
     for frame in body:
         # Counted one chunk late, which spares the many files that are one chunk and have no cut.

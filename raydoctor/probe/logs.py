@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Iterable, Sequence
 
 from . import commands
@@ -89,11 +90,12 @@ def run(request: Json, output: Output) -> None:
 
 
 def _send(log: FileLog, output: Output) -> None:
-    log.read(0, 0)
+    pieces = log.pieces()
+    first = list(islice(pieces, 1))
     if log.error:
         return
-    output.log_start(log.name, log.size, log.modified)
-    for piece in log.pieces():
+    output.log_start(log.name, log.size, log.modified, whole=log.kept == [(0, log.size)])
+    for piece in chain(first, pieces):
         if isinstance(piece, Cut):
             output.log_cut(piece.lines, USER_OUTPUT if log.traces_only else SIZE_CAP)
         else:

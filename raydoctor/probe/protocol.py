@@ -49,8 +49,9 @@ class Output:
         meta = {"source": source, "status": status, "reason": reason, "seconds": round(seconds, 2)}
         self.send(Frame("outcome", meta))
 
-    def log_start(self, name: str, size: int | None, modified: float | None) -> None:
-        self.send(Frame("log_start", {"name": name, "size": size, "modified": modified}))
+    def log_start(self, name: str, size: int | None, modified: float | None, whole: bool = False) -> None:
+        """`whole` promises that no cut follows, which spares the collector counting lines."""
+        self.send(Frame("log_start", {"name": name, "size": size, "modified": modified, "whole": whole}))
 
     def log_data(self, data: bytes) -> None:
         self.send(Frame("log_data", {}, data))
@@ -77,7 +78,9 @@ def frame_writer(stream: IO[bytes], compress: bool = False) -> Callable[[Frame],
         with lock:
             stream.write(header + b"\n")
             stream.write(data)
-            stream.flush()
+            # A log's end follows, and each flush wakes the collector.
+            if frame.kind not in ("log_start", "log_data"):
+                stream.flush()
 
     return send
 

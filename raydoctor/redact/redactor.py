@@ -37,7 +37,8 @@ class RedactionError(RaydoctorError):
 
 
 @cache
-def _search() -> Search:
+def shared_search() -> Search:
+    """The first call starts to compile it, so a command that calls early does not wait for it."""
     return Search([*shapes.FINDERS, private_keys.FINDER, pairs.FINDER, *environments.FINDERS, encoded.FINDER])
 
 
@@ -48,7 +49,7 @@ class Redactor:
         self._patterns = [UserRegex(pattern, "--redact") for pattern in patterns]
         self._anonymizer = Anonymizer() if anonymize else None
         self._learnt = LearntValues()
-        self._search = _search()
+        self._search = shared_search()
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
 

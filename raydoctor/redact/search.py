@@ -3,6 +3,8 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple
 
 import hyperscan
@@ -52,7 +54,15 @@ class Scanner:
 class Search:
     def __init__(self, finders: Sequence[Finder]) -> None:
         self._finders = [finder for finder in finders for _ in finder.anchors]
-        self.scanner = Scanner([anchor.encode() for finder in finders for anchor in finder.anchors])
+        anchors = [anchor.encode() for finder in finders for anchor in finder.anchors]
+        # Compiling releases the GIL, so the command can go on starting meanwhile.
+        pool = ThreadPoolExecutor(1)
+        self._scanner = pool.submit(Scanner, anchors)
+        pool.shutdown(wait=False)
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        return self._scanner.result()
 
     def spans(self, data: bytes) -> Iterator[Span]:
         hits = self.scanner.scan(data)

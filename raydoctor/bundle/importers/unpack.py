@@ -63,7 +63,7 @@ class Unpacker:
 
     def file(self, path: Path, size: int, source: str) -> Iterator[Member]:
         self._intake.received(size)
-        extent = Extent.of_file(path, size)
+        extent = Extent.of_large_file(path, size)
         return self._unpack(extent.chunks(), source, 0, Member("", size, extent.chunks), extent)
 
     def stream(self, chunks: Iterable[bytes], source: str) -> Iterator[Member]:

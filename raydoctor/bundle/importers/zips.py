@@ -1,7 +1,9 @@
 """A zip's members, read in place. Without a sound directory, they are found by their own headers."""
 
 import io
+import os
 import struct
+import weakref
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
@@ -20,6 +22,7 @@ EMPTY = b"PK\x05\x06"
 _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 _ENCRYPTED, _SIZES_FOLLOW = 0x1, 0x8
 _ZIP64 = 0xFFFFFFFF
+_WORTH_KEEPING_OPEN = 10_000_000
 _SYMLINK = 0o120000
 _MAX_DIRECTORY_SIZE = 500 * MAX_FILES
 
@@ -33,11 +36,26 @@ class Extent:
 
     @classmethod
     def of_file(cls, path: Path, size: int) -> "Extent":
+        """Opened for each read, since a folder can have more files than a process has descriptors."""
+
         def read_at(offset: int, length: int) -> bytes:
             with open(path, "rb") as file:
                 file.seek(min(offset, size))
                 return file.read(length)
 
+        return cls(read_at, size)
+
+    @classmethod
+    def of_large_file(cls, path: Path, size: int) -> "Extent":
+        """Kept open while it is in use: an archive is read twice for each of its members."""
+        if size < _WORTH_KEEPING_OPEN or not hasattr(os, "pread"):
+            return cls.of_file(path, size)
+        descriptor = os.open(path, os.O_RDONLY)
+
+        def read_at(offset: int, length: int) -> bytes:
+            return os.pread(descriptor, length, min(offset, size))
+
+        weakref.finalize(read_at, os.close, descriptor)
         return cls(read_at, size)
 
     def chunks(self, start: int = 0, length: int | None = None) -> Iterator[bytes]:

@@ -28,7 +28,7 @@ s,r=json.loads(m);g={};exec(s["bootstrap"],g);g["load"](s).serve(r)"""
 PYTHON_ARGUMENTS = ("-I", "-S", "-c", LOADER)
 _TIME = re.compile(rb"raydoctor-time (\d+(?:\.\d+)?)\r?\n")
 _CLOCK_SAMPLES = 4
-_BUFFER = 1 << 18
+_BUFFER, _IN_FLIGHT = 1 << 18, 1 << 20
 
 
 @cache
@@ -55,6 +55,9 @@ class StreamTransport(ABC):
 
     def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
         ours, theirs = socket.socketpair()
+        # With the default, the probe and this process wait for each other several times in each frame.
+        with suppress(OSError):
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _IN_FLIGHT)
         line = _Line(ours, seconds, self._patience)
         with ours, theirs, tempfile.TemporaryFile() as errors:
             self._sockets.add(ours)

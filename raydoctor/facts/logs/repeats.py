@@ -111,7 +111,7 @@ class Hits:
     def __init__(self) -> None:
         self.by_pattern: dict[Pattern, list[Hit]] = defaultdict(list)
         self._weights: dict[Pattern, int] = defaultdict(int)
-        self._total = 0
+        self.weight = 0
         self._added: dict[Pattern, int] = defaultdict(int)
 
     def __iter__(self) -> Iterator[tuple[Pattern, Hit]]:
@@ -130,16 +130,16 @@ class Hits:
         self._added[pattern] += 1
         self.by_pattern[pattern].append(hit)
         self._weights[pattern] += hit.weight
-        self._total += hit.weight
+        self.weight += hit.weight
         if len(self.by_pattern[pattern]) > MAX_HITS or self._weights[pattern] > MAX_PATTERN_WEIGHT:
             self._thin(pattern)
-        elif self._total > MAX_TOTAL_WEIGHT:
+        elif self.weight > MAX_TOTAL_WEIGHT:
             self._thin(max(self._weights, key=self._weights.__getitem__))
 
     def _thin(self, pattern: Pattern) -> None:
         self.by_pattern[pattern] = hits = _thinned(self.by_pattern[pattern])
         weight = sum(hit.weight for hit in hits)
-        self._total += weight - self._weights[pattern]
+        self.weight += weight - self._weights[pattern]
         self._weights[pattern] = weight
 
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain
@@ -21,7 +21,8 @@ from raydoctor.facts.logs.times import Times
 
 # Inflating and Hyperscan release the GIL; with more threads, the rest would only queue for it.
 _THREADS = 2
-_READ_AHEAD = 4
+# While one thread is in a large file, what the other finds in later ones waits its turn.
+_MAX_WAITING, _MAX_WAITING_WEIGHT = 300, 16_000_000
 _LINE_OVERHEAD = 1000
 
 
@@ -149,16 +150,26 @@ class _Search:
 def _run_in_order(searches: Iterable[_Search]) -> Iterator[_Search]:
     """Results are merged in the members' order, so they do not depend on which thread was quicker."""
     pending: deque[tuple[_Search, Future[None]]] = deque()
+    unfinished: set[Future[None]] = set()
+
+    def take_first() -> _Search:
+        pending[0][1].result()
+        return pending.popleft()[0]
+
+    def holds_too_much() -> bool:
+        return len(pending) > _MAX_WAITING or sum(s.hits.weight for s, _ in pending) > _MAX_WAITING_WEIGHT
+
     with ThreadPoolExecutor(_THREADS) as pool:
         try:
             for search in searches:
                 pending.append((search, pool.submit(search.run)))
-                if len(pending) > _READ_AHEAD:
-                    pending[0][1].result()
-                    yield pending.popleft()[0]
+                unfinished.add(pending[-1][1])
+                if len(unfinished) > 2 * _THREADS:
+                    unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
+                while pending and (pending[0][1].done() or holds_too_much()):
+                    yield take_first()
             while pending:
-                pending[0][1].result()
-                yield pending.popleft()[0]
+                yield take_first()
         finally:
             for search, _ in pending:
                 search.abandoned = True
