@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import logs
+from benchmarks import logs, watch_cost
 from benchmarks.measure import RAYDOCTOR, in_turn, show
 from tests.support.analysis import ROOT
 from tests.support.hosts import Host
@@ -125,9 +125,29 @@ def healthy_node():
     show("default collect on a healthy node", cost, "10 s", cost.seconds < 10)
 
 
-BENCHMARKS = {
-    run.__name__: run for run in (start_up, collect, analyze, capped, scale, zombies, repeats, healthy_node)
-}
+def _simulate_nodes():
+    from benchmarks import many_nodes
+
+    return vars(many_nodes.measure(WORK / "nodes.zip"))
+
+
+def nodes():
+    result = apart(_simulate_nodes)
+    figures = (
+        f"{result['seconds']:.0f} s (ideal {result['ideal']:.0f} s, one by one {result['sum_of_nodes']:.0f} s); "
+        f"{result['log_bytes'] / 1e6:.0f} MB of logs in {result['bundle_bytes'] / 1e6:.1f} MB"
+    )
+    met = result["seconds"] < 1.5 * result["ideal"] and result["bundle_bytes"] <= 25_000_000
+    show(f"collect {result['hosts']} simulated nodes", figures, "near the ideal, 25 MB", met)
+
+
+def watch():
+    share, memory = watch_cost.measure()
+    show("watch", f"{share:.1%} of a core, {memory / 1e6:.0f} MB", "2%", share < 0.02)
+
+
+_ALL = (start_up, collect, analyze, capped, scale, zombies, repeats, healthy_node, nodes, watch)
+BENCHMARKS = {run.__name__: run for run in _ALL}
 
 if __name__ == "__main__":
     Path(WORK).mkdir(parents=True, exist_ok=True)

@@ -2,18 +2,14 @@
 
 The collector, the size budget, redaction and the writer are real. What a node does itself, such as cutting
 its logs, is done once and reused, since on a real cluster the nodes do it side by side.
-
-    python -m benchmarks.many_nodes
 """
 
 import math
 import random
-import tempfile
 import threading
 import time
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
@@ -128,13 +124,3 @@ def _cut_logs(allowance):
     logs = [HeldLog(name, content, weight(name), False, "") for name, content in _logs().items()]
     send_logs(logs, allowance, [FAULT], Output(frames.append))
     return frames
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        result = measure(Path(folder, "bundle.zip"))
-    print(
-        f"{result.hosts} simulated nodes: {result.seconds:.0f} s (ideal {result.ideal:.0f} s, one by one"
-        f" {result.sum_of_nodes:.0f} s); {result.log_bytes / 1e6:.0f} MB of logs in"
-        f" {result.bundle_bytes / 1e6:.1f} MB"
-    )

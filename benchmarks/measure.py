@@ -8,7 +8,7 @@ import time
 from typing import NamedTuple
 
 RAYDOCTOR = [sys.executable, "-m", "raydoctor"]
-ROUNDS = 3
+ROUNDS = 5
 
 
 class Cost(NamedTuple):

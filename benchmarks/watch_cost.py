@@ -1,18 +1,16 @@
 """The CPU that `raydoctor watch` takes at its default interval, its children included.
 
-    python -m benchmarks.watch_cost [--seconds 180] [--aged]
-
 It watches a private one-node cluster that runs ten small tasks a second. The figure is the user and system
-time of the whole process tree over `--seconds`, after start-up, which is given apart. `--aged` first fills
-the history and the log buffers, as days of watching would.
+time of the whole process tree, after start-up. The history and the log buffers are filled first, as days of
+watching would fill them.
 """
 
-import argparse
 import os
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import DEVNULL
 
 from tests.support.analysis import ROOT
 from tests.support.hosts import Host, wait_until
@@ -67,36 +65,17 @@ def fill_logs(host: Host) -> None:
         (folder / f"python-core-worker-{number:056x}_{number}.log").write_bytes(lines)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=180)
-    parser.add_argument("--aged", action="store_true")
-    options = parser.parse_args()
-    with Host() as host, open(os.devnull, "w") as nowhere:
+def measure(seconds: float = 180) -> tuple[float, int]:
+    """The share of a core, and resident bytes."""
+    with Host() as host:
         host.start_ray()
         host.drive(WORKLOAD)
-        if options.aged:
-            fill_logs(host)
-        program = ["-c", AGED] if options.aged else ["-m", "raydoctor"]
-        watch = host.spawn(
-            sys.executable,
-            *program,
-            "watch",
-            "-o",
-            "watch.zip",
-            env={"PYTHONPATH": str(ROOT)},
-            stdout=nowhere,
-        )
+        fill_logs(host)
+        command = [sys.executable, "-c", AGED, "watch", "-o", "watch.zip"]
+        watch = host.spawn(*command, env={"PYTHONPATH": str(ROOT)}, stdout=DEVNULL, stderr=DEVNULL)
         wait_until((host.folder / "watch.zip").exists, "the first checkpoint")
         time.sleep(5)
         (start_up, _), started = usage(watch.pid), time.monotonic()
-        time.sleep(options.seconds)
-        (total, memory), elapsed = usage(watch.pid), time.monotonic() - started
-        print(f"start-up: {start_up:.1f} s of CPU")
-        print(f"then: {(total - start_up) / elapsed:.2%} of a core over {elapsed:.0f} s")
-        print(f"resident: {memory / 1e6:.0f} MB")
-        print(f"checkpoint: {(host.folder / 'watch.zip').stat().st_size / 1e3:.0f} kB")
-
-
-if __name__ == "__main__":
-    main()
+        time.sleep(seconds)
+        total, memory = usage(watch.pid)
+        return (total - start_up) / (time.monotonic() - started), memory

@@ -19,7 +19,6 @@ _MENTION = scan_for(
     *(
         "exceeds the memory usage threshold",
         "due to memory pressure (OOM)",
-        "failed due to oom",
         "Selected to kill: ",
         "Top 10 memory users",
         "how to address the out of memory issue",
@@ -28,10 +27,12 @@ _MENTION = scan_for(
     r"|killed due to the node running low"
     r"|(?<!except )(?:ray\.exceptions\.|Ray)OutOfMemoryError\)?(?:: \S|$)"
     r"|(?:exit[ _]type(?::| =)|type=) ?NODE_OUT_OF_MEMORY|which exceeds the memory usage threshold"
-    r"|failed due to oom(?!: *(?:0|false))|Selected to kill: "
+    r"|Selected to kill: "
     r"|^\s*Top 10 memory users|^\s*Refer to the documentation on how to address",
     after=30,
 )
+# Apart from the rest, whose regex is slow: every retry of a task logs these words, with a 0.
+_RETRY = scan_for("failed due to oom", regex=r"failed due to oom(?!: *(?:0|false))", after=30)
 _NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
 _USAGE = re.compile(rf"(?:was |is used \()({_NUMBER})(?:GB)?(?: used)? / ({_NUMBER}) ?GB")
 _THRESHOLD = re.compile(
@@ -73,7 +74,8 @@ def monitor_kills(facts: Facts) -> list[MonitorKill]:
     reports += [kill for hit in hits for kill in _from_log(hit)]
     reports = [replace(kill, who=roster(facts).complete(kill.who)) for kill in reports]
     kills = [_fullest(who, copies) for who, copies in by_process(reports, lambda kill: kill.who)]
-    mentions = [hit for hit in optional(lambda facts: facts.hits(_MENTION), facts) if _tells_of_a_kill(hit)]
+    mentioned = optional(lambda facts: [*facts.hits(_MENTION), *facts.hits(_RETRY)], facts)
+    mentions = list(filter(_tells_of_a_kill, mentioned))
     if not kills:
         return _from_mentions(mentions)
     # The raylet's tally also counts the kills whose reports went to a log that is not here.
