@@ -133,12 +133,10 @@ def _simulate_nodes():
 
 def nodes():
     result = apart(_simulate_nodes)
-    figures = (
-        f"{result['seconds']:.0f} s (ideal {result['ideal']:.0f} s, one by one {result['sum_of_nodes']:.0f} s); "
-        f"{result['log_bytes'] / 1e6:.0f} MB of logs in {result['bundle_bytes'] / 1e6:.1f} MB"
-    )
-    met = result["seconds"] < 1.5 * result["ideal"] and result["bundle_bytes"] <= 25_000_000
-    show(f"collect {result['hosts']} simulated nodes", figures, "near the ideal, 25 MB", met)
+    times = "{seconds:.0f} s (predicted {predicted:.0f} s, one by one {sum_of_nodes:.0f} s)".format(**result)
+    sizes = f"{result['log_bytes'] / 1e6:.0f} MB of logs in {result['bundle_bytes'] / 1e6:.1f} MB"
+    met = result["seconds"] < 1.5 * result["predicted"] and result["bundle_bytes"] <= 25_000_000
+    show(f"collect {result['hosts']} simulated nodes", f"{times}; {sizes}", "as predicted, 25 MB", met)
 
 
 def watch():

@@ -31,9 +31,9 @@ _cutting = threading.Lock()
 @dataclass(frozen=True)
 class Result:
     seconds: float
-    # If the nodes were read one after another, and the least that the concurrency allows.
+    # If the nodes were read one after another, and what the concurrency and the slowest node predict.
     sum_of_nodes: float
-    ideal: float
+    predicted: float
     hosts: int
     log_bytes: int
     bundle_bytes: int
@@ -61,7 +61,7 @@ def measure(output, nodes=200, step_seconds=1.0, slowest_factor=5, cap=25_000_00
     return Result(
         seconds=time.perf_counter() - started,
         sum_of_nodes=STEPS_PER_NODE * sum(delays.values()),
-        ideal=STEPS_PER_NODE * rounds * step_seconds,
+        predicted=STEPS_PER_NODE * rounds * step_seconds,
         hosts=len(writer.manifest.hosts),
         log_bytes=log_bytes,
         bundle_bytes=size,
