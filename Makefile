@@ -1,14 +1,15 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 # The suite runs on the Ray in .venv. The founding incidents also run on these.
 OLDER_RAYS := 2.9.3 2.39.0
 
 .PHONY: setup demo test lint older-rays test-older-rays test-install bench fixtures docs readme
 
-setup: .venv/.ready
+setup: $(VENV)/.ready
 
-.venv/.ready: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 

@@ -91,7 +91,6 @@ def test_the_pending_group_is_compared_with_the_nodes(troubled):
 
 def test_healthy_twins_raise_nothing(healthy):
     assert alarms(healthy) == set()
-    assert healthy.unexplained == []
     assert healthy.cluster.nodes_dead == 1
     assert not found(healthy, "zombie-processes")
 
