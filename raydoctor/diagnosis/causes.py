@@ -68,7 +68,7 @@ class _Index:
     def __init__(self, occurrences: Sequence[Occurrence]) -> None:
         self._occurrences = occurrences
         self._rules = {occurrence.rule.id for occurrence in occurrences}
-        self._lists: dict[tuple[str, str, str], list[tuple[float, int]]] = defaultdict(list)
+        self._lists: dict[tuple[str, str, str], list[tuple[tuple[float, ...], int]]] = defaultdict(list)
         for number, occurrence in enumerate(occurrences):
             for kind, value, position in _positions(occurrence):
                 self._lists[occurrence.rule.id, kind, value].append((position, number))
@@ -86,13 +86,13 @@ class _Index:
         return [self._occurrences[number] for number in sorted(numbers)]
 
 
-def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, float]]:
-    yield "file", occurrence.file, occurrence.line
+def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, tuple[float, ...]]]:
+    yield "file", occurrence.file, occurrence.position
     for time in set(occurrence.span or (0,)):
-        yield "any", "", time
+        yield "any", "", (time,)
         for kind, values in occurrence.ids.items():
             for value in values:
-                yield kind, value, time
+                yield kind, value, (time,)
 
 
 def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
@@ -116,7 +116,7 @@ def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
 
 def _pasted_together(cause: Occurrence, effect: Occurrence) -> Doubt | None:
     """People paste pieces from several workers, or from the next try, so ids and times can differ."""
-    lines = abs(effect.line - cause.line)
+    lines = cause.position.lines_to(effect.position)
     if cause.file != effect.file or lines > _EXCERPT_LINES or cause.rule is effect.rule:
         return None
     if _same_place(cause, effect) is False or agree(cause, effect, "runs") is False:
@@ -135,15 +135,15 @@ def _in_other_zone(cause: Occurrence, seconds: float) -> bool:
 
 def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
     """Whether a process's last words are the very line that shows the cause."""
-    dying = effect.observation.struck and cause.line and cause.rule.family != "crashes"
+    dying = effect.observation.struck and cause.position.line and cause.rule.family != "crashes"
     return bool(dying) and any(
-        (e.file, e.line) == (cause.file, cause.line) for e in effect.observation.evidence
+        (e.file, e.position) == (cause.file, cause.position) for e in effect.observation.evidence
     )
 
 
 def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     """In seconds or in lines; None where they are too far apart, or nothing shows that they are close."""
-    lines = abs(effect.line - cause.line)
+    lines = cause.position.lines_to(effect.position)
     one_story = cause.file == effect.file and lines <= _NEAR_LINES
     if cause.span and effect.span:
         early, late = cause.span[0] - effect.span[1], effect.span[0] - cause.span[1]

@@ -69,14 +69,14 @@ def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked]) -> list[Observ
 
 def _without_fallbacks(occurrences: list[Occurrence]) -> list[Occurrence]:
     cited = {
-        (evidence.file, evidence.line)
+        evidence.source
         for occurrence in occurrences
         if not occurrence.observation.fallback
         for evidence in (*occurrence.observation.evidence, *occurrence.observation.repeats)
     }
 
     def is_covered(observation: Observation) -> bool:
-        return any((e.file, e.line) in cited for e in (*observation.evidence[:1], *observation.repeats))
+        return any(e.source in cited for e in (*observation.evidence[:1], *observation.repeats))
 
     return [o for o in occurrences if not (o.observation.fallback and is_covered(o.observation))]
 

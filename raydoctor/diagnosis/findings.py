@@ -91,7 +91,9 @@ def _evidence(group: Group) -> list[Evidence]:
     lead = group.lead.observation.evidence
     others = [cited for occurrence in group.occurrences for cited in occurrence.observation.evidence[:1]]
     one_per_file = {cited.file: cited for cited in reversed(others)}
-    distinct = dict.fromkeys(chain(lead, reversed(one_per_file.values()), others))
+    distinct = dict.fromkeys(
+        cited.as_reported() for cited in chain(lead, reversed(one_per_file.values()), others)
+    )
     return list(distinct)[: max(_MAX_EVIDENCE, len(lead))]
 
 

@@ -53,7 +53,7 @@ def _link(groups: list[Group]) -> None:
     for group in groups:
         linked = [o for o in group.occurrences if o.cause and group_of.get(o.cause, group) is not group]
         # One coincidence among many occurrences explains nothing, unless it is how they began.
-        first = min(group.occurrences, key=lambda o: (o.span or (0, 0), o.line))
+        first = min(group.occurrences, key=lambda o: (o.span or (0, 0), o.position))
         if linked and (first in linked or 2 * len(linked) >= len(group.occurrences)):
             cause = Counter(group_of[o.cause] for o in linked if o.cause).most_common(1)[0][0]
             best = min(linked, key=lambda occurrence: occurrence.doubt)
@@ -68,7 +68,7 @@ def _is_backwards(effect: Occurrence) -> bool:
     cause = effect.cause or effect
     if cause.span and effect.span and cause.span[0] != effect.span[0]:
         return cause.span[0] > effect.span[0]
-    return cause.line > effect.line
+    return cause.position > effect.position
 
 
 def in_order(groups: Sequence[Group]) -> list[Group]:
@@ -86,7 +86,7 @@ def in_order(groups: Sequence[Group]) -> list[Group]:
     def importance(group: Group) -> tuple[object, ...]:
         latest = max((o.span[1] for o in group.occurrences if o.span), default=0)
         family = _FAMILY_RANK.get(group.lead.rule.family, 2)
-        return ranks[group], not weights[group], family, -latest, group.lead.line
+        return ranks[group], not weights[group], family, -latest, group.lead.position
 
     ordered, stack = [], sorted(effects[None], key=importance)[::-1]
     while stack:

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.evidence import Position
 from raydoctor.facts.identity import OWN_NAME
 from raydoctor.facts.roster import roster
 from raydoctor.rules.base import Observation, Subject
@@ -32,7 +33,7 @@ class Occurrence:
     # The observation's subjects and those that follow from them, such as a node's address, by kind.
     ids: dict[str, set[str]]
     file: str = ""
-    line: int = 0
+    position: Position = field(default_factory=Position)
     pasted: bool = False
     previous_session: bool = False
     # When it began and ended; for a line without a time of its own, the nearest time above it.
@@ -91,7 +92,7 @@ class Placer:
         if observation.evidence:
             cited = observation.evidence[0]
             member = self._members.get(cited.file)
-            occurrence.file, occurrence.line = cited.file, cited.line or 0
+            occurrence.file, occurrence.position = cited.file, cited.position
             occurrence.pasted = bool(member and member.is_pasted)
             occurrence.previous_session = bool(member and member.area == "previous-logs")
             inherited = bool(member and member.is_log) and not _TIME_OF_DAY.search(cited.text)

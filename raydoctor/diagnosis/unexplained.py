@@ -1,7 +1,7 @@
 """Errors and tracebacks that no rule explains, so that a report without findings never hides a failure."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from raydoctor.diagnosis.model import Unexplained
 from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.evidence import Evidence, Position
 from raydoctor.facts.failures.errors import errors
 from raydoctor.facts.logs.model import Hit
 from raydoctor.facts.reported import reported_errors
@@ -48,18 +48,18 @@ class _Cited:
         # A rule that fired also accounts for the lines that it set aside as told better elsewhere.
         for rule in {rule.id: rule for rule, _ in observed}.values():
             for hit in (hit for signature in rule.signatures for hit in _sure_hits(facts, signature)):
-                lines[hit.member.cited_as].add(hit.line.number or 0)
+                lines[hit.member.cited_as].add(hit.line.position)
         for _, observation in observed:
             for evidence in (*observation.evidence, *observation.repeats):
-                lines[evidence.file].add(evidence.line or 0)
-        self._lines = {file: sorted(numbers) for file, numbers in lines.items()}
+                lines[evidence.file].add(evidence.position)
+        self._lines = {file: sorted(positions) for file, positions in lines.items()}
 
     def __contains__(self, file: str) -> bool:
         return file in self._lines
 
-    def any_of(self, file: str, lines: range) -> bool:
-        numbers = self._lines.get(file, [])
-        return bisect_left(numbers, lines.start) < bisect_left(numbers, lines.stop)
+    def any_of(self, file: str, first: Position, last: Position) -> bool:
+        positions = self._lines.get(file, [])
+        return bisect_left(positions, first) < bisect_right(positions, last)
 
 
 def _sure_hits(facts: Facts, signature: Signature) -> list[Hit]:
@@ -77,7 +77,7 @@ def unexplained(facts: Facts, observed: Observed, window: Window) -> list[Unexpl
         # Where one copy of a message is explained, so are those in other files.
         if shown and not any(sighting.explained for sighting in alike):
             count = max(sum(s.count for s in shown if s.in_table is side) for side in (True, False))
-            found.append(Unexplained(text, count, [sighting.evidence for sighting in shown[:_MAX_EVIDENCE]]))
+            found.append(Unexplained(text, count, [s.evidence.as_reported() for s in shown[:_MAX_EVIDENCE]]))
     found.sort(key=lambda entry: -entry.count)
     if len(found) > _MAX_TEMPLATES:
         found, rest = found[: _MAX_TEMPLATES - 1], found[_MAX_TEMPLATES - 1 :]
@@ -96,7 +96,7 @@ def template(message: str) -> str:
 def _in_logs(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sighting]:
     for error in optional(errors, facts):
         hit, file = error.hit, error.hit.member.cited_as
-        explained = file in cited and cited.any_of(file, error.lines)
+        explained = file in cited and cited.any_of(file, hit.line.position, error.lines[-1].position)
         in_scope = window.admits(subjects_of(hit), hit.last_time)
         yield _Sighting(error.message, hit.cite(error.line), hit.count - hit.unlike, explained, in_scope)
         if hit.unlike:
@@ -114,13 +114,13 @@ def _in_tables(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sightin
         raised = [line for line in lines if re.match(r"[\w.]*(?:Error|Exception)\b", line)]
         if not lines or error.ongoing:
             continue
-        message, row = raised[-1] if raised else lines[0], error.cited_line or 0
+        message = raised[-1] if raised else lines[0]
         about = error.about
         who = subjects(
             ("job", about.get("job")), ("node", about.get("node")), ("worker", about.get("worker"))
         )
         evidence = Evidence(error.cited_file, error.cited_line, shorten(message, 1000))
-        explained = cited.any_of(error.cited_file, range(row, row + 1))
+        explained = cited.any_of(error.cited_file, evidence.position, evidence.position)
         yield _Sighting(
             message, evidence, error.count, explained, window.admits(who, error.time), in_table=True
         )

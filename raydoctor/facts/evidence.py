@@ -1,15 +1,50 @@
 """A line or record that a finding rests on."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 MAX_EVIDENCE_LENGTH = 1000
 _LEAD = 200
 
 
+class Position(NamedTuple):
+    """Where a line is in its file. One line of a file, such as a JSON record, can hold many of Ray's."""
+
+    # 0 where it is unknown.
+    line: int = 0
+    part: int = 0
+
+    def lines_to(self, other: "Position") -> int:
+        return abs(other.line - self.line) or abs(other.part - self.part)
+
+
 class Evidence(Struct, frozen=True):
     file: str
     line: int | None
     text: str
+
+    @property
+    def position(self) -> Position:
+        return Position(self.line or 0)
+
+    @property
+    def source(self) -> tuple[str, Position, str]:
+        """Equal for two citations of one line. Without a number, only its text tells it from others."""
+        return self.file, self.position, "" if self.line else self.text
+
+    def as_reported(self) -> "Evidence":
+        return Evidence(self.file, self.line, self.text)
+
+
+class EvidenceWithin(Evidence, frozen=True):
+    """One of the lines that share a line of the file. Reports cite only the latter."""
+
+    part: int
+
+    @property
+    def position(self) -> Position:
+        return Position(self.line or 0, self.part)
 
 
 def excerpt(line: str, *wanted: str) -> str:

@@ -101,7 +101,7 @@ class _Claims:
 
 
 def _is_same_report(earlier: Hit, later: Hit) -> bool:
-    distance = (later.line.number or 0) - (earlier.line.number or 0)
+    distance = earlier.line.position.lines_to(later.line.position)
     same_writer = earlier.member is later.member and earlier.line.origin == later.line.origin
     return same_writer and earlier.time == later.time and distance <= _SAME_REPORT_LINES
 

@@ -251,3 +251,12 @@ def test_linking_compares_each_effect_with_few_causes(monkeypatch):
     report = run(rule("death", *many("death"), caused_by=("crash",)), rule("crash", *many("crash")))
     assert [(finding.count, finding.caused_by) for finding in report.findings] == [(1000, None), (1000, "F1")]
     assert len(compared) < 40 * 1000
+
+
+def test_lines_that_a_cut_left_without_numbers_are_not_one_line():
+    def unnumbered(text, **fields):
+        return replace(seen(text, **fields), evidence=[Evidence(LOG, None, text)])
+
+    general = rule("general", unnumbered("a", fallback=True, key="a"), unnumbered("b", fallback=True))
+    report = run(general, rule("exact", unnumbered("a")))
+    assert {(f.rule, f.title) for f in report.findings} == {("general", "b"), ("exact", "a")}

@@ -65,14 +65,14 @@ class Crash:
         for hit in (banner.hit for banner in self.banners):
             if "epoch" in hit.groups and facts.clock.zone_known:
                 return facts.clock.from_epoch(hit.member.host, int(hit.groups["epoch"]))
-            if hit.time and re.search(r"\d\d:\d\d:\d\d", hit.line.raw):
+            if hit.time and re.search(r"\d\d:\d\d:\d\d", hit.line.text if hit.line.part else hit.line.raw):
                 return hit.time
         return self.first.hit.time
 
 
 @view
 def crashes(facts: Facts) -> list[Crash]:
-    found = sorted(banners(facts), key=lambda banner: (banner.hit.member.path, banner.hit.line.number or 0))
+    found = sorted(banners(facts), key=lambda banner: (banner.hit.member.path, banner.hit.line.position))
     if any(banner.signal for banner in found):
         found = [banner for banner in found if banner.signal]
     in_files = [replace(crash, who=_identify(facts, crash)) for crash in _join_neighbours(found)]
@@ -97,7 +97,7 @@ def _join_neighbours(found: list[Banner]) -> list[Crash]:
 
 def _continues(crash: Crash, banner: Banner) -> bool:
     last, hit = crash.banners[-1].hit, banner.hit
-    distance = (hit.line.number or 0) - (last.line.number or 0)
+    distance = last.line.position.lines_to(hit.line.position)
     if last.member is not hit.member or distance > 2 * TRACE_LINES or crash.who.differs_from(banner.who):
         return False
     if banner.form in (Form.SHELL, Form.EXIT_STATUS) and crash.who.role == "worker":

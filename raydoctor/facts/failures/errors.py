@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, view
+from raydoctor.facts.evidence import Position
 from raydoctor.facts.logs.model import Hit, Line, scan_for
 
 _EXCEPTION = r"^\s{0,8}(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception)(?:\([\w.]+\))?(?:: |$)"
@@ -62,28 +63,28 @@ class Error:
     message: str
 
     @property
-    def lines(self) -> range:
+    def lines(self) -> list[Line]:
         """Its message, or its traceback, runs until the next log line or the next failure."""
-        first = last = self.hit.line.number or 0
+        lines = [self.hit.line]
         raised = re.match(_EXCEPTION, self.hit.line.text)
         for line in self.hit.after:
             if re.match(_HEADER, line.text) or line.origin.pid != self.hit.line.origin.pid:
                 break
             if raised and (line.text.startswith("Traceback") or re.match(_EXCEPTION, line.text)):
                 break
-            last = line.number or last
+            lines.append(line)
             if line is self.line:
                 break
-        return range(first, last + 1)
+        return lines
 
 
 @view
 def errors(facts: Facts) -> list[Error]:
-    routine: dict[Member, set[int]] = defaultdict(set)
+    routine: dict[Member, set[Position]] = defaultdict(set)
     for hit in facts.hits(_ROUTINE_TRACEBACK):
-        routine[hit.member].update(Error(hit, hit.line, "").lines)
+        routine[hit.member].update(line.position for line in Error(hit, hit.line, "").lines if line.number)
     found = (*_exceptions(facts), *_logged(facts))
-    return [e for e in found if not _is_routine(e) and e.line.number not in routine[e.hit.member]]
+    return [e for e in found if not _is_routine(e) and e.line.position not in routine[e.hit.member]]
 
 
 def _exceptions(facts: Facts) -> Iterator[Error]:

@@ -53,7 +53,8 @@ def _kill(facts: Facts, pid: int, hits: list[Hit]) -> KernelKill:
         limit
         for limit in facts.hits(_LIMIT)
         if limit.member is hit.member
-        and 0 < (hit.line.number or 0) - (limit.line.number or 0) < _REPORT_LINES
+        and limit.line.position < hit.line.position
+        and limit.line.position.lines_to(hit.line.position) < _REPORT_LINES
     ][-1:] * bool(in_cgroup)
     return KernelKill(
         hit=hit,

@@ -86,9 +86,9 @@ def _from_logs(facts: Facts) -> list[Notice]:
     blocks: list[tuple[Source, Hit, list[Line]]] = [("gcs", hit, [hit.line]) for hit in facts.hits(_GCS)]
     blocks += [("caller", hit, _block(hit, _CONTINUATION)) for hit in facts.hits(_CALLER)]
     blocks += [("raylet", hit, _block(hit, _WRAPPED)) for hit in facts.hits(_RAYLET)]
-    taken = {(hit.member, line.number) for _, hit, lines in blocks for line in lines}
+    taken = {(hit.member, line.position) for _, hit, lines in blocks for line in lines}
     for hit in facts.hits(_REASON_ALONE):
-        if hit.member.is_pasted and (hit.member, hit.line.number) not in taken:
+        if hit.member.is_pasted and (hit.member, hit.line.position) not in taken:
             fields = [line for line in hit.before if _CONTINUATION.match(line.text)]
             blocks.append(("caller", hit, [*fields, hit.line]))
     return [_notice(source, hit, "\n".join(line.text for line in lines)) for source, hit, lines in blocks]

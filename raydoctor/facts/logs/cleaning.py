@@ -50,9 +50,15 @@ def _inner_lines(text: str) -> list[str]:
 
 
 def as_lines(
-    pieces: list[Piece], number: int | None, raw: str, origin: Origin, times: Times, time: float | None
+    pieces: list[Piece],
+    number: int | None,
+    raw: str,
+    origin: Origin,
+    times: Times,
+    time: float | None,
+    first_part: int = 0,
 ) -> Iterator[Line]:
     """`origin` is the file's at this place, and `time` the latest before it."""
-    for index, (text, writer, repeats) in enumerate(pieces):
-        time = times.of(text, text if index else raw, time)
-        yield Line(number, raw, text[:MAX_LINE], origins.combined(origin, writer), time, repeats)
+    for part, (text, writer, repeats) in enumerate(pieces, first_part):
+        time = times.of(text, text if part else raw, time)
+        yield Line(number, raw, text[:MAX_LINE], origins.combined(origin, writer), time, repeats, part)

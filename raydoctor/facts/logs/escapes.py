@@ -27,6 +27,7 @@ _LINK = re.compile(
 )
 # The first two choices step over Windows paths, where `\n` and `\t` start a folder's name.
 _LITERAL = re.compile(r"""(?<![\w\\])[A-Za-z]:\\[^\s"']*|\\[A-Za-mo-qsv-z_.][^\s"']*|(\\\\|\\[nrt"'])""")
+_QUOTED = re.compile(r"""b?(['"])((?:(?!\1)[^\\]|\\.)*)\1,?""")
 _MEANING = {"\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'", "\\\\": "\\"}
 
 
@@ -49,4 +50,7 @@ def unescaped(text: str) -> str:
     """If the text holds a literal `\\n`: with that and its other escapes undone."""
     if "\\n" not in text:
         return text
+    # The `repr` of a whole output loses its quotes; a string in a traceback's source line keeps them.
+    if text.count("\\n") > 2 and (quoted := _QUOTED.fullmatch(text)):
+        text = quoted[2]
     return _LITERAL.sub(lambda found: _MEANING[found[1]] if found[1] else found[0], text)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from raydoctor.bundle.model import Member
-from raydoctor.facts.evidence import Evidence, excerpt
+from raydoctor.facts.evidence import Evidence, EvidenceWithin, Position, excerpt
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +66,17 @@ class Line:
     time: float | None = None
     # The N of `[repeated Nx across cluster]`.
     repeats: int = 1
+    # Which of those that share its line of the file.
+    part: int = 0
+
+    @property
+    def position(self) -> Position:
+        return Position(self.number or 0, self.part)
 
     def cite(self, member: Member, focus: str = "") -> Evidence:
         """Quote the original; of a very long one, the part that holds `focus` or else the text."""
-        return Evidence(member.cited_as, self.number, excerpt(self.raw, focus, self.text))
+        quoted = member.cited_as, self.number, excerpt(self.raw, focus, self.text)
+        return EvidenceWithin(*quoted, self.part) if self.part else Evidence(*quoted)
 
 
 Neighbours = Callable[[], tuple[list[Line], list[Line]]]
@@ -107,6 +114,12 @@ class Hit:
         """The clean text of the line and its neighbours."""
         before, after = self.neighbours()
         return "\n".join(line.text for line in (*before, self.line, *after))
+
+    def follows(self, other: "Hit") -> bool:
+        """By their order in one file, else by their times."""
+        if self.member is other.member and self.line.number and other.line.number:
+            return self.line.position > other.line.position
+        return bool(self.last_time and other.last_time and self.last_time >= other.last_time)
 
     def cite(self, line: Line | None = None) -> Evidence:
         line = line or self.line

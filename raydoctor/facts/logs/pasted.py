@@ -65,10 +65,10 @@ def repair(member: Member, content: str, clock: Clock, anchors: Anchors) -> Past
             origin, time = origins.of_file(member.name), None
         elif heading := _FILE_HEADING.match(text):
             origin, time = origins.of_file(heading[1]), None
-        for piece in pieces:
+        for part, piece in enumerate(pieces):
             if piece.text.startswith(origins.MARKERS):
                 origin = origins.after_marker(origin, piece.text)
-            paste.lines += as_lines([piece], numbers[first], raws[first], origin, times, time)
+            paste.lines += as_lines([piece], numbers[first], raws[first], origin, times, time, part)
             time = paste.lines[-1].time
     return paste
 

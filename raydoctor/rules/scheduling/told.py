@@ -87,6 +87,7 @@ def told(facts: Facts) -> list[Told]:
         found.request = request if request.strategy else found.request
         return found
 
+    # Raises `Missing` where there is neither text nor state.
     logged(facts, _GREW)
     for complaint in optional(complaints, facts):
         if complaint.is_group or not complaint.bundles:
@@ -146,12 +147,12 @@ def is_over(facts: Facts, entry: Told) -> bool:
         later = [
             hit.cite() for hit in logged(facts, _GREW)[-1:] if not entry.complained("no-type", "no-more")
         ]
-        return any(c.file == entry.listed.file and (c.line or 0) > (entry.listed.line or 0) for c in later)
+        return any(c.file == entry.listed.file and c.position > entry.listed.position for c in later)
     if snapshot := live(facts):
         return not is_waiting_in(snapshot, entry)
     latest = entry.complaints[-1].hit
     if "placement group of specs" in latest.anchor and any(
-        hit.member is latest.member and _follows(hit, latest) for hit in logged(facts, _ENGINE_STARTED)
+        hit.member is latest.member and hit.follows(latest) for hit in logged(facts, _ENGINE_STARTED)
     ):
         return True
     if all(complaint.hit.member.area == "previous-logs" for complaint in entry.complaints):
@@ -167,10 +168,4 @@ def is_over(facts: Facts, entry: Told) -> bool:
         return not is_waiting_in(status, entry)
     if entry.complained("no-type", "no-more") or any((c.waited or 0) > 120 for c in entry.complaints):
         return False
-    return any(_follows(hit, entry.complaints[-1].hit) for hit in logged(facts, _GREW)[-20:])
-
-
-def _follows(hit: Hit, other: Hit) -> bool:
-    if hit.member is other.member:
-        return (hit.line.number or 0) > (other.line.number or 0)
-    return bool(hit.last_time and other.last_time and hit.last_time > other.last_time)
+    return any(hit.follows(latest) for hit in logged(facts, _GREW)[-20:])

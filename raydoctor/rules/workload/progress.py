@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.facts.logs.model import scan_for
 from raydoctor.facts.reported import serve_applications
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match
@@ -23,7 +23,7 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
     name = match.captures.get("deployment", "")
     marks = (f"deployment='{name}'", f"{name}#")
     return any(
-        _follows(hit, match.hit) and any(mark in hit.line.text for mark in marks)
+        hit.follows(match.hit) and any(mark in hit.line.text for mark in marks)
         for hit in facts.hits(_REPLICA_SETTLED)
     )
 
@@ -31,10 +31,4 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
 @excuse("data-stalled")
 def dataset_finished(facts: Facts, match: Match) -> bool:
     warned = match.signature.severity == "warning"
-    return warned and any(_follows(hit, match.hit) for hit in facts.hits(_DATASET_FINISHED))
-
-
-def _follows(later: Hit, earlier: Hit) -> bool:
-    if later.member is earlier.member and later.line.number and earlier.line.number:
-        return later.line.number > earlier.line.number
-    return bool(later.time and earlier.time and later.time >= earlier.time)
+    return warned and any(hit.follows(match.hit) for hit in facts.hits(_DATASET_FINISHED))

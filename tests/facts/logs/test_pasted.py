@@ -1,3 +1,4 @@
+import json
 import random
 import re
 
@@ -6,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raydoctor.facts.clock import Clock
+from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs import pasted
 from raydoctor.facts.logs.model import Pattern
 from raydoctor.facts.logs.scanner import scan
-from tests.support.analysis import bundle_of, diagnose_text
+from tests.support.analysis import FIXTURES, bundle_of, diagnose_text
 from tests.support.damage import DAMAGE
 
 WORKER = "3614ea13ccc6bdfa07df941c6e80d1fce0dd315fe9a8cff61657f800"
@@ -65,6 +67,20 @@ def test_damaged_text_gives_the_same_findings_and_is_quoted_as_it_is(kind, clean
     if isinstance(damaged, str) and kind != "cr":
         for evidence in (evidence for finding in report.findings for evidence in finding.evidence):
             assert evidence.text in damaged.split("\n")[evidence.line - 1]
+
+
+@pytest.mark.parametrize(
+    "as_one_line", [repr, lambda text: json.dumps({"message": text})], ids=["repr", "json"]
+)
+@pytest.mark.parametrize("session", ["failed-check-2.9", "crashes-2.9", "crashes-2.60"])
+def test_a_whole_output_on_one_line_is_still_many_lines(session, as_one_line):
+    text = (FIXTURES / f"logs/sessions/{session}.out").read_text()
+    text += "ModuleNotFoundError: No module named 'pyarrow'\nKeyError: 'label'"
+    clean, packed = diagnose_text(text), diagnose_text(as_one_line(text))
+    assert verdict(packed) == verdict(clean)
+    assert [e.template for e in packed.unexplained] == [e.template for e in clean.unexplained] != []
+    cited = [e for entry in (*packed.findings, *packed.unexplained) for e in entry.evidence]
+    assert {(type(evidence), evidence.line) for evidence in cited} == {(Evidence, 1)}
 
 
 @pytest.mark.parametrize(
