@@ -106,3 +106,9 @@ def test_text_that_is_not_rays_is_not_called_healthy(text, recognized):
 def test_versions_are_read_from_pasted_text(text, ray, python):
     cluster = diagnose_text(text).cluster
     assert (cluster.ray_version, cluster.python_version) == (ray, python)
+
+
+def test_words_that_ray_logs_in_passing_do_not_hide_an_exception():
+    text = "[2024-03-01 10:00:00,123 E 97 97] exporter.cc:12: Failed to export metrics\n"
+    raised = "RuntimeError: Failed to export the model"
+    assert templates(diagnose_text(text + traceback(raised))) == [(raised, 1)]

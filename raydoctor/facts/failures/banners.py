@@ -145,7 +145,11 @@ def banners(facts: Facts) -> Iterator[Banner]:
 def _victim(form: Form, hit: Hit) -> Who:
     process, pid = hit.groups.get("process", ""), int(hit.groups.get("pid", 0))
     if form not in (Form.EXIT_STATUS, Form.KERNEL):
-        return Who(pid=pid).completed_by(writer_of(hit))
+        writer = writer_of(hit)
+        if form is Form.SHELL and writer.role == "worker":
+            # No shell waits for a worker, so this was a command that the worker ran.
+            return Who(pid=pid, job=writer.job, address=writer.address, host=writer.host)
+        return Who(pid=pid).completed_by(writer)
     role = role_named(process) if process else "driver"
     return Who(role=role, name="" if role else process, pid=pid, host=hit.member.host or "")
 

@@ -13,6 +13,7 @@ _CHECK = scan_for("Check failed: ", regex=r"Check failed: (?P<condition>\S.{0,40
 _SOURCE = re.compile(r"\b(?P<file>\w+\.(?:cc|h)):(?P<line>\d+)")
 # Other libraries use the same words, after the full path of a source file or in an exception.
 _FOREIGN = re.compile(r"/[\w.-]+\.(?:cc|cu|cuh|cpp|h|hpp)[:(]\d|Error: |\[Fatal\]|^[FE]0000 ")
+_MID_SENTENCE = re.compile(r"[A-Za-z] ?$")
 _RAYS = re.compile(r"discovered a bug in Ray|\(PID: \d+, TID|src/ray/|\[[\d-]+ [\d:,]+ [A-Z] \d+ \d+\]")
 
 
@@ -28,7 +29,7 @@ class FailedCheck:
 
 @view
 def failed_checks(facts: Facts) -> list[FailedCheck]:
-    seen = [_read(facts, hit) for hit in facts.hits(_CHECK) if _is_rays(hit.line.text)]
+    seen = [_read(facts, hit) for hit in facts.hits(_CHECK) if _is_rays(hit)]
     return [
         replace(max(copies, key=lambda check: len(check.frames)), who=who, hits=_hits(copies))
         for who, copies in by_process(seen, lambda check: check.who)
@@ -39,9 +40,13 @@ def _hits(copies: list[FailedCheck]) -> list[Hit]:
     return [hit for copy in sorted(copies, key=lambda check: -len(check.frames)) for hit in copy.hits]
 
 
-def _is_rays(text: str) -> bool:
-    start = text.partition("Check failed: ")[0][-400:]
-    return bool(_RAYS.search(start)) or not _FOREIGN.search(start)
+def _is_rays(hit: Hit) -> bool:
+    """Ray always names the source file, though a person may paste only the words after it."""
+    start = hit.line.text.partition("Check failed: ")[0][-400:]
+    if _RAYS.search(start):
+        return True
+    is_excerpt = hit.member.is_pasted and not _MID_SENTENCE.search(start)
+    return bool(_SOURCE.search(start) or is_excerpt) and not _FOREIGN.search(start)
 
 
 def _read(facts: Facts, hit: Hit) -> FailedCheck:

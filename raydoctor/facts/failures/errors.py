@@ -43,7 +43,7 @@ _ROUTINE = (
     # Start-up and shutdown, and what was asked for.
     r"Failed to look up actor with name|SIGTERM|KeyboardInterrupt|SystemExit|CancelledError|GeneratorExit"
     r"|Quick exit|Force exit the process|Termination is graceful|Disconnecting client due to connection error"
-    r"|Failed to (?:kill|send local GC|publish|export)|KillActor|metrics (?:exporter )?agent|^:info_message:"
+    r"|KillActor|metrics (?:exporter )?agent|^:info_message:"
     # The dashboard's view of a node that was scaled down; one that died is a finding.
     r"|Cannot reach the node, |Error updating node stats"
     # A client broke off a download from the dashboard.
@@ -53,6 +53,8 @@ _ROUTINE = (
     # Lines of a crash trace, which is reported as a whole.
     r"|^(?:PC: )?\s*@ |^\*\*\* |^Stack trace:|^\s*$"
 )
+# Ray logs these in passing. In an exception, the same words are a program's own.
+_ROUTINE_IF_LOGGED = r"Failed to (?:kill|send local GC|publish|export)"
 _INTENDED_DEATH = r"killed by `ray\.kill`|INTENDED_|all references to the actor were removed"
 
 
@@ -123,4 +125,5 @@ def _is_routine(error: Error) -> bool:
     # Libraries log the calls that they lose by killing their own actors; a person pastes one that hurt.
     if "The actor died unexpectedly" in error.message and not error.hit.member.is_pasted:
         return any(re.search(_INTENDED_DEATH, line.text) for line in (error.line, *error.hit.after[:8]))
-    return re.search(_ROUTINE, error.message) is not None
+    logged = re.match(_LEVEL, error.line.text) and re.search(_ROUTINE_IF_LOGGED, error.message)
+    return bool(logged or re.search(_ROUTINE, error.message))

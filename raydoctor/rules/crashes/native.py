@@ -17,6 +17,7 @@ from raydoctor.rules.base import Observation, check, subjects_of_process
 from raydoctor.rules.crashes.checks import ends_a_failed_check
 from raydoctor.rules.crashes.wording import (
     VARYING,
+    Reports,
     capitalized,
     count_folded,
     described,
@@ -52,14 +53,14 @@ def native_crashes(facts: Facts) -> Iterator[Observation]:
     # A driver's output drops repeated lines, so a crash may have lost the frames that its twin kept.
     traced = {(c.signal, c.who.name): c for c in found if c.native[1] or c.python[1]}
     observed: dict[str, list[Observation]] = defaultdict(list)
-    reports: dict[str, list[tuple[str, int]]] = defaultdict(list)
+    reports: dict[str, list[Reports]] = defaultdict(list)
     for crash in found:
         twin = traced.get((crash.signal, crash.who.name)) if crash.who.name else None
         observation = _observe(facts, crash, crash if crash.native[1] or crash.python[1] else twin or crash)
         observed[observation.key].append(observation)
-        reports[observation.key] += [
-            (b.hit.member.path, b.hit.count) for b in crash.banners if b.form is Form.PYTHON
-        ]
+        reports[observation.key].append(
+            [(b.hit.member.path, b.hit.count) for b in crash.banners if b.form is Form.PYTHON]
+        )
     for key, observations in observed.items():
         yield from count_folded(observations, reports[key])
 

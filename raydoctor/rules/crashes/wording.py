@@ -13,6 +13,8 @@ from raydoctor.rules.base import Observation
 # What differs between two reports of one fault.
 VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|(?<![\w.])\d[\d.:]{2,}\b")
 
+# The file and the count of each line that tells of one process's end.
+Reports = list[tuple[str, int]]
 _SERVICES = {
     "raylet": "the raylet",
     "gcs": "the GCS server",
@@ -72,12 +74,12 @@ def identity(who: Who) -> dict[str, object]:
     return {name: value for name, value in known.items() if value}
 
 
-def count_folded(observations: list[Observation], lines: Iterable[tuple[str, int]]) -> list[Observation]:
-    """Add what was folded into `[repeated Nx]` or a flood. `lines` has a (file, count) for each line of a
-    kind that is written once per occurrence; other files may repeat them, so the fullest file decides."""
+def count_folded(observations: list[Observation], processes: Iterable[Reports]) -> list[Observation]:
+    """Add what was folded into `[repeated Nx]` or a flood. Files repeat each other, so the fullest decides."""
     per_file: Counter[str] = Counter()
-    for file, count in lines:
-        per_file[file] += count
+    for reports in processes:
+        # A process ends once, however often a file quotes that: its largest count stands.
+        per_file.update(dict(sorted(reports)))
     if observations:
         observations[0].count += max(max(per_file.values(), default=0) - len(observations), 0)
     return observations

@@ -14,7 +14,15 @@ from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.facts.roster import roster
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
-from raydoctor.rules.crashes.wording import capitalized, count_folded, described, identity, kind_of, places
+from raydoctor.rules.crashes.wording import (
+    Reports,
+    capitalized,
+    count_folded,
+    described,
+    identity,
+    kind_of,
+    places,
+)
 
 _SHUTDOWN = scan_for("received SIGTERM", regex=r"\((?:raylet|gcs_server)\)|(?:Raylet|GCS server) received")
 # `ray stop` signals every process at once, and kills those that are left after its grace period.
@@ -51,8 +59,14 @@ def dead_workers(facts: Facts) -> list[Observation]:
     observations = [
         _dead_worker(facts, replace(death, who=crashed.complete(death.who))) for death in failures
     ]
-    notices = (notice for death in failures for notice in death.notices if notice.source == "raylet")
-    return count_folded(observations, ((notice.evidence.file, notice.count) for notice in notices))
+    return count_folded(observations, (reports for death in failures for reports in _raylets_reports(death)))
+
+
+def _raylets_reports(death: Death) -> list[Reports]:
+    """Only notices that name the process are known to be copies of one another."""
+    notices = [notice for notice in death.notices if notice.source == "raylet"]
+    named = [(notice.evidence.file, notice.count) for notice in notices if notice.who.is_known]
+    return [named, *([(notice.evidence.file, notice.count)] for notice in notices if not notice.who.is_known)]
 
 
 def _dead_worker(facts: Facts, death: Death) -> Observation:

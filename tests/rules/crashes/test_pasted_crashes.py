@@ -196,3 +196,36 @@ def test_the_kernels_time_may_be_in_another_zone():
     )
     assert only(diagnose_text(kill + death), "worker-died").caused_by == "F1"
     assert not only(diagnose_text(kill + death.replace("10:00", "10:25")), "worker-died").caused_by
+
+
+WORKER_FILE = f"hosts/a/logs/worker-{'ab' * 28}-01000000-77.err"
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "is_rays"),
+    [
+        (WORKER_FILE, "Check failed: 3 rows have no label", False),
+        (WORKER_FILE, "F0301 10:00:00.1 77 77 task.cc:9] Check failed: ok", True),
+        ("text/stdin", "Health Check failed: timeout", False),
+        ("text/stdin", "Check failed: it != actor_handles_.end()", True),
+    ],
+)
+def test_a_programs_own_check_is_not_rays(path, line, is_rays):
+    assert bool(found(diagnose_files({path: line}), "check-failure")) == is_rays
+
+
+@pytest.mark.parametrize("lead", ["", "sh: line 1:   99 "])
+def test_a_command_that_crashed_under_an_actor_is_not_the_actor(lead):
+    report = diagnose_files({WORKER_FILE: f":actor_name:Trainer\n{lead}Segmentation fault (core dumped)\n"})
+    assert only(report, "native-crash").title == "A process crashed with SIGSEGV"
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        (trace(7), "native-crash"),
+        ("A worker died or was killed while executing a task. Worker PID: 7\n", "worker-died"),
+    ],
+)
+def test_a_death_that_a_thread_quotes_again_counts_once(text, rule):
+    assert only(diagnose_text(f"{text}\nIs this the part that you mean?\n\n{text}"), rule).count == 1
