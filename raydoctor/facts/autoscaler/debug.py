@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import msgspec
 
 from raydoctor.facts.autoscaler.model import NodeState, Snapshot
-from raydoctor.facts.autoscaler.printed import USAGE, amount
+from raydoctor.facts.autoscaler.status_text import USAGE, amount
 from raydoctor.facts.autoscaler.v1 import V1Status, cluster_usage
 from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.evidence import Evidence

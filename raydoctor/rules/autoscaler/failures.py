@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from raydoctor.facts.autoscaler.collected import autoscaler_document
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.printed import printed_snapshots
+from raydoctor.facts.autoscaler.printed import last_logged, printed_snapshots
 from raydoctor.facts.base import Facts
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, Line, scan_for
@@ -213,8 +213,8 @@ def _observation(facts: Facts, key: str, failures: list[_Failure]) -> Observatio
 def _has_recovered(facts: Facts, last_failure: float | None, exited: bool) -> bool:
     """Autoscaler v1 logs a status on each round. V2 logs nothing when well, so its silence has to do."""
     statuses = [status.time for status in printed_snapshots(facts) if status.time and status.from_log]
-    now = facts.clock.now if facts.bundle.manifest.live and not exited else None
-    latest = max(filter(None, (*statuses, now)), default=None)
+    end = facts.clock.now if facts.bundle.manifest.live else last_logged(facts)
+    latest = max(filter(None, (*statuses, None if exited else end)), default=None)
     return bool(last_failure and latest and latest - last_failure > _QUIET_SECONDS)
 
 

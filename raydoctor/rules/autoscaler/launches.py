@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from raydoctor.facts.autoscaler.model import Launch
-from raydoctor.facts.autoscaler.printed import long_pending, printed_snapshots
+from raydoctor.facts.autoscaler.printed import AUTOSCALER_FILES, long_pending, printed_snapshots
 from raydoctor.facts.base import Facts
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, scan_for
@@ -16,7 +16,6 @@ from raydoctor.rules.base import Observation, check
 from raydoctor.rules.scheduling.supply import SCALE_UP_SECONDS
 from raydoctor.rules.scheduling.told import live, logged
 
-_FILES = ("monitor.*", "autoscaler*.log", "event_AUTOSCALER.log")
 _TYPE = r"(?P<type>[^\s,]+?)"
 _FAILURES = [
     scan_for(
@@ -30,26 +29,37 @@ _FAILURES = [
         regex=rf"->ALLOCATION_(?:FAILED|TIMEOUT) \(id=[^,]*, type={_TYPE},",
     ),
     scan_for(
-        "is stuck in ", regex=r"Instance \S+ is stuck in (?:QUEUED|REQUESTED|ALLOCATED) for", files=_FILES
+        "is stuck in ",
+        regex=r"Instance \S+ is stuck in (?:QUEUED|REQUESTED|ALLOCATED) for",
+        files=AUTOSCALER_FILES,
     ),
     scan_for("Failed to launch instances", "Error launching nodes", before=3, after=40),
     scan_for("Launch failed", regex=r"node_launcher\.py.*Launch failed|^Launch failed\W*$", after=60),
     scan_for("Autoscaler attempted to create more than maxReplicas", regex=rf"pods of type {_TYPE}\.?$"),
     scan_for(", in create_node", ", in _launch_node", ", in _create_node", regex="/autoscaler/", after=60),
-    # The clouds' own errors, as `ray up` shows them.
-    scan_for("when calling the RunInstances operation", regex=r"^(?!.*Attempt failed with)"),
+    # The clouds' own errors, as `ray up` shows them. A job that calls the cloud itself can get them too.
     scan_for(
-        "ZONE_RESOURCE_POOL_EXHAUSTED", "does not have enough resources available to fulfill the request"
+        "when calling the RunInstances operation", regex=r"^(?!.*Attempt failed with)", files=AUTOSCALER_FILES
     ),
-    scan_for("QUOTA_EXCEEDED", "exceeded.  Limit:", "exceeded. Limit:", regex=r"Quota \\?'\w+\\?' exceeded"),
     scan_for(
-        "SERVICE_ACCOUNT_ACCESS_DENIED",
-        "'compute.instances.create' permission",
-        "Invalid value for field 'resource.",
-        "No usable subnets",
+        *("QUOTA_EXCEEDED", "exceeded.  Limit:", "exceeded. Limit:"),
+        regex=r"Quota \\?'\w+\\?' exceeded",
+        files=AUTOSCALER_FILES,
     ),
-    scan_for("InvalidTemplateDeployment", "(DeploymentFailed)"),
-    scan_for("SkuNotAvailable", "AllocationFailed", "Cores quota", "OverconstrainedAllocationRequest"),
+    scan_for("AllocationFailed", regex=r"\b(?:Zonal)?AllocationFailed", files=AUTOSCALER_FILES),
+    *(
+        scan_for(*anchors, files=AUTOSCALER_FILES)
+        for anchors in (
+            (
+                "ZONE_RESOURCE_POOL_EXHAUSTED",
+                "does not have enough resources available to fulfill the request",
+            ),
+            ("SERVICE_ACCOUNT_ACCESS_DENIED", "'compute.instances.create' permission"),
+            ("Invalid value for field 'resource.", "No usable subnets"),
+            ("InvalidTemplateDeployment", "(DeploymentFailed)"),
+            ("SkuNotAvailable", "Cores quota", "OverconstrainedAllocationRequest"),
+        )
+    ),
 ]
 _RETRY = scan_for("create_instances: Attempt failed with")
 _LAUNCHED = scan_for("Launched ", regex=r"Launched \d+ nodes")

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
+from raydoctor.facts.autoscaler.printed import last_logged
 from raydoctor.facts.base import Facts
 from raydoctor.facts.logs.model import Hit, scan_for
 from raydoctor.phrases import duration, listing
@@ -11,6 +13,8 @@ from raydoctor.rules.scheduling.told import logged
 
 # An ordinary removal is logged this way for a round or two.
 _LASTING_SECONDS = 120
+# One that is stuck is logged on every round.
+_PAUSE_SECONDS = 60
 
 _OPERATOR = (
     "The autoscaler has asked the KubeRay operator to delete {who}, and does nothing else until that is "
@@ -43,7 +47,8 @@ def unfinished_removals(facts: Facts) -> Iterator[Observation]:
         by_node = defaultdict(list)
         for hit in logged(facts, pattern):
             by_node[hit.groups["who"]].append(hit)
-        stuck = {who: hits for who, hits in by_node.items() if _is_lasting(facts, hits)}
+        runs = {who: _last_run(hits) for who, hits in by_node.items()}
+        stuck = {who: hits for who, hits in runs.items() if _is_lasting(facts, hits)}
         if not stuck:
             continue
         hits = max(stuck.values(), key=_span)
@@ -65,13 +70,27 @@ def unfinished_removals(facts: Facts) -> Iterator[Observation]:
         )
 
 
+def _last_run(hits: list[Hit]) -> list[Hit]:
+    """Autoscaler v2 names only the worker group, so earlier and ordinary removals have the same words."""
+    run: list[Hit] = []
+    for hit in sorted(hits, key=lambda hit: hit.last_time or 0):
+        if _span([hit]) > _PAUSE_SECONDS * (hit.count - 1):
+            # It stands for lines that are far apart, of which only the last can start a run.
+            run = [replace(hit, time=hit.last_time)]
+        elif run and (hit.time or 0) - (run[-1].last_time or hit.time or 0) > _PAUSE_SECONDS:
+            run = [hit]
+        else:
+            run.append(hit)
+    return run
+
+
 def _span(hits: list[Hit]) -> float:
     return hits[-1].last_time - hits[0].time if hits[-1].last_time and hits[0].time else 0
 
 
 def _is_lasting(facts: Facts, hits: list[Hit]) -> bool:
     """A paste is a short excerpt of something that repeats; a log must show it lasting, and until its end."""
-    now, last = facts.clock.now, hits[-1].last_time
-    if facts.bundle.manifest.live and now and last and now - last > _LASTING_SECONDS:
+    end, last = facts.clock.now if facts.bundle.manifest.live else last_logged(facts), hits[-1].last_time
+    if end and last and end - last > _LASTING_SECONDS:
         return False
     return hits[0].member.is_pasted or "is stuck in" in hits[-1].line.text or _span(hits) > _LASTING_SECONDS

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from raydoctor.facts.autoscaler.printed import long_pending
+from raydoctor.facts.autoscaler.printed import AUTOSCALER_FILES, long_pending
 from raydoctor.facts.base import Facts
 from raydoctor.facts.logs.model import Hit, Pattern, scan_for
 from raydoctor.phrases import duration, listing, shorten
@@ -13,7 +13,6 @@ from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.scheduling.supply import SCALE_UP_SECONDS
 from raydoctor.rules.scheduling.told import logged
 
-_FILES = ("monitor.*", "autoscaler*.log", "event_AUTOSCALER.log")
 # In a paste that ends without success. A booting machine refuses a try or two.
 _SSH_TRIES = 3
 
@@ -29,7 +28,12 @@ _FAILURES = [
         "Setup command `", regex=r"Setup command `(?P<command>.*)` failed with exit code (?P<code>-?\d+)"
     ),
     scan_for("Failed to setup head node", "failed to setup/initialize node", "node which failed to setup"),
-    scan_for("Setup command failed", "Initialization command failed", "Start command failed", files=_FILES),
+    scan_for(
+        "Setup command failed",
+        "Initialization command failed",
+        "Start command failed",
+        files=AUTOSCALER_FILES,
+    ),
     scan_for("wait_ready timeout exceeded", "Unable to find IP of node"),
     scan_for(
         "Unable to connect to node",
@@ -49,7 +53,7 @@ _NO_RAY = scan_for(
     "command not found: ray",
     before=10,
     after=10,
-    files=_FILES,
+    files=AUTOSCALER_FILES,
 )
 # `ray exec` and `ray submit` end this way too when the user's command fails.
 _COMMAND_FAILED = scan_for(
@@ -58,7 +62,7 @@ _COMMAND_FAILED = scan_for(
     "Command failed:",
     regex=r"^(?!.*still not available)",
     before=40,
-    files=_FILES,
+    files=AUTOSCALER_FILES,
 )
 _SSH_RETRY = scan_for("SSH still not available", "SSH not up, retrying")
 _IN_SETUP = r"\[[2-7]/[67]\]|NodeUpdater|updater\.py"
@@ -75,7 +79,7 @@ class _Cause:
 
 
 def _cause(anchors: tuple[str, ...], phrase: str, remedy: str) -> _Cause:
-    return _Cause(scan_for(*anchors, files=_FILES), phrase, remedy)
+    return _Cause(scan_for(*anchors, files=AUTOSCALER_FILES), phrase, remedy)
 
 
 # SSH's errors come last: they are normal while a machine boots.

@@ -144,3 +144,21 @@ def test_an_autoscaler_that_was_killed_is_seen_by_its_stale_summary():
     cluster = Cluster(GPU_TYPE)
     cluster.files["cluster/autoscaler.json"] = {"version": 1, "v1_status": {"time": 1_749_990_000}}
     assert only(cluster.diagnose(), "autoscaler-crashed").title == "The autoscaler has stopped"
+
+
+def test_a_failed_round_is_past_if_a_dead_clusters_log_goes_on_without_it():
+    log = f"2024-03-01 10:00:00,000\t{ROUND_FAILED}\n"
+    later = "2024-03-01 12:00:00,000\tINFO cloud_provider.py:452 -- Fetched pod data.\n"
+    assert alarms(diagnose_files({"hosts/head/logs/monitor.log": log})) == {"autoscaler-crashed"}
+    assert not alarms(diagnose_files({"hosts/head/logs/monitor.log": log + later}))
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("text/stdin", "RuntimeError: MemoryAllocationFailed"),
+        ("hosts/a/logs/job-driver-a.log", "An error occurred (X) when calling the RunInstances operation"),
+    ],
+)
+def test_a_jobs_own_error_is_no_failed_launch(path, text):
+    assert "node-launch-failed" not in alarms(diagnose_files({path: text}))

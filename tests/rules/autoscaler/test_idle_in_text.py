@@ -110,4 +110,16 @@ def test_a_standing_request_with_nothing_to_do():
 def test_a_removal_is_stuck_only_once_a_log_shows_it_lasting():
     line = "2024-03-01 {},000\tWARNING node_provider.py:328 -- Waiting for operator to remove worker w-1.\n"
     assert not from_log(line.format("10:00:00") + line.format("10:00:05")).findings
-    assert only(from_log(line.format("10:00:00") + line.format("10:30:00")), RULE).nodes == ["w-1"]
+    stuck = "".join(line.format(f"10:{n // 12:02}:{n % 12 * 5:02}") for n in range(360))
+    finding = only(from_log(stuck), RULE)
+    assert (finding.nodes, finding.first_seen) == (["w-1"], "2024-03-01T10:00:00")
+    assert not from_log(
+        f"{stuck}2024-03-01 11:00:00,000\tINFO node_provider.py:257 -- Fetched pod data.\n"
+    ).findings
+
+
+@pytest.mark.parametrize("count", [2, 100])
+def test_ordinary_removals_from_one_group_do_not_add_up_to_a_stuck_one(count):
+    line = "WARNING cloud_provider.py:169 -- There are workers to be deleted from: {'gpu'}. Waiting for them"
+    log = "".join(f"2024-03-01 {n // 6:02}:{n % 6}0:00,000\t{line}\n" for n in range(count))
+    assert not from_log(log).findings
