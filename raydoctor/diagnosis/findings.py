@@ -8,6 +8,7 @@ from raydoctor.diagnosis.known_bugs import known_issues
 from raydoctor.diagnosis.model import Finding
 from raydoctor.diagnosis.occurrences import Link
 from raydoctor.facts.base import Facts, view
+from raydoctor.facts.cluster import cut_files
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.versions import versions
 from raydoctor.phrases import plural
@@ -24,7 +25,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     count = _count(counted)
     times = [time for o in observations for time in (o.first_seen, o.last_seen) if time]
     nodes = sorted({node for observation in observations for node in observation.nodes})
-    was_cut = any(e.file in _cut_files(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
+    was_cut = any(e.file in _cut_as_cited(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
     has_cause = bool(group.cause or hidden_cause)
 
     title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
@@ -98,6 +99,6 @@ def _evidence(group: Group) -> list[Evidence]:
 
 
 @view
-def _cut_files(facts: Facts) -> set[str]:
-    cut = (facts.bundle.get(entry.path) for entry in facts.bundle.manifest.files if entry.cuts)
+def _cut_as_cited(facts: Facts) -> set[str]:
+    cut = map(facts.bundle.get, cut_files(facts))
     return {member.cited_as for member in cut if member}

@@ -17,11 +17,15 @@ class Clock:
         entry = self._hosts.get(host or "")
         return entry.utc_offset is not None if entry else self.zone_known
 
-    def from_epoch(self, host: str | None, seconds: float) -> float:
+    def lead_of(self, host: str | None) -> float:
+        """By how many seconds its clock is ahead, where that is more than the error of measuring it."""
         entry = self._hosts.get(host or "")
         if entry and entry.clock_offset and abs(entry.clock_offset) > (entry.clock_error or 0):
-            return seconds - entry.clock_offset
-        return seconds
+            return entry.clock_offset
+        return 0
+
+    def from_epoch(self, host: str | None, seconds: float) -> float:
+        return seconds - self.lead_of(host)
 
     def from_local(self, host: str | None, local: datetime) -> float:
         entry = self._hosts.get(host or "")

@@ -1,227 +1,27 @@
-"""Ray's state tables. Rows are kept as the state API gives them; these are the fields that rules read."""
-
-from typing import Any
-
-from msgspec import Struct
+"""Ray's state tables, with their times on the collector's clock like all others."""
 
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.records import Record, read_rows
-
-SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
-
-
-def short_id(node_id: str) -> str:
-    """The nodes of Ray's fake multi-node provider differ only in the end of their ids."""
-    return f"ff..{node_id[-5:]}" if node_id.startswith("f" * 8) else node_id[:8]
-
-
-class Node(Record):
-    node_id: str
-    node_ip: str = ""
-    node_name: str = ""
-    state: str = ""
-    state_message: str = ""
-    is_head_node: bool = False
-    resources_total: dict[str, float] = {}
-    labels: dict[str, str] = {}
-    start_time_ms: float = 0
-    end_time_ms: float = 0
-
-    @property
-    def alive(self) -> bool:
-        return self.state == "ALIVE"
-
-    @property
-    def label(self) -> str:
-        """Several nodes can share an address, so the id goes with it."""
-        return f"{self.node_ip} ({short_id(self.node_id)})"
-
-
-class Actor(Record):
-    actor_id: str
-    class_name: str = ""
-    name: str = ""
-    repr_name: str = ""
-    ray_namespace: str = ""
-    state: str = ""
-    job_id: str = ""
-    node_id: str = ""
-    pid: int = 0
-    is_detached: bool = False
-    placement_group_id: str = ""
-    required_resources: dict[str, float] = {}
-    death_cause: dict[str, Any] = {}
-
-    @property
-    def alive(self) -> bool:
-        return self.state == "ALIVE"
-
-    @property
-    def label(self) -> str:
-        """Many actors can share a class, so the name or id goes with it."""
-        return f"{self.class_name} ({self.name or self.actor_id[:8]})"
-
-    @property
-    def supervised_job(self) -> str | None:
-        """The submission id, if this actor is a job's supervisor."""
-        return self.name.removeprefix(SUPERVISOR_PREFIX) if self.name.startswith(SUPERVISOR_PREFIX) else None
-
-
-class TaskEvent(Struct):
-    state: str = ""
-    created_ms: float | None = None
-
-
-class Task(Record):
-    task_id: str
-    name: str = ""
-    func_or_class_name: str = ""
-    type: str = ""
-    state: str = ""
-    attempt_number: int = 0
-    job_id: str = ""
-    actor_id: str = ""
-    parent_task_id: str = ""
-    node_id: str = ""
-    worker_id: str = ""
-    worker_pid: int = 0
-    placement_group_id: str = ""
-    required_resources: dict[str, float] = {}
-    error_type: str = ""
-    error_message: str = ""
-    creation_time_ms: float = 0
-    start_time_ms: float = 0
-    end_time_ms: float = 0
-    events: list[TaskEvent] = []
-
-    @property
-    def since(self) -> float | None:
-        """When it entered its present state, in seconds since the epoch."""
-        entered = [event.created_ms or 0 for event in self.events if event.state == self.state]
-        return max(self.creation_time_ms, self.start_time_ms, *entered) / 1000 or None
-
-    @property
-    def running(self) -> bool:
-        return self.state.startswith("RUNNING")
-
-    @property
-    def awaits_node(self) -> bool:
-        """A call of an actor that has no node yet is in this state too, but asks for nothing itself."""
-        return self.state == "PENDING_NODE_ASSIGNMENT" and self.type != "ACTOR_TASK"
-
-    @property
-    def description(self) -> str:
-        return f"task {self.name} ({self.task_id[:8]}) is {self.state}"
-
-
-class Worker(Record):
-    worker_id: str
-    is_alive: bool = False
-    worker_type: str = ""
-    exit_type: str = ""
-    exit_detail: str = ""
-    node_id: str = ""
-    ip: str = ""
-    pid: int = 0
-    start_time_ms: float = 0
-    end_time_ms: float = 0
-
-
-class WorkerStats(Record):
-    """What a live worker says of itself, through its raylet."""
-
-    node_id: str
-    pid: int
-    worker_id: str = ""
-    job_id: str = ""
-    owned_objects: int = 0
-
-
-class NodeStats(Record):
-    """A raylet's object store, in bytes."""
-
-    node_id: str
-    object_store_used: float = 0
-    object_store_capacity: float = 0
-    # The copies that this node must keep; the rest are secondary, and can be dropped.
-    object_store_primary: float | None = None
-
-
-class Driver(Struct):
-    node_ip_address: str = ""
-    pid: int = 0
-
-
-class Job(Record):
-    job_id: str = ""
-    submission_id: str = ""
-    type: str = ""
-    status: str = ""
-    entrypoint: str = ""
-    message: str = ""
-    error_type: str = ""
-    driver_info: Driver | None = None
-    driver_node_id: str = ""
-    # Milliseconds since the epoch, like the other tables' times.
-    start_time: float = 0
-    end_time: float = 0
-
-    @property
-    def label(self) -> str:
-        return self.submission_id or self.job_id
-
-    @property
-    def finished(self) -> bool:
-        return self.status in ("SUCCEEDED", "FAILED", "STOPPED")
-
-
-class ResourceBundle(Struct):
-    unit_resources: dict[str, float] = {}
-    node_id: str | None = None
-
-
-class PlacementGroup(Record):
-    placement_group_id: str
-    name: str = ""
-    state: str = ""
-    strategy: str = ""
-    creator_job_id: str = ""
-    is_detached: bool = False
-    bundles: list[ResourceBundle] = []
-    stats: dict[str, Any] = {}
-
-    @property
-    def label(self) -> str:
-        return self.name or self.placement_group_id[:8]
-
-    @property
-    def created(self) -> float | None:
-        """Seconds since the epoch."""
-        nanoseconds = str(self.stats.get("creation_request_received_ns", ""))
-        return int(nanoseconds) / 1e9 or None if nanoseconds.isdecimal() else None
-
-
-class ObjectReference(Record):
-    """One process's reference to an object. `ip` and `pid` are the holder's, not the storing node's."""
-
-    object_id: str
-    object_size: int = 0
-    reference_type: str = ""
-    task_status: str = ""
-    call_site: str = ""
-    type: str = ""
-    ip: str = ""
-    pid: int = 0
-
-    @property
-    def task_id(self) -> str:
-        """The task that returns or put the object: an object's id is its task's id and an index."""
-        return self.object_id[:48]
+from raydoctor.facts.cluster_rows import SUPERVISOR_PREFIX as SUPERVISOR_PREFIX
+from raydoctor.facts.cluster_rows import Actor as Actor
+from raydoctor.facts.cluster_rows import Job as Job
+from raydoctor.facts.cluster_rows import Node as Node
+from raydoctor.facts.cluster_rows import NodeStats as NodeStats
+from raydoctor.facts.cluster_rows import ObjectReference as ObjectReference
+from raydoctor.facts.cluster_rows import PlacementGroup as PlacementGroup
+from raydoctor.facts.cluster_rows import Task as Task
+from raydoctor.facts.cluster_rows import Worker as Worker
+from raydoctor.facts.cluster_rows import WorkerStats as WorkerStats
+from raydoctor.facts.cluster_rows import short_id as short_id
+from raydoctor.facts.records import read_rows
 
 
 @view
 def nodes(facts: Facts) -> list[Node]:
-    return read_rows(facts, "cluster/nodes.json", Node)
+    rows = read_rows(facts, "cluster/nodes.json", Node)
+    head = next((host_of_node(facts, node.node_id) for node in rows if node.is_head_node), None)
+    for node in rows:
+        _set_back(node, facts.clock.lead_of(head), "start_time_ms", "end_time_ms")
+    return rows
 
 
 @view
@@ -231,12 +31,21 @@ def actors(facts: Facts) -> list[Actor]:
 
 @view
 def tasks(facts: Facts) -> list[Task]:
-    return read_rows(facts, "cluster/tasks.json", Task)
+    rows = read_rows(facts, "cluster/tasks.json", Task)
+    for task in rows:
+        if lead := clock_lead(facts, task.node_id):
+            _set_back(task, lead, "creation_time_ms", "start_time_ms", "end_time_ms")
+            for event in task.events:
+                _set_back(event, lead, "created_ms")
+    return rows
 
 
 @view
 def workers(facts: Facts) -> list[Worker]:
-    return read_rows(facts, "cluster/workers.json", Worker)
+    rows = read_rows(facts, "cluster/workers.json", Worker)
+    for worker in rows:
+        _set_back(worker, clock_lead(facts, worker.node_id), "start_time_ms", "end_time_ms")
+    return rows
 
 
 @view
@@ -251,12 +60,20 @@ def node_stats(facts: Facts) -> list[NodeStats]:
 
 @view
 def jobs(facts: Facts) -> list[Job]:
-    return read_rows(facts, "cluster/jobs.json", Job)
+    rows = read_rows(facts, "cluster/jobs.json", Job)
+    for job in rows:
+        _set_back(job, clock_lead(facts, job.driver_node_id), "start_time", "end_time")
+    return rows
 
 
 @view
 def placement_groups(facts: Facts) -> list[PlacementGroup]:
-    return read_rows(facts, "cluster/placement-groups.json", PlacementGroup)
+    rows = read_rows(facts, "cluster/placement-groups.json", PlacementGroup)
+    for group in rows:
+        nanoseconds = str(group.stats.get("creation_request_received_ns", ""))
+        group.created_ms = int(nanoseconds) / 1e6 if nanoseconds.isdecimal() else 0
+        _set_back(group, clock_lead(facts), "created_ms")
+    return rows
 
 
 @view
@@ -277,11 +94,12 @@ def jobs_by_id(facts: Facts) -> dict[str, Job]:
 def is_whole(facts: Facts, table: str) -> bool:
     """Whether a table such as "tasks" is there with all of the rows that Ray had."""
     path = f"cluster/{table}.json"
-    return facts.bundle.get(path) is not None and path not in _cut_files(facts)
+    return facts.bundle.get(path) is not None and path not in cut_files(facts)
 
 
 @view
-def _cut_files(facts: Facts) -> set[str]:
+def cut_files(facts: Facts) -> set[str]:
+    """Their paths in the bundle."""
     return {entry.path for entry in facts.bundle.manifest.files if entry.cuts}
 
 
@@ -293,3 +111,24 @@ def host_label(facts: Facts, host: str | None) -> str | None:
 
 def host_of_node(facts: Facts, node_id: str) -> str | None:
     return next((entry.name for entry in facts.bundle.manifest.hosts if node_id in entry.node_ids), None)
+
+
+def clock_lead(facts: Facts, node_id: str = "") -> float:
+    """In seconds. What no known node did was recorded by the GCS, on the head's clock."""
+    leads = _clock_leads(facts)
+    return leads.get(node_id, leads[""])
+
+
+@view
+def _clock_leads(facts: Facts) -> dict[str, float]:
+    hosts = facts.bundle.manifest.hosts
+    leads = {node_id: facts.clock.lead_of(host.name) for host in hosts for node_id in host.node_ids}
+    head = next((node.node_id for node in optional(nodes, facts) if node.is_head_node), "")
+    return leads | {"": leads.get(head, 0)}
+
+
+def _set_back(row: object, seconds: float, *fields: str) -> None:
+    """The fields are in milliseconds, and 0 or None where the time is unknown."""
+    for name in fields:
+        if seconds and (time := getattr(row, name)):
+            setattr(row, name, time - 1000 * seconds)

@@ -48,43 +48,30 @@ def left_on_purpose(node: cluster.Node) -> bool:
     return bool(_ON_PURPOSE.search(node.state_message))
 
 
-@view
-def _head_host(facts: Facts) -> str | None:
-    heads = (node for node in optional(cluster.nodes, facts) if node.is_head_node)
-    return next((cluster.host_of_node(facts, node.node_id) for node in heads), None)
-
-
-def _time(facts: Facts, milliseconds: float) -> float:
-    """The tables' times are taken as the GCS's, which runs on the head."""
-    return facts.clock.from_epoch(_head_host(facts), milliseconds / 1000)
-
-
 def _nodes(facts: Facts) -> Iterator[Event]:
     for node in optional(cluster.nodes, facts):
         if node.start_time_ms > 0:
-            yield Event(_time(facts, node.start_time_ms), "node-joined", "Joined", node.node_id)
+            yield Event(node.start_time_ms / 1000, "node-joined", "Joined", node.node_id)
         if node.end_time_ms > 0 and not node.alive:
             kind: Kind = "node-left" if left_on_purpose(node) else "node-died"
             text = node.state_message or "Marked dead"
-            yield Event(_time(facts, node.end_time_ms), kind, text, node.node_id)
+            yield Event(node.end_time_ms / 1000, kind, text, node.node_id)
 
 
 def _workers(facts: Facts) -> Iterator[Event]:
     for worker in optional(cluster.workers, facts):
         if worker.exit_type in _ABNORMAL_EXITS and worker.end_time_ms > 0:
             text = f"Worker {worker.pid} exited with {worker.exit_type}"
-            yield Event(_time(facts, worker.end_time_ms), "worker-died", text, worker.node_id)
+            yield Event(worker.end_time_ms / 1000, "worker-died", text, worker.node_id)
 
 
 def _jobs(facts: Facts) -> Iterator[Event]:
     for job in optional(cluster.jobs, facts):
         if job.start_time > 0:
-            end = (
-                _time(facts, job.end_time) if job.end_time > 0 else None if job.finished else facts.clock.now
-            )
+            end = job.end_time / 1000 if job.end_time > 0 else None if job.finished else facts.clock.now
             text = f"Job {job.label}: {job.status.lower()}"
             end = end if facts.clock.iso(end) else None
-            yield Event(_time(facts, job.start_time), "job", text, status=job.status, end=end)
+            yield Event(job.start_time / 1000, "job", text, status=job.status, end=end)
 
 
 def _scaling(facts: Facts) -> Iterator[Event]:

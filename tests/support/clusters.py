@@ -22,7 +22,7 @@ class Cluster:
     """A head without CPUs, and whatever a test adds. With `types`, it has an autoscaler."""
 
     def __init__(self, types=None, idle_timeout_minutes=5, ray_version="2.39.0"):
-        self.ray_version = ray_version
+        self.ray_version, self.clock_offset = ray_version, None
         self.tables = {name: [] for name in ("nodes", "actors", "tasks", "placement-groups", "objects")}
         self.tables["jobs"] = [{"job_id": JOB, "submission_id": "nightly", "status": "RUNNING"}]
         self.state = {"node_states": [], "pending_resource_requests": [], "cluster_resource_constraints": []}
@@ -35,6 +35,7 @@ class Cluster:
         }
         self.log = [f"{log_time(90_000)}\tINFO autoscaler.py:367 -- StandardAutoscaler: {config}"]
         self.head = self.node({"node:__internal_head__": 1}, "head")
+        self.tables["nodes"][0]["is_head_node"] = True
 
     def node(self, total, node_type="worker", *, object_bytes=0, idle=0, labels=None):
         number = len(self.tables["nodes"]) + 1
@@ -128,7 +129,12 @@ class Cluster:
             ray_version=self.ray_version,
             started_at=datetime.fromtimestamp(NOW, timezone.utc),
             hosts=[
-                HostEntry(name="head", utc_offset=0, node_ids=[n["node_id"] for n in self.tables["nodes"]])
+                HostEntry(
+                    name="head",
+                    utc_offset=0,
+                    clock_offset=self.clock_offset,
+                    node_ids=[n["node_id"] for n in self.tables["nodes"]],
+                )
             ],
         )
         bundle.manifest.files = [

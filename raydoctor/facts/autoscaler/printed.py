@@ -1,6 +1,5 @@
 """Each `ray status` in the input: logged by the autoscaler, collected, or pasted."""
 
-
 from raydoctor.bundle.model import Member
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.model import Launch, Snapshot

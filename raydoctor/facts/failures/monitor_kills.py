@@ -94,10 +94,7 @@ def _from_table(facts: Facts) -> Iterator[MonitorKill]:
     for worker in optional(cluster.workers, facts):
         if worker.exit_type == "NODE_OUT_OF_MEMORY":
             cited = worker.cite(f"worker {worker.worker_id[:8]} (pid {worker.pid}): NODE_OUT_OF_MEMORY")
-            time = facts.clock.from_epoch(
-                cluster.host_of_node(facts, worker.node_id), worker.end_time_ms / 1000
-            )
-            kills = _parse(worker.exit_detail, [cited], time or None)
+            kills = _parse(worker.exit_detail, [cited], worker.end_time_ms / 1000 or None)
             own = next((kill for kill in kills if kill.who.pid == worker.pid), kills[0])
             yield replace(own, who=replace(own.who, worker_id=worker.worker_id, pid=worker.pid))
 

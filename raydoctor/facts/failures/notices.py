@@ -138,9 +138,6 @@ def _as_job_failure(notice: Notice, context: str = "") -> Notice:
 
 
 def _from_tables(facts: Facts) -> Iterator[Notice]:
-    def when(node_id: str, milliseconds: float) -> float | None:
-        return facts.clock.from_epoch(cluster.host_of_node(facts, node_id), milliseconds / 1000) or None
-
     for worker in optional(cluster.workers, facts):
         if worker.exit_type in ("SYSTEM_ERROR", "NODE_OUT_OF_MEMORY"):
             text = f"Worker exit type: {worker.exit_type} Worker exit detail: {worker.exit_detail}"
@@ -148,7 +145,7 @@ def _from_tables(facts: Facts) -> Iterator[Notice]:
                 f"worker {worker.worker_id[:8]} (pid {worker.pid}): exit_type {worker.exit_type}"
             )
             yield Notice(
-                "gcs", Who(worker_id=worker.worker_id), text, cited, when(worker.node_id, worker.end_time_ms)
+                "gcs", Who(worker_id=worker.worker_id), text, cited, worker.end_time_ms / 1000 or None
             )
     for actor in optional(cluster.actors, facts):
         context = actor.death_cause.get("actor_died_error_context")
@@ -164,12 +161,12 @@ def _from_tables(facts: Facts) -> Iterator[Notice]:
         if task.error_type == "WORKER_DIED" and task.worker_id and not task.actor_id:
             cited = task.cite(f"task {task.name}, attempt {task.attempt_number + 1}: {task.error_type}")
             who = Who(role="worker", worker_id=task.worker_id, node_id=task.node_id)
-            yield Notice("table", who, task.error_message, cited, when(task.node_id, task.end_time_ms))
+            yield Notice("table", who, task.error_message, cited, task.end_time_ms / 1000 or None)
     for job in optional(cluster.jobs, facts):
         text = f"{job.error_type} {job.message}"
         cited = job.cite(f"job {job.label} {job.status}: {shorten(' '.join(job.message.split()), 130)}")
         who = replace(_named_in(job.message), job=job.label)
-        notice = _as_job_failure(Notice("caller", who, text, cited, when(job.driver_node_id, job.end_time)))
+        notice = _as_job_failure(Notice("caller", who, text, cited, job.end_time / 1000 or None))
         # Any other message quotes the driver's last lines, which its log holds too.
         if job.status == "FAILED" and notice.source == "job" and "entrypoint command failed" not in text:
             yield notice

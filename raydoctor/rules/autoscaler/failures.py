@@ -10,6 +10,7 @@ from raydoctor.facts.autoscaler.collected import autoscaler_document
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.printed import last_logged, printed_snapshots
 from raydoctor.facts.base import Facts
+from raydoctor.facts.cluster import clock_lead
 from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.logs.model import Hit, Line, scan_for
 from raydoctor.phrases import duration, shorten
@@ -221,7 +222,8 @@ def _has_recovered(facts: Facts, last_failure: float | None, exited: bool) -> bo
 @check("autoscaler-crashed")
 def silent_autoscaler(facts: Facts) -> Iterator[Observation]:
     """One that was killed, or hangs in a call to the cloud, logs nothing: its summary just stops changing."""
-    written, now = autoscaler_document(facts).v1_status.time, facts.clock.now
+    stamp, now = autoscaler_document(facts).v1_status.time, facts.clock.now
+    written = stamp and stamp - clock_lead(facts)
     config = autoscaler_config(facts)
     if (
         not (written and now and config and config.autoscales)

@@ -94,7 +94,7 @@ def _last_work(facts: Facts) -> dict[str, float]:
         if (w.node_id, w.pid) in processes
     ]
     for group in optional(cluster.placement_groups, facts):
-        ends += [(bundle.node_id or "", (group.created or 0) * 1000) for bundle in group.bundles]
+        ends += [(bundle.node_id or "", group.created_ms) for bundle in group.bundles]
     return {node_id: end / 1000 for node_id, end in sorted(ends, key=lambda pair: pair[1]) if end}
 
 

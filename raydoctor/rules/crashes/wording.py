@@ -75,7 +75,7 @@ def identity(who: Who) -> dict[str, object]:
 
 
 def count_folded(observations: list[Observation], processes: Iterable[Reports]) -> list[Observation]:
-    """Add what was folded into `[repeated Nx]` or a flood. Files repeat each other, so the fullest decides."""
+    """Add what was folded into `[repeated Nx]` or a flood. Files repeat each other: the fullest counts."""
     per_file: Counter[str] = Counter()
     for reports in processes:
         # A process ends once, however often a file quotes that: its largest count stands.

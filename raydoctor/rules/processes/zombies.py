@@ -79,7 +79,7 @@ def _observe(
 ) -> Observation:
     host = next((host for host in optional(hosts, facts) if host.name == table.host), None)
     own_children = bool(parent and parent.concerns_ray and parent.pid != 1)
-    matched = [] if own_children else _jobs_behind(zombies, optional(jobs, facts))
+    matched = [] if own_children else _jobs_behind(facts, zombies)
     used, limit = _pid_usage(table, host)
     severity: Severity = "warning" if matched or table.pasted or len(zombies) >= _PILE else "info"
     if limit and used > _NEARLY_FULL * limit and len(zombies) > used / 2:
@@ -153,11 +153,13 @@ def _look_like_workers_children(zombies: list[Process]) -> bool:
     return all(z.ppid != 1 and z.name.startswith("ray::") and z.name != "ray::IDLE" for z in zombies)
 
 
-def _jobs_behind(zombies: list[Process], all_jobs: list[Job]) -> list[Job]:
+def _jobs_behind(facts: Facts, zombies: list[Process]) -> list[Job]:
     """A job's watcher shell starts just after its driver. Each shell is matched to one job at most."""
-    shells = {zombie.pid: zombie.started or 0 for zombie in zombies if zombie.name == "sh"}
+    shells = {
+        z.pid: facts.clock.from_epoch(z.host, z.started) for z in zombies if z.name == "sh" and z.started
+    }
     matched = []
-    for job in sorted(all_jobs, key=lambda job: job.end_time):
+    for job in sorted(optional(jobs, facts), key=lambda job: job.end_time):
         if not (job.submission_id and job.finished):
             continue
         start, end = job.start_time / 1000 - _START_SLACK, job.end_time / 1000 + _START_SLACK

@@ -107,7 +107,7 @@ def _pending(facts: Facts) -> list[_Pending]:
             bundles = counted(bundle.unit_resources for bundle in row.bundles if not bundle.node_id)
             request = Request(bundles, row.strategy or (demand.request.strategy if demand else ""))
             evidence = row.cite(f"placement group {row.placement_group_id} is {row.state}: {request}")
-            created = row.created if row.state == "PENDING" else None
+            created = row.created_ms / 1000 if row.state == "PENDING" else None
             found[row.placement_group_id] = _Pending(
                 row.placement_group_id, row.label, request, evidence, row.creator_job_id, created
             )

@@ -145,3 +145,13 @@ def test_live_state_decides_whether_a_logged_warning_still_holds():
     cluster.waiting("train", {"GPU": 8})
     report = cluster.diagnose()
     assert (only(report, "demand-infeasible").severity, report.unexplained) == ("error", [])
+
+
+def test_a_wait_is_measured_on_the_clusters_clock():
+    cluster = Cluster()
+    cluster.actor("Hog", cluster.node({"CPU": 1}), {"CPU": 1})
+    cluster.waiting("train", {"CPU": 1}, ago=602)
+    cluster.group("trial", [{"CPU": 1}], ago=602)
+    assert alarms(cluster.diagnose()) == {"demand-starved", "placement-group-pending"}
+    cluster.clock_offset = -600
+    assert not alarms(cluster.diagnose())
