@@ -1,18 +1,35 @@
 """Ray's state tables, with their times on the collector's clock like all others."""
 
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.cluster_rows import SUPERVISOR_PREFIX as SUPERVISOR_PREFIX
-from raydoctor.facts.cluster_rows import Actor as Actor
-from raydoctor.facts.cluster_rows import Job as Job
-from raydoctor.facts.cluster_rows import Node as Node
-from raydoctor.facts.cluster_rows import NodeStats as NodeStats
-from raydoctor.facts.cluster_rows import ObjectReference as ObjectReference
-from raydoctor.facts.cluster_rows import PlacementGroup as PlacementGroup
-from raydoctor.facts.cluster_rows import Task as Task
-from raydoctor.facts.cluster_rows import Worker as Worker
-from raydoctor.facts.cluster_rows import WorkerStats as WorkerStats
-from raydoctor.facts.cluster_rows import short_id as short_id
+from raydoctor.facts.cluster_rows import (
+    SUPERVISOR_PREFIX,
+    Actor,
+    Job,
+    Node,
+    NodeStats,
+    ObjectReference,
+    PlacementGroup,
+    Task,
+    Worker,
+    WorkerStats,
+    short_id,
+)
 from raydoctor.facts.records import read_rows
+
+# The rows go with their tables.
+__all__ = [
+    "SUPERVISOR_PREFIX",
+    "Actor",
+    "Job",
+    "Node",
+    "NodeStats",
+    "ObjectReference",
+    "PlacementGroup",
+    "Task",
+    "Worker",
+    "WorkerStats",
+    "short_id",
+]
 
 
 @view
