@@ -29,7 +29,6 @@ _NEXT_TRY_SECONDS = 45 * 60
 # How many candidates are tried on each side of an occurrence, in each list that it falls in.
 _NEIGHBOURS = 5
 
-_UNIQUE_KINDS = ("worker", "actor", "task", "group")
 _PLACE_KINDS = ("node", "address", "host")
 
 Doubt = tuple[float, ...]
@@ -98,7 +97,7 @@ def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, tuple[float, 
 def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
     """What the link rests on, and how far apart they are; None where there can be none."""
     distance = _distance(cause, effect)
-    if _shares(cause, effect, _UNIQUE_KINDS) or _quotes(effect, cause):
+    if _same_subject(cause, effect, is_close=distance is not None) or _quotes(effect, cause):
         return Link.IDENTITY, distance or 0
     same_place = _same_place(cause, effect)
     if distance is None or cause.rule is effect.rule:
@@ -168,8 +167,16 @@ def _both_ongoing(cause: Occurrence, effect: Occurrence) -> bool:
     return cause.observation.ongoing and effect.observation.ongoing
 
 
-def _shares(cause: Occurrence, effect: Occurrence, kinds: Sequence[str]) -> bool:
-    return any(agree(cause, effect, kind) for kind in kinds)
+def _same_subject(cause: Occurrence, effect: Occurrence, is_close: bool) -> bool:
+    if agree(cause, effect, "task") or agree(cause, effect, "group"):
+        return True
+    worker = agree(cause, effect, "worker")
+    # An actor that restarts keeps its id, in another worker.
+    restarted = worker is False and effect.observation.struck
+    if restarted or not (worker or agree(cause, effect, "actor")):
+        return False
+    # A process ends once, but can log unrelated errors for days.
+    return bool(cause.observation.struck) or is_close or not (cause.exact_time and effect.exact_time)
 
 
 def _same_place(cause: Occurrence, effect: Occurrence) -> bool | None:

@@ -76,7 +76,10 @@ def is_linked(cause, effect):
 @pytest.mark.parametrize(
     ("cause", "effect"),
     [
-        (seen(ago=90_000, about={"worker": "w"}), seen(ago=1, about={"worker": "w"})),
+        (
+            seen(ago=90_000, line=2, about={"worker": "w"}, struck="worker"),
+            seen(ago=1, about={"worker": "w"}),
+        ),
         (seen(ago=60, about={"host": "a"}), seen(ago=1, about={"node": NODE_A})),
         (seen(ago=10, about={"address": "10.0.0.1"}), seen(ago=20, about={"host": "a"})),
         (seen(ago=60, about={"node": NODE_A}, struck="gcs"), seen(ago=1, about={"node": NODE_B})),
@@ -107,10 +110,16 @@ def test_links(cause, effect):
         (seen(ago=5, severity="info"), seen(ago=1)),
         (seen(ago=5, about={"request": "GPU"}), seen(ago=1, about={"request": "CPU"})),
         (seen(file=PASTE, line=9000), seen(file=PASTE)),
+        (seen(ago=90_000, about={"worker": "w"}), seen(ago=1, about={"worker": "w"})),
+        (
+            seen(ago=90_000, line=2, about={"actor": "a", "worker": "v"}, struck="worker"),
+            seen(ago=1, about={"actor": "a", "worker": "w"}, struck="worker"),
+        ),
     ],
     ids=[
         *["other-node", "other-node-pasted", "long-before", "after", "other-time-pasted", "other-worker"],
         *["same-pid-elsewhere", "other-session", "expected", "other-request", "far-lines"],
+        *["survived-long-ago", "restarted-actor"],
     ],
 )
 def test_does_not_link(cause, effect):
