@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from raydoctor.diagnosis.model import KnownIssue
-from raydoctor.facts.versions import release
+from raydoctor.facts.versions import is_before
 from raydoctor.rules.base import Observation
 
 # The occurrences of one finding are alike, so a few show all that there is to match.
@@ -47,7 +47,7 @@ def known_issues(
 
 
 def _is_fixed(bug: KnownBug, ray_version: str | None) -> bool:
-    return bool(bug.fixed_in and ray_version and release(ray_version) >= release(bug.fixed_in))
+    return bug.fixed_in is not None and is_before(ray_version, bug.fixed_in) is False
 
 
 def _searchable(observation: Observation) -> str:

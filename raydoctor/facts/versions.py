@@ -45,9 +45,14 @@ def versions(facts: Facts) -> Versions:
     )
 
 
-def release(version: str) -> tuple[int, ...]:
+def _release(version: str) -> tuple[int, ...]:
     """For comparing: "2.9.3rc1" is (2, 9, 3)."""
     return tuple(int(part) for part in re.findall(r"\d{1,6}", version)[:3])
+
+
+def is_before(version: str | None, other: str) -> bool | None:
+    """None where that is unknown. Nightly builds have had one number, such as 3.0.0.dev0, for years."""
+    return _release(version) < _release(other) if version and "dev" not in version else None
 
 
 def _sole(regex: str, text: str) -> str | None:

@@ -12,7 +12,7 @@ from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.holders import Holder
 from raydoctor.facts.references import references
 from raydoctor.facts.resources import describe
-from raydoctor.facts.versions import release, versions
+from raydoctor.facts.versions import is_before, versions
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Subject, subjects
 
@@ -50,8 +50,7 @@ class Hold:
 
 
 def counts_secondary_copies(facts: Facts) -> bool | None:
-    version = versions(facts).ray
-    return release(version) < (1, 13) if version else None
+    return is_before(versions(facts).ray, "1.13")
 
 
 def object_hold(byte_count: float, secondary: bool | None) -> Hold:

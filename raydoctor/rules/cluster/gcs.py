@@ -54,7 +54,9 @@ def orderly_start_or_stop(facts: Facts, match: Match) -> bool:
         for stop in facts.hits(_GCS_STOPPED)
     )
     joined = any(
-        join.member.host == hit.member.host and hit.time and (join.time or 0) >= hit.time
+        (join.member.host, join.member.area) == (hit.member.host, hit.member.area)
+        and hit.time
+        and (join.time or 0) >= hit.time
         for join in facts.hits(_RAYLET_JOINED)
     )
     return stopped or joined

@@ -20,7 +20,7 @@ _WORKERS_PER_CPU, _MANY_WORKERS = 4, 50
 
 @check("fd-exhaustion")
 def descriptors(facts: Facts) -> Iterator[Observation]:
-    counted = [p for p in processes(facts) if p.descriptors is not None and p.limits.get("open_files")]
+    counted = [p for p in _rays(facts) if p.descriptors is not None and p.limits.get("open_files")]
     if not counted:
         raise Missing("the input has no descriptor counts")
     for process in sorted(counted, key=lambda p: -(p.descriptors or 0) / p.limits["open_files"]):
@@ -56,7 +56,7 @@ def control_group_threads(facts: Facts) -> Iterator[Observation]:
 
 @check("thread-exhaustion")
 def user_threads(facts: Facts) -> Iterator[Observation]:
-    for host, group in _by_host([p for p in processes(facts) if p.limits.get("processes")]).items():
+    for host, group in _by_host([p for p in _rays(facts) if p.limits.get("processes")]).items():
         tightest = min(group, key=lambda process: process.limits["processes"])
         used, limit = sum(p.thread_count or 1 for p in group), tightest.limits["processes"]
         # Past the limit, it evidently does not apply: root is exempt.
@@ -102,6 +102,11 @@ def busy_task_workers(facts: Facts) -> Iterator[Observation]:
 @excuse("too-many-workers")
 def few_workers(facts: Facts, match: Match) -> bool:
     return not match.hit.member.is_pasted and int(match.captures["workers"]) < _MANY_WORKERS
+
+
+def _rays(facts: Facts) -> list[Process]:
+    """Any program that holds a GPU has its limits collected too."""
+    return [process for process in processes(facts) if process.concerns_ray]
 
 
 def _severity(used: int, limit: int) -> Severity:

@@ -34,7 +34,7 @@ REMEDIES = {
 @dataclass
 class Blockers:
     holders: list[Holder]
-    # Whether they are at work, and so may finish and let go.
+    # Whether they may be at work, and so may finish and let go.
     busy: bool
     summary: str
     in_group: bool
@@ -84,6 +84,8 @@ def find_blockers(
         for holder in found
     )
     state = "They are at work." if busy else "None of them is making progress that would free it."
+    if not facts.bundle.get("cluster/tasks.json"):
+        busy, state = True, "Without the task table, whether they are at work is unknown."
     return Blockers(found, busy, f"{_describe(facts, kept)}. {state}", in_group=bool(group_of(names)))
 
 

@@ -39,3 +39,9 @@ def test_a_raylet_that_waited_for_its_head_and_then_joined_is_no_fault():
     joined = "[2025-01-07 09:00:09,000 I 9 9] raylet.cc:134: Raylet of id, 3f1c started."
     assert alarms(diagnose_files({"hosts/worker/logs/raylet.out": waited})) == {"gcs-unreachable"}
     assert not alarms(diagnose_files({"hosts/worker/logs/raylet.out": waited + joined}))
+
+
+def test_joining_a_new_session_does_not_excuse_the_loss_of_the_last_ones_gcs():
+    joined = "[2025-01-07 09:02:00,000 I 9 9] raylet.cc:134: Raylet of id, 3f1c started."
+    files = {"hosts/worker/previous-logs/raylet.out": LOST, "hosts/worker/logs/raylet.out": joined}
+    assert only(diagnose_files(files), "gcs-unreachable").previous_session

@@ -46,3 +46,14 @@ def test_rays_warning_about_a_few_workers_counts_only_when_someone_pastes_it():
     warning = "WARNING: 8 PYTHON worker processes have been started on node: 3f1c9a7b with address: 10.0.0.7."
     assert only(diagnose_text(warning), "too-many-workers").nodes == ["10.0.0.7"]
     assert not found(diagnose_files({"hosts/a/logs/raylet.out": warning}), "too-many-workers")
+
+
+def test_another_programs_limits_are_not_rays():
+    stranger = {
+        "pid": 11,
+        "name": "triton",
+        "role": "gpu",
+        "descriptors": 1024,
+        "limits": {"open_files": 1024},
+    }
+    assert not diagnose([RAYLET, stranger]).findings

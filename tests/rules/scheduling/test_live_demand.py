@@ -155,3 +155,11 @@ def test_a_wait_is_measured_on_the_clusters_clock():
     assert alarms(cluster.diagnose()) == {"demand-starved", "placement-group-pending"}
     cluster.clock_offset = -600
     assert not alarms(cluster.diagnose())
+
+
+def test_holders_are_not_called_idle_without_the_task_table():
+    cluster = Cluster()
+    cluster.group("running", [{"CPU": 1}], on=cluster.node({"CPU": 1}))
+    cluster.group("queued", [{"CPU": 1}])
+    assert only(cluster.diagnose(), "placement-group-pending").severity == "error"
+    assert only(cluster.diagnose(without=("tasks.json",)), "placement-group-pending").severity == "info"
