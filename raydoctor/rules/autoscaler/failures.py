@@ -61,9 +61,8 @@ _RECORD = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d|======")
 _ADVICE = [
     (
         r"Invalid status transition|should not be None when",
-        "This is a bug in autoscaler v2's record of its instances, and several such have been fixed: upgrade "
-        "Ray. "
-        "Restarting the autoscaler (on KubeRay, the head pod) clears the record.",
+        "This is a bug in autoscaler v2's record of its instances, and several such have been fixed: "
+        "upgrade Ray. Restarting the autoscaler (on KubeRay, the head pod) clears the record.",
     ),
     (
         r"RpcError|StatusCode\.|GCS|RedisError|redis\.exceptions",
@@ -71,9 +70,8 @@ _ADVICE = [
     ),
     (
         r"\b40[13]\b|Forbidden|Unauthori[sz]ed|AccessDenied|ExpiredToken|RequestExpired|[Cc]redentials",
-        "Its credentials were refused. Renew them and restart it; on KubeRay, let the head's service account "
-        "get "
-        "and list pods, and get and patch the RayCluster.",
+        "Its credentials were refused. Renew them and restart it; on KubeRay, let the head's service "
+        "account get and list pods, and get and patch the RayCluster.",
     ),
     (
         r"kubernetes\.default|HTTPSConnectionPool|SSLError|BrokenPipe|ConnectionError|ConnectionReset",
@@ -92,8 +90,7 @@ _ADVICE = [
     (
         r"internal_ip|_get_cached_node|_get_node|node_tags",
         "It failed on looking up a node that had just gone, as a preempted one does. Upgrade Ray, and "
-        "restart the "
-        "autoscaler with `ray up --restart-only`, which restarts Ray on every node.",
+        "restart the autoscaler with `ray up --restart-only`, which restarts Ray on every node.",
     ),
 ]
 

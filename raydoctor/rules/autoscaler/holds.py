@@ -32,8 +32,7 @@ PINNED_REMEDY = (
 SECONDARY_REMEDY = (
     "Use Ray 1.13 or later, which does not count secondary copies as use, and leave "
     "`RAY_scheduler_report_pinned_bytes_only` unset. Until then, drop the references to the objects or "
-    "remove "
-    "the nodes by hand."
+    "remove the nodes by hand."
 )
 
 
@@ -204,6 +203,5 @@ def held_by_nothing() -> Hold:
         "Check that the autoscaler runs and read the end of `monitor.log`. On KubeRay, compare the group's "
         "`minReplicas` and `workersToDelete` with its pods, and read the operator's log.",
         "Ray itself counts it as idle, no demand is waiting for it and `min_workers` does not need it, yet "
-        "the "
-        "autoscaler has not removed it.",
+        "the autoscaler has not removed it.",
     )

@@ -77,16 +77,15 @@ _CAUSES = [
         r"(?i)\b(?!Request)\w+LimitExceeded|quota|MaxSpotInstanceCountExceeded|vCPU limit",
         "the account's quota is used up",
         "Ask the cloud provider to raise the quota that the error names, in this region, or lower "
-        "`max_workers` "
-        "to stay within it. Spot and on-demand instances have separate quotas.",
+        "`max_workers` to stay within it. Spot and on-demand instances have separate quotas.",
     ),
     _Cause(
         r"(?i)Insufficient\w*Capacity|RESOURCE_POOL_EXHAUSTED|STOCKOUT|not have enough resources available"
         r"|SkuNotAvailable|AllocationFailed|Overconstrained|no (?:Spot|more) capacity|SpotMaxPriceTooLow",
         "the cloud has no capacity for it",
         "Allow more zones in the provider's `availability_zone`, add a second node type that also fits the "
-        "work, "
-        "or use on-demand or reserved capacity instead of spot. The autoscaler keeps retrying meanwhile.",
+        "work, or use on-demand or reserved capacity instead of spot. The autoscaler keeps retrying "
+        "meanwhile.",
     ),
     _Cause(
         r"(?i)Unauthorized|AccessDenied|Auth(?:orization)?Fail|not authorized|Forbidden"
@@ -122,8 +121,8 @@ _CAUSES = [
         r"ALLOCATION_TIMEOUT|is stuck in|has been pending",
         "it stays pending",
         "On KubeRay, `kubectl describe pod` on the pending worker says why it is not scheduled or does not "
-        "start. "
-        "Elsewhere, look for the instance in the cloud's console, and read `monitor.log` from its launch on.",
+        "start. Elsewhere, look for the instance in the cloud's console, and read `monitor.log` from its "
+        "launch on.",
     ),
 ]
 

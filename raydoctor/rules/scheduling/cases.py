@@ -61,8 +61,7 @@ class Case:
             if short := [name for name in lacking(shape, average) if name in average]:
                 return (
                     f"Nothing is in use, but {quantity(short[0], shape[short[0]])} must be on one node, and "
-                    "the "
-                    f"{nodes} nodes have {quantity(short[0], round(average[short[0]], 1))} on average."
+                    f"the {nodes} nodes have {quantity(short[0], round(average[short[0]], 1))} on average."
                 )
         if self.request.strategy == "STRICT_SPREAD" and 0 < nodes < self.request.size:
             return f"STRICT_SPREAD needs {self.request.size} separate nodes, and there are {nodes}."

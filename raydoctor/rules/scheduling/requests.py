@@ -79,10 +79,8 @@ def how_to_fit(request: Request) -> str:
     if any(name.startswith("node:__internal_implicit_resource_") for name in names):
         return (
             "The `node:__internal_implicit_resource_` part comes from Serve's `max_replicas_per_node`, and "
-            "the "
-            "autoscaler does not see it on any node type. Upgrade Ray, remove that setting, or keep enough "
-            "nodes up "
-            "with `min_workers`."
+            "the autoscaler does not see it on any node type. Upgrade Ray, remove that setting, or keep "
+            "enough nodes up with `min_workers`."
         )
     if pinned := sorted(name for name in names if name.startswith("node:") and "__" not in name):
         return (

@@ -77,9 +77,8 @@ def told_starved(facts: Facts) -> Iterator[Observation]:
             free = warnings[-1].free
             if free and case.asked and fits(case.request.total, free):
                 summary = (
-                    f"The same message shows {what} to be free on the node. The work was more likely waiting "
-                    "for "
-                    "a worker to start or a runtime environment to install."
+                    f"The same message shows {what} to be free on the node. The work was more likely "
+                    "waiting for a worker to start or a runtime environment to install."
                 )
                 yield case.observation(
                     "info", "A warning of missing resources was spurious", summary, "None is needed."
@@ -193,10 +192,8 @@ def unbalanced_books(facts: Facts) -> Iterator[Observation]:
             summary=(
                 f"Ray counts {listing(figures)}, with "
                 f"{listing(quantity(name, usage.reserved or 0) for name, usage in wrong.items())} reserved "
-                "in "
-                "placement groups. Negative use, or a reservation of nothing, is what a group leaves behind "
-                "when "
-                "its resources are not returned."
+                "in placement groups. Negative use, or a reservation of nothing, is what a group leaves "
+                "behind when its resources are not returned."
             ),
             remedy="",
             evidence=[usage.evidence for usage in wrong.values()],

@@ -168,8 +168,7 @@ def stale_readiness(groups: list[str], evidence: list[Evidence], gone: bool = Tr
         title="Requests for `bundle_group_` resources are placement groups' bookkeeping, not real demand",
         summary=(
             "`pg.ready()` is a task that asks for 0.001 of a resource that exists only while its group is "
-            "placed. "
-            f"Such a request starts no node and keeps none from scaling down. {fate}"
+            f"placed. Such a request starts no node and keeps none from scaling down. {fate}"
         ),
         remedy="",
         evidence=evidence,
