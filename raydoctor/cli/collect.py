@@ -76,7 +76,7 @@ def collect(
         bool, typer.Option("--no-analyze", help="Only collect; leave out the diagnosis.")
     ] = False,
 ) -> None:
-    """Gather a cluster into one zip that is safe to post, and diagnose it.
+    """Gather a cluster into a zip that is safe to post; diagnose it.
 
     Needs no arguments on a Ray node. It only reads, and a source that fails is recorded while the rest go on.
     """

@@ -10,7 +10,7 @@ EXAMPLES = """
 
 
 def demo(output: BundleFile = None) -> None:
-    """Break a throwaway Ray cluster in five ways, then collect and diagnose it.
+    """Break a throwaway Ray cluster in five ways, and diagnose it.
 
     Needs Linux and Ray. It uses loopback and its own folders and ports, and leaves other clusters alone.
     """

@@ -36,9 +36,10 @@ def diff(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the comparison to this file.")
     ] = None,
 ) -> None:
-    """Show what changed between two bundles: findings, nodes, versions, configuration and counts.
+    """Show what changed between two bundles.
 
-    Either can also be anything that `analyze` reads. Exits with 0 whether or not they differ.
+    Compares findings, nodes, versions, configuration and counts. Either input can also be anything that
+    `analyze` reads. Exits with 0 whether or not they differ.
     """
     from raydoctor.cli.analysis import analyzed
     from raydoctor.diff import render

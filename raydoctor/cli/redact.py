@@ -26,7 +26,7 @@ def redact(
     redact: RedactPatterns = None,
     no_user_logs: NoUserLogs = False,
 ) -> None:
-    """Make a bundle that is safe to post from anything that `analyze` reads."""
+    """Make a safe bundle from anything that `analyze` reads."""
     from raydoctor.bundle.importers.inputs import open_inputs
     from raydoctor.bundle.secrets import redactor_for
     from raydoctor.bundle.writer import BundleWriter

@@ -31,3 +31,9 @@ def test_help_imports_none_of_the_work():
     ).stdout.split()
     assert "raydoctor.cli.analyze" in modules
     assert not {"hyperscan", "jinja2", "requests", "rich.console", "raydoctor.rules"} & set(modules)
+
+
+def test_no_summary_is_cut_short():
+    commands = CliRunner().invoke(app, ["--help"], terminal_width=78).stdout.partition("Commands:")[2]
+    assert "analyze" in commands
+    assert "..." not in commands
