@@ -7,10 +7,11 @@ from raydoctor.redact.search import Finder, line_start, literals
 from raydoctor.redact.spans import ENVIRONMENT, Span, compiled
 from raydoctor.redact.syntax import GAP, QUOTE, Value
 
-_HEADING = r"(?:env_vars|envVars|environment|Environment|environ|\benv)"
+_HEADING = r"(?:env_vars|envVars|[Ee]nv(?:ironment)? var(?:iable)?s|[Ee]nvironment|environ|\benv)"
 _MAPPING_ANCHORS = (
     *literals("""env_vars|envVars|"env"|"env\\|'env'| env:|\nenv:|env={|environ(|environ"|environ\\"""),
     *literals("""nvironment"|nvironment'|nvironment\\|nvironment:|nvironment="""),
+    *literals("environ:|nv vars:|nvironment variables:"),
 )
 _MAPPING = rf"{_HEADING}({QUOTE})?(?: ?[:=] ?|\()\{{"
 _YAML_BLOCK = rf"( *)(?:- )?({_HEADING}):[ \t]*\r?\n"
@@ -18,6 +19,11 @@ _NAME_AND_VALUE = (
     rf"name({QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?,?({GAP})(?:{QUOTE})?value(?:{QUOTE})?: ?"
 )
 _SHELL = rf"(?:export |-e |--env[ =])(?:{QUOTE})?([A-Z_][A-Z0-9_]{{0,200}})="
+_GENERATED = (
+    rf"(?:(?<![\w-])|(?<=\\[nrt])|(?<=\dm))([A-Z][A-Z0-9_]{{2,200}})(?:=|{QUOTE}\] ?= ?)(?:{QUOTE})?"
+    r"([\w+/=-]{16,})(?![\w+/=:-]|\.\w)"
+)
+_CHECKSUM = r"(?:HASH|DIGEST|SUM|MD5|SHA\d+|ETAG)$"
 # How kubectl describes a value that comes from elsewhere.
 _REFERENCE = r"<set to the key |\(v1:"
 
@@ -71,8 +77,18 @@ def _in_commands(text: str, start: int, end: int) -> Iterator[Span]:
             yield from _hidden(text, [(assignment[1], value)])
 
 
+def _in_any_assignment(text: str, start: int, end: int) -> Iterator[Span]:
+    """`NAME=value` before a command or in `env`'s output. Out of context, only a generated value goes."""
+    for match in compiled(_GENERATED).finditer(text, start, end):
+        name, value = match.groups()
+        is_label = names.is_descriptive(name) or compiled(_CHECKSUM).search(name)
+        if not is_label and values.looks_random(value) and not values.is_ordinary(value):
+            yield Span(*match.span(2), ENVIRONMENT, name)
+
+
 FINDERS = (
     Finder(_MAPPING_ANCHORS, _in_mappings),
     Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs),
     Finder(literals("export |-e |--env"), _in_commands),
+    Finder((r"[A-Z_][A-Z\d]=[^ \n]{16}", *literals("environ[")), _in_any_assignment),
 )

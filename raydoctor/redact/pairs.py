@@ -8,7 +8,7 @@ from raydoctor.redact import names, syntax, values
 from raydoctor.redact.names import Secrecy
 from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
-from raydoctor.redact.syntax import GAP, QUOTE, Value
+from raydoctor.redact.syntax import GAP, QUOTE, SPELLED_QUOTE, Value
 
 # Every name that `names.secrecy` knows holds one of these. Healthy logs are full of the common ones.
 _RARE_STEMS = "passw|pass.word|phrase|requirepass|masterauth|secret|cred|authorization|cookie|conn[a-z]*.?str"
@@ -18,6 +18,7 @@ _RARE_WORDS = (
     "|connection_string|connectionstring|connection-string|conn_str"
     "|api_key|api-key|apikey|api key|access_key|access.key|accesskey|access key|private_key|key-data"
     "|auth_token|access_token|api_token|hf_token|token_value|token_str|token\x1b|key\x1b|token%3d|key%3d"
+    "|token>|key>|?key=|&key="
 )
 _FLAGS = """--token|-token |-token"|-token'|-token\\|--key|-key |-key"|-key'|-key\\|--pwd|--pass|--auth"""
 _SIGN = r"""[\\"'\]]* *[:=][ \\"'\[]*"""
@@ -28,15 +29,20 @@ _ANCHORS = (
     # The common stems count only before a value that could be a secret: not `token=12` or `key=value`.
     rf"(?i)(token|[\w-]key|_pass|auth|pwd|_pw|jwt|_pat|dsn){_SIGN}([^\d \n][^ \n]|\d\w)[^ \n]{{4}}",
     rf"([Kk]ey|pass){_SIGN}[^ \n]*([A-Z]|[g-z]\d)",
-    r"(?i)token( is)? [\w+/-]{16}",
+    r"""(?i)token( is)? [\\"']*[\w+/-]{16}""",
 )
 
 _COLOUR = r"(?:\x1b\[[\d;]{0,12}m){0,3}"
+_ASSIGNS = r"=>|:=|=(?!=)|:(?!:)|%3[ad]|>(?=[^<\s]{1,400}</)"
+_ANNOTATION = r": (?:optional\[\w{1,20}\]|(?:secret)?str(?: \| none)?) ="
+# Tune, Megatron and others print their settings as tables. The three bytes are a box's upright in UTF-8.
+_COLUMN_GAP = r" {1,200}(?:(?:\||\xe2\x94\x82|\\{1,8}u2502|\.{3,200}|->) {1,200})?"
 _PAIR = (
-    rf"(?P<tail>(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}})(?P<quote>{QUOTE})?\]?{_COLOUR}"
-    r"(?:(?P<sign>[ \t]{0,40}(?:=>|:=|=(?!=)|:(?!:)|%3d|>(?=[^<\s]{1,400}</))["
-    rf" \t]{{0,40}})|(?P<comma>,{GAP}(?=b?{QUOTE}))"
-    rf"|(?P<space> (?:is:?|provided:) | {{1,8}}|\t)){_COLOUR}"
+    rf"(?P<tail>(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}})"
+    rf"(?P<quote>{QUOTE}|{SPELLED_QUOTE})?\]?{_COLOUR}"
+    rf"(?:(?P<sign>[ \t]{{0,40}}(?:{_ANNOTATION}|{_ASSIGNS})[ \t]{{0,40}})"
+    rf"|(?P<comma>,{GAP}(?:default=)?(?=b?{QUOTE}))"
+    rf"|(?P<space> (?:is:?|provided:) |{_COLUMN_GAP}|\t)){_COLOUR}"
 )
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _SCHEME = r"(?i)(?:bearer|basic|token|digest|negotiate|apikey|aws4-hmac-sha256) +"
@@ -48,6 +54,8 @@ _COMMON_WORDS = (
     r"(?i)a|an|the|not|is|for|to|or|and|must|should|can(not)?|could|please|invalid|incorrect|wrong|failed"
     r"|unable|missing|error|expected|authentication|permission|connection"
 )
+# What follows `Cannot refresh token:` is the reason why.
+_FAILURE = r"(?:[\w.]{0,80}(?:Error|Exception|Timeout|ConnectionPool)[:(\s]|[45]\d\d [A-Z][a-z])"
 # Judging a value takes only its beginning, which keeps a line of a million near misses linear.
 _GLANCE = 512
 
@@ -72,8 +80,8 @@ def _name(text: str, stem: int, end: int) -> str:
         return name[1:]
     if name.lower() == "key" and outside.lower().endswith(("api ", "access ", "secret ")):
         return "api_key"
-    if name == "token" and outside.endswith(("?", "&")):
-        return "access_token"
+    if name in ("token", "key") and outside.endswith(("?", "&")):
+        return "access_token" if name == "token" else "query_key"
     return name.partition("m")[2] if compiled(r"\x1b\[[\d;]*$").search(outside) else name
 
 
@@ -140,8 +148,10 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
     if pair["comma"]:
         if text.startswith(":", value.after):
             return False
-        is_variable = name.isupper() or _is_header(name) or names.is_password(name)
-        return not content.startswith("-") if is_flag else is_variable and values.looks_random(content)
+        if is_flag:
+            return not content.startswith("-")
+        is_telling = name.isupper() or names.secrecy(name) is Secrecy.CERTAIN
+        return is_telling and (values.looks_random(content) or _is_chosen_password(name, content))
     if pair["space"]:
         return _follows_a_space(name, content, value.quoted) and not pair["quote"]
     if value.quoted:
@@ -149,7 +159,7 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
     if pair["quote"]:
         # After a quoted key, a bare bracket opens a structure, and a small number is a count.
         return content[0] not in "{[" and not compiled(r"-?\d{1,3}(\.\d+)?").fullmatch(content)
-    if pair["sign"].strip() == "=":
+    if pair["sign"].strip().endswith("=") and ":=" not in pair["sign"]:
         # In `PASSWORD= command` the value is empty.
         is_next_word = is_flag or name.isupper() or "=" in content or content.isalpha()
         is_empty = pair["sign"].startswith("= ") and is_next_word and not values.looks_random(content)
@@ -160,13 +170,20 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
 def _follows_a_space(name: str, content: str, quoted: bool) -> bool:
     if name.startswith("-") or name in ("requirepass", "masterauth"):
         return quoted or not (content.startswith("--") or compiled(_COMMON_WORDS).fullmatch(content))
-    if names.is_password(name) and compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(content):
-        return len(content) >= 6 and "=" not in content and ":" not in content
-    return values.looks_random(content) and compiled(r"[\w+/.-]+=*").fullmatch(content) is not None
+    is_one_token = compiled(r"[\w+/.-]+=*").fullmatch(content) is not None
+    return _is_chosen_password(name, content) or (is_one_token and values.looks_random(content))
+
+
+def _is_chosen_password(name: str, content: str) -> bool:
+    """`hunter2x`, unlike the next word of a sentence or the next name in a list."""
+    is_mixed = compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(content) is not None
+    return names.is_password(name) and is_mixed and compiled(r"[^=:]{6,}").fullmatch(content) is not None
 
 
 def _is_prose(text: str, name: str, value: Value) -> bool:
     """`Could not load credentials: file not found`."""
+    if compiled(_FAILURE).match(text, value.start):
+        return True
     if not compiled(r"[A-Za-z][a-z]*:? [A-Za-z]").match(text, value.start, value.end + 2):
         return False
     if names.is_password(name) or name.isupper():

@@ -36,10 +36,11 @@ _SHAPES = (
     ("Slack token", "hooks.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,})"),
     (
         "vendor key",
-        "glpat-|pypi-AgE|npm_|k_live_|k_test_|dapi|nvapi-|gsk_|dckr_pat_|hvs.",
+        "glpat-|pypi-AgE|npm_|k_live_|k_test_|dapi|nvapi-|gsk_|dckr_pat_|hvs.|xai-|r8_",
         rf"{_START}(?:(?:glpat-|pypi-AgE|nvapi-|dckr_pat_|hvs\.)[\w-]{{20,}}"
-        r"|(?:npm|gsk|[sr]k_live|[sr]k_test)_[A-Za-z0-9]{20,}|dapi[0-9a-f]{32})",
+        r"|(?:(?:npm|gsk|r8|[sr]k_live|[sr]k_test)_|xai-)[A-Za-z0-9]{20,}|dapi[0-9a-f]{32})",
     ),
+    ("vendor key", "/api/webhooks/|/bot", r"/(?:api/webhooks/\d{15,25}/|bot\d{6,12}:)([\w-]{20,})"),
     (
         "JWT",
         "eyJ",
@@ -57,10 +58,20 @@ _SHAPES = (
     ),
     (
         "password in a command",
-        "login |sshpass |redis-cli |curl |mysql ",
+        "login |sshpass |redis-cli |curl |mysql |mysqldump ",
         r"(?:(?:docker|podman|registry|az|oc) login\b[^\n;&|]{0,200}? -p[ =]|sshpass -p ?"
-        r"|redis-cli\b[^\n;&|]{0,200}? -a |mysql\b[^\n;&|]{0,200}? -p"
-        rf"""|curl\b[^\n;&|]{{0,200}}? (?:-u|--user) (?:\\*["'])?[^\s:]{{0,100}}:){_ARGUMENT}""",
+        r"|redis-cli\b[^\n;&|]{0,200}? -a |mysql(?:dump)?\b[^\n;&|]{0,200}? -p"
+        rf"""|curl\b[^\n;&|]{{0,200}}? (?:-u ?|--user[ =])(?:\\*["'])?[^\s:]{{0,100}}:){_ARGUMENT}""",
+    ),
+    (
+        "password in a command",
+        "--password-stdin",
+        rf"""(?:echo|printf) (?:-n )?{_ARGUMENT}[\\"']* ?\|[^\n;&|]{{0,200}}--password-stdin""",
+    ),
+    (
+        "password in a command",
+        "auth=(|auth = (|Auth(",
+        rf"""(?:auth ?= ?|(?:Basic|Digest)Auth)\([^\s,()]{{1,100}}, ?(?=\\*["']){_ARGUMENT}""",
     ),
 )
 

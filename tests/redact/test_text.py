@@ -70,14 +70,31 @@ Credentials(access_key='§', token='§')
 credentials=Credentials(secret_key='§')
 Creating runtime env: {"env_vars": {"OMP_NUM_THREADS": "4", "ANYTHING": "§", "other": "§"}, "pip": []}
 runtime_env={'env_vars': {'A': '§'}}
+Setting environment variables: {'ANYTHING': '§', 'NCCL_DEBUG': 'INFO'}
 environ({'HOME': '/root', 'ANYTHING': '§'})
 {"env": [{"name": "ANYTHING", "value": "§"}]}
 {'name': 'ANYTHING', 'value': '§'}
 'run_options': ['-e ANYTHING=§', '--env OTHER=§']
 export ANYTHING=§ && ray start
+    api_key: str = "§"
+def connect(password: Optional[str] = '§'):
+echo "§" | docker login --username deploy --password-stdin
+curl --user=deploy:§ https://example.com
+mysqldump -uroot -p§ prod
+requests.get(url, auth=('deploy', '§'))
+HTTPBasicAuth(user, "§")
+reader.option("password", "§")
+| db_password | § |
+<SessionToken>§</SessionToken>
+{&quot;password&quot;: &quot;§&quot;}
+api_key=&#39;§&#39;, port=1
+?config=%7B%22password%22%3A%22§%22%7D
 """.strip().splitlines()
 NAMED = [
     *NAMED_ON_ONE_LINE,
+    "│ train_loop_config/db_password                    § │",
+    "│ db_password   │ § │",
+    "{“password”: “§”}",
     "env_vars:\n  OMP_NUM_THREADS: '1'\n  ANYTHING: §\n  OTHER: \"§\"\npip: []",
     "    - name: ANYTHING\n      value: §\n    - name: RAY_PORT\n      value: '6379'",
     "  password: |\n    §\n    §\n  user: x",
@@ -103,6 +120,21 @@ https://§:x-oauth-basic@github.com/org/repo.git
 sent Bearer § to the proxy
 headers=[('authorization', '§')]
 export RAY_MY_SETTING=§
+Running entrypoint for job a: ANYTHING=§ python train.py
+export NCCL_DEBUG=INFO ANYTHING=§
+declare -x ANYTHING="§"
+srun --export=ALL,ANYTHING=§ ray start
+os.environ['ANYTHING'] = '§'
+OTEL_EXPORTER_OTLP_HEADERS=§
+os.getenv("OPENAI_API_KEY", default="§")
+[(b'host', b'api'), (b'x-api-key', b'§')]
+conf.set("fs.s3a.secret.key", "§")
+  wandb_api_key ................... §
+hf_token -> §
+Invalid token '§'
+Max retries exceeded with url: /bot123456789:§/sendMessage
+https://discord.com/api/webhooks/123456789012345678/§
+https://maps.example.com/api?key=§&q=1
 """.strip().splitlines()
 
 HARMLESS = rf"""
@@ -122,6 +154,16 @@ WRONGPASS invalid username-password pair or user is disabled.
 NoCredentialsError: Unable to locate credentials
 Could not load credentials: file not found
 Invalid password: authentication failed
+Failed to load credentials: FileNotFoundError: no such file
+Cannot refresh token: requests.exceptions.ConnectionError(111)
+Error fetching token: HTTPConnectionPool(host='vault', port=80): Read timed out
+Failed to get secret: 403 Forbidden
+    def connect(password: str = None, api_key: str = os.getenv("A")):
+| password | learning_rate |
+fields = ("password", "email", "api_key", "created_at")
+azure-keyvault-secrets                   4.7.0
+SHA256={hexadecimal(7, 64)} RUN_ID={hexadecimal(8, 32)} NODE={hexadecimal(9, 56)}
+MODEL=meta-llama/Meta-Llama-3-70B-Instruct CHECKPOINT=/mnt/{hexadecimal(10, 32)}/last
 KeyError: 'episode_reward_mean'
 key=node.kubernetes.io/not-ready key: placement_group_bundle
 Failed to get key {hexadecimal(1, 56)} key={hexadecimal(2, 32)}
