@@ -13,11 +13,10 @@ from raydoctor.bundle import tables
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.probe.credentials import find_token
+from raydoctor.probe.telltales import DRIVER_HEAD_BYTES, DRIVER_LOG, TELLTALES
 from raydoctor.redact.names import is_secret
 from raydoctor.redact.redactor import RedactionError, Redactor
 
-# Logs that record configuration: the cluster's, runtime environments and command lines.
-_TELLING_LOGS = ("monitor.", "runtime_env", "ray_client_server", "event_EXPORT_DRIVER", "event_JOBS")
 _LEARNT_PER_FILE = 2_000_000
 _LEARNT_IN_ALL = 200_000_000
 _LARGEST_JSON = 200_000_000
@@ -113,14 +112,15 @@ def _json_of(member: Member) -> object:
 
 def _is_telling(member: Member) -> bool:
     is_container_log = member.area == "kubernetes" and member.name.startswith("autoscaler")
-    return member.is_pasted or not member.is_log or is_container_log or member.name.startswith(_TELLING_LOGS)
+    return member.is_pasted or not member.is_log or is_container_log or member.name.startswith(TELLTALES)
 
 
 def _head(member: Member) -> bytes:
     """Whole lines only: half of a value would be hunted as if it were all."""
-    head = b""
+    is_job_output = member.name.startswith(DRIVER_LOG) and not member.is_pasted
+    head, length = b"", DRIVER_HEAD_BYTES if is_job_output else _LEARNT_PER_FILE
     for chunk in member.chunks():
         head += chunk
-        if len(head) > _LEARNT_PER_FILE:
-            return head[: head.rfind(b"\n", 0, _LEARNT_PER_FILE) + 1]
+        if len(head) > length:
+            return head[: head.rfind(b"\n", 0, length) + 1]
     return head

@@ -9,11 +9,8 @@ from typing import Iterator
 
 from .protocol import Json, Output
 from .sources import Partial, Sources
+from .telltales import telltales
 
-# They hold the cluster's config and each job's runtime_env.
-TELLTALES = ("monitor.log", "runtime_env_agent.log", "runtime_env_setup-", "ray_client_server", "job-driver-")
-_TELLTALE_BYTES = {"runtime_env_agent.log": 4 << 20, "job-driver-": 4 << 10}
-_DEFAULT_TELLTALE_BYTES = 128 << 10
 _TELLTALE_TOTAL = 16 << 20
 
 
@@ -49,14 +46,6 @@ def _files(root: str, area: str, unreadable: list[OSError]) -> Iterator[Json]:
                         "size": status.st_size,
                         "modified": round(status.st_mtime, 3),
                     }
-
-
-def telltales(logs: list[Json]) -> Iterator[tuple[Json, int]]:
-    """The logs to learn secrets from, and how many bytes of each."""
-    for prefix in TELLTALES:
-        for log in logs:
-            if log["name"].rpartition("/")[2].startswith(prefix):
-                yield log, _TELLTALE_BYTES.get(prefix, _DEFAULT_TELLTALE_BYTES)
 
 
 def _send_telltales(logs: list[Json], output: Output) -> None:

@@ -18,16 +18,13 @@ from raydoctor.collect.targets import Target, complete_entry
 from raydoctor.facts.history import Event
 from raydoctor.facts.logs.anchors import Anchors
 from raydoctor.facts.logs.model import Pattern
-from raydoctor.probe.listing import TELLTALES
 from raydoctor.probe.protocol import Frame
+from raydoctor.probe.telltales import DRIVER_HEAD_BYTES, DRIVER_LOG, TELLTALES
 from raydoctor.redact.redactor import RedactionError, Redactor
 from raydoctor.watch.feed import Lost, News
 from raydoctor.watch.history import History
 from raydoctor.watch.past import Past
 from raydoctor.watch.tails import BUDGET, Tails
-
-# It begins with the job's command line; the rest is the job's own output, without end.
-_DRIVER_LOG, _DRIVER_HEAD_BYTES = "job-driver-", 4 << 10
 
 
 class Recording:
@@ -137,9 +134,9 @@ class Recording:
     def _follow(self, frame: Frame) -> None:
         name = PurePosixPath(frame.meta["name"]).name
         with suppress(RedactionError):
-            if frame.data and name.startswith(_DRIVER_LOG):
+            if frame.data and name.startswith(DRIVER_LOG):
                 if frame.meta["offset"] == 0:
-                    self._redactor.learn(frame.data[:_DRIVER_HEAD_BYTES])
+                    self._redactor.learn(frame.data[:DRIVER_HEAD_BYTES])
             elif frame.data and name.startswith(TELLTALES):
                 self._redactor.learn(frame.data)
         self.tails.take(frame)

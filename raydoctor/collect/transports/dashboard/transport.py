@@ -13,9 +13,9 @@ from raydoctor.collect.transports.dashboard.files import NodeFiles
 from raydoctor.collect.transports.threads import frames_of, side_by_side
 from raydoctor.probe.cluster import ClusterState
 from raydoctor.probe.dashboard import Dashboard, Refused
-from raydoctor.probe.listing import telltales
 from raydoctor.probe.protocol import Frame, Json, Output
 from raydoctor.probe.sources import SourceError, Sources, TimedOut
+from raydoctor.probe.telltales import telltales
 
 _TABLE_SECONDS, _QUICK_SECONDS, _CACHE_SECONDS = 15, 8, 3
 _MAX_TELLTALES = 64
