@@ -13,6 +13,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_TEXT_NAME = re.compile(r"\.(?:out|err|log|txt|json|md|folded)(?:\.\d+)?$")
 _NOT_TEXT = re.compile(r"[\x01-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
 _WINDOWS_PUNCTUATION = frozenset(b"\x85\x91\x92\x93\x94\x96\x97\xa0")
 
@@ -31,6 +32,10 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield from rest
     else:
         yield from (text.encode() for text in codecs.iterdecode(chain([head], rest), encoding, "replace"))
+
+
+def has_text_name(path: str) -> bool:
+    return _TEXT_NAME.search(path) is not None
 
 
 def is_text(head: bytes) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 
 from raydoctor import __version__
 from raydoctor.bundle import tables
+from raydoctor.bundle.admission import admitted
 from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, write_zip
 from raydoctor.bundle.deflate import Deflated
 from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
@@ -35,6 +36,9 @@ class BundleWriter:
         # Fail before collecting, not after, if the destination cannot be written.
         if destination and destination.is_dir():
             raise RaydoctorError(f"{destination} is a folder. Give -o a file name, such as bundle.zip.")
+        # Renaming the finished zip into place would replace a device or a pipe.
+        if destination and destination.exists() and not destination.is_file():
+            raise RaydoctorError(f"{destination} is not a plain file. -o - writes to standard output.")
         self._idle_spools.put(self._new_spool())
 
     def __enter__(self) -> "BundleWriter":
@@ -55,7 +59,7 @@ class BundleWriter:
 
         A member that cannot be redacted is left out, and recorded as a gap.
         """
-        return self._stage(path, self.redactor.stream(chunks), modified, cuts)
+        return self._stage(path, self.redactor.stream(admitted(path, chunks)), modified, cuts)
 
     def add_json(self, path: str, value: object, *, cuts: Sequence[Cut] = ()) -> FileEntry | None:
         def encoded() -> Iterator[bytes]:

@@ -5,7 +5,11 @@ from collections.abc import Collection
 
 from raydoctor.probe.protocol import Json
 
-_USER_OUTPUT = re.compile(r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*")
+_USER_OUTPUT = re.compile(
+    r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*"
+    # It repeats each job's status, which quotes the job's output.
+    r"|event_EXPORT_SUBMISSION_JOB.*"
+)
 _PER_WORKER = re.compile(r"python-core-.*|io_worker-.*|event_CORE_WORKER.*|event_EXPORT.*")
 _CORE = re.compile(r"(?:raylet|gcs_server|monitor|debug_state|event_(?:RAYLET|GCS|AUTOSCALER|JOBS))\b.*")
 _ROTATED = re.compile(r".*\.\d+")

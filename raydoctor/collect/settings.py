@@ -10,6 +10,8 @@ from typing import Literal
 Via = Literal["auto", "local", "ray", "dashboard", "kubernetes", "ssh"]
 # Hosts that are read at a time.
 CONCURRENCY = 32
+# Timers overflow on a longer one.
+_LONGEST_WAIT = 7 * 86400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +78,7 @@ class Settings:
 
 class Deadline:
     def __init__(self, seconds: float) -> None:
-        self._end = time.monotonic() + seconds
+        self._end = time.monotonic() + min(seconds, _LONGEST_WAIT)
 
     @property
     def passed(self) -> bool:

@@ -1,5 +1,6 @@
 """A host that has been reached, and the cluster on it."""
 
+import os
 import re
 import socket
 import time
@@ -12,6 +13,7 @@ from raydoctor.collect.replies import Reply, ask
 from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
+from raydoctor.probe.sessions import sessions_in
 from raydoctor.redact.redactor import Redactor
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
@@ -94,11 +96,7 @@ def look(
 
 
 def folder_target(transport: Transport, folder: Path) -> Target:
-    """A session folder, its logs folder, or a temp folder with a `session_latest`."""
-    if not folder.is_dir():
-        raise RaydoctorError(f"--session-dir {folder} is not a folder.")
-    candidates = (folder / "logs", folder / "session_latest" / "logs", folder)
-    logs = next(path for path in candidates if path.is_dir()).resolve()
+    logs = _log_folder(folder)
     entry = HostEntry(
         name=folder_name(socket.gethostname()),
         via=transport.via,
@@ -106,6 +104,28 @@ def folder_target(transport: Transport, folder: Path) -> Target:
         session_dir=str(logs.parent if logs.name == "logs" else logs),
     )
     return Target(entry, transport, {"logs": str(logs)})
+
+
+def _log_folder(folder: Path) -> Path:
+    """From a session folder, its logs folder or Ray's temp folder. Any other may hold code, data and keys."""
+    try:
+        names = os.listdir(folder)
+    except NotADirectoryError:
+        raise RaydoctorError(f"--session-dir {folder} is not a folder.") from None
+    except OSError as error:
+        raise RaydoctorError(f"Cannot read --session-dir {folder}: {error.strerror}.") from error
+    # In a copy, `session_latest` is often missing, or still points into the machine that it came from.
+    for session in (folder, folder / "session_latest", *map(Path, sessions_in(str(folder))[-1:])):
+        if os.path.isdir(session / "logs"):
+            return (session / "logs").resolve()
+    # The importers are slow to load, and no other collection needs them.
+    from raydoctor.bundle.importers.sessions import RAY_LOG
+
+    if folder.resolve().name == "logs" or any(map(RAY_LOG.match, names)):
+        return folder.resolve()
+    raise RaydoctorError(
+        f"Found no Ray logs in {folder}. Give a session's folder, such as /tmp/ray/session_latest."
+    )
 
 
 def complete_entry(target: Target, nodes: list[Json]) -> None:

@@ -1,4 +1,5 @@
 import json
+import os
 import zipfile
 
 import pytest
@@ -62,3 +63,9 @@ def test_an_earlier_bundle_survives_a_run_that_does_not_finish(tmp_path):
 def test_a_bad_destination_is_refused_before_any_work(tmp_path, name, complaint):
     with pytest.raises(RaydoctorError, match=complaint):
         BundleWriter(tmp_path / name, Redactor())
+
+
+def test_a_pipe_is_not_replaced_by_the_bundle(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(RaydoctorError, match="not a plain file"):
+        BundleWriter(tmp_path / "pipe", Redactor())

@@ -14,15 +14,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from raydoctor.bundle.encoding import is_text
+from raydoctor.bundle.encoding import has_text_name, is_text
 from raydoctor.bundle.importers import streams, zips
 from raydoctor.bundle.importers.intake import MAX_NESTING, Intake, PastLimit, safe_path
 from raydoctor.bundle.importers.zips import Extent
 from raydoctor.bundle.model import Member
 from raydoctor.bundle.spool import Spool
 
-# Inside a folder or an archive, these are taken at their word, which saves opening each one twice.
-_TEXT_NAME = re.compile(r"\.(?:out|err|log|txt|json|md|folded)(?:\.\d+)?$")
 # Environments, code and data that Ray keeps beside its logs, and what archivers and editors leave behind.
 _CLUTTER = re.compile(
     r"(?:^|/)(?:session_[^/]+/(?:runtime_resources|sockets|metrics|artifacts|ray_spilled_objects[^/]*)"
@@ -97,7 +95,8 @@ class Unpacker:
         self, member: Member, source: str, depth: int, extent: Extent | None = None
     ) -> Iterator[Member]:
         """A file of a folder or an archive, or the files in it. Its failure is its own."""
-        if _TEXT_NAME.search(member.path):
+        # Taking the name's word for it saves opening each file twice.
+        if has_text_name(member.path):
             yield member
             return
         source = f"{source}/{member.path}"

@@ -85,7 +85,8 @@ class Evidence:
         sent: list[Frame] = []
         problems = send_logs(self._logs, budget, literals, Output(sent.append))
         frames = iter(sent)
-        for start in frames:
+        # The writer stops reading a log that it refuses.
+        for start in (frame for frame in frames if frame.kind == "log_start"):
             add_log(writer, start.meta["name"], start.meta, takewhile(lambda f: f.kind != "log_end", frames))
         if self._unread:
             problems.append(f"{len(self._unread)} cannot be read ({self._unread[0]})")

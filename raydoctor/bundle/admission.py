@@ -1,0 +1,26 @@
+"""Files that stay out of a bundle, because masking would not find the secrets in them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from raydoctor.bundle.encoding import has_text_name, is_text
+from raydoctor.redact.names import Secrecy, secrecy
+from raydoctor.redact.redactor import RedactionError
+from raydoctor.redact.streaming import blocks
+
+_SAMPLE = 4096
+_CREDENTIAL_STORE = re.compile(r"\.env\..+|.*\.(?:env|pem|key)|\.netrc|\.pgpass|secrets?\.ya?ml")
+
+
+def admitted(path: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The chunks, or `RedactionError`. A log always passes: a worker may print anything before its crash."""
+    if not has_text_name(path):
+        name = path.rpartition("/")[2]
+        if _CREDENTIAL_STORE.fullmatch(name) or secrecy(name) is Secrecy.CERTAIN:
+            raise RedactionError("its name says that it holds credentials")
+        chunks = blocks(chunks)
+        head = next(chunks, b"")
+        if not is_text(head[:_SAMPLE]):
+            raise RedactionError("it is not text")
+        yield head
+    yield from chunks

@@ -1,0 +1,71 @@
+"""What `collect --session-dir` and `redact` take from a folder, and what they learn from it."""
+
+import json
+import random
+import zipfile
+
+import pytest
+
+from tests.support.commands import raydoctor
+from tests.support.credentials import generated
+
+SESSION = "session_2024-01-02_00-00-00_000000_1"
+EXPORTED = json.dumps({"runtime_env": '{"env_vars": {"any": "§"}}'}, ensure_ascii=False)
+TELLING = {
+    "monitor.out": "Running `export ANY=§; ray start`",
+    "runtime_env_agent.log.1": 'Creating runtime env: {"env_vars": {"any": "§"}}',
+    "job-driver-a.log": "Running entrypoint for job a: python train.py --api-key §",
+    "events/event_JOBS.log": '{"message": "failed to run: train --password §"}',
+    "export_events/event_EXPORT_DRIVER_JOB.log": EXPORTED,
+    "export_events/event_EXPORT_SUBMISSION_JOB.log": EXPORTED,
+}
+NOISE = random.Random(0).randbytes(3000)
+REFUSED = {"core.123": b"\x7fELF" + NOISE, "nsight/1.nsys-rep": NOISE, "auth_token": b"x", ".env": b"A=x"}
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else f"{content}\n".encode())
+
+
+def bundled(output, *arguments):
+    raydoctor(*arguments, "-o", output)
+    with zipfile.ZipFile(output) as archive:
+        return {path.rpartition("/")[2]: archive.read(path) for path in archive.namelist()}
+
+
+@pytest.fixture(scope="module", params=[["collect", "--timeout=inf", "--session-dir"], ["redact"]])
+def files(request, tmp_path_factory):
+    """From a copy of Ray's temp folder, which has lost its `session_latest`."""
+    root = tmp_path_factory.mktemp("ray")
+    logs = {name: text.replace("§", generated(name)) for name, text in TELLING.items()}
+    logs |= {"worker-1.out": " ".join(map(generated, TELLING)), "worker-2.out": NOISE, **REFUSED}
+    write(root / SESSION / "logs", logs)
+    write(root / SESSION, {"runtime_resources/app.py": "code", "ray_spilled_objects_ab/1": "data"})
+    return bundled(tmp_path_factory.mktemp("out") / "b.zip", *request.param, root)
+
+
+def test_both_commands_learn_from_the_same_logs(files):
+    assert files["worker-1.out"].split() == [b"[masked]"] * len(TELLING)
+
+
+def test_only_logs_are_taken_whatever_a_worker_printed(files):
+    logs = {name.rpartition("/")[2] for name in (*TELLING, "worker-1.out", "worker-2.out")}
+    assert set(files) == {*logs, "manifest.json", "report.md"}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_masked_is_a_gap(files, name):
+    assert any(gap["source"].endswith(name) for gap in json.loads(files["manifest.json"])["sources"])
+
+
+def test_a_folder_that_is_not_rays_is_refused(tmp_path):
+    write(tmp_path, {"notes.txt": "private"})
+    result = raydoctor("collect", "--session-dir", tmp_path, cwd=tmp_path, status=2)
+    assert "Found no Ray logs" in result.stderr
+
+
+def test_logs_under_any_name_are_collected(tmp_path):
+    write(tmp_path / "saved", {"raylet.out": "hello"})
+    assert "raylet.out" in bundled(tmp_path / "b.zip", "collect", "--session-dir", tmp_path / "saved")
