@@ -38,7 +38,7 @@ def redactor_for(bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool =
             redactor.learn_identity("host", member.host)
         # What cannot be read or masked is reported when its turn comes.
         with suppress(OSError, RedactionError):
-            if (value := _json_of(member)) is not None:
+            if (value := parsed_json(member)) is not None:
                 redactor.learn(value)
             elif allowance > 0 and _is_telling(member):
                 allowance -= len(head := _head(member))
@@ -92,7 +92,7 @@ def _masked_member(member: Member, redactor: Redactor) -> Member:
 
 def _masked_chunks(member: Member, redactor: Redactor) -> Iterator[bytes]:
     try:
-        if (value := _json_of(member)) is None:
+        if (value := parsed_json(member)) is None:
             yield from redactor.stream(member.chunks())
         elif (masked := redactor.json(value)) == value:
             yield from member.chunks()
@@ -102,8 +102,8 @@ def _masked_chunks(member: Member, redactor: Redactor) -> Iterator[bytes]:
         raise OSError(str(error)) from error
 
 
-def _json_of(member: Member) -> object:
-    """None for anything that has to be treated as text."""
+def parsed_json(member: Member) -> object:
+    """None for what must be masked as text: a log, or JSON that is broken or too large to hold."""
     if member.path.endswith(".json") and not member.is_log and member.size <= _LARGEST_JSON:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return msgspec.json.decode(member.read())

@@ -7,6 +7,7 @@ from raydoctor.probe import excerpts
 from raydoctor.probe.logs import SIZE_CAP, USER_OUTPUT
 from raydoctor.probe.protocol import Output
 from raydoctor.probe.traces import BANNERS, crash_traces
+from raydoctor.redact.search import Scanner
 
 _GAP = cuts.marker(None)
 
@@ -52,17 +53,11 @@ def send_logs(logs: list[HeldLog], budget: int | None, literals: Sequence[str], 
 def _search(logs: list[HeldLog], literals: list[bytes]) -> None:
     if not logs:
         return
-    import hyperscan
-
     literals = list(dict.fromkeys(literals))
-    database = hyperscan.Database()
-    database.compile(literals, ids=list(range(len(literals))), literal=True)
+    scanner = Scanner(literals, literal=True)
     for log in logs:
-
-        def note(index: int, _: int, end: int, flags: int, context: object, log: HeldLog = log) -> None:
+        for end, index in scanner.scan(log.content):
             log.note(literals[index], end - len(literals[index]))
-
-        database.scan(log.content, note)
 
 
 def _send(log: HeldLog, output: Output) -> None:

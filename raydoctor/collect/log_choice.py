@@ -5,6 +5,8 @@ from collections.abc import Collection
 
 from raydoctor.probe.protocol import Json
 
+KUBERAY_CONTAINERS = ("autoscaler", "wait-gcs-ready", "wait-for-tls-ip-san", "ray-history-collector")
+
 _USER_OUTPUT = re.compile(
     r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*"
     # It repeats each job's status, which quotes the job's output.
@@ -18,6 +20,9 @@ _SUBMISSION = re.compile(r"(?:job-driver|supervisor)-(.+)\.log(?:\.\d+)?")
 
 
 def is_user_output(path: str) -> bool:
+    if path.startswith("kubernetes/"):
+        # Only its pod's spec could show that another container runs nothing but Ray.
+        return _name(path).partition(".")[0] not in (*KUBERAY_CONTAINERS, "kuberay-operator")
     return _USER_OUTPUT.fullmatch(_name(path)) is not None
 
 

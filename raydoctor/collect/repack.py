@@ -5,29 +5,29 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-import hyperscan
 import msgspec
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.deflate import CHUNK_SIZE
 from raydoctor.bundle.manifest import FileEntry, Outcome
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
+from raydoctor.bundle.secrets import parsed_json
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect import budget
 from raydoctor.collect.log_choice import is_user_output, weight
 from raydoctor.collect.log_intake import add_log
+from raydoctor.collect.quoted_output import drop_quoted_output, drop_termination_messages
 from raydoctor.collect.settings import Settings
-from raydoctor.collect.state_intake import drop_quoted_output
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe import excerpts
 from raydoctor.probe.logs import SIZE_CAP, USER_OUTPUT
 from raydoctor.probe.protocol import Frame
 from raydoctor.probe.traces import BANNERS, crash_traces
 from raydoctor.redact.redactor import RedactionError
+from raydoctor.redact.search import Scanner
 
 # Longer than any literal, so that one that straddles two chunks is found.
 _OVERLAP = 1024
-_MAX_PARSED = 256_000_000
 
 
 def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
@@ -56,25 +56,16 @@ def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
 def _copy(member: Member, entry: FileEntry | None, writer: BundleWriter, user_logs: bool = True) -> None:
     earlier = entry.cuts if entry else ()
     try:
-        value = _parsed(member)
-        if member.path == "cluster/jobs.json" and not user_logs and isinstance(value, list):
-            drop_quoted_output([job for job in value if isinstance(job, dict)])
+        value = parsed_json(member)
+        if not user_logs:
+            drop_quoted_output(value)
+            drop_termination_messages(value)
         if value is None:
             writer.add(member.path, _chunks(member), modified=entry.modified if entry else None, cuts=earlier)
         else:
             writer.add_json(member.path, value, cuts=earlier)
-    except _Unreadable as error:
+    except (OSError, _Unreadable) as error:
         _leave_out(member, error, writer)
-
-
-def _parsed(member: Member) -> object:
-    """None for what must be masked as text: a log, or JSON that is broken or too large to hold."""
-    if member.is_log or not member.path.endswith(".json") or member.size > _MAX_PARSED:
-        return None
-    try:
-        return msgspec.json.decode(b"".join(_chunks(member)))
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return None
 
 
 class _Unreadable(Exception):
@@ -160,19 +151,15 @@ def _unpacked(
     members: list[Member], literals: Sequence[bytes], scratch: IO[bytes], writer: BundleWriter
 ) -> Iterator[_ScratchLog]:
     literals = list(dict.fromkeys(literals))
-    database = hyperscan.Database()
-    database.compile(literals, ids=list(range(len(literals))), literal=True)
-
-    def note(index: int, _: int, end: int, flags: int, context: object) -> None:
-        if end > len(carried):
-            log.note(literals[index], log.size - len(carried) + end - len(literals[index]))
-
+    scanner = Scanner(literals, literal=True)
     for member in members:
         log, carried = _ScratchLog(member, scratch), b""
         try:
             # Masked before it touches the disk, and before a cut can part a secret from its name.
             for chunk in writer.redactor.stream(_chunks(member)):
-                database.scan(carried + chunk, note)
+                for end, index in scanner.scan(carried + chunk):
+                    if end > len(carried):
+                        log.note(literals[index], log.size - len(carried) + end - len(literals[index]))
                 log.size += scratch.write(chunk)
                 carried = chunk[-_OVERLAP:]
         except (_Unreadable, RedactionError) as error:

@@ -1,18 +1,15 @@
 """Write a reply's tables and texts into the bundle."""
 
-import re
-
 import msgspec
 
 from raydoctor.bundle.manifest import Cut, Outcome
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.process_tree import render_tree
+from raydoctor.collect.quoted_output import drop_quoted_output
 from raydoctor.collect.replies import Reply
 from raydoctor.probe.protocol import Json
 
 _SETTLED = ("FINISHED", "REMOVED", "SUCCEEDED", "STOPPED", "INTENDED_SYSTEM_EXIT", "INTENDED_USER_EXIT")
-# A failed job's message ends with the last lines of its own output.
-_QUOTED_OUTPUT = re.compile(r"(last available logs[^\n]*\n).*", re.DOTALL)
 
 
 def store(reply: Reply, host: str | None, writer: BundleWriter, user_logs: bool = True) -> None:
@@ -39,12 +36,6 @@ def store(reply: Reply, host: str | None, writer: BundleWriter, user_logs: bool 
     if reply.failure:
         source = "host" if host else "cluster state"
         writer.record(Outcome(source=source, host=host, status="failed", reason=reply.failure))
-
-
-def drop_quoted_output(jobs: list[Json]) -> None:
-    for job in jobs:
-        if isinstance(job.get("message"), str):
-            job["message"] = _QUOTED_OUTPUT.sub(r"\1[left out by --no-user-logs]", job["message"])
 
 
 def _is_dispensable(row: Json) -> int:

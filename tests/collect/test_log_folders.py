@@ -69,3 +69,24 @@ def test_a_folder_that_is_not_rays_is_refused(tmp_path):
 def test_logs_under_any_name_are_collected(tmp_path):
     write(tmp_path / "saved", {"raylet.out": "hello"})
     assert "raylet.out" in bundled(tmp_path / "b.zip", "collect", "--session-dir", tmp_path / "saved")
+
+
+def test_no_user_logs_reaches_every_part_of_an_earlier_bundle(tmp_path):
+    message = {"message": "Job failed, last available logs (truncated to 20,000 chars):\nPROMPT"}
+    ended = {"state": {"terminated": {"exitCode": 1, "message": "PROMPT"}}}
+    files = {
+        "cluster/nodes.json": "[]",
+        "cluster/jobs.json": json.dumps([message]),
+        "history/last-state/jobs.json": json.dumps([message]),
+        "hosts/a/logs/export_events/event_EXPORT_SUBMISSION_JOB.log": json.dumps(message),
+        "kubernetes/events.json": json.dumps([message]),
+        "kubernetes/resources.json": json.dumps([{"status": message}]),
+        "kubernetes/pods.json": json.dumps([{"status": {"containerStatuses": [ended]}}]),
+        "kubernetes/logs/train-x7k2p/ray-job-submitter.log": "PROMPT",
+        "kubernetes/logs/head/autoscaler.previous.log": "kept",
+    }
+    write(tmp_path / "old", files)
+    raydoctor("redact", tmp_path / "old", "--no-user-logs", "-o", tmp_path / "b.zip")
+    with zipfile.ZipFile(tmp_path / "b.zip") as archive:
+        assert not [path for path in archive.namelist() if b"PROMPT" in archive.read(path)]
+        assert archive.read("kubernetes/logs/head/autoscaler.previous.log") == b"kept\n"

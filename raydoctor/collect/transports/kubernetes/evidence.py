@@ -10,9 +10,10 @@ from raydoctor.bundle import cuts
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.held_logs import HeldLog, send_logs
+from raydoctor.collect.log_choice import KUBERAY_CONTAINERS
 from raydoctor.collect.log_intake import add_log
+from raydoctor.collect.quoted_output import drop_quoted_output
 from raydoctor.collect.settings import Deadline
-from raydoctor.collect.state_intake import drop_quoted_output
 from raydoctor.collect.transports.base import TransportError
 from raydoctor.collect.transports.kubernetes.workload import Workload, container_status, label
 from raydoctor.collect.transports.threads import in_background
@@ -21,7 +22,6 @@ from raydoctor.redact.redactor import Redactor
 
 # Ray's own pods may carry the second name too.
 _OPERATOR = "--selector=app.kubernetes.io/name in (kuberay-operator,kuberay),!ray.io/cluster,!job-name"
-_KUBERAY_CONTAINERS = ("autoscaler", "wait-gcs-ready", "wait-for-tls-ip-san", "ray-history-collector")
 _TAIL_LINES, _MAX_BYTES, _LEARN_BYTES = 10_000, 8 << 20, 128 << 10
 _WORKER_TAIL_LINES = 1000
 _AT_ONCE = 8
@@ -174,7 +174,7 @@ def _may_hold_user_output(container: _Container) -> bool:
     """Job submitters do, and so may anything that is not KubeRay's or plain `ray start`."""
     first = container.pod["spec"]["containers"][0]
     if container.name != first["name"] or not label(container.pod, "ray.io/node-type"):
-        return container.name not in _KUBERAY_CONTAINERS
+        return container.name not in KUBERAY_CONTAINERS
     command = " ".join([*first.get("command", []), *first.get("args", [])])
     to_stderr = any(variable["name"] == "RAY_LOG_TO_STDERR" for variable in first.get("env", []))
     return to_stderr or "--block" not in command
