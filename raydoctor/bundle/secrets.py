@@ -13,7 +13,7 @@ from raydoctor.bundle import tables
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.probe.credentials import find_token
-from raydoctor.probe.telltales import DRIVER_HEAD_BYTES, DRIVER_LOG, TELLTALES
+from raydoctor.probe.telltales import TELLTALES, opening_length
 from raydoctor.redact.names import is_secret
 from raydoctor.redact.redactor import RedactionError, Redactor
 
@@ -117,8 +117,8 @@ def _is_telling(member: Member) -> bool:
 
 def _head(member: Member) -> bytes:
     """Whole lines only: half of a value would be hunted as if it were all."""
-    is_job_output = member.name.startswith(DRIVER_LOG) and not member.is_pasted
-    head, length = b"", DRIVER_HEAD_BYTES if is_job_output else _LEARNT_PER_FILE
+    opening = None if member.is_pasted else opening_length(member.name)
+    head, length = b"", opening or _LEARNT_PER_FILE
     for chunk in member.chunks():
         head += chunk
         if len(head) > length:

@@ -6,8 +6,8 @@ from typing import Iterator
 
 from .protocol import Json
 
-# It begins with the job's command line; the rest is the job's own output, without end.
-DRIVER_LOG, DRIVER_HEAD_BYTES = "job-driver-", 4 << 10
+# These begin with the host's name and the job's command line. The rest has no end, and teaches little.
+_OPENINGS = {"raylet.": 16 << 10, "job-driver-": 4 << 10}
 
 # The start of each name, and how much of such a file a node sends. Those of which there are many come last.
 _LENGTHS = {
@@ -17,10 +17,16 @@ _LENGTHS = {
     "event_EXPORT_SUBMISSION_JOB": 1 << 20,
     "event_JOBS": 128 << 10,
     "ray_client_server": 128 << 10,
+    "raylet.": _OPENINGS["raylet."],
     "runtime_env_setup-": 128 << 10,
-    DRIVER_LOG: DRIVER_HEAD_BYTES,
+    **_OPENINGS,
 }
 TELLTALES = tuple(_LENGTHS)
+
+
+def opening_length(name: str) -> int | None:
+    """How many bytes to learn from, of a log that is telling only at its start."""
+    return next((length for prefix, length in _OPENINGS.items() if name.startswith(prefix)), None)
 
 
 def telltales(logs: list[Json]) -> Iterator[tuple[Json, int]]:

@@ -26,9 +26,10 @@ _GENERIC = (
 _WORDLIKE = r"[A-Za-z]{1,3}|will|mark|bill|grant|chase|page|long|read"
 _BEFORE_A_NAME = r"""(?i)(?:^|home/|users/|hosts/|@|(?:user|host)(?:name)?["']?[=:] ?["']?)\Z"""
 _NAME_FIELDS = {
-    HOST: r"hostname|host_name|node_name|nodeName|node_manager_hostname|HOSTNAME|SLURMD_NODENAME",
+    HOST: r"(?:source_)?hostname|host_name|node_name|nodeName|node_manager_hostname|HOSTNAME|SLURMD_NODENAME",
     USER: r"user|username|ssh_user|USER|LOGNAME|SUDO_USER",
 }
+_RAYLET_HOST = r" address: \S+ hostname: (\S+)"
 
 
 class Anonymizer:
@@ -55,6 +56,8 @@ class Anonymizer:
         for kind, fields in _NAME_FIELDS.items():
             for name in dict.fromkeys(compiled(rf"""["'](?:{fields})["']: ?["']([^"'\\]+)""").findall(text)):
                 self.learn_name(kind, name)
+        for name in compiled(_RAYLET_HOST).findall(text):
+            self.learn_name(HOST, name)
 
     def anonymize(self, data: bytes, counts: Counter[str]) -> bytes:
         spans = []

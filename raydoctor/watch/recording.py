@@ -19,7 +19,7 @@ from raydoctor.facts.history import Event
 from raydoctor.facts.logs.anchors import Anchors
 from raydoctor.facts.logs.model import Pattern
 from raydoctor.probe.protocol import Frame
-from raydoctor.probe.telltales import DRIVER_HEAD_BYTES, DRIVER_LOG, TELLTALES
+from raydoctor.probe.telltales import TELLTALES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
 from raydoctor.watch.feed import Lost, News
 from raydoctor.watch.history import History
@@ -134,9 +134,9 @@ class Recording:
     def _follow(self, frame: Frame) -> None:
         name = PurePosixPath(frame.meta["name"]).name
         with suppress(RedactionError):
-            if frame.data and name.startswith(DRIVER_LOG):
+            if frame.data and (length := opening_length(name)):
                 if frame.meta["offset"] == 0:
-                    self._redactor.learn(frame.data[:DRIVER_HEAD_BYTES])
+                    self._redactor.learn(frame.data[:length])
             elif frame.data and name.startswith(TELLTALES):
                 self._redactor.learn(frame.data)
         self.tails.take(frame)

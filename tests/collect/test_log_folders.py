@@ -90,3 +90,13 @@ def test_no_user_logs_reaches_every_part_of_an_earlier_bundle(tmp_path):
     with zipfile.ZipFile(tmp_path / "b.zip") as archive:
         assert not [path for path in archive.namelist() if b"PROMPT" in archive.read(path)]
         assert archive.read("kubernetes/logs/head/autoscaler.previous.log") == b"kept\n"
+
+
+@pytest.mark.parametrize("command", [["collect", "--session-dir"], ["redact"]])
+def test_the_host_that_wrote_the_logs_is_anonymized_on_another(command, tmp_path):
+    started = "Raylet of id, ab started. object_manager address: 10.0.0.7:1 hostname: rack4-n17"
+    folder = tmp_path / "pod" if command == ["redact"] else tmp_path
+    write(folder / "logs", {"raylet.out": started, "worker-1.out": "rack4-n17:12:12 [0] NCCL INFO"})
+    files = bundled(tmp_path / "b.zip", *command, tmp_path, "--anonymize")
+    assert files["worker-1.out"].startswith(b"anon-host-")
+    assert b"rack4" not in b"".join(files.values())
