@@ -24,7 +24,7 @@ from .gcs_link import GcsLink
 from .host import host_figures
 from .interpreter import Interpreter
 from .kernel import kernel_messages
-from .processes import sample_processes
+from .processes import sample_processes, telling_details
 from .protocol import Frame, Json, Output
 from .roles import NATIVE_ROLES
 from .sources import SourceError, Sources
@@ -50,7 +50,7 @@ class _Monitor:
         address = self._cluster.get("gcs_address")
         self._gcs = GcsLink(self._interpreter, address) if address else None
         self._surveyed = False
-        self._environments: set[tuple[tuple[str, str], ...]] = set()
+        self._told: set[str] = set()
 
     def run(self) -> None:
         if self._interpreter.token:
@@ -135,10 +135,10 @@ class _Monitor:
 
     def _read_processes(self, session_dir: str, output: Output) -> None:
         rows = sample_processes(self._request["sample"], session_dir, ())
-        environments = {tuple(procfs.environment(row["pid"]).items()) for row in rows if "environment" in row}
-        for environment in environments - self._environments:
-            output.learn({"environment": dict(environment)})
-        self._environments = environments
+        details = telling_details(rows)
+        for detail in details - self._told:
+            output.learn(json.loads(detail))
+        self._told = details
         output.json("processes.json", rows)
 
     def _read_state(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from typing import Collection, NamedTuple
@@ -47,6 +48,18 @@ def sample_processes(seconds: float, session_dir: str, gpu_holders: Collection[i
             row.update(_usage(stat, before.get(pid) if seen_before else None, after[pid]))
         rows.append(row)
     return rows
+
+
+def telling_details(rows: list[Json]) -> set[str]:
+    """JSON that is sent only to teach its secrets: whole environments, and some arguments."""
+    details: list[Json] = []
+    for pid in (row["pid"] for row in rows if "environment" in row):
+        details.append({"environment": procfs.environment(pid)})
+        # A row's `command` does not show where an argument with a space in it ends.
+        arguments = procfs.arguments(pid)
+        if any(" " in argument for argument in arguments[1:]):
+            details.append({"arguments": arguments})
+    return set(map(json.dumps, details))
 
 
 def _threads(pid: int, stat: procfs.Stat) -> _Sample:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from . import perf, procfs, sessions
@@ -10,7 +11,7 @@ from .host import host_figures
 from .interpreter import Interpreter
 from .kernel import kernel_messages
 from .listing import list_logs
-from .processes import sample_processes
+from .processes import sample_processes, telling_details
 from .protocol import Json, Output
 from .pyspy import PySpy, busiest
 from .sources import Skipped, Sources
@@ -72,9 +73,8 @@ class _Survey:
         holders = {process["pid"] for gpu in self._gpus for process in gpu["processes"]}
         rows = sample_processes(self._request["sample"], self._session_dir, holders)
         ray = [row for row in rows if "environment" in row]
-        # Whole environments are sent only so that their secrets can be recognised in the logs.
-        for environment in {tuple(procfs.environment(row["pid"]).items()) for row in ray}:
-            self._output.learn({"environment": dict(environment)})
+        for detail in telling_details(rows):
+            self._output.learn(json.loads(detail))
         self._output.json("processes.json", rows)
         if ray:
             self._capture(ray)

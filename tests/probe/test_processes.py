@@ -1,11 +1,13 @@
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 
-from raydoctor.probe.processes import sample_processes
+from raydoctor.probe.processes import sample_processes, telling_details
 from raydoctor.probe.roles import role_of
+from raydoctor.redact.redactor import Redactor
 from tests.support.hosts import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -33,6 +35,16 @@ def test_a_gpu_holder_keeps_its_command_and_settings_but_no_credential(tmp_path)
             return next((row for row in rows if row.get("command") == "/bin/cat -u"), None)
 
         assert wait_until(sampled, "the process")["environment"] == {"CUDA_VISIBLE_DEVICES": "1"}
+
+
+def test_a_password_with_spaces_and_the_whole_environment_are_learnt():
+    argv = ["/bin/sh", "-c", "echo; read line", "--password", "correct horse battery"]
+    redactor, pipes = Redactor(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, env={"ANY": "hunter2hunter2"}, **pipes) as driver:
+        driver.stdout.readline()
+        for detail in telling_details([{"pid": driver.pid, "environment": {}}]):
+            redactor.learn(json.loads(detail))
+    assert redactor.text(" ".join([*argv[3:], "hunter2hunter2"])) == "--password [masked] [masked]"
 
 
 def test_processes_may_vanish_during_the_scan(tmp_path):
