@@ -53,7 +53,7 @@ class Collector:
         budget.check_cap(self._settings.max_size)
         self._writer.mark_start()
         learn_own_credentials(self._writer.redactor)
-        with ThreadPoolExecutor(CONCURRENCY) as pool:
+        with self._writer.redactor.masking_errors(), ThreadPoolExecutor(CONCURRENCY) as pool:
             try:
                 scout = Scout(self._settings, self._ways, self._writer.redactor, pool)
                 found = scout.survey(self._deadline, self._progress)

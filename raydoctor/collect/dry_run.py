@@ -16,7 +16,7 @@ from raydoctor.redact.redactor import Redactor
 def describe_plan(settings: Settings, redactor: Redactor) -> str:
     learn_own_credentials(redactor)
     ways = Ways(settings.access, redactor)
-    with ThreadPoolExecutor(CONCURRENCY) as pool:
+    with redactor.masking_errors(), ThreadPoolExecutor(CONCURRENCY) as pool:
         try:
             found = Scout(settings, ways, redactor, pool).plan(Deadline(settings.timeout))
         finally:

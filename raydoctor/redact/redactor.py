@@ -116,6 +116,16 @@ class Redactor:
                 return masked
             return json.loads(self._anonymize(_encode(masked)))
 
+    @contextmanager
+    def masking_errors(self) -> Iterator[None]:
+        """An error may quote what a host or a proxy said. Names stay, for the user to act on."""
+        try:
+            yield
+        except RaydoctorError as error:
+            if (masked := self._mask_text(str(error))) != str(error):
+                raise RaydoctorError(masked) from None
+            raise
+
     def _is_clean(self, value: object) -> bool:
         data = _encode(value)
         return self._teaches_nothing(data) and not any(self._learnt.spans(data))

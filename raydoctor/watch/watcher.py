@@ -54,7 +54,8 @@ class Watcher:
 
     def connect(self) -> None:
         """Fail now if the cluster cannot be found. Without this, `record` waits for it."""
-        self._feed.connect()
+        with self._bundler.redactor.masking_errors():
+            self._feed.connect()
 
     def stop(self) -> None:
         """Safe in a signal handler."""

@@ -165,3 +165,9 @@ def test_reads_that_hang_end_with_the_timeout_and_cost_only_themselves(collect, 
     bundle = collect(dashboard, timeout=4)
     assert {(None, "tasks"), ("node", "logs")} <= set(bundle.gaps)
     assert {"cluster/nodes.json", f"{LOGS}raylet.out"} <= set(bundle.files)
+
+
+def test_an_error_does_not_repeat_a_credential(collect, dashboard):
+    dashboard.guard = lambda request: (502, f"no route for {request.headers['X-Team']}".encode())
+    with pytest.raises(RaydoctorError, match=r"no route for \[masked\]"):
+        collect(dashboard, headers={"X-Team": TOKEN})
