@@ -14,10 +14,13 @@ Ranges = List[Range]
 # Ray's markers say whose output follows.
 MARKERS = (b":job_id:", b":actor_name:", b":task_name:")
 _BEFORE, _AFTER, _LINE = 3 << 10, 12 << 10, 1 << 10
+_LONG_LINE = 32 << 10
 _FIRST_TAIL = 2 << 10
 # A member's two zip headers and its manifest entry, besides its name; and one cut's marker and entry.
 _FILE_COST, _CUT_COST = 200, 40
 _MAX_OFFSETS = 2000
+# A progress bar makes one line of any length, which can be entered wherever the bar is drawn anew.
+_BREAK = re.compile(rb"\n|\r(?!\n)")
 _VARIABLE = re.compile(rb"\w*\d\w*")
 
 
@@ -76,8 +79,8 @@ class Log:
         # Half a line could hold half a secret, which nothing would recognise.
         start, end = span
         if start:
-            newline = self.read(start - 1, min(start + (1 << 16), end)).find(b"\n")
-            start = start + newline if newline >= 0 else end
+            line_break = _BREAK.search(self.read(start - 1, min(start + (1 << 16), end)))
+            start = start + line_break.start() if line_break else end
         if end < self.size:
             look_from = max(end - (1 << 16), start)
             newline = self.read(look_from, end).rfind(b"\n")
@@ -107,7 +110,7 @@ def choose(logs: list[Log], budget: int) -> None:
         # Some room is saved for the ends of logs, which show what was going on when all went quiet.
         if purse.left < budget // 5:
             break
-        purse.keep(log, [(offset - _BEFORE, offset + _AFTER), *_markers_before(log, offset)])
+        purse.keep(log, [_around(log, offset), *_markers_before(log, offset)])
     tail, wanting = _FIRST_TAIL, sorted(logs, key=lambda log: -log.weight)
     while wanting:
         grown = []
@@ -134,6 +137,16 @@ def _ranked_evidence(logs: list[Log]) -> list[tuple[Log, int]]:
                 ranked.append((repeat * turns[literal, repeat], log, offset))
     ranked.sort(key=lambda entry: entry[0])
     return [(log, offset) for _, log, offset in ranked]
+
+
+def _around(log: Log, offset: int) -> Range:
+    """Wider than usual where the line itself is long, since half a line is dropped."""
+    earliest = max(offset - _LONG_LINE, 0)
+    before = log.read(earliest, offset)
+    line_break = max(before.rfind(b"\n"), before.rfind(b"\r"))
+    start = earliest + line_break + 1 if line_break >= 0 or not earliest else offset
+    end = offset + log.read(offset, min(offset + _LONG_LINE, log.size)).find(b"\n") + 1
+    return min(start, offset - _BEFORE), max(end, offset + _AFTER)
 
 
 def _markers_before(log: Log, offset: int) -> Iterator[Range]:

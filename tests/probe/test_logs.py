@@ -1,6 +1,7 @@
 import json
 import os
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -44,6 +45,20 @@ def test_a_rare_error_is_kept_before_the_repeats_of_a_common_one():
     choose([log], 60_000)
     kept = b"".join(piece for piece in log.pieces() if not isinstance(piece, Cut))
     assert all(lines[number] in kept for number in (0, 1500, 30_000, -1))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [b"x " * 5000 + b"needle", b"needle" + b" x" * 10_000, b"\r 50%|#####     | 5/10" * 20_000 + b"needle"],
+    ids=["late in a record", "early in a record", "after a progress bar"],
+)
+def test_evidence_in_a_long_line_is_kept_at_its_number(line):
+    noise = os.urandom(200_000).hex("\n", 20).encode() + b"\n"
+    log = MemoryLog(noise + line + b"\n" + noise)
+    log.note(b"needle", log.content.index(b"needle"))
+    choose([log], 30_000)
+    kept = b"".join(b"\n" * piece.lines if isinstance(piece, Cut) else piece for piece in log.pieces())
+    assert b"needle" in kept.split(b"\n")[noise.count(b"\n")]
 
 
 def list_folder(folder):
