@@ -14,6 +14,7 @@ from raydoctor.bundle import tables
 from raydoctor.bundle.admission import admitted
 from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, write_zip
 from raydoctor.bundle.deflate import Deflated
+from raydoctor.bundle.importers.intake import safe_path
 from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
 from raydoctor.bundle.secrets import masked_manifest
@@ -121,7 +122,8 @@ class BundleWriter:
         """Masking can give two files one name; the second then gets a number."""
         if path in self._staged:
             return path
-        masked = name = self.redactor.text(path)
+        # The reader would rename a file with a backslash or a control character, and then miss it.
+        masked = name = safe_path(self.redactor.text(path))
         number = 1
         while self._original_paths.setdefault(name, path) != path:
             number += 1

@@ -4,6 +4,8 @@ import zipfile
 
 import pytest
 
+from raydoctor.bundle.integrity import Integrity, check_integrity
+from raydoctor.bundle.reader import read_bundle
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import RedactionError, Redactor
@@ -69,3 +71,12 @@ def test_a_pipe_is_not_replaced_by_the_bundle(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(RaydoctorError, match="not a plain file"):
         BundleWriter(tmp_path / "pipe", Redactor())
+
+
+def test_odd_file_names_do_not_look_like_damage(tmp_path):
+    with BundleWriter(tmp_path / "b.zip", Redactor()) as writer:
+        for name in ("a\\b.log", "a\nb.log", "a\tb.log"):
+            writer.add(f"hosts/a/logs/{name}", [b"text"])
+        writer.commit()
+    bundle = read_bundle(tmp_path / "b.zip")
+    assert (len(bundle.manifest.files), check_integrity(bundle)) == (3, Integrity())
