@@ -1,5 +1,6 @@
 """check-failure."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, view
@@ -8,20 +9,31 @@ from raydoctor.facts.failures.checks import failed_checks
 from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
-from raydoctor.rules.crashes.wording import VARYING, capitalized, described, identity, kind_of, places
+from raydoctor.rules.crashes.wording import (
+    VARYING,
+    Reports,
+    capitalized,
+    count_folded,
+    described,
+    identity,
+    kind_of,
+    places,
+)
 
 
 @check("check-failure")
 def check_failures(facts: Facts) -> Iterator[Observation]:
     aborts = [crash for crash in crashes(facts) if ends_a_failed_check(facts, crash)]
     banners = [banner.hit.cite() for crash in aborts for banner in crash.banners]
+    alike: dict[str, list[Observation]] = defaultdict(list)
+    reports: dict[str, list[Reports]] = defaultdict(list)
     for failed in failed_checks(facts):
         who, hit = failed.who, failed.hits[0]
         signature = f"Check failed: {(VARYING.split(failed.condition)[0] or failed.condition)[:120].strip()}"
         source = f" at {failed.file}:{failed.line}" if failed.file else ""
         inside = f", in `{shorten(failed.frames[0].symbol, 100)}`" if failed.frames else ""
         loss = {"raylet": " Its node went with it.", "gcs": " The cluster cannot work without it."}
-        yield Observation(
+        observation = Observation(
             severity="error",
             title=f"{capitalized(kind_of(who))} stopped on a failed check in {failed.file or 'Ray'}",
             summary=f"{capitalized(described(facts, who))} ended itself because one of Ray's assertions "
@@ -47,6 +59,10 @@ def check_failures(facts: Facts) -> Iterator[Observation]:
             },
         )
         banners = []
+        alike[observation.key].append(observation)
+        reports[observation.key].append([(copy.member.path, copy.count) for copy in failed.hits])
+    for key, observations in alike.items():
+        yield from count_folded(observations, reports[key])
 
 
 def ends_a_failed_check(facts: Facts, crash: Crash) -> bool:

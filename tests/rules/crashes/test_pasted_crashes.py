@@ -229,3 +229,9 @@ def test_a_command_that_crashed_under_an_actor_is_not_the_actor(lead):
 )
 def test_a_death_that_a_thread_quotes_again_counts_once(text, rule):
     assert only(diagnose_text(f"{text}\nIs this the part that you mean?\n\n{text}"), rule).count == 1
+
+
+def test_failed_checks_that_a_driver_folded_are_all_counted():
+    check = "(Trainer pid={0}) [2024-03-01 10:00:00,100 C {0} {0}] task.cc:9:  Check failed: ok"
+    text = f"{check.format(11)}\n{check.format(12)} [repeated 7x across cluster]\n"
+    assert only(diagnose_text(text), "check-failure").count == 8
