@@ -23,6 +23,10 @@ _GENERATED = (
     rf"(?:(?<![\w-])|(?<=\\[nrt])|(?<=\dm))([A-Z][A-Z0-9_]{{2,200}})(?:=|{QUOTE}\] ?= ?)(?:{QUOTE})?"
     r"([\w+/=-]{16,})(?![\w+/=:-]|\.\w)"
 )
+# `RAY_JOB_HEADERS`, in which a proxy's credential can have any name.
+_HEADERS = rf"_HEADERS(?:{QUOTE})?\]? ?[:=] ?(?:{QUOTE})?\{{"
+# How Go, and so Kubernetes and its operators, prints a container's variable.
+_GO_VARIABLE = rf"\{{Name: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?[, ] ?Value: ?"
 _CHECKSUM = r"(?:HASH|DIGEST|SUM|MD5|SHA\d+|ETAG)$"
 # How kubectl describes a value that comes from elsewhere.
 _REFERENCE = r"<set to the key |\(v1:"
@@ -67,6 +71,23 @@ def _in_name_value_pairs(text: str, start: int, end: int) -> Iterator[Span]:
             yield from _hidden(text, [(pair[2], value)])
 
 
+def _in_go_structs(text: str, start: int, end: int) -> Iterator[Span]:
+    for pair in compiled(_GO_VARIABLE).finditer(text, start, end):
+        after = compiled(r"[, ]ValueFrom:").search(text, pair.end(), min(end, pair.end() + 2**16))
+        value = syntax.read_value(text, pair.end(), end)
+        if after and not value.quoted:
+            value = Value(pair.end(), after.start(), after.start())
+        if is_variable_name(pair[1]):
+            yield from _hidden(text, [(pair[1], value)])
+
+
+def _in_headers(text: str, start: int, end: int) -> Iterator[Span]:
+    for heading in compiled(_HEADERS).finditer(text, start, end):
+        yield from _hidden(
+            text, (item for item in syntax.mapping_items(text, heading.end()) if item[1].quoted)
+        )
+
+
 def _in_commands(text: str, start: int, end: int) -> Iterator[Span]:
     while assignment := compiled(_SHELL).search(text, start, end):
         value = syntax.read_value(text, assignment.end())
@@ -89,6 +110,8 @@ def _in_any_assignment(text: str, start: int, end: int) -> Iterator[Span]:
 FINDERS = (
     Finder(_MAPPING_ANCHORS, _in_mappings),
     Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs),
+    Finder(literals("{Name:"), _in_go_structs),
+    Finder(literals("_HEADERS"), _in_headers),
     Finder(literals("export |-e |--env"), _in_commands),
     # Allowing a digit at the name's end would slow the whole scan by a third.
     Finder((r"[A-Z][A-Z]=[^ \n]{16}", *literals("environ[")), _in_any_assignment),

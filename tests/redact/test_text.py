@@ -49,6 +49,11 @@ Authorization: Bearer §
 curl -H "Authorization: Basic §" http://head:8265
 {'Proxy-Authorization': 'token §'}
 Cookie: §
+RAY_JOB_HEADERS={"X-Amzn-Oidc-Data": "§", "X-Other": "§"}
+using RAY_JOB_HEADERS='{"X-Gateway": "§"}'
+Env:[{Name:DATASET_ACCESS Value:§ ValueFrom:nil} {Name:RAY_PORT Value:6379 ValueFrom:nil}]
+&EnvVar{Name:DATASET_ACCESS,Value:§,ValueFrom:nil,}
+core.EnvVar{Name:"DATASET_ACCESS", Value:"§", ValueFrom:(*core.EnvVarSource)(nil)}
 Server=db;Uid=sa;Pwd=§;Database=x
 DefaultEndpointsProtocol=https;AccountName=x;AccountKey=§;EndpointSuffix=core.windows.net
 https://api.example.com/v1?access_token=§&page=2
