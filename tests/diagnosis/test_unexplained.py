@@ -72,6 +72,19 @@ def test_many_kinds_are_summed_up_and_not_dropped():
     assert sum(entry.count for entry in report.unexplained) == 30
 
 
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("assert len(node_ids) == len(responses)", []),
+        ("assert ip in self._ip_to_node_id", []),
+        ("assert self.http_server", [("AssertionError", 1)]),
+    ],
+)
+def test_the_dashboards_stumble_over_a_scaled_down_node_is_routine(statement, expected):
+    log = f'Traceback (most recent call last):\n  File "a.py", line 9\n    {statement}\nAssertionError\n'
+    assert templates(diagnose_files({"hosts/head/logs/dashboard.log": log})) == expected
+
+
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("bundles/*-healthy.zip")), ids=lambda path: path.stem)
 def test_a_healthy_cluster_has_none(path):
     assert templates(diagnose_path(path)) == []

@@ -32,8 +32,9 @@ _ROUTINE_TRACEBACK = scan_for(
     "Connect to dashboard failed",
     "Usage report failed",
     "Usage report request",
-    # Ray 2.9's dashboard trips over a node that leaves while another has its address.
-    "in unregister_raylet_client",
+    # Older dashboards trip over any node that has left, or one that shared its address.
+    "assert len(node_ids) == len(responses)",
+    "assert ip in self._ip_to_node_id",
     after=100,
 )
 # Reading the lines around a match is slow, and a flood's first tracebacks show how it ends.

@@ -22,7 +22,7 @@ _FIELDS = {
     "actor_id": r"(?:actor_id: |The actor (?=\w+ is unavailable)|Task ID: f{16})([0-9a-f]{32})",
     "node_id": r"(?:Node I[Dd]: |node id = |node_id=)([0-9a-f]{40,56})",
     "address": r"(?:Worker IP address: |\bip: |, address = )([\w.:-]*\w)",
-    "name": r"class_name: ([\w.:<>-]+)",
+    "name": r"class_name: (?:[\w.]{1,200}<locals>\.){0,5}([\w.:<>-]+)",
     "job": r"(?:_ray_internal_job_actor_|supervisor actor for |supervisor for job |[Jj]ob '"
     r"|a ray job )([\w.-]*\w)",
 }

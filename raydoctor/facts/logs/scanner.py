@@ -13,6 +13,7 @@ from raydoctor.facts.clock import Clock
 from raydoctor.facts.logs import origins
 from raydoctor.facts.logs.anchors import Anchors, Wanted
 from raydoctor.facts.logs.cleaning import as_lines, clean
+from raydoctor.facts.logs.mentions import is_mention
 from raydoctor.facts.logs.model import Hit, Line, Pattern
 from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
 from raydoctor.facts.logs.pasted import Paste, has_few_lines, repair, to_repair
@@ -90,6 +91,8 @@ class _Search:
             line = paste.lines[index]
             last = paste.lines[index_at.get(candidate.last_start or -1, index)]
             for pattern, anchor, groups in _matches(line.text, self._wanted_in(encoded[index])):
+                if is_mention(line.text, anchor):
+                    continue
                 neighbours = partial(_slices, paste.lines, index, pattern)
                 cited, count = _where_wrapped(paste, line, anchor), candidate.count * line.repeats
                 hit = Hit(self.member, cited, groups, neighbours, line.time, count, last.time, anchor)

@@ -30,10 +30,13 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
         verb = "refused to run" if kill.refused else "killed"
         victim = "a task" if kill.refused else kind_of(who) if who.name or kill.count == 1 else "workers"
         held = f", which held {kill.own_gb:.3g} GB" if kill.own_gb is not None else ""
+        others = f", and {kill.count - 1:,} more" if kill.count > 1 else ""
         yield Observation(
             severity="error",
             title=f"Ray {verb} {victim} because a node was out of memory",
-            summary=" ".join(filter(None, [f"Ray's memory monitor {done}{held}.", _usage(kill), blame])),
+            summary=" ".join(
+                filter(None, [f"Ray's memory monitor {done}{held}{others}.", _usage(kill), blame])
+            ),
             remedy=remedy,
             evidence=kill.evidence,
             repeats=kill.repeats,

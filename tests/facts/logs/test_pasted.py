@@ -223,3 +223,19 @@ def test_any_text_gives_ordered_lines_that_quote_the_original(text):
     for line in found:
         assert "\n" not in line.text
         assert line.raw == text.split("\n")[line.number - 1].rstrip("\r")
+
+
+@pytest.mark.parametrize(
+    ("line", "happened"),
+    [
+        ("ulimit -n 65536  # avoids boom", False),
+        ("# work around: RuntimeError: boom", False),
+        ('If you see "boom", add a disk.', False),
+        ("# RuntimeError: boom", True),
+        ("root@head:/# python fix.py RuntimeError: boom", True),
+        ("If you see this often, report it. RuntimeError: boom", True),
+        ("RuntimeError: boom. To avoid this, add a disk.", True),
+    ],
+)
+def test_an_error_that_is_only_guarded_against_is_no_hit(line, happened):
+    assert bool(scanned(line).hits[BOOM]) is happened
