@@ -24,7 +24,8 @@ def signal_ray(host, name, bundle, role=None):
 
 
 def zombies(facts):
-    return sum(process.is_zombie and process.name in ("sh", "sleep") for process in processes(facts))
+    """Only those seen in both samples count in a report."""
+    return sum(p.is_zombie and p.lasting is not False and p.name in ("sh", "sleep") for p in processes(facts))
 
 
 @pytest.fixture(scope="module")
