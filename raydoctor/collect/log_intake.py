@@ -17,13 +17,15 @@ from raydoctor.probe.protocol import Frame, Json
 
 # Masking and deflating release the GIL. A file of up to this many frames is handed to another thread whole.
 _THREADS, _FRAMES_HELD = 2, 3
+# Enough that a large file at the front of the queue does not leave the other thread idle.
+_QUEUED_FILES, _QUEUED_BYTES = 16, 8 << 20
 
 
 def receive_logs(
     transport: Transport, request: Json, seconds: float, host: str, writer: BundleWriter
 ) -> None:
     """Raises `TransportError` if the transfer breaks off; the files that came whole are kept."""
-    pending: deque[Future[None]] = deque()
+    pending: deque[tuple[Future[None], int]] = deque()
     with (
         closing(transport.ask(timed(request, seconds), seconds)) as frames,
         ThreadPoolExecutor(_THREADS) as pool,
@@ -37,13 +39,14 @@ def receive_logs(
                     body = takewhile(lambda part: part.kind != "log_end", frames)
                     head = list(islice(body, _FRAMES_HELD))
                     if len(head) < _FRAMES_HELD:
-                        pending.append(pool.submit(add_log, writer, path, frame.meta, head))
+                        size = sum(len(part.data) for part in head)
+                        pending.append((pool.submit(add_log, writer, path, frame.meta, head), size))
                     else:
                         add_log(writer, path, frame.meta, chain(head, body))
-                if len(pending) > 2 * _THREADS:
-                    pending.popleft().result()
+                while len(pending) > _QUEUED_FILES or sum(size for _, size in pending) > _QUEUED_BYTES:
+                    pending.popleft()[0].result()
         finally:
-            for future in pending:
+            for future, _ in pending:
                 future.result()
 
 
