@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from raydoctor.collect.settings import Access
 from raydoctor.collect.transports.base import Closable, Transport
 from raydoctor.collect.transports.kubernetes.kubectl import Kubectl
-from raydoctor.collect.transports.local import local_transport
+from raydoctor.collect.transports.local import LocalTransport
 from raydoctor.collect.transports.shell import host_transport
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.credentials import find_token
@@ -51,7 +51,7 @@ class Ways:
                 closable.close()
 
     def local(self) -> Transport:
-        return self.keep(local_transport())
+        return self.keep(LocalTransport())
 
     def host(self, name: str) -> Transport:
         return self.keep(host_transport(name, self._access.exec_template))

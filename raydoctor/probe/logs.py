@@ -55,6 +55,11 @@ class FileLog(Log):
             return os.open(os.path.join(folder, b"old", name), os.O_RDONLY | _SAFELY)
 
 
+def sends_all(request: Json) -> bool:
+    """Then nothing is searched, and so no other program is started."""
+    return request["budget"] is None and not any(log["traces_only"] for log in request["logs"])
+
+
 def run(request: Json, output: Output) -> None:
     started, seconds, budget = time.monotonic(), request["seconds"], request["budget"]
     logs = [FileLog(entry, started + 0.7 * seconds) for entry in request["logs"]]

@@ -1,10 +1,30 @@
-"""This host. The probe still runs as a child, which can be ended if a read hangs."""
+"""This host. The probe runs as a child, which ends what it starts, but for steps that only read files."""
 
 import sys
+import threading
+from collections.abc import Generator
+from functools import partial
 
 from raydoctor.collect.transports.command import CommandTransport
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
+from raydoctor.collect.transports.threads import frames_of
+from raydoctor.probe import listing, logs
+from raydoctor.probe.protocol import Frame, Json
 
 
-def local_transport() -> CommandTransport:
-    return CommandTransport("local", [sys.executable, *PYTHON_ARGUMENTS])
+class LocalTransport(CommandTransport):
+    def __init__(self) -> None:
+        super().__init__("local", [sys.executable, *PYTHON_ARGUMENTS])
+        self._stopped = threading.Event()
+
+    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+        # Uncut logs can be gigabytes, and a socket would add a third to the work.
+        if request["step"] == "logs" and logs.sends_all(request):
+            return frames_of(partial(logs.run, request), seconds, self._stopped)
+        if request["step"] == "listing":
+            return frames_of(partial(listing.run, request), seconds, self._stopped)
+        return super().ask(request, seconds)
+
+    def close(self) -> None:
+        self._stopped.set()
+        super().close()

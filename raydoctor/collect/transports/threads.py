@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TypeVar
 
 from raydoctor.collect.transports.base import STOPPED, TransportError
@@ -14,6 +15,7 @@ from raydoctor.probe.sources import SourceError
 T = TypeVar("T")
 U = TypeVar("U")
 _GLANCE_SECONDS = 0.1
+_CHUNKS_AHEAD = 16
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -42,19 +44,37 @@ def frames_of(
     """Run a step as the probe would, and yield what it says."""
     deadline = time.monotonic() + seconds
     frames: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
-    done = in_background(lambda: step(Output(frames.put)))
+    room, abandoned = threading.Semaphore(_CHUNKS_AHEAD), threading.Event()
+
+    def send(frame: Frame) -> None:
+        if frame.kind == "log_data":
+            room.acquire()
+            if abandoned.is_set():
+                room.release()
+                raise TransportError(STOPPED)
+        frames.put(frame)
+
+    done = in_background(lambda: step(Output(send)))
     done.add_done_callback(lambda _: frames.put(None))
+    try:
+        while frame := _next(frames, deadline, seconds, stopped):
+            if frame.kind == "log_data":
+                room.release()
+            yield frame
+    finally:
+        abandoned.set()
+        room.release()
+    if error := done.exception():
+        said = str(error) if isinstance(error, SourceError) else f"{type(error).__name__}: {error}"
+        raise TransportError(said) from error
+
+
+def _next(
+    frames: queue.SimpleQueue[Frame | None], deadline: float, seconds: float, stopped: threading.Event
+) -> Frame | None:
     while not stopped.is_set():
-        try:
-            frame = frames.get(timeout=_GLANCE_SECONDS)
-        except queue.Empty:
-            if time.monotonic() < deadline:
-                continue
-            raise TransportError(f"not done in {seconds:.0f} s; a longer --timeout may help") from None
-        if frame is None:
-            if error := done.exception():
-                said = str(error) if isinstance(error, SourceError) else f"{type(error).__name__}: {error}"
-                raise TransportError(said) from error
-            return
-        yield frame
+        if time.monotonic() > deadline:
+            raise TransportError(f"not done in {seconds:.0f} s; a longer --timeout may help")
+        with suppress(queue.Empty):
+            return frames.get(timeout=_GLANCE_SECONDS)
     raise TransportError(STOPPED)
