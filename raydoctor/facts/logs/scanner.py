@@ -1,11 +1,11 @@
 """One Hyperscan pass finds every pattern's anchors; `re` runs only on the lines that hold one."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain
+from threading import Event
 
 from raydoctor.bundle.encoding import as_utf8, decode
 from raydoctor.bundle.model import Member
@@ -16,71 +16,101 @@ from raydoctor.facts.logs.cleaning import as_lines, clean
 from raydoctor.facts.logs.mentions import is_mention
 from raydoctor.facts.logs.model import Hit, Line, Pattern
 from raydoctor.facts.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
+from raydoctor.facts.logs.parallel import in_order
 from raydoctor.facts.logs.pasted import Paste, has_few_lines, repair, to_repair
 from raydoctor.facts.logs.repeats import LAST, Candidate, Folder, Hits
 from raydoctor.facts.logs.times import Times
 
-# Inflating and Hyperscan release the GIL; with more threads, the rest would only queue for it.
-_THREADS = 2
-# While one thread is in a large file, what the other finds in later ones waits its turn.
-_MAX_WAITING, _MAX_WAITING_WEIGHT = 300, 16_000_000
+_BATCH_BYTES = 4 << 20
 _LINE_OVERHEAD = 1000
 
 
 @dataclass
 class Scan:
     hits: dict[Pattern, list[Hit]]
-    problems: dict[str, str] = field(default_factory=dict)
-    pastes: list[Paste] = field(default_factory=list)
+    problems: dict[str, str]
+    pastes: list[Paste]
 
 
 def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -> Scan:
-    result, hits = Scan({}), Hits()
     anchors, repaired = Anchors(patterns), to_repair(members)
-    for search in _run_in_order(_Search(member, anchors, clock, member in repaired) for member in members):
-        for pattern, hit in search.hits:
-            hits.add(pattern, hit)
-        if search.problem:
-            result.problems[search.member.cited_as] = search.problem
-        if search.paste:
-            result.pastes.append(search.paste)
-    result.hits = {pattern: hits.by_pattern[pattern] for pattern in patterns}
-    return result
+
+    def search(batch: list[Member], abandoned: Event) -> _Found:
+        found = _Found()
+        for member in batch:
+            found.add(_Search(member, anchors, clock, member in repaired, abandoned).run())
+        return found
+
+    whole = _Found()
+    with closing(in_order(search, _batches(members), lambda found: found.hits.weight)) as parts:
+        for part in parts:
+            whole.add(part)
+    return Scan(
+        {pattern: whole.hits.by_pattern[pattern] for pattern in patterns}, whole.problems, whole.pastes
+    )
+
+
+@dataclass
+class _Found:
+    hits: Hits = field(default_factory=Hits)
+    problems: dict[str, str] = field(default_factory=dict)
+    pastes: list[Paste] = field(default_factory=list)
+
+    def add(self, later: "_Found") -> None:
+        for pattern, hit in later.hits:
+            self.hits.add(pattern, hit)
+        self.problems |= later.problems
+        self.pastes += later.pastes
+
+
+def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
+    """Handing a thread one small file costs about as much as searching it."""
+    batch, size = list[Member](), 0
+    for member in members:
+        batch.append(member)
+        size += member.size
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 class _Search:
     """The search of one member."""
 
-    def __init__(self, member: Member, anchors: Anchors, clock: Clock, repairing: bool) -> None:
+    def __init__(
+        self, member: Member, anchors: Anchors, clock: Clock, repairing: bool, abandoned: Event
+    ) -> None:
         self.member = member
-        self.hits = Hits()
-        self.problem = ""
-        self.paste: Paste | None = None
-        self.abandoned = False
-        self._anchors, self._clock, self._repairing = anchors, clock, repairing
+        self._found = _Found()
+        self._anchors, self._clock, self._repairing, self._abandoned = anchors, clock, repairing, abandoned
         self._folder = Folder(self._has_context)
         # The literals in the current page, and what to try on lines that hold them.
         self._present: dict[bytes, int] = {}
         self._wanted: dict[bytes, Wanted] = {}
 
-    def run(self) -> None:
+    def run(self) -> _Found:
         chunks = as_utf8(self._chunks())
         head = b"".join(chunks) if self._repairing else b""
         if self._repairing and has_few_lines(head):
-            self.paste = repair(self.member, decode(head), self._clock, self._anchors)
-            self._search_paste(self.paste)
+            paste = repair(self.member, decode(head), self._clock, self._anchors)
+            self._found.pastes.append(paste)
+            self._search_paste(paste)
         else:
             self._search_log(chain([head], chunks))
+        return self._found
 
     def _chunks(self) -> Iterator[bytes]:
         """What can be read of a damaged member is still worth searching."""
         try:
             for chunk in self.member.chunks():
-                if self.abandoned:
+                if self._abandoned.is_set():
                     return
                 yield chunk
         except OSError as error:
-            self.problem = f"cannot be read to its end: {error.strerror or error}"
+            self._found.problems[self.member.cited_as] = (
+                f"cannot be read to its end: {error.strerror or error}"
+            )
 
     def _search_paste(self, paste: Paste) -> None:
         encoded = [line.text.encode(errors="replace") + b"\n" for line in paste.lines]
@@ -96,7 +126,7 @@ class _Search:
                 neighbours = partial(_slices, paste.lines, index, pattern)
                 cited, count = _where_wrapped(paste, line, anchor), candidate.count * line.repeats
                 hit = Hit(self.member, cited, groups, neighbours, line.time, count, last.time, anchor)
-                self.hits.add(pattern, hit)
+                self._found.hits.add(pattern, hit)
 
     def _search_log(self, chunks: Iterable[bytes]) -> None:
         cursor = Cursor(origins.of_file(self.member.name), Times(self._clock, self.member.host))
@@ -113,7 +143,9 @@ class _Search:
         pieces = clean(raw)
         found = [(i, match) for i, piece in enumerate(pieces) for match in _matches(piece.text, wanted)]
         if not is_telling:
-            found = [(i, match) for i, match in found if not self.hits.absorb(match[0], pieces[i].repeats)]
+            found = [
+                (i, match) for i, match in found if not self._found.hits.absorb(match[0], pieces[i].repeats)
+            ]
         if not found:
             return
         cursor.move_to(candidate.start)
@@ -131,7 +163,7 @@ class _Search:
                 before, after = bytes_around(data, candidate.start, candidate.end, *reach)
                 hit.neighbours = Window(before, after, lines, index, cursor.origin, cursor.times, reach)
                 hit.weight += len(before) + len(after)
-            self.hits.add(pattern, hit)
+            self._found.hits.add(pattern, hit)
 
     def _candidates(self, page: Page) -> list[Candidate]:
         self._present = self._anchors.present(page.data[page.start : page.end])
@@ -148,34 +180,6 @@ class _Search:
 
     def _has_context(self, line: bytes) -> bool:
         return any(pattern.before or pattern.after for _, pattern in self._wanted_in(line))
-
-
-def _run_in_order(searches: Iterable[_Search]) -> Iterator[_Search]:
-    """Results are merged in the members' order, so they do not depend on which thread was quicker."""
-    pending: deque[tuple[_Search, Future[None]]] = deque()
-    unfinished: set[Future[None]] = set()
-
-    def take_first() -> _Search:
-        pending[0][1].result()
-        return pending.popleft()[0]
-
-    def holds_too_much() -> bool:
-        return len(pending) > _MAX_WAITING or sum(s.hits.weight for s, _ in pending) > _MAX_WAITING_WEIGHT
-
-    with ThreadPoolExecutor(_THREADS) as pool:
-        try:
-            for search in searches:
-                pending.append((search, pool.submit(search.run)))
-                unfinished.add(pending[-1][1])
-                if len(unfinished) > 2 * _THREADS:
-                    unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
-                while pending and (pending[0][1].done() or holds_too_much()):
-                    yield take_first()
-            while pending:
-                yield take_first()
-        finally:
-            for search, _ in pending:
-                search.abandoned = True
 
 
 def _matches(text: str, wanted: Wanted) -> Iterator[tuple[Pattern, str, dict[str, str]]]:

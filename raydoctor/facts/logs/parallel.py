@@ -1,0 +1,42 @@
+"""Work on two threads, with results in the given order, so that they do not depend on which was quicker."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from threading import Event
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Inflating and Hyperscan release the GIL; with more threads, the rest would only queue for it.
+_THREADS = 2
+# While one thread is in a large file, what the other finds in later ones waits its turn.
+_MAX_WAITING, _MAX_WAITING_BYTES = 300, 16_000_000
+
+
+def in_order(
+    work: Callable[[T, Event], R], items: Iterable[T], weigh: Callable[[R], int]
+) -> Generator[R, None, None]:
+    """`work` should return soon once its event is set. `weigh` gives the bytes that a result holds."""
+    pending: deque[Future[R]] = deque()
+    unfinished: set[Future[R]] = set()
+    abandoned = Event()
+
+    def holds_too_much() -> bool:
+        waiting = [future.result() for future in pending if future.done()]
+        return len(waiting) > _MAX_WAITING or sum(map(weigh, waiting)) > _MAX_WAITING_BYTES
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item, abandoned))
+                unfinished.add(pending[-1])
+                if len(unfinished) > _THREADS:
+                    unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
+                while pending and (pending[0].done() or holds_too_much()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            abandoned.set()
