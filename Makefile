@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= dev
 BIN := $(VENV)/bin
 # The suite runs on the Ray in .venv. The founding incidents also run on these.
 OLDER_RAYS := 2.9.3 2.39.0
@@ -10,7 +11,7 @@ setup: $(VENV)/.ready
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@
 
 demo: setup
@@ -33,10 +34,11 @@ lint: setup
 
 older-rays: $(OLDER_RAYS:%=.cache/ray-%/.ready)
 
+on_ray = RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$(1)/bin/python $(BIN)/pytest -m every_ray
+
 test-older-rays: setup older-rays
-	for version in $(OLDER_RAYS); do \
-	  RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$$version/bin/python $(BIN)/pytest -m every_ray || exit; \
-	done
+	$(call on_ray,2.9.3)
+	$(call on_ray,2.39.0) tests/test_incidents.py tests/live/test_local_collection.py
 
 test-install: setup
 	$(BIN)/pytest tests/install

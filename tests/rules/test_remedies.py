@@ -1,8 +1,8 @@
 """Every flag and RAY_* variable that a rule tells people to use exists in Ray."""
 
 import ast
-import importlib.util
 import re
+import subprocess
 from pathlib import Path
 
 import hyperscan
@@ -10,7 +10,7 @@ from typer.main import get_command
 
 from raydoctor.cli.app import app
 from tests.support.analysis import ROOT, catalogue
-from tests.support.hosts import require
+from tests.support.hosts import RAY_PYTHON, require
 
 NAME = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]*[a-z]|RAY_\w*[a-zA-Z0-9])(?![\w*])")
 OTHER_PROGRAMS = {
@@ -44,9 +44,10 @@ def spellings(name):
 
 
 def absent_from_ray(names):
-    spec = importlib.util.find_spec("ray")
-    require(spec, "needs Ray")
-    ray = Path(spec.origin).parent
+    locate = "import importlib.util; print(importlib.util.find_spec('ray').origin)"
+    located = subprocess.run([RAY_PYTHON, "-c", locate], capture_output=True, text=True)
+    require(located.returncode == 0, "needs Ray")
+    ray = Path(located.stdout.strip()).parent
     literals = [(name, spelling.encode()) for name in names for spelling in spellings(name)]
     database = hyperscan.Database()
     expressions = ["".join(f"\\x{byte:02x}" for byte in text).encode() for _, text in literals]

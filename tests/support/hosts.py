@@ -152,7 +152,11 @@ class Host:
             assert process.poll() is None, f"the driver ended:\n{text}"
             return [line for line in text.splitlines() if line.startswith("READY")]
 
-        return wait_until(ready, f"{path.name} to be ready", 180)[0].removeprefix("READY").strip()
+        try:
+            return wait_until(ready, "the scene to be staged", 150)[0].removeprefix("READY").strip()
+        except AssertionError:
+            print(output.read_text(errors="replace")[-3000:])
+            raise
 
     def raydoctor(self, *arguments, env=None, **options):
         env = {"PYTHONPATH": str(ROOT), **(env or {})}
