@@ -37,7 +37,7 @@ class ServeUnit(Struct):
 
     status: str = ""
     message: str = ""
-    deployments: dict[str, "ServeUnit"] = {}
+    deployments: "dict[str, ServeUnit]" = {}
 
 
 class _ServeStatus(Struct):

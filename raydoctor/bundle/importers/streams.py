@@ -109,7 +109,8 @@ class _ForwardReader(io.RawIOBase):
             yield chunk
 
     def read(self, size: int = -1) -> bytes:
-        if not 0 <= size <= CHUNK_SIZE:
+        # Recent Pythons read a longer header in pieces of a megabyte, so the limit is below that.
+        if not 0 <= size < CHUNK_SIZE // 2:
             raise tarfile.ReadError("a header is too large")
         return b"".join(self.chunks(size))
 
