@@ -87,7 +87,7 @@ def tar_members(
     except (tarfile.TarError, ValueError, OverflowError, IndexError, RecursionError) as error:
         raise OSError(f"it is truncated or corrupt ({error})") from error
     # tarfile takes a corrupt header for the end.
-    rest = reader.read(CHUNK_SIZE)
+    rest = b"".join(reader.chunks(CHUNK_SIZE))
     if not rest or rest.strip(b"\0"):
         raise OSError("it is truncated or corrupt")
 
