@@ -14,12 +14,15 @@ from typer.testing import CliRunner
 from raydoctor.cli import analysis
 from raydoctor.cli.app import app
 from raydoctor.errors import RaydoctorError
-from tests.support.analysis import FIXTURES, ROOT, catalogue
+from raydoctor.facts.cluster import node_stats
+from tests.support.analysis import FIXTURES, ROOT, bundle_of, catalogue, diagnose_text, facts_of, only
 from tests.support.archives import zip_of
 from tests.support.damage import DAMAGE
 from tests.support.made_up_cluster import cluster_files
 
 SEEDS = range(int(os.environ.get("FUZZ_SEEDS", 10)))
+# The seed for which `survives` also runs `diff`.
+DIFF = 2
 ABSENT = object()
 ODD_NUMBERS = (0, -1, 0.5, 1e-320, 10**18, -(10**18), 10**40, 1e308, -1e308, "nan", "-inf", "1e999")
 ODD_TEXTS = ("", " ", "\n", "0", "²", ":", "/", "\0", "{x}", "ray::", "9" * 5000, "ALIVE", "DEAD", "PENDING")
@@ -168,3 +171,19 @@ def test_garbled_text(seed, survives, tmp_path):
     path = tmp_path / chance.choice(("paste.txt", "paste.txt", "raylet.out", "monitor.log"))
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
     survives(path, seed)
+
+
+@pytest.mark.parametrize("figure", ["nan", "-inf", "1e999", 1e308])
+def test_a_figure_that_no_sum_survives_is_left_out(figure, survives, tmp_path):
+    sound = {"node_id": "a", "object_store_used": 5, "object_store_capacity": 10}
+    rows = [sound, *(sound | {"node_id": name, "object_store_used": figure} for name in "bc")]
+    files = {"cluster/node-stats.json": json.dumps(rows)}
+    assert sum(row.object_store_used for row in node_stats(facts_of(bundle_of(files)))) == 5
+    (tmp_path / "bundle.zip").write_bytes(zip_of(bundles()[0] | files))
+    survives(tmp_path / "bundle.zip", DIFF)
+
+
+def test_a_pid_too_long_for_an_integer_is_no_process():
+    line = "psutil.Process(pid={}, name='sh', status='zombie')\n"
+    report = diagnose_text(line.format("9" * 5000) + line.format(812))
+    assert only(report, "zombie-processes").count == 1
