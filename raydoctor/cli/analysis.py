@@ -31,6 +31,7 @@ def analyzed(
     rules_dir: Path | None = None,
 ) -> Iterator[Analysis]:
     """The facts can be read until the context ends."""
+    # It compiles on the other core while the rules load.
     shared_search()
     catalogue = Catalogue(rules_dir)
     for rule_id in (*only, *ignore):

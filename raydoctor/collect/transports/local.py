@@ -18,7 +18,7 @@ class LocalTransport(CommandTransport):
         self._stopped = threading.Event()
 
     def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
-        # Uncut logs can be gigabytes, and a socket would add a third to the work.
+        # Uncut logs can be gigabytes, and a socket would add a quarter to the time.
         if request["step"] == "logs" and logs.sends_all(request):
             return frames_of(partial(logs.run, request), seconds, self._stopped)
         if request["step"] == "listing":
