@@ -6,6 +6,8 @@ from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.records import Record
 
 IDLE_TITLE = "ray::IDLE"
+# The kernel books a wait when it ends, so the share of time without one is known no finer than this percent.
+_LEAST_UNHINDERED = 5
 
 
 class Thread(Struct):
@@ -14,6 +16,16 @@ class Thread(Struct):
     name: str = ""
     # Of one core, between the two samples.
     cpu_percent: float = 0
+    # Of the same interval: it was ready to run, but every core was taken.
+    waiting_percent: float = 0
+
+    @property
+    def demand_percent(self) -> float:
+        """What it would have used of a core of its own.
+
+        Ray runs workers at nice 15, so on a loaded host one that never rests gets a few percent.
+        """
+        return min(100 * self.cpu_percent / max(100 - self.waiting_percent, _LEAST_UNHINDERED), 100)
 
 
 class Process(Record):
@@ -45,6 +57,11 @@ class Process(Record):
     @property
     def title(self) -> str:
         return self.command or self.name
+
+    @property
+    def demand_percent(self) -> float:
+        """What it would have used with cores to spare."""
+        return max(sum(thread.demand_percent for thread in self.threads), self.cpu_percent or 0)
 
     @property
     def is_zombie(self) -> bool:

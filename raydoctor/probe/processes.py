@@ -16,9 +16,15 @@ _CREDENTIAL_WORDS = ("TOKEN", "PASSW", "SECRET", "KEY", "CREDENTIAL", "HEADERS")
 _LIMITS = {"Max open files": "open_files", "Max processes": "processes"}
 
 
+class _Thread(NamedTuple):
+    name: str
+    ran: float
+    waited: float
+
+
 class _Sample(NamedTuple):
     time: float
-    threads: dict[int, procfs.Stat]
+    threads: dict[int, _Thread]
 
 
 def sample_processes(seconds: float, session_dir: str, gpu_holders: Collection[int]) -> list[Json]:
@@ -63,25 +69,27 @@ def telling_details(rows: list[Json]) -> set[str]:
 
 
 def _threads(pid: int, stat: procfs.Stat) -> _Sample:
-    if stat.thread_count == 1:
-        threads = [(pid, procfs.stat(f"/proc/{pid}/task/{pid}"))]
-    else:
-        threads = [(tid, procfs.stat(f"/proc/{pid}/task/{tid}")) for tid in procfs.ids(f"/proc/{pid}/task")]
-    return _Sample(time.monotonic(), {tid: found for tid, found in threads if found})
+    threads = {}
+    for tid in [pid] if stat.thread_count == 1 else procfs.ids(f"/proc/{pid}/task"):
+        folder = f"/proc/{pid}/task/{tid}"
+        found = procfs.stat(folder)
+        if found:
+            ran, waited = procfs.scheduling(folder) or (found.cpu_ticks / procfs.TICKS_PER_SECOND, 0)
+            threads[tid] = _Thread(found.name, ran, waited)
+    return _Sample(time.monotonic(), threads)
 
 
 def _usage(stat: procfs.Stat, before: _Sample | None, after: _Sample) -> Json:
+    def percent(seconds: float) -> float:
+        return round(100 * max(seconds, 0) / max(after.time - before.time, 0.01), 1) if before else 0
+
     threads: list[Json] = []
-    for tid, thread in after.threads.items():
-        earlier = before.threads.get(tid) if before else None
-        samples = [
-            ticks / procfs.TICKS_PER_SECOND
-            for ticks in (earlier.cpu_ticks if earlier else 0, thread.cpu_ticks)
-        ]
-        share = (samples[1] - samples[0]) / max(after.time - before.time, 0.01) if before else 0
-        threads.append(
-            {"tid": tid, "name": thread.name, "cpu_seconds": samples, "cpu_percent": round(100 * share, 1)}
-        )
+    for tid, now in after.threads.items():
+        earlier = (before and before.threads.get(tid)) or _Thread(now.name, 0, 0)
+        row = {"tid": tid, "name": now.name, "cpu_seconds": [round(earlier.ran, 2), round(now.ran, 2)]}
+        row["cpu_percent"] = percent(now.ran - earlier.ran)
+        waiting = min(percent(now.waited - earlier.waited), 100)
+        threads.append({**row, "waiting_percent": waiting} if waiting >= 1 else row)
     return {
         "rss": stat.rss_pages * os.sysconf("SC_PAGE_SIZE"),
         "cpu_percent": round(sum(thread["cpu_percent"] for thread in threads), 1) if before else None,

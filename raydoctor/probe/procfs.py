@@ -21,6 +21,13 @@ class Stat(NamedTuple):
     wait_status: int
 
 
+class Scheduling(NamedTuple):
+    """Seconds that a thread has spent on a core, and ready to run but waiting for one."""
+
+    ran: float
+    waited: float
+
+
 def read(path: str) -> str:
     try:
         with open(path, "rb", buffering=0) as file:
@@ -63,6 +70,14 @@ def stat(folder: str) -> Stat | None:
         rss_pages=int(fields[21]),
         wait_status=int(fields[49]) if len(fields) > 49 else 0,
     )
+
+
+def scheduling(folder: str) -> Scheduling | None:
+    """None where the kernel keeps no such account, as under gVisor."""
+    fields = read(f"{folder}/schedstat").split()
+    if len(fields) < 2 or fields[0] == "0":
+        return None
+    return Scheduling(int(fields[0]) / 1e9, int(fields[1]) / 1e9)
 
 
 def all_stats() -> dict[int, Stat]:

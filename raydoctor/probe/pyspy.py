@@ -32,7 +32,7 @@ class PySpy:
         self._each(_python_processes(processes), self._dump_one)
 
     def record(self, processes: list[Json], seconds: float) -> None:
-        busy = [process for process in busiest(_python_processes(processes)) if process["cpu_percent"] >= 1]
+        busy = [process for process in busiest(_python_processes(processes)) if _appetite(process) >= 1]
         if not busy:
             raise Skipped("no Python process of Ray's was using the CPU")
         self._each(busy, lambda pid: self._record_one(pid, seconds))
@@ -89,7 +89,13 @@ class PySpy:
 
 def busiest(processes: list[Json]) -> list[Json]:
     sampled = [process for process in processes if process.get("cpu_percent") is not None]
-    return sorted(sampled, key=lambda process: -process["cpu_percent"])[:MAX_PROFILES]
+    return sorted(sampled, key=_appetite, reverse=True)[:MAX_PROFILES]
+
+
+def _appetite(process: Json) -> float:
+    """Waiting for a core counts too: on a loaded host, that is how a busy worker spends its time."""
+    waiting = max((thread.get("waiting_percent", 0) for thread in process["threads"]), default=0)
+    return float(process["cpu_percent"] + waiting)
 
 
 def _python_processes(processes: list[Json]) -> list[Json]:

@@ -18,8 +18,8 @@ from ray import serve
 @serve.deployment(ray_actor_options={"num_cpus": 0})
 class Embedder:
     async def __call__(self):
-        end = time.time() + 0.2
-        while time.time() < end:
+        end = time.thread_time() + 0.2
+        while time.thread_time() < end:
             sum(range(10_000))
 
 def send_requests():

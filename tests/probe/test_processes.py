@@ -2,10 +2,12 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
 from raydoctor.probe.processes import sample_processes, telling_details
+from raydoctor.probe.pyspy import busiest
 from raydoctor.probe.roles import role_of
 from raydoctor.redact.redactor import Redactor
 from tests.support.hosts import wait_until
@@ -24,6 +26,34 @@ def test_a_real_zombie_and_an_oddly_named_process_are_read(tmp_path):
     assert rows[zombie.pid].items() >= {"state": "Z", "lasting": True, "exit_status": 3 << 8}.items()
     assert (rows[odd.pid]["name"], rows[odd.pid]["ppid"]) == ("a) R (b", os.getpid())
     assert "command" not in rows[odd.pid]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="the kernel does not count waiting")
+def test_threads_that_share_a_core_are_seen_to_wait_for_it():
+    with ExitStack() as stack:
+        spinners = [
+            stack.enter_context(subprocess.Popen(["sh", "-c", "while :; do :; done"])) for _ in range(3)
+        ]
+        for spinner in spinners:
+            stack.callback(spinner.kill)
+            os.sched_setaffinity(spinner.pid, [min(os.sched_getaffinity(0))])
+        rows = {row["pid"]: row for row in sample_processes(1, "", ())}
+    for spinner in spinners:
+        (thread,) = rows[spinner.pid]["threads"]
+        assert 0 < thread["cpu_percent"] < thread["waiting_percent"]
+
+
+def test_without_the_schedulers_account_cpu_time_comes_from_ticks(monkeypatch):
+    monkeypatch.setattr("raydoctor.probe.procfs.scheduling", lambda folder: None)
+    row = next(row for row in sample_processes(0, "", ()) if row["pid"] == os.getpid())
+    assert row["threads"][0]["cpu_seconds"][1] > 0
+    assert "waiting_percent" not in row["threads"][0]
+
+
+def test_a_starved_worker_is_profiled_before_a_daemon_that_got_more():
+    worker = {"cpu_percent": 2, "threads": [{"waiting_percent": 97}]}
+    daemons = [{"cpu_percent": 5, "threads": [{"waiting_percent": 4}, {}]}] * 6
+    assert busiest([*daemons, worker])[0] is worker
 
 
 def test_a_gpu_holder_keeps_its_command_and_settings_but_no_credential(tmp_path):

@@ -12,7 +12,7 @@ from raydoctor.facts.stacks import stacks
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Subject, check, subjects
 
-# Percent of one core. A measured thread may be sharing its core; a pasted figure may be a lifetime average.
+# Percent of one core. A measured thread is judged by its demand; a pasted figure may be a lifetime average.
 _AWAKE, _BUSY, _BUSY_AT_A_GLANCE = 5, 15, 40
 # These are never quite idle, on the healthiest of clusters.
 _SERVES_OWN_ACTOR = re.compile(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b")
@@ -20,6 +20,7 @@ _SERVES_OWN_ACTOR = re.compile(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b"
 _QUIET_MAIN_THREAD = 5
 # Of all the CPU time in a pasted profile.
 _NOTABLE_SHARE = 20
+_NOTABLE_WAIT = 25
 _RAYS_OWN_THREADS = ("worker.", "client.", "server.", "task_event", "event_engine", "grpc", "default-exec")
 
 
@@ -34,13 +35,13 @@ def mislabelled_threads(facts: Facts) -> Iterator[Observation]:
         for process in table.rows:
             named_idle = [thread for thread in process.threads if thread.name == IDLE_TITLE]
             floor = _BUSY_AT_A_GLANCE if _SERVES_OWN_ACTOR.match(process.title) else _AWAKE
-            if process.role == "worker" and _cpu(named_idle) >= floor:
+            if process.role == "worker" and _demand(named_idle) >= floor:
                 actor = _actor_in(facts, process)
                 if actor or not process.is_idle_worker:
                     cases.append((process, actor, named_idle))
         # On a crowded node each of many replicas gets only a little of a core.
-        if sum(_cpu(threads) for _, _, threads in cases) >= _BUSY:
-            cases.sort(key=lambda case: -_cpu(case[2]))
+        if sum(_demand(threads) for _, _, threads in cases) >= _BUSY:
+            cases.sort(key=lambda case: -_demand(case[2]))
             yield from (_mislabel(facts, *case, ray_cpu) for case in cases)
 
 
@@ -50,9 +51,9 @@ def _mislabel(
     owner = (
         (actor.repr_name or actor.class_name) if actor else process.title.removeprefix("ray::").split(".")[0]
     )
-    busiest = max(threads, key=lambda thread: thread.cpu_percent)
+    busiest = max(threads, key=lambda thread: thread.demand_percent)
     running, frames = _running(facts, process, busiest)
-    cpu = _cpu(threads)
+    cpu = sum(thread.cpu_percent for thread in threads)
     return Observation(
         severity="warning",
         title=f"CPU time shown as ray::IDLE belongs to the actor {owner}",
@@ -60,7 +61,7 @@ def _mislabel(
             f"Thread {busiest.tid} of `{process.title}` (pid {process.pid}) still has the name that its"
             f" worker had when it began. Threads so named used {cpu:.0f}% of a core:"
             f" {min(cpu / (process.cpu_percent or cpu), 1):.0%} of the actor's CPU time, and"
-            f" {min(cpu / (ray_cpu or cpu), 1):.0%} of Ray's on this host.{running}"
+            f" {min(cpu / (ray_cpu or cpu), 1):.0%} of Ray's on this host.{_held_back(busiest)}{running}"
         ),
         remedy="",
         evidence=[_cite_thread(process, busiest), *frames],
@@ -115,9 +116,9 @@ def _busy_when_sampled(facts: Facts, table: ProcessTable) -> Iterator[Observatio
             continue
         main = [thread for thread in process.threads if thread.tid == process.pid]
         left = [t for t in process.threads if t not in main and not t.name.startswith(_RAYS_OWN_THREADS)]
-        if _cpu(left) < _BUSY or _cpu(main) > _QUIET_MAIN_THREAD or _actor_in(facts, process):
+        if _demand(left) < _BUSY or _demand(main) > _QUIET_MAIN_THREAD or _actor_in(facts, process):
             continue
-        thread = max(left, key=lambda thread: thread.cpu_percent)
+        thread = max(left, key=lambda thread: thread.demand_percent)
         running, frames = _running(facts, process, thread)
         task = thread.name.removeprefix("ray::") if thread.name.startswith("ray::") else ""
         origin = f"a task whose name begins `{task}`" if task not in ("", "IDLE") else "an earlier task"
@@ -126,7 +127,7 @@ def _busy_when_sampled(facts: Facts, table: ProcessTable) -> Iterator[Observatio
             title="An idle worker burns CPU in a thread that a finished task left behind",
             summary=(
                 f"Worker {process.pid} runs no task, yet its thread {thread.tid}, started by {origin}, "
-                f"used {thread.cpu_percent:.0f}% of a core.{running}"
+                f"used {thread.cpu_percent:.0f}% of a core.{_held_back(thread)}{running}"
             ),
             remedy="",
             evidence=[_cite_thread(process, thread), *frames],
@@ -162,8 +163,14 @@ def looks_busy(process: Process) -> bool:
     return (process.cpu_percent or 0) >= _BUSY_AT_A_GLANCE
 
 
-def _cpu(threads: list[Thread]) -> float:
-    return sum(thread.cpu_percent for thread in threads)
+def _demand(threads: list[Thread]) -> float:
+    return sum(thread.demand_percent for thread in threads)
+
+
+def _held_back(thread: Thread) -> str:
+    if thread.waiting_percent < _NOTABLE_WAIT:
+        return ""
+    return f" The thread would use more: {thread.waiting_percent:.0f}% of the time it waited for a free core."
 
 
 def _subjects(process: Process) -> frozenset[Subject]:

@@ -49,7 +49,7 @@ def _is_waiting(facts: Facts, caller: Caller) -> bool:
 
 @view
 def _computing(facts: Facts) -> set[tuple[str | None, int]]:
-    return {(p.host, p.pid) for p in optional(processes, facts) if (p.cpu_percent or 0) >= _BUSY_PERCENT}
+    return {(p.host, p.pid) for p in optional(processes, facts) if p.demand_percent >= _BUSY_PERCENT}
 
 
 def _threads(facts: Facts, caller: Caller) -> list[Stack]:

@@ -62,6 +62,19 @@ def test_a_worker_caught_between_short_tasks_is_not_busy_idling():
     assert alarms(diagnose([idle(20, (20, "ray::IDLE", 0), (21, "ray::f", 80))])) == {"idle-worker-busy"}
 
 
+def test_on_a_loaded_host_a_thread_is_judged_by_what_it_would_use():
+    def starved(title, name, cpu, waiting):
+        thread = {"tid": 21, "name": name, "cpu_percent": cpu, "waiting_percent": waiting}
+        return diagnose([{**idle(20), "command": title, "threads": [thread]}])
+
+    left_behind = only(starved("ray::IDLE", "ray::f", 1.6, 98.7), "idle-worker-busy")
+    assert "used 2% of a core. The thread would use more: 99% of the time" in left_behind.summary
+    assert alarms(starved("ray::Ranker.rank", "ray::IDLE", 3.2, 90.2)) == {"idle-thread-mislabel"}
+    # One that only wakes now and then also waits long for each turn.
+    assert not starved("ray::Ranker.rank", "ray::IDLE", 0.7, 66.1).findings
+    assert alarms(starved("ray::IDLE", "ray::f", 0.3, 100)) == set()
+
+
 def test_many_replicas_sharing_a_core_are_mislabelled_but_a_resting_serve_is_not():
     def actors(title):
         return [{**idle(pid, (pid + 100, "ray::IDLE", 8)), "command": title} for pid in range(20, 26)]
