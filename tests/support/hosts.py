@@ -4,6 +4,7 @@ Everything started on a host ends with it, so no test ever has to find or stop R
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -108,10 +109,12 @@ class Host:
         self._started.append(process)
         return process
 
-    def run(self, *command, env=None, check=True, timeout=180):
+    def run(self, *command, env=None, check=True, timeout=180, **options):
         # Files, not pipes: a daemon that the command starts would hold a pipe open.
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-            process = self.spawn(*command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+            process = self.spawn(
+                *command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err, **options
+            )
             process.wait(timeout)
             out.seek(0)
             err.seek(0)
@@ -134,12 +137,15 @@ class Host:
         """Start a head, or with `join="ip:port"` a worker node."""
         role = f"--address={join}" if join else "--head"
         size = [f"--num-cpus={cpus}", f"--object-store-memory={OBJECT_STORE_BYTES}"]
-        self.ray("start", role, f"--node-ip-address={address}", *size, *arguments, env=env)
+        # Linux shares the CPU between sessions, so other work cannot starve Ray's low-priority workers.
+        self.ray(
+            "start", role, f"--node-ip-address={address}", *size, *arguments, env=env, start_new_session=True
+        )
 
     def drive(self, script, *arguments, env=None):
-        """Run a Python script until it prints a line starting with READY; it then stays connected.
+        """Run a Python script until it prints READY; it then stays connected.
 
-        Returns the rest of that line. Output goes to `driver-N.out` in the host's folder.
+        Output goes to `driver-N.out` in the host's folder.
         """
         path = self.folder / f"driver-{len(self._started)}.py"
         path.write_text(textwrap.dedent(script) + "\nimport time\ntime.sleep(3600)\n")
@@ -148,12 +154,12 @@ class Host:
             process = self.spawn(self.python, "-u", path, *arguments, env=env, stdout=log, stderr=log)
 
         def ready():
-            text = output.read_text(errors="replace")
-            assert process.poll() is None, f"the driver ended:\n{text}"
-            return [line for line in text.splitlines() if line.startswith("READY")]
+            assert process.poll() is None, "the driver ended"
+            # Anywhere in a line: another thread prints the workers' output, and may be halfway through one.
+            return re.search(r"(?<!AL)READY", output.read_text(errors="replace"))
 
         try:
-            return wait_until(ready, "the scene to be staged", 150)[0].removeprefix("READY").strip()
+            wait_until(ready, "the scene to be staged", 150)
         except AssertionError:
             print(output.read_text(errors="replace")[-3000:])
             raise
