@@ -18,6 +18,9 @@ _YAML_BLOCK = rf"( *)(?:- )?({_HEADING}):[ \t]*\r?\n"
 _NAME_AND_VALUE = (
     rf"name({QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?,?({GAP})(?:{QUOTE})?value(?:{QUOTE})?: ?"
 )
+# From the start of an entry, so that one entry's value is never paired with the next one's name.
+_VALUE_FIRST = rf"\{{{QUOTE}value{QUOTE}: ?|^( *- )value: ?"
+_THEN_NAME = rf",?{GAP}(?:{QUOTE})?name(?:{QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})"
 _SHELL = rf"(?:export |-e |--env[ =])(?:{QUOTE})?([A-Z_][A-Z0-9_]{{0,200}})="
 _GENERATED = (
     rf"(?:(?<![\w-])|(?<=\\[nrt])|(?<=\dm))([A-Z][A-Z0-9_]{{2,200}})(?:=|{QUOTE}\] ?= ?)(?:{QUOTE})?"
@@ -71,6 +74,18 @@ def _in_name_value_pairs(text: str, start: int, end: int) -> Iterator[Span]:
             yield from _hidden(text, [(pair[2], value)])
 
 
+def _in_value_name_pairs(text: str, start: int, end: int) -> Iterator[Span]:
+    """The same, written the other way round."""
+    for entry in compiled(f"(?m){_VALUE_FIRST}").finditer(text, start, end):
+        if entry[1]:
+            value = syntax.yaml_value(text, entry.end(), len(entry[1]))
+        elif not (value := syntax.read_value(text, entry.end(), entry.end() + 2**16)).quoted:
+            continue
+        name = compiled(_THEN_NAME).match(text, value.after)
+        if name and (is_variable_name(name[1]) or names.is_secret(name[1], text[value.start : value.end])):
+            yield from _hidden(text, [(name[1], value)])
+
+
 def _in_go_structs(text: str, start: int, end: int) -> Iterator[Span]:
     for pair in compiled(_GO_VARIABLE).finditer(text, start, end):
         after = compiled(r"[, ]ValueFrom:").search(text, pair.end(), min(end, pair.end() + 2**16))
@@ -110,6 +125,7 @@ def _in_any_assignment(text: str, start: int, end: int) -> Iterator[Span]:
 FINDERS = (
     Finder(_MAPPING_ANCHORS, _in_mappings),
     Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs),
+    Finder(literals("""- value:|{"value"|"value\\|{'value'"""), _in_value_name_pairs),
     Finder(literals("{Name:"), _in_go_structs),
     Finder(literals("_HEADERS"), _in_headers),
     Finder(literals("export |-e |--env"), _in_commands),

@@ -102,6 +102,18 @@ def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position:
         if value.end - position > _GLANCE // 2:
             value = _value(text, name, position, len(text))
         yield syntax.span_of(text, value, NAMED, name, in_json=bool(pair["quote"]))
+        if name.startswith("-") and not pair["sign"]:
+            yield from _further_arguments(text, name, value.after)
+
+
+def _further_arguments(text: str, flag: str, position: int) -> Iterator[Span]:
+    """vLLM's `--api-key` takes several. The next word may as well be a script, so it must look generated."""
+    while gap := compiled(r",? +|,").match(text, position):
+        value = syntax.read_value(text, gap.end(), gap.end() + _GLANCE)
+        if not values.is_further_secret(text[value.start : value.end]):
+            return
+        yield Span(value.start, value.end, NAMED, flag)
+        position = value.after
 
 
 def _contents(text: str, name: str, position: int) -> Iterator[Span]:

@@ -95,7 +95,7 @@ class Redactor:
                 self._anonymizer.learn(data)
 
     def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Mask a file of any size. Its lines keep their numbers; UTF-16 becomes UTF-8."""
+        """Mask a file of any size. Its lines keep their numbers; UTF-16 and UTF-32 become UTF-8."""
         blocks = streaming.blocks(chunks)
         head = next(blocks, b"")
         if streaming.is_compressed(head):

@@ -37,9 +37,9 @@ def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def as_utf8(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    """Convert UTF-16, for as long as it lasts: another program may have appended to the file."""
+    """Convert UTF-16 or UTF-32, for as long as it lasts: another program may have appended to the file."""
     chunks = chain([head], rest)
-    if encoding := _utf16_encoding(head):
+    if encoding := _wide_encoding(head):
         decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
         held = b""
         for chunk in chunks:
@@ -56,12 +56,15 @@ def as_utf8(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
     yield from chunks
 
 
-def _utf16_encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"(?:[\t\n\r -~]\x00){4}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\x00[\t\n\r -~]){4}", head) else None
+def _wide_encoding(head: bytes) -> str | None:
+    # UTF-32 comes first because one of its marks starts with UTF-16's.
+    for family in ("utf-32", "utf-16"):
+        for encoding in (f"{family}-le", f"{family}-be"):
+            if head.startswith("\ufeff".encode(encoding)):
+                return family
+            if re.match(r"[\t\n\r -~]{4}", head[:16].decode(encoding, "replace")):
+                return encoding
+    return None
 
 
 def mask_blocks(

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from raydoctor.redact import names
+from raydoctor.redact import names, values
 from raydoctor.redact.environments import is_variable_name
 from raydoctor.redact.names import Secrecy
 from raydoctor.redact.spans import ENVIRONMENT, NAMED
@@ -83,10 +84,13 @@ class Walk:
 
     def _list(self, name: str, items: list[object]) -> list[object]:
         copy, flag = [], ""
-        for item in items:
-            is_text = isinstance(item, str)
-            copy.append(self._argument(name, flag, str(item)) if is_text else self.value(item, name))
-            flag = str(item) if is_text and str(item).startswith("-") else ""
+        for item, following in pairwise([*items, None]):
+            text = item if isinstance(item, str) else None
+            copy.append(self.value(item, name) if text is None else self._argument(name, flag, text))
+            if text and text.startswith("-"):
+                flag = text
+            elif not (isinstance(following, str) and values.is_further_secret(following)):
+                flag = ""
         return copy
 
     def _argument(self, name: str, flag: str, argument: str) -> object:

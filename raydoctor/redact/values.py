@@ -1,6 +1,6 @@
 """What a value looks like, whatever it is called."""
 
-from raydoctor.redact.spans import compiled
+from raydoctor.redact.spans import MASK, compiled
 
 _PLACEHOLDER = (
     r"(?i)none|null|nil|true|false|yes|no|on|off|n/a|unset|undefined|required|optional|enabled|disabled"
@@ -53,6 +53,12 @@ def looks_random(value: str) -> bool:
         if changes >= max(3, min(len(run) / 4.5, 8)) or (len(run) >= 20 and _has_inner_digit(run)):
             random_length += len(run)
     return random_length >= 12 or compiled(_UUID).search(value) is not None
+
+
+def is_further_secret(argument: str) -> bool:
+    """Whether an argument that follows a flag's secret is another. A mask is, so that passes agree."""
+    is_one_token = compiled(r"[\w+/][\w+/-]*=*").fullmatch(argument) is not None and not is_path(argument)
+    return argument == MASK or (is_one_token and looks_random(argument))
 
 
 def _has_inner_digit(run: str) -> bool:

@@ -64,13 +64,15 @@ def test_a_line_too_long_to_hold_is_split_outside_secrets(line, cuts):
 
 
 @seeded
-@given(logs, cut_points, st.sampled_from(["utf-16", "utf-16-le", "utf-16-be"]))
-def test_utf16_becomes_masked_utf8(text, cuts, encoding):
+@given(logs, cut_points, st.sampled_from(["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]), st.booleans())
+def test_wide_text_becomes_masked_utf8(text, cuts, encoding, marked):
     text = "start\n" + text
-    assert through(PLAIN, text.encode(encoding), cuts).decode() == PLAIN.text(text)
+    assert through(PLAIN, ("\ufeff" * marked + text).encode(encoding), cuts).decode() == PLAIN.text(text)
 
 
-@pytest.mark.parametrize("encodings", [("utf-8", "utf-16"), ("utf-8", "utf-16-be"), ("utf-16", "utf-8")])
+@pytest.mark.parametrize(
+    "encodings", [("utf-8", "utf-16"), ("utf-8", "utf-16-be"), ("utf-16", "utf-8"), ("utf-32-be", "utf-8")]
+)
 def test_a_file_may_change_encoding(encodings):
     text = "\n".join(["a line from one of two programs", *ONE_LINE, ""])
     masked = through(PLAIN, b"".join(map(text.encode, encodings))).replace(b"\0", b"").decode("latin-1")

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from raydoctor.redact.redactor import RedactionError, Redactor
-from tests.support.credentials import SHAPED
+from tests.support.credentials import SHAPED, generated
 
 SECRET = 'it\'s a "secret"'
 
@@ -58,3 +58,9 @@ def test_too_deep_a_value_is_refused():
         value = {"a": value}
     with pytest.raises(RedactionError, match="nested too deeply"):
         Redactor().json(value)
+
+
+def test_every_key_after_one_flag_is_masked():
+    keys = [generated("first"), generated("second")]
+    masked = Redactor().json(["vllm", "--api-key", *keys, "serve.py", "--run", keys[0][::-1]])
+    assert masked == ["vllm", "--api-key", "[masked]", "[masked]", "serve.py", "--run", keys[0][::-1]]

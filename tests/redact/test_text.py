@@ -53,6 +53,8 @@ RAY_JOB_HEADERS={"X-Amzn-Oidc-Data": "§", "X-Other": "§"}
 using RAY_JOB_HEADERS='{"X-Gateway": "§"}'
 Env:[{Name:DATASET_ACCESS Value:§ ValueFrom:nil} {Name:RAY_PORT Value:6379 ValueFrom:nil}]
 &EnvVar{Name:DATASET_ACCESS,Value:§,ValueFrom:nil,}
+[{"value": "§", "name": "ANYTHING"}, {"value": "6379", "name": "RAY_PORT"}]
+[{'value': '6379', 'name': 'RAY_PORT'}, {'value': '§', 'name': 'ANYTHING'}]
 core.EnvVar{Name:"DATASET_ACCESS", Value:"§", ValueFrom:(*core.EnvVarSource)(nil)}
 Server=db;Uid=sa;Pwd=§;Database=x
 DefaultEndpointsProtocol=https;AccountName=x;AccountKey=§;EndpointSuffix=core.windows.net
@@ -102,6 +104,8 @@ NAMED = [
     "{“password”: “§”}",
     "env_vars:\n  OMP_NUM_THREADS: '1'\n  ANYTHING: §\n  OTHER: \"§\"\npip: []",
     "    - name: ANYTHING\n      value: §\n    - name: RAY_PORT\n      value: '6379'",
+    "    - value: §\n      name: ANYTHING\n    - value: '6379'\n      name: RAY_PORT",
+    "- value: '§'\n  name: ANYTHING\n- name: RAY_PORT\n  value: '6379'",
     "  password: |\n    §\n    §\n  user: x",
     '{\n "env_vars": {\n  "A": "§",\n  "B": "§"\n }\n}',
     "    Environment:\n      ANYTHING:   §\n      RAY_IP:   (v1:status.podIP)\n    Mounts:",
@@ -136,6 +140,9 @@ os.getenv("OPENAI_API_KEY", default="§")
 conf.set("fs.s3a.secret.key", "§")
   wandb_api_key ................... §
 hf_token -> §
+vllm serve --api-key § § § --port 8000
+serve --api-key § § meta-llama/Meta-Llama-3-70B-Instruct
+['vllm', '--api-key', '§', '§', 'train.py']
 Invalid token '§'
 Max retries exceeded with url: /bot123456789:§/sendMessage
 https://discord.com/api/webhooks/123456789012345678/§
