@@ -21,6 +21,12 @@ _SIGNALS = {
     "SIGFPE": (8, "floating.point exception|divide error"),
     "SIGTRAP": (5, "trace/breakpoint trap"),
 }
+# On Windows the exception's code becomes the exit status, which programs print signed or unsigned.
+_WINDOWS_STATUSES = {
+    str(code - wrap): name
+    for code, name in ((0xC0000005, "SIGSEGV"), (0xC00000FD, "SIGSEGV"), (0xC000001D, "SIGILL"))
+    for wrap in (0, 2**32)
+}
 
 
 class Form(IntEnum):
@@ -81,8 +87,9 @@ _PATTERNS = {
     ),
     Form.EXIT_STATUS: scan_for(
         *["[exit code=-", "failed with exit code ", "finished with exit code 13"],
+        *["[exit code=32212", "finished with exit code -10737"],
         regex=r"(?:\b(?P<process>\w{1,40}) \[exit code=|(?:command failed|Process finished) with exit code )"
-        r"(?P<signal>-\d\d?|13\d)\b",
+        r"(?P<signal>-\d\d?|13\d|-?\d{10})\b",
     ),
     Form.KERNEL: scan_for(
         *["]: segfault at ", "] general protection", "] trap invalid opcode", "] trap divide error"],
@@ -159,4 +166,4 @@ def _signal_named(text: str) -> str:
         codes = (name, str(number), str(-number), str(128 + number))
         if text.strip() in codes or re.match(words, text, re.IGNORECASE):
             return name
-    return ""
+    return _WINDOWS_STATUSES.get(text, "")

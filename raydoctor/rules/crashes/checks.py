@@ -1,5 +1,6 @@
 """check-failure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -20,6 +21,12 @@ from raydoctor.rules.crashes.wording import (
     places,
 )
 
+_SOCKET_CLOSED = re.compile(r"IOError: .{0,80}(?:Broken pipe|Connection reset by peer|End of file)")
+_LOOK_AT_THE_RAYLET = (
+    "The check only reports that the node's raylet, which also runs the object store, closed its socket. Read"
+    " the end of `raylet.out` on that node: a raylet does so when it exits, and when it drops a worker."
+)
+
 
 @check("check-failure")
 def check_failures(facts: Facts) -> Iterator[Observation]:
@@ -33,13 +40,14 @@ def check_failures(facts: Facts) -> Iterator[Observation]:
         source = f" at {failed.file}:{failed.line}" if failed.file else ""
         inside = f", in `{shorten(failed.frames[0].symbol, 100)}`" if failed.frames else ""
         loss = {"raylet": " Its node went with it.", "gcs": " The cluster cannot work without it."}
+        lost_raylet = who.role not in loss and _SOCKET_CLOSED.search(failed.condition)
         observation = Observation(
             severity="error",
             title=f"{capitalized(kind_of(who))} stopped on a failed check in {failed.file or 'Ray'}",
             summary=f"{capitalized(described(facts, who))} ended itself because one of Ray's assertions "
             f"did not hold{source}{inside}: "
             f"`{shorten(failed.condition, 240)}`.{loss.get(who.role or '', '')}",
-            remedy="",
+            remedy=_LOOK_AT_THE_RAYLET if lost_raylet else "",
             remedy_if_caused="Fix its cause: the check is only how the process ended.",
             evidence=[hit.cite(), *(hit.cite(frame.source) for frame in failed.frames[:2])],
             repeats=[*(copy.cite() for copy in failed.hits), *banners],

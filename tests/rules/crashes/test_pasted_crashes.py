@@ -92,6 +92,9 @@ def test_no_failure(text):
         ),
         ("(f pid=7) free(): invalid pointer", "SIGABRT"),
         ("  gcs_server [exit code=-11]", "The GCS server crashed with SIGSEGV"),
+        ("  raylet [exit code=3221225477]", "The raylet crashed with SIGSEGV"),
+        ("Process finished with exit code -1073741819 (0xC0000005)", "The driver crashed with SIGSEGV"),
+        ("Job entrypoint command failed with exit code 3221225501", "The driver crashed with SIGILL"),
         ("  log_monitor [exit code=-6]", "The log_monitor process crashed with SIGABRT"),
         (
             "[812.5] raylet[4242]: segfault at 0 ip 00007f sp 00007f error 4 in libc.so.6[7f+1000]",
@@ -235,3 +238,16 @@ def test_failed_checks_that_a_driver_folded_are_all_counted():
     check = "(Trainer pid={0}) [2024-03-01 10:00:00,100 C {0} {0}] task.cc:9:  Check failed: ok"
     text = f"{check.format(11)}\n{check.format(12)} [repeated 7x across cluster]\n"
     assert only(diagnose_text(text), "check-failure").count == 8
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [("(train pid=812) core_worker.cc", "raylet.out"), ("(raylet) store.cc", "bug in Ray")],
+)
+def test_a_workers_check_on_a_closed_socket_points_to_its_raylet(source, advice):
+    report = diagnose_text(f"{source}:623:  Check failed: _s.ok() Bad status: IOError: Broken pipe")
+    assert advice in only(report, "check-failure").remedy
+
+
+def test_ctrl_c_on_windows_is_no_crash():
+    assert not diagnose_text("Process finished with exit code -1073741510 (0xC000013A)").findings
