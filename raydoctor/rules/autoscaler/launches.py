@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from raydoctor.facts.autoscaler.model import Launch
 from raydoctor.facts.autoscaler.printed import AUTOSCALER_FILES, long_pending, printed_snapshots
@@ -63,6 +63,13 @@ _FAILURES = [
 ]
 _RETRY = scan_for("create_instances: Attempt failed with")
 _LAUNCHED = scan_for("Launched ", regex=r"Launched \d+ nodes")
+# Autoscaler v1 writes "Launching" once the provider has agreed; v2 writes it before, and "Launched" after.
+_GRANTED = scan_for(
+    " nodes, type ",
+    "Launched ",
+    regex=rf"(?:Launching \d+ nodes, type|Launched \d+ nodes of type) {_TYPE}\.?$",
+    files=AUTOSCALER_FILES,
+)
 
 
 @dataclass(frozen=True)
@@ -154,8 +161,29 @@ def failed_launches(facts: Facts) -> Iterator[Observation]:
     snapshot = live(facts)
     for cause, failures in by_cause.items():
         observation = _observation(cause, failures)
-        listed = snapshot.failed_launches if snapshot else []
-        yield as_of_now(facts, observation, {failure.node_type for failure in failures}, bool(listed))
+        node_types = {failure.node_type for failure in failures}
+        if snapshot:
+            yield as_of_now(facts, observation, node_types, bool(snapshot.failed_launches))
+        else:
+            yield _as_the_log_ends(facts, observation, node_types - {""})
+
+
+def _as_the_log_ends(facts: Facts, failure: Observation, node_types: set[str]) -> Observation:
+    """With no live state, only a later launch of each type shows that the failure passed."""
+    later = {
+        hit.groups["type"]: hit
+        for hit in logged(facts, _GRANTED)
+        if failure.last_seen and hit.last_time and hit.last_time > failure.last_seen
+    }
+    if not node_types or not node_types <= later.keys():
+        return failure
+    return replace(
+        failure,
+        severity="warning",
+        title=f"Earlier: {failure.title}",
+        summary=f"{failure.summary} A later launch succeeded, and none failed after it.",
+        evidence=[*failure.evidence, later[min(node_types)].cite()],
+    )
 
 
 def _failures(facts: Facts) -> Iterator[_Failure]:

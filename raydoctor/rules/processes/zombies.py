@@ -1,5 +1,6 @@
 """zombie-processes: how many, who should reap them, and where they come from."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -19,6 +20,7 @@ _PILE = 5
 _NEARLY_FULL = 0.9
 # The shell starts a moment after Ray marks the job's start, and a short job may be marked over by then.
 _START_SLACK = 1
+_LEFT_BY_RAY = re.compile(r"ray|gcs_server|python|(?:sh|bash|sleep)$|$")
 
 _TOP_SUMMARY = scan_for(
     " zombie", regex=r"Tasks: .{1,80} stopped, +(?P<count>\d{2,9}) zombie", files=("*.txt",)
@@ -81,7 +83,9 @@ def _observe(
     own_children = bool(parent and parent.concerns_ray and parent.pid != 1)
     matched = [] if own_children else _jobs_behind(facts, zombies)
     used, limit = _pid_usage(table, host)
-    severity: Severity = "warning" if matched or table.pasted or len(zombies) >= _PILE else "info"
+    # A paste may show one row of a pile.
+    is_sample = table.pasted and (own_children or any(_LEFT_BY_RAY.match(zombie.name) for zombie in zombies))
+    severity: Severity = "warning" if matched or is_sample or len(zombies) >= _PILE else "info"
     if limit and used > _NEARLY_FULL * limit and len(zombies) > used / 2:
         severity = "error"
 

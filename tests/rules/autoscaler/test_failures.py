@@ -162,3 +162,22 @@ def test_a_failed_round_is_past_if_a_dead_clusters_log_goes_on_without_it():
 )
 def test_a_jobs_own_error_is_no_failed_launch(path, text):
     assert "node-launch-failed" not in alarms(diagnose_files({path: text}))
+
+
+@pytest.mark.parametrize(
+    ("time", "launch", "severity"),
+    [
+        ("10:05", "NodeLauncher0: Launching 1 nodes, type gpu.", "warning"),
+        ("10:05", "Launched 1 nodes of type gpu.", "warning"),
+        ("10:05", "Launching 1 nodes of type gpu.", "error"),
+        ("10:05", "Launched 1 nodes of type cpu.", "error"),
+        ("09:55", "Launched 1 nodes of type gpu.", "error"),
+    ],
+)
+def test_without_live_state_only_a_later_launch_of_that_type_softens_a_failure(time, launch, severity):
+    lines = [
+        f"2026-01-05 10:00:00,000\t{QUOTA}",
+        f"2026-01-05 {time}:00,000\tINFO node_launcher.py:9 -- {launch}",
+    ]
+    report = diagnose_files({"hosts/head/logs/monitor.log": "\n".join(sorted(lines))})
+    assert only(report, "node-launch-failed").severity == severity

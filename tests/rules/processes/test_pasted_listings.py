@@ -27,6 +27,13 @@ def test_a_zombie_is_read_in_every_layout(listing):
     assert finding.evidence[0].text == listing.splitlines()[-1]
 
 
+def test_another_programs_pasted_zombies_count_only_as_a_pile():
+    rows = [f"root   81{n}     7  0 09:05 ?   00:00:00 [cron] <defunct>" for n in range(5)]
+    assert only(diagnose_text(rows[0]), "zombie-processes").severity == "info"
+    assert only(diagnose_text("\n".join(rows)), "zombie-processes").severity == "warning"
+    assert alarms(diagnose_text(ZOMBIES["ps -ef"])) == {"zombie-processes"}
+
+
 def test_prose_about_zombies_is_no_finding():
     assert not diagnose_text("After 3 jobs I see <defunct> processes and 2 ray::IDLE ones.").findings
 
