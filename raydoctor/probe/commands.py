@@ -5,23 +5,34 @@ from __future__ import annotations
 import os
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 from typing import IO, Any, Iterator, Mapping, Sequence
 
 from .sources import SourceError, TimedOut
 
+_START_SECONDS = 0.5
+
 _running: set[subprocess.Popen[bytes]] = set()
+# The threads that are starting a child. Not a lock: one program on a dead mount must not hold up the rest.
+_starting: set[int] = set()
+_ending = threading.Event()
 
 
 @contextmanager
 def _child(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
+    _starting.add(threading.get_ident())
     try:
+        if _ending.is_set():
+            raise SourceError("the collection was stopped")
         # From the root folder, so that `python -c` imports nothing from the user's.
         child = subprocess.Popen(argv, cwd="/", **options)
+        _running.add(child)
     except OSError as error:
         raise SourceError(f"cannot run {argv[0]}: {error.strerror}") from error
-    _running.add(child)
+    finally:
+        _starting.discard(threading.get_ident())
     try:
         yield child
     finally:
@@ -66,6 +77,11 @@ def last_words(output: bytes) -> str:
 
 
 def end_all() -> None:
+    """For a probe that is about to exit: no child starts after this."""
+    _ending.set()
+    deadline = time.monotonic() + _START_SECONDS
+    while _starting and time.monotonic() < deadline:
+        time.sleep(0.005)
     for child in list(_running):
         _end(child)
 

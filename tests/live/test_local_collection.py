@@ -8,6 +8,8 @@ import stat
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -94,20 +96,26 @@ def test_no_user_logs_leaves_out_what_a_job_printed(host):
     assert PROMPT not in everything(host.collect("--sample=0.1", "--no-user-logs"))
 
 
+def children(pid):
+    """By the pids that they have outside the host."""
+    found = set()
+    for thread in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            found.update(map(int, thread.read_text().split()))
+    return found
+
+
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_no_process_and_no_file(host, interruption):
-    before, files = host.process_names(), set(host.folder.iterdir())
+    adopted, files = children(host.init_pid), set(host.folder.iterdir())
     command = [sys.executable, "-m", "raydoctor", "collect", "--sample=30"]
     running = host.spawn(*command, env={"PYTHONPATH": str(ROOT)}, stderr=subprocess.PIPE)
-    started = wait_until(
-        lambda: len(new := set(host.process_names()) - set(before)) >= 4 and new, "the probes"
-    )
-    host.run("kill", f"-{int(interruption)}", min(started))
+    (collector,) = wait_until(lambda: children(running.pid), "raydoctor")
+    wait_until(lambda: any(map(children, children(collector))), "a probe's child")
+    os.kill(collector, interruption)
     assert running.wait(60) == 130
     assert b"Traceback" not in running.stderr.read()
-    assert not [
-        name for pid, name in host.process_names().items() if pid not in before and "ray::" not in name
-    ]
+    assert children(host.init_pid) <= adopted
     assert set(host.folder.iterdir()) == files
 
 
