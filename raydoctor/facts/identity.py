@@ -42,6 +42,8 @@ class Who:
     node_id: str = ""
     address: str = ""
     host: str = ""
+    # The log area of its session. A restarted container gives its daemons the same pids again.
+    session: str = ""
 
     @property
     def is_known(self) -> bool:
@@ -56,7 +58,7 @@ class Who:
         return replace(self, **missing)
 
     def differs_from(self, other: "Who") -> bool:
-        names = ("worker_id", "pid", "actor_id", "node_id", "address", "host")
+        names = ("worker_id", "session", "pid", "actor_id", "node_id", "address", "host")
         for name in names:
             mine, theirs = getattr(self, name), getattr(other, name)
             if mine and theirs and (mine != theirs or name == "worker_id"):
@@ -101,6 +103,7 @@ def writer_of(hit: Hit) -> Who:
         pid=int(header["pid"]) if header else origin.pid or 0,
         address=origin.ip or "",
         host="" if origin.ip else hit.member.host or "",
+        session=hit.member.area if hit.member.area in ("logs", "previous-logs") else "",
     )
 
 

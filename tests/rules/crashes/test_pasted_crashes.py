@@ -251,3 +251,17 @@ def test_a_workers_check_on_a_closed_socket_points_to_its_raylet(source, advice)
 
 def test_ctrl_c_on_windows_is_no_crash():
     assert not diagnose_text("Process finished with exit code -1073741510 (0xC000013A)").findings
+
+
+@pytest.mark.parametrize(
+    ("rule", "ends"),
+    [
+        ("check-failure", ("Check failed: first_thing", "Check failed: other_thing")),
+        ("native-crash", ("*** SIGSEGV received at time=17 ***", "*** SIGBUS received at time=99 ***")),
+    ],
+)
+def test_a_restarted_daemon_with_the_same_pid_is_another_process(rule, ends):
+    header = "[2026-01-05 10:00:00,000 C 51 51] (gcs_server) gcs_server.cc:77: "
+    paths = [f"hosts/head/{area}/gcs_server.out" for area in ("previous-logs", "logs")]
+    report = diagnose_files({path: header + end for path, end in zip(paths, ends, strict=True)})
+    assert {finding.evidence[0].file for finding in found(report, rule)} == set(paths)
