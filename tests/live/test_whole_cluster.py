@@ -80,8 +80,9 @@ def test_through_ray(site):
     assert not bundle.holds("raydoctor_probe\n")
     assert not bundle.holds("Wrong cluster ID")
     assert_nothing_is_left(site.head, site.worker)
-    states = map(str.split, site.worker.run("ps", "-eo", "state,comm").stdout.splitlines())
-    assert {row[1] for row in states if row[0] == "Z"} <= {"sleep", "sh"}
+    # Only PID 1's last. A worker that is just exiting is a zombie of the raylet's for a moment.
+    orphans = map(str.split, site.worker.run("ps", "--ppid=1", "-o", "state,comm").stdout.splitlines())
+    assert {row[1] for row in orphans if row[0] == "Z"} <= {"sleep", "sh"}
 
 
 @pytest.mark.every_ray
