@@ -29,11 +29,18 @@ class Scheduling(NamedTuple):
 
 
 def read(path: str) -> str:
+    # Bare descriptors: a file object adds system calls, and one sample reads thousands of these files.
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall().decode(errors="replace")
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            content = b""
+            while chunk := os.read(descriptor, 1 << 16):
+                content += chunk
+        finally:
+            os.close(descriptor)
     except OSError:
         return ""
+    return content.decode(errors="replace")
 
 
 def number(path: str) -> int | None:
