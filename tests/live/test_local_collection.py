@@ -8,13 +8,11 @@ import stat
 import subprocess
 import sys
 import zipfile
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from tests.support.analysis import ROOT, alarms, diagnose_path
-from tests.support.hosts import Host, require, wait_until
+from tests.support.hosts import Host, children, require, wait_until
 
 PROMPT = "a prompt that the user's code printed"
 CHATTY_JOB = f"""
@@ -94,15 +92,6 @@ def test_no_user_logs_leaves_out_what_a_job_printed(host):
     )
     assert PROMPT in everything(host.collect("--sample=0.1", "--no-analyze"))
     assert PROMPT not in everything(host.collect("--sample=0.1", "--no-user-logs"))
-
-
-def children(pid):
-    """By the pids that they have outside the host."""
-    found = set()
-    for thread in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            found.update(map(int, thread.read_text().split()))
-    return found
 
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])

@@ -54,6 +54,15 @@ def wait_until(condition, what, timeout=90):
     return result
 
 
+def children(pid):
+    """By the pids that they have outside any host."""
+    found = set()
+    for thread in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            found.update(map(int, thread.read_text().split()))
+    return found
+
+
 class Host:
     """`folder` is the working directory, seen alike from inside and outside; `ray_tmp` is its /tmp/ray."""
 
@@ -80,7 +89,7 @@ class Host:
             [*_UNSHARE, "sh", "-c", _SET_UP, name, self.ray_tmp, *init], stdout=subprocess.PIPE, env=self.env
         )
         assert self._holder.stdout.readline(), "the host did not start"
-        self.init_pid = int(Path(f"/proc/{self._holder.pid}/task/{self._holder.pid}/children").read_text())
+        (self.init_pid,) = children(self._holder.pid)
         self._started = []
 
     def __enter__(self):

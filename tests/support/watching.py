@@ -3,11 +3,10 @@
 import os
 import shutil
 import sys
-from pathlib import Path
 
 from raydoctor.bundle.reader import read_bundle
 from tests.support.analysis import ROOT, facts_of
-from tests.support.hosts import wait_until
+from tests.support.hosts import children, wait_until
 
 
 def facts_in(path):
@@ -37,7 +36,8 @@ class Watch:
 
     def send(self, number):
         # nsenter passes no signals on.
-        os.kill(int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()), number)
+        (watcher,) = children(self.process.pid)
+        os.kill(watcher, number)
 
     def end(self, number):
         self.send(number)
