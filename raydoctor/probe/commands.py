@@ -11,6 +11,7 @@ from typing import IO, Any, Iterator, Mapping, Sequence
 
 from .sources import SourceError, TimedOut
 
+# Less than the second that the collector gives a probe to stop.
 _START_SECONDS = 0.5
 
 _running: set[subprocess.Popen[bytes]] = set()

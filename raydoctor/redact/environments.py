@@ -19,7 +19,7 @@ _NAME_AND_VALUE = (
     rf"name({QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?,?({GAP})(?:{QUOTE})?value(?:{QUOTE})?: ?"
 )
 # From the start of an entry, so that one entry's value is never paired with the next one's name.
-_VALUE_FIRST = rf"\{{{QUOTE}value{QUOTE}: ?|^( *- )value: ?"
+_VALUE_FIRST = rf"(?m)\{{{QUOTE}value{QUOTE}: ?|^( *- )value: ?"
 _THEN_NAME = rf",?{GAP}(?:{QUOTE})?name(?:{QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})"
 _SHELL = rf"(?:export |-e |--env[ =])(?:{QUOTE})?([A-Z_][A-Z0-9_]{{0,200}})="
 _GENERATED = (
@@ -61,6 +61,12 @@ def _in_mappings(text: str, start: int, end: int) -> Iterator[Span]:
         yield from _hidden(text, _under(block[2], syntax.yaml_items(text, block.end(), len(block[1]))))
 
 
+def _hidden_entry(text: str, name: str, value: Value) -> Iterator[Span]:
+    """Headers, labels and ports also come as a name and a value."""
+    if is_variable_name(name) or names.is_secret(name, text[value.start : value.end]):
+        yield from _hidden(text, [(name, value)])
+
+
 def _in_name_value_pairs(text: str, start: int, end: int) -> Iterator[Span]:
     """Kubernetes' form. The name may be on the line before."""
     for pair in compiled(_NAME_AND_VALUE).finditer(text, line_start(text, max(start - 1, 0)), end):
@@ -70,20 +76,18 @@ def _in_name_value_pairs(text: str, start: int, end: int) -> Iterator[Span]:
             value = syntax.yaml_value(text, pair.end(), len(pair[3].rpartition("\n")[2]))
         elif not (value := syntax.read_value(text, pair.end(), pair.end() + 2**16)).quoted and pair[1]:
             continue
-        if is_variable_name(pair[2]) or names.is_secret(pair[2], text[value.start : value.end]):
-            yield from _hidden(text, [(pair[2], value)])
+        yield from _hidden_entry(text, pair[2], value)
 
 
 def _in_value_name_pairs(text: str, start: int, end: int) -> Iterator[Span]:
     """The same, written the other way round."""
-    for entry in compiled(f"(?m){_VALUE_FIRST}").finditer(text, start, end):
+    for entry in compiled(_VALUE_FIRST).finditer(text, start, end):
         if entry[1]:
             value = syntax.yaml_value(text, entry.end(), len(entry[1]))
         elif not (value := syntax.read_value(text, entry.end(), entry.end() + 2**16)).quoted:
             continue
-        name = compiled(_THEN_NAME).match(text, value.after)
-        if name and (is_variable_name(name[1]) or names.is_secret(name[1], text[value.start : value.end])):
-            yield from _hidden(text, [(name[1], value)])
+        if name := compiled(_THEN_NAME).match(text, value.after):
+            yield from _hidden_entry(text, name[1], value)
 
 
 def _in_go_structs(text: str, start: int, end: int) -> Iterator[Span]:

@@ -89,7 +89,7 @@ class Walk:
             copy.append(self.value(item, name) if text is None else self._argument(name, flag, text))
             if text and text.startswith("-"):
                 flag = text
-            elif not (isinstance(following, str) and values.is_further_secret(following)):
+            elif flag and not (isinstance(following, str) and values.is_further_secret(following)):
                 flag = ""
         return copy
 

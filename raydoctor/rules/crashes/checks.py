@@ -40,7 +40,7 @@ def check_failures(facts: Facts) -> Iterator[Observation]:
         source = f" at {failed.file}:{failed.line}" if failed.file else ""
         inside = f", in `{shorten(failed.frames[0].symbol, 100)}`" if failed.frames else ""
         loss = {"raylet": " Its node went with it.", "gcs": " The cluster cannot work without it."}
-        lost_raylet = who.role not in loss and _SOCKET_CLOSED.search(failed.condition)
+        lost_raylet = who.role not in ("raylet", "gcs") and _SOCKET_CLOSED.search(failed.condition)
         observation = Observation(
             severity="error",
             title=f"{capitalized(kind_of(who))} stopped on a failed check in {failed.file or 'Ray'}",

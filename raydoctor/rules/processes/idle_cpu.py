@@ -20,6 +20,7 @@ _SERVES_OWN_ACTOR = re.compile(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b"
 _QUIET_MAIN_THREAD = 5
 # Of all the CPU time in a pasted profile.
 _NOTABLE_SHARE = 20
+# Percent of the time that a thread waited for a core.
 _NOTABLE_WAIT = 25
 _RAYS_OWN_THREADS = ("worker.", "client.", "server.", "task_event", "event_engine", "grpc", "default-exec")
 

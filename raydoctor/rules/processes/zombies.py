@@ -20,6 +20,7 @@ _PILE = 5
 _NEARLY_FULL = 0.9
 # The shell starts a moment after Ray marks the job's start, and a short job may be marked over by then.
 _START_SLACK = 1
+# Names that Ray or a job can leave, and no name at all.
 _LEFT_BY_RAY = re.compile(r"ray|gcs_server|python|(?:sh|bash|sleep)$|$")
 
 _TOP_SUMMARY = scan_for(
