@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import cache
 
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect import budget
 from raydoctor.collect.collector import Collector
-from raydoctor.collect.held_logs import HeldLog, send_logs
-from raydoctor.collect.log_choice import weight
+from raydoctor.collect.logs import size_cap
+from raydoctor.collect.logs.in_memory import HeldLog, send_logs
+from raydoctor.collect.logs.selection import weight
 from raydoctor.collect.settings import CONCURRENCY, Access, Settings
-from raydoctor.collect.ways import Ways
+from raydoctor.collect.transports.registry import Ways
 from raydoctor.probe.protocol import Output
 from raydoctor.redact.redactor import Redactor
 
@@ -55,7 +55,7 @@ def measure(output, nodes=200, step_seconds=1.0, slowest_factor=5, cap=25_000_00
     started = time.perf_counter()
     with BundleWriter(output, Redactor()) as writer:
         Collector(settings, writer, lambda step: None, SimulatedWays(settings.access, writer.redactor)).run()
-        budget.enforce(writer, cap)
+        size_cap.enforce(writer, cap)
         size = writer.commit()
     rounds = math.ceil(nodes / CONCURRENCY) - 1 + slowest_factor
     return Result(

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from raydoctor.cli import analysis
 from raydoctor.cli.app import app
 from raydoctor.errors import RaydoctorError
-from raydoctor.facts.cluster import node_stats
+from raydoctor.facts.state.tables import node_stats
 from tests.support.analysis import FIXTURES, ROOT, bundle_of, catalogue, diagnose_text, facts_of, only
 from tests.support.archives import zip_of
 from tests.support.damage import DAMAGE

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from raydoctor.bundle.importers.inputs import open_inputs
-from raydoctor.bundle.secrets import masked_view
+from raydoctor.bundle.masked_view import masked_view
 from raydoctor.diagnosis.engine import diagnose
 from raydoctor.diagnosis.model import Report
 from raydoctor.diagnosis.scope import Scope

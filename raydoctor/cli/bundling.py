@@ -101,7 +101,7 @@ def add_diagnosis(writer: "BundleWriter", catalogue: "Catalogue", scope: "Scope 
 
 def commit(writer: "BundleWriter", cap: int | None, user_logs: bool) -> list[str]:
     """Write the bundle within its cap, and return what the user should know of it."""
-    from raydoctor.collect.budget import enforce
+    from raydoctor.collect.logs.size_cap import enforce
     from raydoctor.probe.logs import SIZE_CAP
 
     enforce(writer, cap)

@@ -28,7 +28,7 @@ def redact(
 ) -> None:
     """Make a safe bundle from anything that `analyze` reads."""
     from raydoctor.bundle.importers.inputs import open_inputs
-    from raydoctor.bundle.secrets import redactor_for
+    from raydoctor.bundle.masked_view import redactor_for
     from raydoctor.bundle.writer import BundleWriter
     from raydoctor.collect.repack import repack
     from raydoctor.collect.settings import Settings

@@ -58,7 +58,7 @@ def watch(
     Schedules nothing on Ray. The bundle is rewritten at least once a minute, and a last time on Ctrl-C, on
     SIGTERM or at the end of --duration.
     """
-    from raydoctor.collect.budget import check_cap
+    from raydoctor.collect.logs.size_cap import check_cap
     from raydoctor.collect.settings import Settings
     from raydoctor.redact.redactor import Redactor
     from raydoctor.report.terminal import print_report

@@ -9,20 +9,20 @@ from msgspec.structs import replace
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
-from raydoctor.bundle.secrets import learn_own_credentials
+from raydoctor.bundle.masked_view import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect import budget
-from raydoctor.collect.log_choice import choose_logs
-from raydoctor.collect.log_intake import receive_logs
-from raydoctor.collect.own_traces import remove_own_traces
-from raydoctor.collect.replies import TOO_LATE
-from raydoctor.collect.routes import known_nodes
-from raydoctor.collect.scout import Scout, Scouted
+from raydoctor.collect.discovery.hosts import Scout, Scouted
+from raydoctor.collect.discovery.replies import TOO_LATE
+from raydoctor.collect.discovery.routes import known_nodes
+from raydoctor.collect.discovery.targets import Target, complete_entry
+from raydoctor.collect.logs import size_cap
+from raydoctor.collect.logs.selection import choose_logs
+from raydoctor.collect.logs.writing import receive_logs
 from raydoctor.collect.settings import CONCURRENCY, Deadline, Settings
-from raydoctor.collect.state_intake import store
-from raydoctor.collect.targets import Target, complete_entry
+from raydoctor.collect.state.own_job import remove_own_traces
+from raydoctor.collect.state.writing import store
 from raydoctor.collect.transports.base import STOPPED, TransportError
-from raydoctor.collect.ways import Ways
+from raydoctor.collect.transports.registry import Ways
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
 
@@ -50,7 +50,7 @@ class Collector:
         self._ways = ways or Ways(settings.access, writer.redactor)
 
     def run(self) -> None:
-        budget.check_cap(self._settings.max_size)
+        size_cap.check_cap(self._settings.max_size)
         self._writer.mark_start()
         learn_own_credentials(self._writer.redactor)
         with self._writer.redactor.masking_errors(), ThreadPoolExecutor(CONCURRENCY) as pool:
@@ -124,7 +124,7 @@ class Collector:
         }
         if found.kubernetes:
             sizes[_CONTAINERS] = found.kubernetes.log_size
-        budgets = budget.log_budgets(self._writer, settings.max_size, sizes)
+        budgets = size_cap.log_budgets(self._writer, settings.max_size, sizes)
         self._progress(f"Reading {describe_logs([log for logs in chosen.values() for log in logs])}")
 
         def receive(target: Target) -> None:

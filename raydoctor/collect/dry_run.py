@@ -3,13 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from raydoctor import phrases
-from raydoctor.bundle.secrets import learn_own_credentials
+from raydoctor.bundle.masked_view import learn_own_credentials
 from raydoctor.collect.collector import chosen_logs, describe_logs
-from raydoctor.collect.routes import Route
-from raydoctor.collect.scout import Scout, Scouted
+from raydoctor.collect.discovery.hosts import Scout, Scouted
+from raydoctor.collect.discovery.routes import Route
+from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import CONCURRENCY, Deadline, Settings
-from raydoctor.collect.targets import Target
-from raydoctor.collect.ways import Ways
+from raydoctor.collect.transports.registry import Ways
 from raydoctor.redact.redactor import Redactor
 
 

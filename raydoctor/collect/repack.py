@@ -10,14 +10,14 @@ import msgspec
 from raydoctor.bundle import cuts
 from raydoctor.bundle.deflate import CHUNK_SIZE
 from raydoctor.bundle.manifest import FileEntry, Outcome
+from raydoctor.bundle.masked_view import parsed_json
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
-from raydoctor.bundle.secrets import parsed_json
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect import budget
-from raydoctor.collect.log_choice import is_user_output, weight
-from raydoctor.collect.log_intake import add_log
-from raydoctor.collect.quoted_output import drop_quoted_output, drop_termination_messages
+from raydoctor.collect.logs import size_cap
+from raydoctor.collect.logs.selection import is_user_output, weight
+from raydoctor.collect.logs.writing import add_log
 from raydoctor.collect.settings import Settings
+from raydoctor.collect.state.user_output import drop_quoted_output, drop_termination_messages
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe import excerpts
 from raydoctor.probe.logs import SIZE_CAP, USER_OUTPUT
@@ -31,7 +31,7 @@ _OVERLAP = 1024
 
 
 def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
-    budget.check_cap(settings.max_size)
+    size_cap.check_cap(settings.max_size)
     source = bundle.manifest
     writer.manifest = msgspec.structs.replace(
         source,
@@ -49,7 +49,7 @@ def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
         else:
             _copy(member, entries.get(member.path), writer, settings.user_logs)
     sizes = {host: sum(member.size for member in group) for host, group in logs.items()}
-    for host, allowance in budget.log_budgets(writer, settings.max_size, sizes).items():
+    for host, allowance in size_cap.log_budgets(writer, settings.max_size, sizes).items():
         _repack_logs(logs[host], entries, allowance, settings, writer)
 
 

@@ -12,7 +12,7 @@ from raydoctor.diagnosis.summary import gaps, summarize
 from raydoctor.diagnosis.unexplained import unexplained
 from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.stack_groups import stack_groups
+from raydoctor.facts.processes.stack_groups import stack_groups
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Catalogue, Rule
 

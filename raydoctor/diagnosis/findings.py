@@ -8,9 +8,9 @@ from raydoctor.diagnosis.known_bugs import known_issues
 from raydoctor.diagnosis.model import Finding
 from raydoctor.diagnosis.occurrences import Link
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.cluster import cut_files
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.versions import versions
+from raydoctor.facts.hosts.versions import versions
+from raydoctor.facts.state.tables import cut_files
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural
 from raydoctor.rules.base import Observation, Subject
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.stack_groups import StackGroup
+from raydoctor.facts.processes.stack_groups import StackGroup
+from raydoctor.logs.evidence import Evidence
 from raydoctor.rules.base import Severity
 
 SCHEMA = 1

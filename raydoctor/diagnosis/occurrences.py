@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.evidence import Position
-from raydoctor.facts.identity import OWN_NAME
-from raydoctor.facts.roster import roster
+from raydoctor.facts.processes.identity import OWN_NAME
+from raydoctor.facts.processes.worker_lookup import roster
+from raydoctor.facts.state import tables
+from raydoctor.logs.evidence import Position
 from raydoctor.rules.base import Observation, Subject
 from raydoctor.rules.catalogue import Rule
 
@@ -57,7 +57,7 @@ class Placer:
                 self._implied["address", address].append(("host", host.name))
             for node_id in host.node_ids:
                 self._implied["node", node_id].append(("host", host.name))
-        for node in optional(cluster.nodes, facts):
+        for node in optional(tables.nodes, facts):
             self._implied["node", node.node_id].append(("address", node.node_ip))
         for job_id, label in roster(facts).job_labels.items():
             self._implied["job", job_id].append(("job", label))
@@ -105,10 +105,10 @@ class Placer:
 
 def _own_subjects(facts: Facts) -> set[Subject]:
     own: set[Subject] = {("job", OWN_NAME)}
-    for task in optional(cluster.tasks, facts):
+    for task in optional(tables.tasks, facts):
         if task.name.startswith(OWN_NAME):
             own |= {("job", task.job_id), ("task", task.task_id), ("worker", task.worker_id)}
-    for actor in optional(cluster.actors, facts):
+    for actor in optional(tables.actors, facts):
         if actor.ray_namespace == OWN_NAME:
             own |= {("job", actor.job_id), ("actor", actor.actor_id)}
     return own

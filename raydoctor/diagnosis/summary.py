@@ -3,17 +3,17 @@
 from collections import Counter, defaultdict
 
 from raydoctor.diagnosis.model import ClusterSummary, Gap
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.hosts import hosts
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.hosts.versions import versions
 from raydoctor.facts.recognition import looks_like_ray
-from raydoctor.facts.versions import versions
+from raydoctor.facts.state import tables
 from raydoctor.phrases import listing
 
 
 def summarize(facts: Facts, has_findings: bool) -> ClusterSummary:
     manifest, seen = facts.bundle.manifest, versions(facts)
-    nodes = optional(cluster.nodes, facts)
+    nodes = optional(tables.nodes, facts)
     alive = [node for node in nodes if node.alive]
     resources: Counter[str] = Counter()
     for node in alive:

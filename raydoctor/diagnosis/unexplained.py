@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from raydoctor.diagnosis.model import Unexplained
 from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.evidence import Evidence, Position
 from raydoctor.facts.failures.errors import errors
-from raydoctor.facts.logs.model import Hit
-from raydoctor.facts.reported import reported_errors
+from raydoctor.facts.state.recorded_errors import reported_errors
+from raydoctor.logs.evidence import Evidence, Position
+from raydoctor.logs.model import Hit
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, subjects, subjects_of
 from raydoctor.rules.catalogue import Rule

@@ -8,9 +8,9 @@ from raydoctor.diagnosis.identity import identities
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, Report
 from raydoctor.diff import configuration, counts
 from raydoctor.diff.model import Change, Diff, FindingChange, FindingTrend, NotCompared, Value
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.resources import describe
+from raydoctor.facts.scheduling.resources import describe
+from raydoctor.facts.state import tables
 from raydoctor.phrases import plural
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def compare(facts: tuple[Facts, Facts], reports: tuple[Report, Report]) -> Diff:
         before=before.cluster,
         after=after.cluster,
         findings=_findings(before, after),
-        nodes=[c for old, new in sides.read("nodes", cluster.nodes) for c in _node_changes(old, new)],
+        nodes=[c for old, new in sides.read("nodes", tables.nodes) for c in _node_changes(old, new)],
         versions=list(_versions(before.cluster, after.cluster)),
         packages=sides.changes("packages", configuration.package_versions),
         configuration=[c for what, read in configuration.SOURCES.items() for c in sides.changes(what, read)],
@@ -70,8 +70,8 @@ def _counts(sides: _Sides) -> Iterator[Change]:
         for by_host in sides.read(what, count_by_host):
             for host, old, new in counts.paired(*by_host):
                 yield from _changes(old, new, host)
-    for tables in sides.read("processes", counts.whole_process_tables):
-        yield from counts.grown_processes(*tables)
+    for pair in sides.read("processes", counts.whole_process_tables):
+        yield from counts.grown_processes(*pair)
     for what, count in counts.OF_THE_CLUSTER.items():
         for old, new in sides.read(what, count):
             none = dict.fromkeys({**old, **new}, 0)
@@ -104,11 +104,11 @@ def _ran(finding: Finding, other: Report) -> bool:
     return other.cluster.recognized and all(entry.rule != finding.rule for entry in other.not_checked)
 
 
-def _node_changes(before: list[cluster.Node], after: list[cluster.Node]) -> list[Change]:
+def _node_changes(before: list[tables.Node], after: list[tables.Node]) -> list[Change]:
     """Node by node within one cluster. Two clusters share no ids, so their nodes are counted by size."""
     same_cluster = {node.node_id for node in before} & {node.node_id for node in after}
 
-    def values(nodes: list[cluster.Node]) -> Mapping[str, Value]:
+    def values(nodes: list[tables.Node]) -> Mapping[str, Value]:
         if same_cluster:
             return {node.label: node.state for node in nodes}
         sizes = Counter(_size(node) for node in nodes if node.alive)
@@ -117,7 +117,7 @@ def _node_changes(before: list[cluster.Node], after: list[cluster.Node]) -> list
     return _changes(values(before), values(after))
 
 
-def _size(node: cluster.Node) -> str:
+def _size(node: tables.Node) -> str:
     """Ray measures a node's memory as it starts, so that differs even between twins."""
     own = {name: n for name, n in node.resources_total.items() if not _is_incidental(name)}
     return f"{'head' if node.is_head_node else 'worker'} with {describe(own) or 'no resources'}"

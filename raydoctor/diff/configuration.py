@@ -10,10 +10,10 @@ from contextlib import suppress
 from raydoctor.diff.model import Value
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.hosts import hosts
-from raydoctor.facts.packages import packages
-from raydoctor.facts.processes import Process, processes
-from raydoctor.facts.resources import describe
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.hosts.packages import packages
+from raydoctor.facts.processes.tables import Process, processes
+from raydoctor.facts.scheduling.resources import describe
 from raydoctor.phrases import listing, size
 
 Setting = tuple[str, object]

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
 from raydoctor.diff.model import Change
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.hosts import hosts
-from raydoctor.facts.processes import Process, process_tables
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.processes.tables import Process, process_tables
+from raydoctor.facts.state import tables
 from raydoctor.phrases import plural, shorten
 
 Counts = Mapping[str, int]
@@ -111,7 +111,7 @@ def _host_levels(facts: Facts) -> Mapping[str, Counts]:
 def _by_state(table: str, noun: str, states: Callable[[Facts], list[str]]) -> Callable[[Facts], Counts]:
     def count(facts: Facts) -> Counts:
         found = Counter(states(facts))
-        if not cluster.is_whole(facts, table):
+        if not tables.is_whole(facts, table):
             raise Missing(f"the input has no cluster/{table}.json that is whole")
         return {f"{noun} {state}": found[state] for state in sorted(found)}
 
@@ -119,7 +119,7 @@ def _by_state(table: str, noun: str, states: Callable[[Facts], list[str]]) -> Ca
 
 
 def _object_store(facts: Facts) -> Counts:
-    stats = cluster.node_stats(facts)
+    stats = tables.node_stats(facts)
     if not stats:
         raise Missing("the input has no raylet's figures")
     return {
@@ -129,13 +129,13 @@ def _object_store(facts: Facts) -> Counts:
 
 
 OF_THE_CLUSTER: dict[str, Callable[[Facts], Counts]] = {
-    "jobs": _by_state("jobs", "jobs", lambda facts: [job.status for job in cluster.jobs(facts)]),
-    "actors": _by_state("actors", "actors", lambda facts: [actor.state for actor in cluster.actors(facts)]),
-    "tasks": _by_state("tasks", "tasks", lambda facts: [task.state for task in cluster.tasks(facts)]),
+    "jobs": _by_state("jobs", "jobs", lambda facts: [job.status for job in tables.jobs(facts)]),
+    "actors": _by_state("actors", "actors", lambda facts: [actor.state for actor in tables.actors(facts)]),
+    "tasks": _by_state("tasks", "tasks", lambda facts: [task.state for task in tables.tasks(facts)]),
     "placement groups": _by_state(
         "placement-groups",
         "placement groups",
-        lambda facts: [g.state for g in cluster.placement_groups(facts)],
+        lambda facts: [g.state for g in tables.placement_groups(facts)],
     ),
     "the object store": _object_store,
 }

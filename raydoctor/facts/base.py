@@ -5,9 +5,9 @@ from functools import cached_property, wraps
 from typing import TypeVar, cast
 
 from raydoctor.bundle.model import Bundle
-from raydoctor.facts.clock import Clock
-from raydoctor.facts.logs.model import Hit, Pattern
-from raydoctor.facts.logs.scanner import Scan, scan
+from raydoctor.logs.clock import Clock
+from raydoctor.logs.model import Hit, Pattern
+from raydoctor.logs.scanner import Scan, scan
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import re
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.identity import role_named
+from raydoctor.facts.processes.identity import role_named
 
 _FILES = re.compile(r"monitor\.|log_monitor\.|debug_state|event_[A-Z]|runtime_env_|ray[_-]")
 _MARKS = (

@@ -10,7 +10,7 @@ from raydoctor.bundle import tables
 from raydoctor.bundle.encoding import decode
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.evidence import Evidence
+from raydoctor.logs.evidence import Evidence
 
 MAX_DEPTH = 100
 _NESTED = (dict, list)

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from .dashboard import MAX_ROWS, Dashboard, Fetch, Table, plain_http
 from .gcs import Gcs, GcsAnswers
-from .greeting import check_alive, split_address
+from .gcs_health import check_alive, split_address
 from .interpreter import Interpreter
 from .protocol import Json, Output
 from .registrations import logged_nodes

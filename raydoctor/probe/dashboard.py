@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, Callable, Mapping, NamedTuple, Sequence, Tuple
 from urllib.parse import urlencode
 
-from .greeting import split_address
+from .gcs_health import split_address
 from .protocol import Json
 from .sources import SourceError, TimedOut
 

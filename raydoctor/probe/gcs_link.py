@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from .gcs import script_source
-from .greeting import check_alive
+from .gcs_health import check_alive
 from .interpreter import Interpreter
 from .protocol import Json
 from .sources import SourceError, TimedOut

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Iterator
 
 from .protocol import Json, Output
+from .secret_sources import logs_with_secrets
 from .sources import Partial, Sources
-from .telltales import telltales
 
 _TELLTALE_TOTAL = 16 << 20
 
@@ -26,7 +26,7 @@ def list_logs(folder: str, previous_folder: str | None, output: Output) -> None:
     if previous_folder:
         logs += _files(previous_folder, "previous-logs", unreadable)
     output.info(logs=logs, previous_logs=previous_folder)
-    _send_telltales(logs, output)
+    _send_logs_with_secrets(logs, output)
     if unreadable:
         raise Partial(f"cannot read {unreadable[0].filename}: {unreadable[0].strerror}")
 
@@ -48,9 +48,9 @@ def _files(root: str, area: str, unreadable: list[OSError]) -> Iterator[Json]:
                     }
 
 
-def _send_telltales(logs: list[Json], output: Output) -> None:
+def _send_logs_with_secrets(logs: list[Json], output: Output) -> None:
     allowance = _TELLTALE_TOTAL
-    for log, length in telltales(logs):
+    for log, length in logs_with_secrets(logs):
         if allowance > 0:
             with suppress(OSError), open(bytes.fromhex(log["path"]), "rb") as file:
                 head = file.read(length)

@@ -15,7 +15,7 @@ from raydoctor.errors import RaydoctorError
 from raydoctor.redact import encoded, environments, identities, pairs, private_keys, shapes, streaming
 from raydoctor.redact.anonymizer import Anonymizer
 from raydoctor.redact.custom import custom_spans
-from raydoctor.redact.learnt import LearntValues
+from raydoctor.redact.known_secrets import LearntValues
 from raydoctor.redact.search import Search
 from raydoctor.redact.spans import ENVIRONMENT, MASK, Span, compiled, replace_spans
 from raydoctor.redact.structure import Walk

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from raydoctor import __version__
 from raydoctor.diagnosis.model import Finding, Report
-from raydoctor.facts.evidence import Evidence
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import gfm, outline
 

@@ -7,8 +7,8 @@ from itertools import groupby
 from math import inf
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, Report
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.stack_groups import StackGroup
+from raydoctor.facts.processes.stack_groups import StackGroup
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, shorten
 from raydoctor.rules.base import Severity
 

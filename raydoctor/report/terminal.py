@@ -3,7 +3,7 @@
 from typing import TextIO
 
 from raydoctor.diagnosis.model import Finding, Report
-from raydoctor.facts.stack_groups import StackGroup
+from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import outline
 from raydoctor.report.outline import Story

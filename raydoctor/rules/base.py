@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.identity import OWN_NAME, Role, Who
-from raydoctor.facts.logs.model import Hit
+from raydoctor.facts.processes.identity import OWN_NAME, ProcessIdentity, Role
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit
 
 Severity = Literal["error", "warning", "info"]
 # "runs" is an actor's class or a task's name, and "request" a shape of resources.
@@ -88,7 +88,7 @@ def subjects_of(hit: Hit) -> frozenset[Subject]:
     )
 
 
-def subjects_of_process(who: Who) -> frozenset[Subject]:
+def subjects_of_process(who: ProcessIdentity) -> frozenset[Subject]:
     return subjects(
         ("worker", who.worker_id),
         ("actor", who.actor_id),

@@ -11,22 +11,62 @@ from typing import Literal, TypeVar
 import msgspec
 
 from raydoctor.errors import RaydoctorError
-from raydoctor.facts.logs.model import BUILT_IN_PATTERNS, Pattern
-from raydoctor.rules.base import CHECKS, Check
+from raydoctor.facts import runs
+from raydoctor.facts.processes.identity import Role
+from raydoctor.logs.model import BUILT_IN_PATTERNS, Pattern
+from raydoctor.rules.base import CHECKS, Check, SubjectKind
 from raydoctor.rules.matching import observe
 from raydoctor.rules.signatures import CustomSignature, Signature
 from raydoctor.rules.validation import signature_faults
 
-FAMILIES = ("processes", "crashes", "memory", "cluster", "scheduling", "autoscaler", "workload")
+FAMILIES = (
+    "processes",
+    "crashes",
+    "memory",
+    "cluster",
+    "scheduling",
+    "autoscaler",
+    "workload",
+    "kubernetes",
+    "gpus",
+    "performance",
+)
 CUSTOM = "custom"
 
 _BUILT_IN = Path(__file__).parent
 # Views that no rule reads. Importing one declares its patterns, which must be known before the one pass.
-_OTHER_VIEWS = ("raydoctor.facts.failures.errors", "raydoctor.facts.timeline")
+_OTHER_VIEWS = ("raydoctor.facts.failures.errors", "raydoctor.facts.state.timeline")
 _ID = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
 
 # Whose problem it is: nobody's, the cluster's or machine's set-up, the user's code, or possibly Ray's.
 Nature = Literal["expected", "setup", "workload", "ray"]
+
+
+# What an error of a rule does to a run. "none" is for faults of the cluster that leave its runs alone.
+RunEffect = Literal["ends", "blocks", "slows", "none"]
+
+
+class Links(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
+    """Limits on when a rule's findings are linked to their causes and effects."""
+
+    # "cluster": the fault affects every node. "remote": the symptom shows on another node than its cause.
+    reach: Literal["node", "cluster", "remote"] = "node"
+    # It is logged up to 90 seconds after its first effects.
+    noticed_late: bool = False
+    # Of the causes that end a process, only those that end one of these apply.
+    after_death_of: tuple[Role, ...] = ()
+    # It names the worker that it depends on, so another worker's fault is not its cause.
+    names_worker: bool = False
+    # It is about free space. Its warnings are common, and explain only other such findings and bus errors.
+    capacity: bool = False
+    # The kernel reports it: in the host's time zone, and often for only one of several victims.
+    from_kernel: bool = False
+    # In collected state, it causes only findings that share this kind of subject.
+    shares: SubjectKind | None = None
+    # Even its notes can cause errors.
+    notes_can_cause: bool = False
+    # "cause": it takes its node down. "effect": it reports that a node is down. Each happens once per node.
+    node_loss: Literal["cause", "effect"] | None = None
 
 
 class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -39,6 +79,8 @@ class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     remedy: str
     # The rules whose findings can cause this one's.
     caused_by: tuple[str, ...] = ()
+    links: Links = Links()
+    run_effect: RunEffect = "ends"
     signatures: tuple[Signature, ...] = msgspec.field(default=(), name="signature")
 
     def __post_init__(self) -> None:
@@ -62,7 +104,8 @@ R = TypeVar("R", bound=Rule)
 class Catalogue:
     def __init__(self, rules_dir: Path | None = None) -> None:
         self.rules: dict[str, Rule] = {}
-        for name in _OTHER_VIEWS:
+        run_sources = [f"{runs.__name__}.{module.name}" for module in pkgutil.iter_modules(runs.__path__)]
+        for name in (*_OTHER_VIEWS, *run_sources):
             importlib.import_module(name)
         for family in FAMILIES:
             for module in pkgutil.iter_modules([str(_BUILT_IN / family)]):

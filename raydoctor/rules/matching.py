@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import get_args
 
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit
-from raydoctor.facts.reported import reported_errors
+from raydoctor.facts.state.recorded_errors import reported_errors
+from raydoctor.facts.state.tables import host_label
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit
 from raydoctor.rules.base import Observation, SubjectKind, subjects, subjects_of
 from raydoctor.rules.signatures import Match, Signature, matches_in
 from raydoctor.rules.templates import fill

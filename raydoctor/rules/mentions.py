@@ -2,7 +2,7 @@
 
 import re
 
-from raydoctor.facts.logs.model import Hit
+from raydoctor.logs.model import Hit
 
 _REACH = 300
 _STATEMENT = re.compile(r"\s*(?:except [\w.(]|from [\w.]+ import |import [\w.]+$|(?:el)?if .*:(?:\s+#.*)?$)")

@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.facts.base import Facts
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, Pattern
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, Pattern
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Severity
 from raydoctor.rules.mentions import is_only_mentioned

@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from raydoctor.collect.entry import find_head
+from raydoctor.collect.discovery.entry_point import find_head
+from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import Settings
-from raydoctor.collect.targets import Target
 from raydoctor.collect.transports.base import TransportError
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Frame

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from raydoctor import phrases
-from raydoctor.facts.cluster import short_id
-from raydoctor.facts.history import (
+from raydoctor.facts.history.samples import (
     TABLES,
     ClusterSample,
     Event,
@@ -16,7 +15,8 @@ from raydoctor.facts.history import (
     ProcessSample,
     Sample,
 )
-from raydoctor.facts.resources import HEAD_MARKER, OBJECT_STORE, Resources, minus, summed
+from raydoctor.facts.scheduling.resources import HEAD_MARKER, OBJECT_STORE, Resources, minus, summed
+from raydoctor.facts.state.tables import short_id
 from raydoctor.probe.protocol import Json
 from raydoctor.watch.timeline import Timeline
 

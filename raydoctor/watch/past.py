@@ -10,10 +10,10 @@ import msgspec
 from raydoctor import phrases
 from raydoctor.bundle.manifest import HostEntry, Outcome
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect.log_intake import add_log
-from raydoctor.collect.quoted_output import drop_quoted_output
-from raydoctor.collect.replies import Reply
-from raydoctor.collect.state_intake import store
+from raydoctor.collect.discovery.replies import Reply
+from raydoctor.collect.logs.writing import add_log
+from raydoctor.collect.state.user_output import drop_quoted_output
+from raydoctor.collect.state.writing import store
 from raydoctor.probe.protocol import Frame
 from raydoctor.watch.followed import Excerpt
 

@@ -8,12 +8,12 @@ import msgspec
 
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
-from raydoctor.collect.replies import timed
-from raydoctor.collect.targets import Target
+from raydoctor.collect.discovery.replies import timed
+from raydoctor.collect.discovery.targets import Target
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.cluster import node_stats
-from raydoctor.facts.resources import OBJECT_STORE, minus
+from raydoctor.facts.scheduling.resources import OBJECT_STORE, minus
+from raydoctor.facts.state.tables import node_stats
 from raydoctor.probe.protocol import Frame, Json
 
 _SECONDS = 40

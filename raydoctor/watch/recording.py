@@ -8,18 +8,18 @@ from pathlib import PurePosixPath
 import msgspec
 
 from raydoctor.bundle.manifest import HostEntry
-from raydoctor.bundle.secrets import learn_own_credentials
+from raydoctor.bundle.masked_view import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect import budget
-from raydoctor.collect.replies import Reply
+from raydoctor.collect.discovery.replies import Reply
+from raydoctor.collect.discovery.targets import Target, complete_entry
+from raydoctor.collect.logs import size_cap
 from raydoctor.collect.settings import Settings
-from raydoctor.collect.state_intake import store
-from raydoctor.collect.targets import Target, complete_entry
-from raydoctor.facts.history import Event
-from raydoctor.facts.logs.anchors import Anchors
-from raydoctor.facts.logs.model import Pattern
+from raydoctor.collect.state.writing import store
+from raydoctor.facts.history.samples import Event
+from raydoctor.logs.anchors import Anchors
+from raydoctor.logs.model import Pattern
 from raydoctor.probe.protocol import Frame
-from raydoctor.probe.telltales import TELLTALES, opening_length
+from raydoctor.probe.secret_sources import TELLTALES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
 from raydoctor.watch.feed import Lost, News
 from raydoctor.watch.history import History
@@ -99,7 +99,7 @@ class Recording:
         store(target.survey, target.entry.name, writer)
         past.add_history(writer)
         log_bytes = sum(len(frame.data) for log in past.logs for frame in log.frames)
-        budget.log_budgets(writer, self._settings.max_size, {target.entry.name: log_bytes})
+        size_cap.log_budgets(writer, self._settings.max_size, {target.entry.name: log_bytes})
         past.fill_gaps(writer)
 
     def _connect(self, time: float, target: Target) -> None:

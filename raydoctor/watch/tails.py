@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from raydoctor.collect.log_choice import is_user_output, weight
+from raydoctor.collect.logs.selection import is_user_output, weight
 from raydoctor.probe.excerpts import MARKERS, Cut
 from raydoctor.probe.logs import USER_OUTPUT
 from raydoctor.probe.protocol import Frame

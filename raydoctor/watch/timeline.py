@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import sqrt
 from typing import Generic
 
-from raydoctor.facts.history import S
+from raydoctor.facts.history.samples import S
 
 MAX_MOMENTS, MAX_ROWS = 360, 3000
 # A large cluster has fewer moments, but never too few to show a trend.

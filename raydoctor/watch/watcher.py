@@ -7,7 +7,7 @@ from pathlib import Path
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.errors import RaydoctorError
-from raydoctor.facts.history import Event
+from raydoctor.facts.history.samples import Event
 from raydoctor.probe.protocol import Frame
 from raydoctor.rules.base import Severity
 from raydoctor.watch.bundles import Bundler, Collection

@@ -9,7 +9,7 @@ import pytest
 
 from raydoctor.bundle import tables
 from raydoctor.bundle.manifest import FileEntry, HostEntry, Manifest, Outcome
-from raydoctor.bundle.secrets import masked_manifest, masked_view, redactor_for
+from raydoctor.bundle.masked_view import masked_manifest, masked_view, redactor_for
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.repack import repack
 from raydoctor.collect.settings import Settings

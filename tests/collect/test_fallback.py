@@ -4,7 +4,7 @@ import pytest
 
 from raydoctor.collect.settings import Access
 from raydoctor.collect.transports.base import TransportError
-from raydoctor.collect.ways import Ways
+from raydoctor.collect.transports.registry import Ways
 from raydoctor.probe.protocol import Output
 from tests.support.bundles import collect_in_process
 from tests.support.dashboard import FakeDashboard

@@ -1,4 +1,4 @@
-from raydoctor.collect.log_choice import choose_logs
+from raydoctor.collect.logs.selection import choose_logs
 
 
 def chosen(modified_by_name, jobs=(), since=None):

@@ -5,12 +5,12 @@ import base64
 import pytest
 
 from raydoctor.bundle.manifest import HostEntry
-from raydoctor.collect.entry import Entry
-from raydoctor.collect.replies import Reply
-from raydoctor.collect.routes import Router
+from raydoctor.collect.discovery.entry_point import Entry
+from raydoctor.collect.discovery.replies import Reply
+from raydoctor.collect.discovery.routes import Router
+from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import Access, Settings
-from raydoctor.collect.targets import Target
-from raydoctor.collect.ways import Ways
+from raydoctor.collect.transports.registry import Ways
 from raydoctor.probe.protocol import Output
 from raydoctor.redact.redactor import Redactor
 

@@ -11,7 +11,7 @@ from raydoctor.diagnosis import causes
 from raydoctor.diagnosis.engine import diagnose
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.facts.base import Missing
-from raydoctor.facts.evidence import Evidence
+from raydoctor.logs.evidence import Evidence
 from raydoctor.rules.base import Observation, subjects
 from tests.support.analysis import bundle_of, facts_of
 

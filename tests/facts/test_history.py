@@ -1,7 +1,7 @@
 import pytest
 
-from raydoctor.facts import history
 from raydoctor.facts.base import Missing
+from raydoctor.facts.history import samples as history
 from tests.support.analysis import bundle_of, facts_of
 
 

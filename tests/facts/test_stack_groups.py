@@ -1,4 +1,4 @@
-from raydoctor.facts.stack_groups import stack_groups
+from raydoctor.facts.processes.stack_groups import stack_groups
 from tests.support.analysis import facts_of
 from tests.support.clusters import Cluster
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from raydoctor.facts.trends import steady_growth, trend
+from raydoctor.facts.history.trends import steady_growth, trend
 
 
 def sampled(figure, seconds=3600):

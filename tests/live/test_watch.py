@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from raydoctor.bundle.reader import read_bundle
-from raydoctor.facts import cluster, history
-from raydoctor.facts.processes import processes
+from raydoctor.facts.history import samples as history
+from raydoctor.facts.processes.tables import processes
+from raydoctor.facts.state import tables
 from tests.support.analysis import diagnose_path, only
 from tests.support.hosts import Host
 from tests.support.scenes import stage, start_head
@@ -81,12 +82,12 @@ def test_diff_shows_that_growth(watched):
 def test_it_does_not_delay_a_scale_down(watched):
     facts = facts_in(watched.after)
     (worker,) = [samples for samples in history.node_history(facts).values() if not samples[0].is_head]
-    assert not cluster.nodes_by_id(facts)[worker[0].node_id].alive
+    assert not tables.nodes_by_id(facts)[worker[0].node_id].alive
     # Snapshots come more often than the idle timeout: had they woken the node, it would have stayed.
     assert any(sample.idle_seconds for sample in worker)
     # Before the scenes began, watching alone had started no driver, and so no task.
-    assert cluster.jobs(facts_in(watched.before)) == []
-    assert not [job for job in cluster.jobs(facts) if "raydoctor-answer" in job.entrypoint]
+    assert tables.jobs(facts_in(watched.before)) == []
+    assert not [job for job in tables.jobs(facts) if "raydoctor-answer" in job.entrypoint]
 
 
 def test_it_outlives_an_outage_and_a_restart(watched):

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from raydoctor.collect.replies import ask
+from raydoctor.collect.discovery.replies import ask
 from raydoctor.collect.transports.local import LocalTransport
 from raydoctor.redact.redactor import Redactor
 from tests.support.dashboard import NODE, FakeDashboard

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from raydoctor.collect.log_choice import choose_logs
-from raydoctor.collect.replies import ask
+from raydoctor.collect.discovery.replies import ask
+from raydoctor.collect.logs.selection import choose_logs
 from raydoctor.collect.transports.command import CommandTransport
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
 from raydoctor.redact.redactor import Redactor

@@ -4,7 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 from raydoctor.diagnosis.model import Report
-from raydoctor.facts.evidence import Evidence
+from raydoctor.logs.evidence import Evidence
 from raydoctor.report.terminal import print_report
 from tests.support.reports import finding, large_report, small_report, terminal
 

@@ -4,8 +4,8 @@ import json
 import zipfile
 
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect.budget import enforce
 from raydoctor.collect.collector import Collector
+from raydoctor.collect.logs.size_cap import enforce
 from raydoctor.collect.settings import Settings
 from raydoctor.redact.redactor import Redactor
 

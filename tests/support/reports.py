@@ -12,8 +12,8 @@ from raydoctor.diagnosis.model import (
     Report,
     Unexplained,
 )
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.stack_groups import StackGroup
+from raydoctor.facts.processes.stack_groups import StackGroup
+from raydoctor.logs.evidence import Evidence
 from raydoctor.report.issue.forms import kuberay_form, lead_finding, ray_form
 from raydoctor.report.issue.text import render_issue
 from raydoctor.report.issue.versions import Versions

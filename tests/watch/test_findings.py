@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from raydoctor.diagnosis.model import Finding
 from raydoctor.errors import RaydoctorError
-from raydoctor.facts.evidence import Evidence
+from raydoctor.logs.evidence import Evidence
 from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.display import Display
 from raydoctor.watch.incidents import KEPT, PAUSE_SECONDS, Incidents

@@ -1,6 +1,6 @@
 from itertools import pairwise
 
-from raydoctor.facts.history import HostSample
+from raydoctor.facts.history.samples import HostSample
 from raydoctor.watch import timeline
 from raydoctor.watch.history import History
 

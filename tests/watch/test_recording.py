@@ -9,8 +9,8 @@ import pytest
 from raydoctor.bundle.manifest import HostEntry, Outcome
 from raydoctor.bundle.reader import read_bundle
 from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import Settings
-from raydoctor.collect.targets import Target
 from raydoctor.probe.protocol import Frame
 from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.feed import Lost

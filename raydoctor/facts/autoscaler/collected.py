@@ -7,13 +7,21 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
-from raydoctor.facts import cluster
 from raydoctor.facts.autoscaler.model import Demand, GroupDemand, LabelConstraint, Launch, NodeState, Snapshot
 from raydoctor.facts.autoscaler.v1 import V1Status, cluster_usage
 from raydoctor.facts.base import Facts, Missing, optional, view
-from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.records import read_document
-from raydoctor.facts.resources import HEAD_MARKER, Resources, counted, describe, minus, summed, wanted
+from raydoctor.facts.scheduling.resources import (
+    HEAD_MARKER,
+    Resources,
+    counted,
+    describe,
+    minus,
+    summed,
+    wanted,
+)
+from raydoctor.facts.state import tables
+from raydoctor.logs.evidence import Evidence
 
 PATH = "cluster/autoscaler.json"
 
@@ -134,7 +142,7 @@ def _read_gcs_state(facts: Facts, document: Document, source: str, result: Snaps
 
 def _node(facts: Facts, node: _Node, source: str) -> NodeState:
     node_id = _hex(node.node_id)
-    row = cluster.nodes_by_id(facts).get(node_id)
+    row = tables.nodes_by_id(facts).get(node_id)
     idle = node.status == "IDLE"
     # Ray leaves the last activity in place when a node turns idle.
     activity = [] if idle else node.node_activity
@@ -186,13 +194,13 @@ def _launch(entry: _Instances, source: str, state: str) -> Launch:
 
 def _read_tables(facts: Facts, result: Snapshot) -> None:
     """All that a collection through the dashboard can tell: no idle clocks, and no objects."""
-    tasks = optional(cluster.tasks, facts)
+    tasks = optional(tables.tasks, facts)
     taken: dict[str, list[Resources]] = {}
-    holders: list[cluster.Actor | cluster.Task] = [a for a in optional(cluster.actors, facts) if a.alive]
+    holders: list[tables.Actor | tables.Task] = [a for a in optional(tables.actors, facts) if a.alive]
     holders += [task for task in tasks if task.running and task.type == "NORMAL_TASK"]
     for holder in holders:
         taken.setdefault(holder.node_id, []).append(holder.required_resources)
-    for group in optional(cluster.placement_groups, facts):
+    for group in optional(tables.placement_groups, facts):
         for bundle in group.bundles if group.state == "CREATED" else ():
             taken.setdefault(bundle.node_id or "", []).append(bundle.unit_resources)
     result.nodes = [
@@ -206,7 +214,7 @@ def _read_tables(facts: Facts, result: Snapshot) -> None:
             available=minus(node.resources_total, summed(taken.get(node.node_id, ()))),
             labels=node.labels,
         )
-        for node in cluster.nodes(facts)
+        for node in tables.nodes(facts)
         if node.alive
     ]
     waiting = [task for task in tasks if task.awaits_node]

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, view
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, scan_for
-from raydoctor.facts.resources import Resources
+from raydoctor.facts.scheduling.resources import Resources
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, scan_for
 
 _V1 = scan_for("StandardAutoscaler: {'", regex=r"StandardAutoscaler: (?P<config>\{.*)")
 _V2 = scan_for("Using Autoscaling Config:", after=600)

@@ -18,9 +18,16 @@ from raydoctor.facts.autoscaler.model import NodeState, Snapshot
 from raydoctor.facts.autoscaler.status_text import USAGE, amount
 from raydoctor.facts.autoscaler.v1 import V1Status, cluster_usage
 from raydoctor.facts.base import Facts, Missing, view
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, Pattern, scan_for
-from raydoctor.facts.resources import HEAD_MARKER, OBJECT_STORE, fits, group_of, parse_shapes, summed
+from raydoctor.facts.scheduling.resources import (
+    HEAD_MARKER,
+    OBJECT_STORE,
+    fits,
+    group_of,
+    parse_shapes,
+    summed,
+)
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, Pattern, scan_for
 
 _FILES = ("monitor.*", "autoscaler*.log")
 _IDLE_SECONDS = scan_for(

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from raydoctor.facts.cluster import short_id
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.resources import OBJECT_STORE, Resources, minus, summed, times, wanted
+from raydoctor.facts.scheduling.resources import OBJECT_STORE, Resources, minus, summed, times, wanted
+from raydoctor.facts.state.tables import short_id
+from raydoctor.logs.evidence import Evidence
 
 # Without an autoscaler, Ray makes up a node type for each node.
 _MADE_UP_TYPE = re.compile(r"node_[0-9a-f.]{6,}.*")

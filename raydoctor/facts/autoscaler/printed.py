@@ -5,8 +5,8 @@ from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.model import Launch, Snapshot
 from raydoctor.facts.autoscaler.status_text import parse_status
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.logs.excerpts import tail_lines
 from raydoctor.facts.pasted import pastes
+from raydoctor.logs.excerpts import tail_lines
 
 AUTOSCALER_FILES = ("monitor.*", "autoscaler*.log", "event_AUTOSCALER.log")
 # About twenty minutes of a small cluster's log.

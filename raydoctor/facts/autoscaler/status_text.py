@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.autoscaler.model import Demand, GroupDemand, Launch, NodeState, Snapshot, Usage
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Line
-from raydoctor.facts.resources import parse_shapes
+from raydoctor.facts.scheduling.resources import parse_shapes
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Line
 
 _MAX_LINE = 20_000
 

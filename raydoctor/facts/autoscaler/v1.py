@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from raydoctor.facts.autoscaler.model import Demand, GroupDemand, Launch, NodeState, Snapshot, Usage
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.resources import HEAD_MARKER, Resources, group_of, reserved, wanted
+from raydoctor.facts.scheduling.resources import HEAD_MARKER, Resources, group_of, reserved, wanted
+from raydoctor.logs.evidence import Evidence
 
 UsedAndTotal = dict[str, tuple[float, float]]
 

@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.failures.banners import TRACE_LINES, Banner, Form, banners
-from raydoctor.facts.failures.traces import (
+from raydoctor.facts.failures.crash_banners import TRACE_LINES, Banner, Form, banners
+from raydoctor.facts.failures.crash_frames import (
     NativeFrame,
     PythonFrame,
     native_frames,
     python_frames,
     role_in_frames,
 )
-from raydoctor.facts.identity import Who, by_process
-from raydoctor.facts.logs.model import Hit
-from raydoctor.facts.roster import roster
+from raydoctor.facts.processes.identity import ProcessIdentity, by_process
+from raydoctor.facts.processes.worker_lookup import roster
+from raydoctor.logs.model import Hit
 
 
 @dataclass
 class Crash:
-    who: Who
+    who: ProcessIdentity
     banners: list[Banner]
 
     @property
@@ -108,7 +108,7 @@ def _continues(crash: Crash, banner: Banner) -> bool:
     return all(epoch and earlier.hit.groups.get("epoch") == epoch for earlier in alike)
 
 
-def _identify(facts: Facts, crash: Crash) -> Who:
+def _identify(facts: Facts, crash: Crash) -> ProcessIdentity:
     # Workers share the raylet's standard error until they open their own, and a raylet runs no Python.
     who, python = crash.who, crash.python[1]
     if any(frame.file == "default_worker.py" for frame in python) or (python and who.role == "raylet"):

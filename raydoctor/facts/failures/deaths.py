@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.failures.notices import Notice, Source, notices
-from raydoctor.facts.identity import Who, by_process
-from raydoctor.facts.roster import roster
+from raydoctor.facts.failures.death_reports import Notice, Source, notices
+from raydoctor.facts.processes.identity import ProcessIdentity, by_process
+from raydoctor.facts.processes.worker_lookup import roster
 
 Manner = Literal[
     "intended",
@@ -42,7 +42,7 @@ _MANNERS: tuple[tuple[Manner, str], ...] = (
 
 @dataclass
 class Death:
-    who: Who
+    who: ProcessIdentity
     notices: list[Notice]
 
     @cached_property

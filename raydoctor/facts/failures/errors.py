@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.evidence import Position
-from raydoctor.facts.logs.model import Hit, Line, scan_for
+from raydoctor.logs.evidence import Position
+from raydoctor.logs.model import Hit, Line, scan_for
 
 _EXCEPTION = r"^\s{0,8}(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception)(?:\([\w.]+\))?(?:: |$)"
 _LEVEL = (

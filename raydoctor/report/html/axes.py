@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from raydoctor.facts.clock import Clock
+from raydoctor.logs.clock import Clock
 from raydoctor.report import outline
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.excerpts import lines_around
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.excerpts import lines_around
 from raydoctor.phrases import shorten
 
 _RADIUS = 3

@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.profiles import Path, Profile, profiles
+from raydoctor.facts.processes.profiles import Path, Profile, profiles
+from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import listing, shorten
 from raydoctor.report.text import one_line
 

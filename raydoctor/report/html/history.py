@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from raydoctor.facts import history
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.debug import idle_series
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.cluster import host_label, short_id
-from raydoctor.facts.history import S, series
-from raydoctor.facts.resources import OBJECT_STORE
-from raydoctor.facts.trends import Point
+from raydoctor.facts.history import samples as history
+from raydoctor.facts.history.samples import S, series
+from raydoctor.facts.history.trends import Point
+from raydoctor.facts.scheduling.resources import OBJECT_STORE
+from raydoctor.facts.state.tables import host_label, short_id
 from raydoctor.phrases import shorten, size
 from raydoctor.report.html.plots import Plot, Scale, plot
 

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.cluster import (
+from raydoctor.facts.scheduling.resources import describe
+from raydoctor.facts.state.tables import (
     ObjectReference,
     PlacementGroup,
     actors,
@@ -12,7 +13,6 @@ from raydoctor.facts.cluster import (
     object_references,
     placement_groups,
 )
-from raydoctor.facts.resources import describe
 from raydoctor.phrases import listing, shorten
 from raydoctor.report.html.names import node_name
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.cluster import nodes
+from raydoctor.facts.state.tables import nodes
 
 
 @view

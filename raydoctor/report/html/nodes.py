@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from raydoctor.diagnosis.model import Report
-from raydoctor.facts import cluster
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.model import NodeState, is_made_up_type
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.hosts import Host, hosts
-from raydoctor.facts.resources import OBJECT_STORE, plain_name
-from raydoctor.facts.timeline import left_on_purpose
+from raydoctor.facts.hosts.figures import Host, hosts
+from raydoctor.facts.scheduling.resources import OBJECT_STORE, plain_name
+from raydoctor.facts.state import tables
+from raydoctor.facts.state.timeline import left_on_purpose
 from raydoctor.phrases import duration, shorten, size
 from raydoctor.report.html.names import natural_order, node_name
 
@@ -40,13 +40,13 @@ def node_rows(facts: Facts, report: Report) -> list[NodeRow]:
     states: dict[str, NodeState] = {}
     with suppress(Missing):
         states = {state.node_id: state for state in live_snapshot(facts).nodes}
-    stores = {stats.node_id: stats for stats in optional(cluster.node_stats, facts)}
+    stores = {stats.node_id: stats for stats in optional(tables.node_stats, facts)}
     machines = {host.name: host for host in optional(hosts, facts)}
     named = Counter(name for f in report.findings for name in {node_name(facts, node) for node in f.nodes})
     rows = []
-    for node in sorted(optional(cluster.nodes, facts), key=_order):
+    for node in sorted(optional(tables.nodes, facts), key=_order):
         name, state = node_name(facts, node.node_id), states.get(node.node_id)
-        machine = machines.get(cluster.host_of_node(facts, node.node_id) or "")
+        machine = machines.get(tables.host_of_node(facts, node.node_id) or "")
         gauges = {
             "CPU": _resource(node, state, "CPU"),
             "GPU": _resource(node, state, "GPU"),
@@ -58,17 +58,17 @@ def node_rows(facts: Facts, report: Report) -> list[NodeRow]:
     return rows
 
 
-def _order(node: cluster.Node) -> tuple[bool, bool, list[str]]:
+def _order(node: tables.Node) -> tuple[bool, bool, list[str]]:
     return not node.is_head_node, node.alive, natural_order(node.label)
 
 
-def _role(node: cluster.Node, state: NodeState | None) -> str:
+def _role(node: tables.Node, state: NodeState | None) -> str:
     if node.is_head_node:
         return "head"
     return state.node_type if state and not is_made_up_type(state.node_type) else ""
 
 
-def _state(node: cluster.Node, state: NodeState | None) -> tuple[str, str, str]:
+def _state(node: tables.Node, state: NodeState | None) -> tuple[str, str, str]:
     if not node.alive:
         return "dead", shorten(node.state_message, 160), "unknown" if left_on_purpose(node) else "error"
     if state is None or state.idle_seconds is None:
@@ -84,7 +84,7 @@ def _activity(text: str) -> str:
     return {"Busy workers on node.": "busy workers", OBJECT_STORE: "objects"}.get(text, plain_name(text))
 
 
-def _resource(node: cluster.Node, state: NodeState | None, name: str) -> Gauge | None:
+def _resource(node: tables.Node, state: NodeState | None, name: str) -> Gauge | None:
     total = node.resources_total.get(name, 0)
     if total <= 0:
         return None
@@ -102,7 +102,7 @@ def _memory(host: Host) -> Gauge | None:
     return None
 
 
-def _store(node: cluster.Node, stats: cluster.NodeStats | None) -> Gauge | None:
+def _store(node: tables.Node, stats: tables.NodeStats | None) -> Gauge | None:
     if stats and stats.object_store_capacity > 0:
         return _bytes(stats.object_store_used, stats.object_store_capacity)
     total = node.resources_total.get(OBJECT_STORE, 0)

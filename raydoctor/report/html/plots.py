@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from raydoctor.facts.clock import Clock
-from raydoctor.facts.trends import Point
+from raydoctor.facts.history.trends import Point
+from raydoctor.logs.clock import Clock
 from raydoctor.report.html.axes import Tick, TimeAxis, round_top
 
 # As many as there are colours that can be told apart.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.processes import IDLE_TITLE, Process, processes
+from raydoctor.facts.processes.tables import IDLE_TITLE, Process, processes
+from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import listing, plural, shorten
 from raydoctor.report.html.names import natural_order
 

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts
-from raydoctor.facts.timeline import Event, Kind, events
+from raydoctor.facts.state.timeline import Event, Kind, events
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import outline
 from raydoctor.report.html.axes import TimeAxis

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.hosts import hosts
-from raydoctor.facts.packages import kuberay_versions, packages
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.hosts.packages import kuberay_versions, packages
 from raydoctor.phrases import listing
 
 # Ray's touchy dependencies, and the libraries most often run on it. The bundle has the whole list.

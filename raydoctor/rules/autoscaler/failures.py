@@ -10,9 +10,9 @@ from raydoctor.facts.autoscaler.collected import autoscaler_document
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.printed import last_logged, printed_snapshots
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import clock_lead
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, Line, scan_for
+from raydoctor.facts.state.tables import clock_lead
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, Line, scan_for
 from raydoctor.phrases import duration, shorten
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.scheduling.told import logged

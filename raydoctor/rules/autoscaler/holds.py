@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from raydoctor.facts import cluster
 from raydoctor.facts.autoscaler.model import Demand, NodeState
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.holders import Holder
-from raydoctor.facts.references import references
-from raydoctor.facts.resources import describe
-from raydoctor.facts.versions import is_before, versions
+from raydoctor.facts.hosts.versions import is_before, versions
+from raydoctor.facts.scheduling.resource_holders import Holder
+from raydoctor.facts.scheduling.resources import describe
+from raydoctor.facts.state import tables
+from raydoctor.facts.state.object_references import references
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Subject, subjects
 
@@ -75,7 +75,7 @@ def object_hold(byte_count: float, secondary: bool | None) -> Hold:
 def held_by_objects(facts: Facts, node: NodeState) -> Hold:
     smallest = min(_INLINE_LIMIT, node.object_bytes)
     made = [(task, ref) for task, ref in _made_on(facts).get(node.node_id, ()) if ref.object_size >= smallest]
-    stats = next((s for s in optional(cluster.node_stats, facts) if s.node_id == node.node_id), None)
+    stats = next((s for s in optional(tables.node_stats, facts) if s.node_id == node.node_id), None)
     primary = stats.object_store_primary if stats else None
     secondary = False if made or primary else primary == 0 or counts_secondary_copies(facts)
     hold = object_hold(node.object_bytes, secondary)
@@ -92,9 +92,9 @@ def held_by_objects(facts: Facts, node: NodeState) -> Hold:
 
 
 @view
-def _made_on(facts: Facts) -> dict[str, list[tuple[cluster.Task, cluster.ObjectReference]]]:
+def _made_on(facts: Facts) -> dict[str, list[tuple[tables.Task, tables.ObjectReference]]]:
     """By node. Ray does not say where an object is, but its id begins with that of the task that made it."""
-    tasks = {task.task_id: task for task in optional(cluster.tasks, facts)}
+    tasks = {task.task_id: task for task in optional(tables.tasks, facts)}
     found = defaultdict(list)
     for reference in references(facts):
         if task := tasks.get(reference.task_id):
@@ -107,9 +107,9 @@ def _referrers_of_large_objects(facts: Facts) -> str:
     return referrers(facts, [r for r in references(facts) if r.object_size >= _INLINE_LIMIT])
 
 
-def referrers(facts: Facts, held: Sequence[cluster.ObjectReference]) -> str:
+def referrers(facts: Facts, held: Sequence[tables.ObjectReference]) -> str:
     """Who holds these references, the holder of most bytes first."""
-    by_process: dict[tuple[str, int], list[cluster.ObjectReference]] = defaultdict(list)
+    by_process: dict[tuple[str, int], list[tables.ObjectReference]] = defaultdict(list)
     for reference in held:
         by_process[reference.ip, reference.pid].append(reference)
     ordered = sorted(by_process.values(), key=lambda own: -sum(r.object_size for r in own))
@@ -117,24 +117,24 @@ def referrers(facts: Facts, held: Sequence[cluster.ObjectReference]) -> str:
     return listing([*(_referrer(facts, own[0]) for own in ordered[:3]), *others])
 
 
-def _referrer(facts: Facts, reference: cluster.ObjectReference) -> str:
+def _referrer(facts: Facts, reference: tables.ObjectReference) -> str:
     site = f", made at {reference.call_site.strip()}" if reference.call_site not in ("", "disabled") else ""
     place = f"(pid {reference.pid} on {reference.ip}{site})"
     if reference.type.upper() == "DRIVER":
-        job = cluster.jobs_by_id(facts).get(reference.object_id[40:48])
+        job = tables.jobs_by_id(facts).get(reference.object_id[40:48])
         return f"the driver of job {job.label} {place}" if job else f"a driver {place}"
     actor = _actors_by_process(facts).get((reference.ip, reference.pid))
     return f"actor `{actor.name or actor.class_name}` {place}" if actor else f"a worker {place}"
 
 
 @view
-def _actors_by_process(facts: Facts) -> dict[tuple[str, int], cluster.Actor]:
-    nodes = cluster.nodes_by_id(facts)
-    placed = (actor for actor in optional(cluster.actors, facts) if actor.alive and actor.node_id in nodes)
+def _actors_by_process(facts: Facts) -> dict[tuple[str, int], tables.Actor]:
+    nodes = tables.nodes_by_id(facts)
+    placed = (actor for actor in optional(tables.actors, facts) if actor.alive and actor.node_id in nodes)
     return {(nodes[actor.node_id].node_ip, actor.pid): actor for actor in placed}
 
 
-def cite_reference(reference: cluster.ObjectReference) -> Evidence:
+def cite_reference(reference: tables.ObjectReference) -> Evidence:
     return reference.cite(
         f"object {reference.object_id} ({size(reference.object_size)}): {reference.reference_type} in "
         f"{reference.type.lower()} {reference.pid} on {reference.ip}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from raydoctor.facts.autoscaler.config import Config
 from raydoctor.facts.autoscaler.model import NodeState, Snapshot
-from raydoctor.facts.resources import fits
+from raydoctor.facts.scheduling.resources import fits
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.autoscaler import holds
 from raydoctor.rules.autoscaler.holds import Hold

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from raydoctor.facts import cluster
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.model import NodeState, Snapshot
 from raydoctor.facts.base import Facts, Missing, optional, view
-from raydoctor.facts.history import workless_samples
-from raydoctor.facts.holders import Holder, holders
-from raydoctor.facts.resources import plain_name
+from raydoctor.facts.history.samples import workless_samples
+from raydoctor.facts.scheduling.resource_holders import Holder, holders
+from raydoctor.facts.scheduling.resources import plain_name
+from raydoctor.facts.state import tables
 from raydoctor.rules.autoscaler import holds
 from raydoctor.rules.autoscaler.holds import Hold
 from raydoctor.rules.autoscaler.idle_findings import Stuck, beyond_minimum, overdue, report, timeout_of
@@ -39,9 +39,9 @@ def _examine(facts: Facts, snapshot: Snapshot, node: NodeState, timeout: float) 
     if hold is None:
         return None
     worked = _last_work(facts).get(node.node_id)
-    row = cluster.nodes_by_id(facts).get(node.node_id)
+    row = tables.nodes_by_id(facts).get(node.node_id)
     age = _ago(facts, row.start_time_ms / 1000 if row else None)
-    if cluster.is_whole(facts, "tasks") and (seconds := _ago(facts, worked)) is not None:
+    if tables.is_whole(facts, "tasks") and (seconds := _ago(facts, worked)) is not None:
         return Stuck(node, hold, seconds) if seconds > timeout else None
     watched = workless_samples(facts).get(node.node_id)
     if watched and (seconds := _ago(facts, max(watched.workless_since or 0, worked or 0))) is not None:
@@ -59,7 +59,7 @@ def _hold(facts: Facts, node: NodeState) -> Hold | None:
     groups = [holder for holder in here if holder.kind == "group"]
     if len(here) > len(helpers) + len(groups) or any(group.running for group in groups):
         return None
-    tables_whole = cluster.is_whole(facts, "actors") and cluster.is_whole(facts, "tasks")
+    tables_whole = tables.is_whole(facts, "actors") and tables.is_whole(facts, "tasks")
     if any("Busy workers" in words for words in node.activity) and not (helpers and tables_whole):
         return None
     if groups:
@@ -84,16 +84,14 @@ def _holders_by_node(facts: Facts) -> dict[str, list[Holder]]:
 @view
 def _last_work(facts: Facts) -> dict[str, float]:
     """When each node's last task or actor ended: a held node's own idle clock stays at 0."""
-    actors = optional(cluster.actors, facts)
+    actors = optional(tables.actors, facts)
     helpers = {actor.actor_id for actor in actors if holds.HELPER_ACTOR.fullmatch(actor.class_name)}
     processes = {(actor.node_id, actor.pid) for actor in actors}
-    ends = [(t.node_id, t.end_time_ms) for t in optional(cluster.tasks, facts) if t.actor_id not in helpers]
+    ends = [(t.node_id, t.end_time_ms) for t in optional(tables.tasks, facts) if t.actor_id not in helpers]
     ends += [
-        (w.node_id, w.end_time_ms)
-        for w in optional(cluster.workers, facts)
-        if (w.node_id, w.pid) in processes
+        (w.node_id, w.end_time_ms) for w in optional(tables.workers, facts) if (w.node_id, w.pid) in processes
     ]
-    for group in optional(cluster.placement_groups, facts):
+    for group in optional(tables.placement_groups, facts):
         ends += [(bundle.node_id or "", group.created_ms) for bundle in group.bundles]
     return {node_id: end / 1000 for node_id, end in sorted(ends, key=lambda pair: pair[1]) if end}
 

@@ -9,10 +9,10 @@ from raydoctor.facts.autoscaler.debug import debug_nodes, idle_series
 from raydoctor.facts.autoscaler.model import NodeState, Snapshot, is_made_up_type
 from raydoctor.facts.autoscaler.printed import printed_snapshots
 from raydoctor.facts.base import Facts
-from raydoctor.facts.logs.model import scan_for
 from raydoctor.facts.pasted import pastes
-from raydoctor.facts.references import references
-from raydoctor.facts.resources import OBJECT_STORE, describe, plain
+from raydoctor.facts.scheduling.resources import OBJECT_STORE, describe, plain
+from raydoctor.facts.state.object_references import references
+from raydoctor.logs.model import scan_for
 from raydoctor.phrases import duration, plural
 from raydoctor.rules.autoscaler import holds
 from raydoctor.rules.autoscaler.holds import Hold

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from raydoctor.facts.autoscaler.model import Launch
 from raydoctor.facts.autoscaler.printed import AUTOSCALER_FILES, long_pending, printed_snapshots
 from raydoctor.facts.base import Facts
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import duration, listing, shorten
 from raydoctor.rules.autoscaler.outcome import as_of_now
 from raydoctor.rules.base import Observation, check

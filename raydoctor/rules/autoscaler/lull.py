@@ -6,7 +6,7 @@ from itertools import takewhile
 from raydoctor.facts.autoscaler.debug import IdleSample, idle_series
 from raydoctor.facts.autoscaler.printed import printed_snapshots
 from raydoctor.facts.base import Facts
-from raydoctor.facts.evidence import Evidence
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from raydoctor.facts.autoscaler.printed import last_logged
 from raydoctor.facts.base import Facts
-from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import duration, listing
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.scheduling.told import logged

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from raydoctor.facts.autoscaler.printed import AUTOSCALER_FILES, long_pending
 from raydoctor.facts.base import Facts
-from raydoctor.facts.logs.model import Hit, Pattern, scan_for
+from raydoctor.logs.model import Hit, Pattern, scan_for
 from raydoctor.phrases import duration, listing, shorten
 from raydoctor.rules.autoscaler.outcome import as_of_now
 from raydoctor.rules.base import Observation, check, subjects

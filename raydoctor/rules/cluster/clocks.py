@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from raydoctor.bundle.model import MANIFEST
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.evidence import Evidence
+from raydoctor.facts.state.tables import host_label
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import duration
 from raydoctor.rules.base import Observation, check, subjects
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from raydoctor.bundle.model import MANIFEST
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import scan_for
-from raydoctor.facts.processes import Process, processes
+from raydoctor.facts.processes.tables import Process, processes
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import scan_for
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match

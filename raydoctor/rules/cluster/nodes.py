@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.cluster import Node, actors, host_of_node, nodes, nodes_by_id
+from raydoctor.facts.state.tables import Node, actors, host_of_node, nodes, nodes_by_id
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.matching import excuse

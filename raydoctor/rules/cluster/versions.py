@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, scan_for
-from raydoctor.facts.packages import packages
+from raydoctor.facts.hosts.packages import packages
+from raydoctor.facts.state.tables import host_label
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation, check, subjects, subjects_of
 

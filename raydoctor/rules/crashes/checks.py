@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.failures.banners import Form
-from raydoctor.facts.failures.checks import failed_checks
+from raydoctor.facts.failures.check_failures import failed_checks
+from raydoctor.facts.failures.crash_banners import Form
 from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process

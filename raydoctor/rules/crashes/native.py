@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.failures.banners import Form
+from raydoctor.facts.failures.crash_banners import Form
+from raydoctor.facts.failures.crash_frames import PythonFrame
 from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.facts.failures.deaths import deaths
-from raydoctor.facts.failures.traces import PythonFrame
-from raydoctor.facts.identity import Namesakes
+from raydoctor.facts.processes.identity import ProcessesByPid
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
 from raydoctor.rules.crashes.checks import ends_a_failed_check
@@ -47,7 +47,7 @@ _SHOWN_FRAMES = 3
 @check("native-crash")
 def native_crashes(facts: Facts) -> Iterator[Observation]:
     # Ray's notice of the death knows the node and the job, which a pasted trace does not.
-    dead = Namesakes(death.who for death in optional(deaths, facts))
+    dead = ProcessesByPid(death.who for death in optional(deaths, facts))
     found = [crash for crash in crashes(facts) if not ends_a_failed_check(facts, crash)]
     found = [replace(crash, who=dead.complete(crash.who)) for crash in found]
     # A driver's output drops repeated lines, so a crash may have lost the frames that its twin kept.

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts
-from raydoctor.facts.identity import Who
-from raydoctor.facts.roster import roster
+from raydoctor.facts.processes.identity import ProcessIdentity
+from raydoctor.facts.processes.worker_lookup import roster
+from raydoctor.facts.state import tables
 from raydoctor.rules.base import Observation
 
 # What differs between two reports of one fault.
@@ -24,7 +24,7 @@ _SERVICES = {
 }
 
 
-def kind_of(who: Who) -> str:
+def kind_of(who: ProcessIdentity) -> str:
     """What it was, without what differs between repeats: "actor Trainer"."""
     if who.is_supervisor:
         return f"the supervisor of job {who.job}" if who.job else "a job's supervisor"
@@ -39,7 +39,7 @@ def kind_of(who: Who) -> str:
     return "a worker" if who.role else "a process"
 
 
-def described(facts: Facts, who: Who) -> str:
+def described(facts: Facts, who: ProcessIdentity) -> str:
     """ "actor Trainer (pid 511, job nightly) on 10.0.0.4" """
     place = roster(facts).place(who)
     ids = (
@@ -49,19 +49,17 @@ def described(facts: Facts, who: Who) -> str:
     )
     known = ", ".join(filter(None, ids))
     node = (
-        f" (node {cluster.short_id(who.node_id)})"
-        if who.node_id and not who.node_id.startswith(place)
-        else ""
+        f" (node {tables.short_id(who.node_id)})" if who.node_id and not who.node_id.startswith(place) else ""
     )
     return kind_of(who) + (f" ({known})" if known else "") + (f" on {place}{node}" if place else "")
 
 
-def places(facts: Facts, who: Who) -> list[str]:
+def places(facts: Facts, who: ProcessIdentity) -> list[str]:
     place = roster(facts).place(who)
     return [place] if place else []
 
 
-def identity(who: Who) -> dict[str, object]:
+def identity(who: ProcessIdentity) -> dict[str, object]:
     """For a finding's details."""
     known = {
         who.runs or "name": who.name,

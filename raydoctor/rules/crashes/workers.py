@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.cluster import host_of_node, nodes_by_id
-from raydoctor.facts.evidence import Evidence
 from raydoctor.facts.failures.crashes import crashes
 from raydoctor.facts.failures.deaths import Death, deaths
-from raydoctor.facts.identity import Namesakes
-from raydoctor.facts.logs.model import Hit, scan_for
-from raydoctor.facts.roster import roster
+from raydoctor.facts.processes.identity import ProcessesByPid
+from raydoctor.facts.processes.worker_lookup import roster
+from raydoctor.facts.state.tables import host_of_node, nodes_by_id
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
 from raydoctor.rules.crashes.wording import (
@@ -55,7 +55,7 @@ _FIX_THE_CAUSE = (
 @check("worker-died")
 def dead_workers(facts: Facts) -> list[Observation]:
     failures = _with_nameless_joined([death for death in _failures(facts) if not death.who.is_supervisor])
-    crashed = Namesakes(crash.who for crash in optional(crashes, facts))
+    crashed = ProcessesByPid(crash.who for crash in optional(crashes, facts))
     observations = [
         _dead_worker(facts, replace(death, who=crashed.complete(death.who))) for death in failures
     ]

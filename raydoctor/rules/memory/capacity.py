@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import host_label, node_stats, nodes_by_id, short_id
-from raydoctor.facts.hosts import Disk, Host, hosts
-from raydoctor.facts.logs.model import Hit, scan_for
+from raydoctor.facts.hosts.figures import Disk, Host, hosts
+from raydoctor.facts.state.tables import host_label, node_stats, nodes_by_id, short_id
+from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects
 

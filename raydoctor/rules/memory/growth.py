@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.history import HostSample, ProcessSample, host_history, process_history, series
-from raydoctor.facts.trends import Trend, steady_growth
+from raydoctor.facts.history.samples import HostSample, ProcessSample, host_history, process_history, series
+from raydoctor.facts.history.trends import Trend, steady_growth
+from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import duration, size
 from raydoctor.rules.base import Observation, check, subjects
 

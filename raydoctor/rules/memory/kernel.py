@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.failures.checks import failed_checks
+from raydoctor.facts.failures.check_failures import failed_checks
 from raydoctor.facts.failures.crashes import crashes
 from raydoctor.facts.failures.deaths import Death, deaths
-from raydoctor.facts.failures.kernel import KernelKill, kernel_kills
-from raydoctor.facts.hosts import hosts
-from raydoctor.facts.identity import Who, role_named
+from raydoctor.facts.failures.kernel_oom_kills import KernelKill, kernel_kills
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.processes.identity import ProcessIdentity, role_named
+from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
 from raydoctor.rules.crashes.wording import described, identity, kind_of, places
@@ -33,7 +33,7 @@ def killed_processes(facts: Facts) -> Iterator[Observation]:
             yield _observe_kill(facts, kill, who)
 
 
-def _rays_process(facts: Facts, kill: KernelKill) -> Who | None:
+def _rays_process(facts: Facts, kill: KernelKill) -> ProcessIdentity | None:
     """Who it was in Ray's terms; None if nothing ties it to this cluster."""
     name = kill.hit.member.host or ""
     host = next((host for host in optional(hosts, facts) if host.name == name), None)
@@ -51,7 +51,7 @@ def _rays_process(facts: Facts, kill: KernelKill) -> Who | None:
         ]
     if same:
         return min(same, key=lambda death: _gap(death, kill)).who
-    return Who(role=role, pid=kill.pid if own_pids else 0, host=name) if role else None
+    return ProcessIdentity(role=role, pid=kill.pid if own_pids else 0, host=name) if role else None
 
 
 def _gap(death: Death, kill: KernelKill) -> float:
@@ -63,9 +63,9 @@ def _victim_is_known(facts: Facts, match: Match) -> bool:
     return "invoked oom-killer" in match.hit.line.text and bool(kernel_kills(facts))
 
 
-def _observe_kill(facts: Facts, kill: KernelKill, who: Who | None) -> Observation:
+def _observe_kill(facts: Facts, kill: KernelKill, who: ProcessIdentity | None) -> Observation:
     hit = kill.hit
-    known = who or Who(host=hit.member.host or "")
+    known = who or ProcessIdentity(host=hit.member.host or "")
     victim = kind_of(known) if known.name or known.role not in ("worker", None) else kill.name
     full = {
         True: "Its control group reached its memory limit",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.failures.monitor_kills import Consumer, MonitorKill, monitor_kills
+from raydoctor.facts.failures.memory_monitor_kills import Consumer, MonitorKill, monitor_kills
 from raydoctor.phrases import plural, shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
 from raydoctor.rules.crashes.wording import described, identity, kind_of, places

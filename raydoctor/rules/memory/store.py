@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.logs.model import scan_for
+from raydoctor.facts.state.tables import host_label
+from raydoctor.logs.model import scan_for
 from raydoctor.phrases import size
 from raydoctor.rules.base import Observation, check, subjects_of
 from raydoctor.rules.matching import excuse

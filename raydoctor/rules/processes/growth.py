@@ -3,9 +3,15 @@
 from collections.abc import Callable, Iterator
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.history import ProcessSample, cluster_history, host_history, process_history, series
-from raydoctor.facts.trends import Trend, steady_growth
+from raydoctor.facts.history.samples import (
+    ProcessSample,
+    cluster_history,
+    host_history,
+    process_history,
+    series,
+)
+from raydoctor.facts.history.trends import Trend, steady_growth
+from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import duration
 from raydoctor.rules.base import Observation, check, subjects
 

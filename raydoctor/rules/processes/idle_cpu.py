@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.cluster import Actor, actors, host_label, host_of_node
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.pasted_threads import pasted_thread_usage
-from raydoctor.facts.processes import IDLE_TITLE, Process, ProcessTable, Thread, process_tables
-from raydoctor.facts.stacks import stacks
+from raydoctor.facts.processes.pasted_threads import pasted_thread_usage
+from raydoctor.facts.processes.stacks import stacks
+from raydoctor.facts.processes.tables import IDLE_TITLE, Process, ProcessTable, Thread, process_tables
+from raydoctor.facts.state.tables import Actor, actors, host_label, host_of_node
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Subject, check, subjects
 

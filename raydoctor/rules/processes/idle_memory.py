@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.cluster import host_label
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.gpu_users import gpu_users
-from raydoctor.facts.processes import IDLE_TITLE
-from raydoctor.facts.worker_pools import pools
+from raydoctor.facts.gpus.processes import gpu_users
+from raydoctor.facts.processes.tables import IDLE_TITLE
+from raydoctor.facts.processes.worker_pools import pools
+from raydoctor.facts.state.tables import host_label
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.processes.idle_cpu import looks_busy

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.processes import Process
-from raydoctor.facts.worker_pools import Pool, pools
+from raydoctor.facts.processes.tables import Process
+from raydoctor.facts.processes.worker_pools import Pool, pools
+from raydoctor.facts.state import tables
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import duration, listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.processes.idle_cpu import looks_busy
@@ -108,18 +108,18 @@ def _reference_holders(facts: Facts, job_ids: set[str]) -> str:
     """An object's id ends with its job's id and an index of four bytes."""
     holders = Counter(
         f"{reference.type.lower() or 'process'} {reference.pid} on {reference.ip}"
-        for reference in optional(cluster.object_references, facts)
+        for reference in optional(tables.object_references, facts)
         if reference.reference_type == "LOCAL_REFERENCE" and reference.object_id[-16:-8] in job_ids
     )
     return f" Most of their job's references are held by {holders.most_common(1)[0][0]}." if holders else ""
 
 
-def _outlived(facts: Facts, pool: Pool) -> dict[int, cluster.Job]:
+def _outlived(facts: Facts, pool: Pool) -> dict[int, tables.Job]:
     """By pid, the job that a worker should have exited with. Detached actors keep a job in use."""
-    in_use = {actor.job_id for actor in optional(cluster.actors, facts) if actor.state == "ALIVE"}
+    in_use = {actor.job_id for actor in optional(tables.actors, facts) if actor.state == "ALIVE"}
     over = {
         job.job_id: job
-        for job in optional(cluster.jobs, facts)
+        for job in optional(tables.jobs, facts)
         if job.finished
         and job.job_id not in in_use
         and 0 < job.end_time / 1000 < (facts.clock.now or 0) - _EXIT_GRACE_SECONDS
@@ -128,7 +128,7 @@ def _outlived(facts: Facts, pool: Pool) -> dict[int, cluster.Job]:
     return {row.pid: over[row.job_id] for row in stats if row.job_id in over}
 
 
-def _outlived_their_job(facts: Facts, pool: Pool, outlived: dict[int, cluster.Job]) -> Observation:
+def _outlived_their_job(facts: Facts, pool: Pool, outlived: dict[int, tables.Job]) -> Observation:
     workers = [worker for worker in pool.workers if worker.pid in outlived]
     ended = (facts.clock.now or 0) - max(job.end_time for job in outlived.values()) / 1000
     summary = (

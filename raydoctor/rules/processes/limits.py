@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.cluster import actors, host_label, host_of_node, nodes
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.hosts import hosts
-from raydoctor.facts.processes import Process, processes
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.processes.tables import Process, processes
+from raydoctor.facts.state.tables import actors, host_label, host_of_node, nodes
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.matching import excuse

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.cluster import host_label, host_of_node, worker_stats
-from raydoctor.facts.hosts import hosts
-from raydoctor.facts.processes import Process, processes
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.processes.tables import Process, processes
+from raydoctor.facts.state.tables import host_label, host_of_node, worker_stats
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Observation, check, subjects
 

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.cluster import Job, host_label, jobs
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.history import host_history, series
-from raydoctor.facts.hosts import Host, hosts
-from raydoctor.facts.logs.model import scan_for
-from raydoctor.facts.processes import Process, ProcessTable, process_tables
-from raydoctor.facts.trends import trend
+from raydoctor.facts.history.samples import host_history, series
+from raydoctor.facts.history.trends import trend
+from raydoctor.facts.hosts.figures import Host, hosts
+from raydoctor.facts.processes.tables import Process, ProcessTable, process_tables
+from raydoctor.facts.state.tables import Job, host_label, jobs
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import scan_for
 from raydoctor.phrases import duration, listing, plural, shorten
 from raydoctor.rules.base import Observation, Severity, check, subjects
 

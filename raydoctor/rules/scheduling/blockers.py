@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.cluster import Task, jobs_by_id
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.holders import Holder, holders
-from raydoctor.facts.resources import Resources, describe, group_of, minus, summed
+from raydoctor.facts.scheduling.resource_holders import Holder, holders
+from raydoctor.facts.scheduling.resources import Resources, describe, group_of, minus, summed
+from raydoctor.facts.state.tables import Task, jobs_by_id
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Subject, subjects
 from raydoctor.rules.scheduling.supply import Supply

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.model import Snapshot
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.resources import Resources, fits, group_of, lacking, plain, quantity
+from raydoctor.facts.scheduling.resources import Resources, fits, group_of, lacking, plain, quantity
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation, Severity, subjects
 from raydoctor.rules.scheduling.requests import Request

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.cluster import Task
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.processes import processes
-from raydoctor.facts.stack_groups import owner_of, position_of, stacks_of
-from raydoctor.facts.stacks import Stack
-from raydoctor.facts.waits import Caller, callee_id, callers, holds_result
+from raydoctor.facts.processes.stack_groups import owner_of, position_of, stacks_of
+from raydoctor.facts.processes.stacks import Stack
+from raydoctor.facts.processes.tables import processes
+from raydoctor.facts.scheduling.wait_graph import Caller, callee_id, callers, holds_result
+from raydoctor.facts.state import tables
+from raydoctor.facts.state.tables import Task
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.scheduling.supply import SETTLED_SECONDS
@@ -44,7 +44,7 @@ def _is_waiting(facts: Facts, caller: Caller) -> bool:
         return all(map(_is_in_get, threads))
     if caller.actor is None:
         return True
-    return (cluster.host_of_node(facts, caller.actor.node_id), caller.actor.pid) not in _computing(facts)
+    return (tables.host_of_node(facts, caller.actor.node_id), caller.actor.pid) not in _computing(facts)
 
 
 @view
@@ -128,7 +128,7 @@ def _observation(
         )
     else:
         basis = "The waits are inferred from the task table alone: a caller may not be waiting for its call."
-    nodes = [node for actor in actors if (node := cluster.nodes_by_id(facts).get(actor.node_id))]
+    nodes = [node for actor in actors if (node := tables.nodes_by_id(facts).get(actor.node_id))]
     return Observation(
         severity="error" if confirmed else "warning",
         title=f"{'Deadlock' if confirmed else 'Likely deadlock'}: {title}",

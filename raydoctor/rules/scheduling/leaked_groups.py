@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from raydoctor.facts import cluster
 from raydoctor.facts.base import Facts
-from raydoctor.facts.holders import Holder, holders
-from raydoctor.facts.resources import describe, group_of, summed
+from raydoctor.facts.scheduling.resource_holders import Holder, holders
+from raydoctor.facts.scheduling.resources import describe, group_of, summed
+from raydoctor.facts.state import tables
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, check, subjects
 
@@ -15,15 +15,15 @@ _CLEAN_UP_SECONDS = 30
 
 @check("placement-group-leaked")
 def groups_of_ended_jobs(facts: Facts) -> Iterator[Observation]:
-    detached = {group.placement_group_id: group.is_detached for group in cluster.placement_groups(facts)}
-    actors = [actor for actor in cluster.actors(facts) if actor.state != "DEAD"]
+    detached = {group.placement_group_id: group.is_detached for group in tables.placement_groups(facts)}
+    actors = [actor for actor in tables.actors(facts) if actor.state != "DEAD"]
     occupied = {actor.placement_group_id or group_of(actor.required_resources) for actor in actors}
     # A group that a detached actor made lives as long as that actor does.
     outlived = {actor.job_id for actor in actors if actor.is_detached}
     now = facts.clock.now
     leaked = []
     for holder in holders(facts):
-        job = cluster.jobs_by_id(facts).get(holder.job_id)
+        job = tables.jobs_by_id(facts).get(holder.job_id)
         if holder.kind != "group" or holder.running or holder.id in occupied or holder.job_id in outlived:
             continue
         if job and job.finished and job.end_time and now:
@@ -35,12 +35,10 @@ def groups_of_ended_jobs(facts: Facts) -> Iterator[Observation]:
             yield _observation(facts, alike, is_detached)
 
 
-def _observation(
-    facts: Facts, leaked: list[tuple[Holder, cluster.Job, float]], detached: bool
-) -> Observation:
+def _observation(facts: Facts, leaked: list[tuple[Holder, tables.Job, float]], detached: bool) -> Observation:
     groups = [group for group, _, _ in leaked]
     held = describe(summed(group.total for group in groups))
-    nodes = [cluster.nodes_by_id(facts).get(node_id) for group in groups for node_id in group.by_node]
+    nodes = [tables.nodes_by_id(facts).get(node_id) for group in groups for node_id in group.by_node]
     why = (
         "A detached group stays until it is removed."
         if detached

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from raydoctor.facts import cluster
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.resources import counted
+from raydoctor.facts.scheduling.resources import counted
+from raydoctor.facts.state import tables
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, Subject, check, subjects
 from raydoctor.rules.scheduling.blockers import find_blockers
@@ -63,7 +63,7 @@ def pending_groups(facts: Facts) -> Iterator[Observation]:
             if len(groups) == 1
             else f"Each of {plural(len(groups), 'placement group')}"
         )
-        jobs = [job.label for group in groups if (job := cluster.jobs_by_id(facts).get(group.job_id))]
+        jobs = [job.label for group in groups if (job := tables.jobs_by_id(facts).get(group.job_id))]
         yield Observation(
             severity=verdict.severity,
             title=f"{who} {verdict.predicate}: it asks for {request}",
@@ -100,7 +100,7 @@ def _pending(facts: Facts) -> list[_Pending]:
         for demand in live_snapshot(facts).groups
         if demand.group_id
     }
-    for row in optional(cluster.placement_groups, facts):
+    for row in optional(tables.placement_groups, facts):
         demand = found.pop(row.placement_group_id, None)
         if row.state in ("PENDING", "RESCHEDULING"):
             # After the loss of a node, only the bundles that were on it need a place.

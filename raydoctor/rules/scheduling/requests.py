@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from raydoctor.facts.autoscaler.model import LabelConstraint
-from raydoctor.facts.resources import (
+from raydoctor.facts.scheduling.resources import (
     Resources,
     describe,
     fits,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from raydoctor.facts.autoscaler.config import Config, NodeType
 from raydoctor.facts.autoscaler.model import Launch, NodeState, Snapshot
-from raydoctor.facts.resources import (
+from raydoctor.facts.scheduling.resources import (
     Resources,
     describe,
     fits,

@@ -12,10 +12,10 @@ from raydoctor.facts.autoscaler.debug import debug_snapshot
 from raydoctor.facts.autoscaler.model import Snapshot
 from raydoctor.facts.autoscaler.printed import is_autoscaler_log, last_printed, printed_snapshots
 from raydoctor.facts.base import Facts, Missing, optional, view
-from raydoctor.facts.complaints import Complaint, complaints
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.logs.model import Hit, Pattern, scan_for
-from raydoctor.facts.resources import Resources, plain
+from raydoctor.facts.scheduling.resources import Resources, plain
+from raydoctor.facts.scheduling.warnings import Complaint, complaints
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, Pattern, scan_for
 from raydoctor.rules.scheduling.requests import Request
 
 # The autoscaler repeats a warning every 30 s for as long as it holds.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raydoctor.facts.autoscaler.model import Snapshot
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.resources import OBJECT_STORE, fits, group_of, quantity
+from raydoctor.facts.scheduling.resources import OBJECT_STORE, fits, group_of, quantity
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.scheduling.blockers import REMEDIES

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from raydoctor.facts import cluster
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.model import Demand
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.evidence import Evidence
-from raydoctor.facts.resources import group_of, plain, wanted
+from raydoctor.facts.scheduling.resources import group_of, plain, wanted
+from raydoctor.facts.state import tables
+from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.scheduling.blockers import find_blockers
@@ -26,7 +26,7 @@ _BEHIND_BUSY_SECONDS = 60
 class _Waiting:
     demand: Demand
     supply: Supply
-    tasks: list[cluster.Task]
+    tasks: list[tables.Task]
     since: float | None
     now: float | None
     warnings: list[Evidence]
@@ -80,7 +80,7 @@ class _Waiting:
 @view
 def _waiting(facts: Facts) -> list[_Waiting]:
     tasks = defaultdict(list)
-    for task in optional(cluster.tasks, facts):
+    for task in optional(tables.tasks, facts):
         if task.awaits_node:
             # An actor that states no resources still needs a CPU to be placed.
             tasks[frozenset((wanted(task.required_resources) or {"CPU": 1.0}).items())].append(task)
@@ -112,7 +112,7 @@ def infeasible_work(facts: Facts) -> Iterator[Observation]:
         if not supply.is_possible and not supply.failed_launches:
             title = f"{waiting.who} can never run: no node fits {supply.request}"
             reason = supply.why_impossible()
-            jobs = [cluster.jobs_by_id(facts).get(task.job_id) for task in waiting.tasks]
+            jobs = [tables.jobs_by_id(facts).get(task.job_id) for task in waiting.tasks]
             if jobs and all(job and job.finished for job in jobs):
                 reason += " The job that asked has ended, so Ray should have dropped the request."
             yield waiting.observation("error", title, reason, how_to_fit(supply.request), [])
@@ -143,10 +143,10 @@ def starved_work(facts: Facts) -> Iterator[Observation]:
 @check("placement-group-stale-demand")
 def work_for_removed_groups(facts: Facts) -> Iterator[Observation]:
     snapshot = live_snapshot(facts)
-    states = {group.placement_group_id: group.state for group in cluster.placement_groups(facts)}
+    states = {group.placement_group_id: group.state for group in tables.placement_groups(facts)}
     known = {demand.group_id for demand in snapshot.groups}
     known |= {group_of([name]) or "" for node in snapshot.nodes for name in node.total}
-    unlisted = "REMOVED" if cluster.is_whole(facts, "placement-groups") else ""
+    unlisted = "REMOVED" if tables.is_whole(facts, "placement-groups") else ""
     for waiting in _waiting(facts):
         group = group_of(waiting.demand.shape)
         if not group or group in known or states.get(group, unlisted) != "REMOVED":

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.cluster import host_label, host_of_node, nodes
-from raydoctor.facts.hosts import hosts
-from raydoctor.facts.logs.model import Hit, scan_for
-from raydoctor.facts.processes import processes
+from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.processes.tables import processes
+from raydoctor.facts.state.tables import host_label, host_of_node, nodes
+from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import plural
 from raydoctor.rules.base import Observation, check, subjects
 

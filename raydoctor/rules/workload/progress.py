@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.logs.model import scan_for
-from raydoctor.facts.reported import serve_applications
+from raydoctor.facts.state.recorded_errors import serve_applications
+from raydoctor.logs.model import scan_for
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match
 

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from raydoctor.collect.replies import ask
-from raydoctor.collect.targets import look
+from raydoctor.collect.discovery.replies import ask
+from raydoctor.collect.discovery.targets import look
 from raydoctor.collect.transports import command
 from raydoctor.collect.transports.base import STOPPED, TransportError
 from raydoctor.collect.transports.command import CommandTransport

@@ -6,7 +6,7 @@ from functools import partial
 from urllib.parse import urlencode
 
 from raydoctor.bundle import cuts
-from raydoctor.collect.held_logs import HeldLog, send_logs
+from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.dashboard.client import Client
 from raydoctor.collect.transports.threads import side_by_side

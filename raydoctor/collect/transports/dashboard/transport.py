@@ -14,11 +14,11 @@ from raydoctor.collect.transports.threads import frames_of, side_by_side
 from raydoctor.probe.cluster import ClusterState
 from raydoctor.probe.dashboard import Dashboard, Refused
 from raydoctor.probe.protocol import Frame, Json, Output
+from raydoctor.probe.secret_sources import logs_with_secrets
 from raydoctor.probe.sources import SourceError, Sources, TimedOut
-from raydoctor.probe.telltales import telltales
 
 _TABLE_SECONDS, _QUICK_SECONDS, _CACHE_SECONDS = 15, 8, 3
-_MAX_TELLTALES = 64
+_MAX_SECRET_SOURCES = 64
 _ONLY_ON_THE_NODE = "the dashboard does not show them; --via ray, ssh or kubernetes does"
 
 
@@ -141,7 +141,7 @@ def _list_logs(files: NodeFiles, detail: Json, output: Output) -> None:
 
     with suppress(SourceError):
         output.info(utc_offset=figures.utc_offset(detail, files.head("raylet.out", 256)))
-    side_by_side(learn, list(telltales(logs))[:_MAX_TELLTALES])
+    side_by_side(learn, list(logs_with_secrets(logs))[:_MAX_SECRET_SOURCES])
     output.info(logs=logs)
 
 

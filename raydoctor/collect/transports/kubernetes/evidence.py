@@ -9,11 +9,11 @@ from typing import NamedTuple
 from raydoctor.bundle import cuts
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect.held_logs import HeldLog, send_logs
-from raydoctor.collect.log_choice import KUBERAY_CONTAINERS
-from raydoctor.collect.log_intake import add_log
-from raydoctor.collect.quoted_output import drop_quoted_output
+from raydoctor.collect.logs.in_memory import HeldLog, send_logs
+from raydoctor.collect.logs.selection import KUBERAY_CONTAINERS
+from raydoctor.collect.logs.writing import add_log
 from raydoctor.collect.settings import Deadline
+from raydoctor.collect.state.user_output import drop_quoted_output
 from raydoctor.collect.transports.base import TransportError
 from raydoctor.collect.transports.kubernetes.workload import Workload, container_status, label
 from raydoctor.collect.transports.threads import in_background

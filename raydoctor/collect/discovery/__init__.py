@@ -1,0 +1,1 @@
+"""Find the cluster and reach its hosts."""

@@ -1,0 +1,160 @@
+"""A host that has been reached, and the cluster on it."""
+
+import os
+import re
+import socket
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from raydoctor.bundle.manifest import HostEntry, Outcome
+from raydoctor.collect.discovery.replies import Reply, ask
+from raydoctor.collect.transports.base import Transport, TransportError
+from raydoctor.errors import RaydoctorError
+from raydoctor.probe.protocol import Json
+from raydoctor.probe.sessions import sessions_in
+from raydoctor.redact.redactor import Redactor
+
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
+_SHORTEST_ID = 6
+
+
+@dataclass
+class Target:
+    """A host, the way to it, and the probe's description of the cluster on it."""
+
+    entry: HostEntry
+    transport: Transport
+    cluster: Json
+    # The GCS addresses and session folders of the host's other running clusters.
+    others: dict[str, str] = field(default_factory=dict)
+    survey: Reply = field(default_factory=Reply)
+    # What the user, or the table of nodes, calls it.
+    label: str = ""
+    identity: str | None = None
+    # The ways that are left to try, and why better ones were passed over.
+    fallbacks: Sequence[Transport] = ()
+    gaps: list[Outcome] = field(default_factory=list)
+
+    @property
+    def live(self) -> bool:
+        return "pid" in self.cluster
+
+    def runs(self, node: Json) -> bool:
+        return node["node_id"] in self.entry.node_ids or node.get("node_ip") in self.entry.addresses
+
+
+@dataclass
+class Sighting:
+    """What the probe found on a host, before it is known which of its clusters is meant."""
+
+    transport: Transport
+    label: str
+    found: Json
+
+    def cluster(self, address: str | None = None, session: str | None = None) -> Json | None:
+        """The one with that session, else the one at that address, else the one that a user would mean."""
+        clusters: list[Json] = self.found.get("clusters", [])
+        if session:
+            return next((each for each in clusters if session_name(each) == session), None)
+        if address:
+            return next((each for each in clusters if _same_gcs(each, address, self.found["hostname"])), None)
+        # On a shared machine, that is the user's own.
+        own = (each for each in clusters if each.get("owner", [None])[0] == self.found.get("uid"))
+        return next((each for each in own if "pid" in each), clusters[0] if clusters else None)
+
+    def target(self, cluster: Json) -> Target:
+        found, nodes, via = self.found, cluster.get("nodes", []), self.transport.via
+        addresses = [*(node["address"] for node in nodes), cluster.get("head_address")]
+        entry = HostEntry(
+            name=folder_name(self.label if via == "kubernetes" else found.get("hostname", self.label)),
+            via=via,
+            addresses=list(dict.fromkeys(filter(None, addresses))),
+            node_ids=[node["node_id"] for node in nodes if node["node_id"]],
+            utc_offset=found.get("utc_offset"),
+            clock_offset=0 if via == "local" else found.get("clock_offset"),
+            clock_error=0 if via == "local" else found.get("clock_error"),
+            session_dir=cluster.get("session_dir") or None,
+        )
+        running = (each for each in found.get("clusters", []) if "pid" in each and each != cluster)
+        others = {each["session_dir"]: each.get("gcs_address", "") for each in running}
+        return Target(
+            entry, self.transport, cluster, others, label=self.label, identity=found.get("identity")
+        )
+
+
+def look(
+    transport: Transport, label: str, seconds: float, redactor: Redactor, temp_dirs: Sequence[str] = ()
+) -> Sighting:
+    """Raises `TransportError`."""
+    request = {"step": "discover", "clock": transport.via != "local", "temp_dirs": temp_dirs}
+    reply = ask(transport, request, seconds, redactor)
+    if reply.failure:
+        raise TransportError(reply.failure)
+    return Sighting(transport, label, reply.info)
+
+
+def folder_target(transport: Transport, folder: Path) -> Target:
+    logs = _log_folder(folder)
+    entry = HostEntry(
+        name=folder_name(socket.gethostname()),
+        via=transport.via,
+        utc_offset=time.localtime().tm_gmtoff,
+        session_dir=str(logs.parent if logs.name == "logs" else logs),
+    )
+    return Target(entry, transport, {"logs": str(logs)})
+
+
+def _log_folder(folder: Path) -> Path:
+    """From a session folder, its logs folder or Ray's temp folder. Any other may hold code, data and keys."""
+    try:
+        names = os.listdir(folder)
+    except NotADirectoryError:
+        raise RaydoctorError(f"--session-dir {folder} is not a folder.") from None
+    except OSError as error:
+        raise RaydoctorError(f"Cannot read --session-dir {folder}: {error.strerror}.") from error
+    # In a copy, `session_latest` is often missing, or still points into the machine that it came from.
+    for session in (folder, folder / "session_latest", *map(Path, sessions_in(str(folder))[-1:])):
+        if os.path.isdir(session / "logs"):
+            return (session / "logs").resolve()
+    # The importers are slow to load, and no other collection needs them.
+    from raydoctor.bundle.importers.sessions import RAY_LOG
+
+    if folder.resolve().name == "logs" or any(map(RAY_LOG.match, names)):
+        return folder.resolve()
+    raise RaydoctorError(
+        f"Found no Ray logs in {folder}. Give a session's folder, such as /tmp/ray/session_latest."
+    )
+
+
+def complete_entry(target: Target, nodes: list[Json]) -> None:
+    entry = target.entry
+    previous = target.survey.info.get("previous_logs")
+    entry.previous_session_dir = previous.removesuffix("/logs") if previous else None
+    entry.utc_offset = target.survey.info.get("utc_offset", entry.utc_offset)
+    # An old raylet's arguments do not name its node, and a dead raylet has none.
+    here = [node for node in nodes if target.runs(node)]
+    entry.node_ids = list(dict.fromkeys([*entry.node_ids, *(node["node_id"] for node in here)]))
+
+
+def is_named(wanted: Collection[str], names: Collection[str | None], node_ids: Collection[str]) -> bool:
+    """Whether --node names this host, or a node by the start of its id."""
+    prefixes = tuple(each for each in wanted if len(each) >= _SHORTEST_ID)
+    return any(each in names for each in wanted) or any(each.startswith(prefixes) for each in node_ids)
+
+
+def session_name(cluster: Json) -> str:
+    return PurePosixPath(cluster.get("session_dir", "")).name
+
+
+def folder_name(host: str) -> str:
+    return re.sub(r"[^\w.-]", "_", host).strip(".") or "host"
+
+
+def _same_gcs(cluster: Json, address: str, hostname: str) -> bool:
+    host, _, port = address.rpartition(":")
+    its_host, _, its_port = cluster.get("gcs_address", "").rpartition(":")
+    return port == its_port and (
+        host == its_host or ("is_head" in cluster and host in (*_LOOPBACK, hostname))
+    )

@@ -1,0 +1,1 @@
+"""Choose logs, fit them to the size cap and write them."""

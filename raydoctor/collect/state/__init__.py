@@ -1,0 +1,1 @@
+"""Write the cluster's tables and each host's figures."""

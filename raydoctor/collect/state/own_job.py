@@ -1,0 +1,86 @@
+"""Leave out what collecting through Ray adds to a cluster, now or earlier: a job, tasks, workers, logs."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from raydoctor.collect.discovery.replies import Reply
+from raydoctor.collect.transports.tasks import RELAY_NAME
+from raydoctor.probe.protocol import Json
+
+_NO_JOB = "ffffffff"
+_PROCESS_LOG = re.compile(
+    r"(?:worker|python-core-worker|python-core-driver)-(?P<worker>[0-9a-f]+)"
+    r"(?:-(?P<job>[0-9a-f]{8}))?[-_](?P<pid>\d+)\.[\w.]+"
+)
+_EVENT_LOG = re.compile(r"event_(?:CORE_WORKER|EXPORT_TASK)_(\d+)\.log")
+_OWN_TITLE = "ray::raydoctor_"
+# An object's id holds its task's, which ends with the job's.
+_JOB_IN_OBJECT_ID = slice(40, 48)
+
+
+def remove_own_traces(state: Reply, surveys: Sequence[Reply]) -> None:
+    marked = [worker for survey in surveys for worker in survey.info.get("own_workers", [])]
+    jobs = {job.get("job_id") for job in state.rows("jobs.json") if _is_relay(job.get("entrypoint"))}
+    jobs = (jobs | {worker["job_id"] for worker in marked}) - {None, "", _NO_JOB}
+    tasks = [task for task in state.rows("tasks.json") if task.get("job_id") in jobs] if jobs else []
+    workers = {row.get("worker_id") for row in (*marked, *tasks)} - {None}
+
+    def is_own_worker(worker_id: str) -> bool:
+        # A driver's id is its job's, padded.
+        return worker_id in workers or (worker_id[:8] in jobs and worker_id[8:16] == _NO_JOB)
+
+    def is_own(row: Json) -> bool:
+        named = (row.get("job_id"), (row.get("custom_fields") or {}).get("job_id"))
+        in_id = row.get("object_id", "")[_JOB_IN_OBJECT_ID]
+        return any(job in jobs for job in (*named, in_id)) or is_own_worker(row.get("worker_id") or "")
+
+    if jobs or workers:
+        for table in ("jobs", "tasks", "workers", "worker-stats", "objects", "events"):
+            _drop_rows(state, f"{table}.json", is_own)
+    for survey in surveys:
+        _drop_processes(
+            survey, _drop_logs(survey, lambda log: log["job"] in jobs or is_own_worker(log["worker"]))
+        )
+
+
+def _is_relay(command: object) -> bool:
+    return isinstance(command, str) and command.endswith(f" {RELAY_NAME}")
+
+
+def _drop_rows(reply: Reply, name: str, is_own: Callable[[Json], bool]) -> None:
+    rows = reply.rows(name)
+    if len(kept := [row for row in rows if not is_own(row)]) < len(rows):
+        reply.replace_rows(name, kept)
+
+
+def _drop_logs(survey: Reply, is_own: Callable[[re.Match[str]], bool]) -> set[int]:
+    """Returns the pids of the processes that wrote them."""
+    logs = survey.info.get("logs", [])
+    names = {log["name"]: log["name"].rpartition("/")[2] for log in logs if log["name"].startswith("logs/")}
+    matches = {path: _PROCESS_LOG.fullmatch(name) for path, name in names.items()}
+    own = {path: int(match["pid"]) for path, match in matches.items() if match and is_own(match)}
+    pids = set(own.values())
+    if pids:
+        events = {path for path, name in names.items() if (m := _EVENT_LOG.match(name)) and int(m[1]) in pids}
+        survey.info["logs"] = [log for log in logs if log["name"] not in own and log["name"] not in events]
+    return pids
+
+
+def _drop_processes(survey: Reply, logged: set[int]) -> None:
+    rows = survey.rows("processes.json")
+
+    def is_own(row: Json) -> bool:
+        command = row.get("command", "")
+        # The pid in an old log's name may be another process's by now.
+        idle_worker = row["pid"] in logged and command.startswith("ray::IDLE")
+        return idle_worker or command.startswith(_OWN_TITLE) or _is_relay(command)
+
+    own = found = {row["pid"] for row in rows if is_own(row)}
+    while found:
+        found = {row["pid"] for row in rows if row.get("ppid") in found} - own
+        own = own | found
+    if own:
+        survey.replace_rows("processes.json", [row for row in rows if row["pid"] not in own])
+    for pid in own:
+        survey.files.pop(f"stacks/{pid}.json", None)
+        survey.files.pop(f"profiles/py-spy-{pid}.folded", None)

@@ -1,0 +1,105 @@
+"""The native and Python frames that follow a crash banner."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from raydoctor.facts.processes.identity import Role
+from raydoctor.logs.model import Line
+
+_NATIVE_FORMS = (
+    # Abseil and glog: `@ 0x7f 128 symbol`
+    r"@\s+0x[0-9a-fA-F]+\s+(?:(?:\d+|\(unknown\))\s+)?(?P<symbol>\S.*)",
+    # Ray's own: `/path/_raylet.so(+0x1) [0x7f] symbol`
+    r"\(\S*\+0x[0-9a-f]+\) \[0x[0-9a-f]+\] (?P<symbol>\S.*)",
+    # gdb: `#0 0x7f in symbol ()`
+    r"^\s*#\d+\s+(?:0x[0-9a-f]+ in )?(?P<symbol>[A-Za-z_]\S*) \(",
+    # macOS: `0 _raylet.so 0x01 symbol + 12`
+    r"^\s*\d+\s+\S+\s+0x[0-9a-f]{8,} (?P<symbol>\S+) \+ \d",
+)
+_PYTHON_FRAME = re.compile(r'^\s*File "(?P<path>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)')
+_REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
+# Frames of the machinery that reports a crash, not of what crashed.
+_PLUMBING = re.compile(
+    r"\(unknown\)|\?\?|_*(?:GI_+)?(?:raise|abort|gsignal|pthread_kill\w*|restore_rt|sigtramp|cxa_\w+"
+    r"|cxxabiv1.*)$|absl::.*(?:Failure|Signal)|ray::(?:operator<<|RayLog|SpdLog|GetCallTrace|TerminateHandler"
+    r"|StackTrace)|google::Log|std::terminate|__gnu_cxx::__verbose|_ZN3ray(?:6RayLog|ls|13SpdLog|12GetCall)"
+)
+_RAY_OR_STANDARD = re.compile(
+    r"/ray/(?:_private/|util/tracing/|worker|workers/)|/lib/python[\d.]+/(?!\w+-packages)"
+)
+_PROGRAMS: tuple[tuple[Role, str], ...] = (
+    ("worker", r"RunTaskExecutionLoop|CoreWorker::ExecuteTask"),
+    ("gcs", r"/gcs_server\(|ray::gcs::Gcs(?:Server|\w+Manager|\w+Scheduler)"),
+    (
+        "raylet",
+        r"/raylet\(|ray::raylet::(?:NodeManager|WorkerPool|Local|Cluster)|plasma::PlasmaStore|ray::ObjectManager",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class NativeFrame:
+    symbol: str
+    source: Line
+
+
+@dataclass(frozen=True)
+class PythonFrame:
+    path: str
+    line: str
+    function: str
+    source: Line
+
+    @property
+    def file(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def package(self) -> str | None:
+        """The installed package that it belongs to."""
+        match = re.search(r"-packages/(\w+)", self.path)
+        return match[1] if match else None
+
+    @property
+    def is_runtime(self) -> bool:
+        """Part of Python's library or of the loop in which Ray runs tasks."""
+        return _RAY_OR_STANDARD.search(self.path) is not None
+
+    def __str__(self) -> str:
+        return f"{self.function} ({self.file}:{self.line})"
+
+
+def native_frames(lines: Iterable[Line]) -> list[NativeFrame]:
+    """The frames that have a name, innermost first."""
+    frames: dict[str, NativeFrame] = {}
+    for line in lines:
+        if "0x" not in line.text and "#" not in line.text:
+            continue
+        match = next(filter(None, (re.search(form, line.text) for form in _NATIVE_FORMS)), None)
+        symbol = _REPEATED.sub("", match["symbol"]).strip().removesuffix("()") if match else ""
+        if symbol and not _PLUMBING.match(symbol):
+            frames.setdefault(symbol, NativeFrame(symbol, line))
+    return list(frames.values())
+
+
+def python_frames(lines: Iterable[Line]) -> list[PythonFrame]:
+    """The crashing thread's frames, innermost first."""
+    frames: list[PythonFrame] = []
+    other_thread = False
+    for line in lines:
+        if "(most recent call first)" in line.text:
+            if frames:
+                break
+            other_thread = line.text.lstrip().startswith("Thread 0x")
+        elif not other_thread and (match := _PYTHON_FRAME.match(line.text)):
+            frames.append(
+                PythonFrame(match["path"].replace("\\", "/"), match["line"], match["function"], line)
+            )
+    return frames
+
+
+def role_in_frames(frames: Iterable[NativeFrame]) -> Role | None:
+    """Which of Ray's programs the frames belong to."""
+    text = " ".join(frame.source.text for frame in frames)
+    return next((role for role, regex in _PROGRAMS if re.search(regex, text)), None)

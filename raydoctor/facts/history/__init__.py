@@ -1,0 +1,1 @@
+"""The samples that `watch` recorded, and their trends."""

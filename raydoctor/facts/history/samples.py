@@ -1,0 +1,150 @@
+"""What `watch` recorded. Views give samples oldest first, on the watcher's clock; old ones are thinned."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import Literal, TypeVar
+
+from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.history.trends import Point
+from raydoctor.facts.records import Record, read_rows
+
+K = TypeVar("K", bound=Hashable)
+S = TypeVar("S", bound="Sample")
+
+
+class Sample(Record, kw_only=True, omit_defaults=True):
+    time: float
+
+
+class ClusterSample(Sample, kw_only=True):
+    """Totals over the live nodes. There is none for a time at which the GCS did not answer."""
+
+    nodes: int = 0
+    idle_nodes: int | None = None
+    # By resource: "CPU", "GPU", "object_store_memory" (bytes) and so on.
+    total: dict[str, float] = {}
+    used: dict[str, float] = {}
+    # Requests that wait for resources.
+    pending: int = 0
+
+
+class NodeSample(Sample, kw_only=True):
+    node_id: str
+    address: str = ""
+    is_head: bool = False
+    total: dict[str, float] = {}
+    used: dict[str, float] = {}
+    # Ray's own idle clock: 0 while anything holds the node. None where the source does not say.
+    idle_seconds: float | None = None
+    activity: list[str] = []
+    # Since when every sample, thinned ones included, has shown no worker busy and no resource taken.
+    # A task that began and ended between two samples is not seen.
+    workless_since: float | None = None
+
+
+class HostSample(Sample, kw_only=True):
+    host: str
+    processes: int = 0
+    # Only those that were zombies in the sample before as well, or that PID 1 has failed to reap.
+    zombies: int = 0
+    threads: int = 0
+    # Of Ray's processes.
+    descriptors: int = 0
+    # Pids in use (threads and zombies count), against the tighter of the cgroup's limit and pid_max.
+    pids_used: int | None = None
+    pids_limit: int | None = None
+    # Bytes, without the file cache, against the tighter of the cgroup's limit and the host's memory.
+    memory_used: int | None = None
+    memory_limit: int | None = None
+    # Of all cores.
+    cpu_percent: float | None = None
+    # Bytes, where Ray's session folder is.
+    disk_free: int | None = None
+
+
+class ProcessSample(Sample, kw_only=True):
+    """Ray's daemons, and its other processes that have the most memory, descriptors or threads."""
+
+    host: str
+    pid: int
+    started: float = 0
+    role: str = ""
+    # A worker's title, else the program's name.
+    title: str = ""
+    # Resident bytes, without shared ones such as the object store.
+    memory: int = 0
+    descriptors: int | None = None
+    descriptor_limit: int | None = None
+    threads: int = 0
+
+
+class Event(Sample, kw_only=True):
+    kind: Literal["outage", "recovery", "restart", "node", "finding"]
+    text: str
+
+
+TABLES: dict[type[Sample], str] = {
+    ClusterSample: "history/cluster.json",
+    NodeSample: "history/nodes.json",
+    HostSample: "history/hosts.json",
+    ProcessSample: "history/processes.json",
+    Event: "history/events.json",
+}
+
+
+@view
+def cluster_history(facts: Facts) -> list[ClusterSample]:
+    return _read(facts, ClusterSample)
+
+
+@view
+def node_history(facts: Facts) -> dict[str, list[NodeSample]]:
+    """By node id."""
+    return _grouped(_read(facts, NodeSample), lambda sample: sample.node_id)
+
+
+@view
+def host_history(facts: Facts) -> dict[str, list[HostSample]]:
+    """By host name."""
+    return _grouped(_read(facts, HostSample), lambda sample: sample.host)
+
+
+@view
+def process_history(facts: Facts) -> list[list[ProcessSample]]:
+    """The samples of each process that was still in its host's last sample."""
+    samples = _read(facts, ProcessSample)
+    ends = {sample.host: sample.time for sample in samples}
+    lives = _grouped(samples, lambda sample: (sample.host, sample.pid, sample.started))
+    return [life for life in lives.values() if life[-1].time == ends[life[-1].host]]
+
+
+@view
+def history_events(facts: Facts) -> list[Event]:
+    return _read(facts, Event)
+
+
+def workless_samples(facts: Facts) -> dict[str, NodeSample]:
+    """By node id, the last sample of each node that was without work in it. Empty without a history."""
+    try:
+        latest = [samples[-1] for samples in node_history(facts).values()]
+    except Missing:
+        return {}
+    return {sample.node_id: sample for sample in latest if sample.workless_since is not None}
+
+
+def series(samples: Iterable[S], figure: Callable[[S], float | None]) -> list[Point]:
+    """`series(samples, lambda sample: sample.zombies)`, for `trend` or a plot."""
+    return [(sample.time, value) for sample in samples if (value := figure(sample)) is not None]
+
+
+def _read(facts: Facts, kind: type[S]) -> list[S]:
+    if facts.bundle.get(TABLES[kind]) is None:
+        raise Missing("the input has no history, which `raydoctor watch` records")
+    return sorted(read_rows(facts, TABLES[kind], kind), key=lambda sample: sample.time)
+
+
+def _grouped(samples: list[S], key: Callable[[S], K]) -> dict[K, list[S]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[key(sample)].append(sample)
+    return dict(groups)

@@ -1,0 +1,60 @@
+"""The cluster's Ray and Python versions: from the manifest, else from what logs and pasted text mention."""
+
+import re
+from dataclasses import dataclass
+
+from raydoctor.facts.base import Facts, view
+from raydoctor.logs.model import scan_for
+
+_NUMBER = r"\d\.\d{1,2}\.\d{1,2}(?:\.?(?:dev|rc|post)\d)?"
+_NAME = r"rayproject/ray(?:-ml|-llm)?:|ray(?:\[[\w,]+\])?(?:,? ?_?version)?[\s:=\"'`*v(|-]{1,30}"
+_RAY = rf"(?<![\w-])(?:{_NAME})({_NUMBER})\b"
+_PYTHON = r"(?<![\w-])python(?:[ _]?version)?[\s:=\"'`*v(|]{1,30}(3\.\d{1,2}(?:\.\d{1,2})?)\b"
+_PYTHON_IN_PATH = r"[/\\][Pp]ython(3\.\d{1,2})[/\\]"
+
+_IN_LOGS = scan_for(
+    *("Ray version: ", "ray_version=", "ray_version:", "python_version="),
+    files=("gcs_server.out", "raylet.out", "monitor.log", "dashboard.log"),
+)
+_WORKER_COMMAND = scan_for("-packages/ray/", regex=_PYTHON_IN_PATH, files=("dashboard_agent.log",))
+
+
+@dataclass(frozen=True)
+class Versions:
+    ray: str | None
+    python: str | None
+
+
+@view
+def versions(facts: Facts) -> Versions:
+    """Text that mentions several versions, as a mismatch or a comparison does, gives none."""
+    manifest = facts.bundle.manifest
+    if manifest.ray_version and manifest.python_version:
+        return Versions(manifest.ray_version, manifest.python_version)
+    lines = [hit.line for pattern in (_IN_LOGS, _WORKER_COMMAND) for hit in facts.scan.hits[pattern]]
+    lines += [
+        line
+        for paste in facts.scan.pastes
+        for line in paste.lines
+        if "ython" in line.text or "ay" in line.text
+    ]
+    text = "\n".join(line.text[:1000] for line in lines)
+    return Versions(
+        manifest.ray_version or _sole(_RAY, text),
+        manifest.python_version or _sole(_PYTHON, text) or _sole(_PYTHON_IN_PATH, text),
+    )
+
+
+def _release(version: str) -> tuple[int, ...]:
+    """For comparing: "2.9.3rc1" is (2, 9, 3)."""
+    return tuple(int(part) for part in re.findall(r"\d{1,6}", version)[:3])
+
+
+def is_before(version: str | None, other: str) -> bool | None:
+    """None where that is unknown. Nightly builds have had one number, such as 3.0.0.dev0, for years."""
+    return _release(version) < _release(other) if version and "dev" not in version else None
+
+
+def _sole(regex: str, text: str) -> str | None:
+    found = set(re.findall(regex, text, re.IGNORECASE))
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,1 @@
+"""Pods, events and KubeRay's custom resources."""

@@ -1,1 +1,0 @@
-"""The one pass over every log."""

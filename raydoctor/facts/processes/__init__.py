@@ -1,0 +1,1 @@
+"""Processes, their threads and their stacks."""

@@ -1,0 +1,80 @@
+"""A process and its threads, whether collected or pasted."""
+
+from msgspec import Struct
+
+from raydoctor.facts.records import Record
+from raydoctor.logs.evidence import Evidence
+
+IDLE_TITLE = "ray::IDLE"
+# The kernel books a wait when it ends, so the share of time without one is known no finer than this percent.
+_LEAST_UNHINDERED = 5
+
+
+class Thread(Struct):
+    tid: int
+    # The kernel's name for it: at most 15 bytes, and inherited from whoever started it.
+    name: str = ""
+    # Of one core, between the two samples.
+    cpu_percent: float = 0
+    # Of the same interval: it was ready to run, but every core was taken.
+    waiting_percent: float = 0
+
+    @property
+    def demand_percent(self) -> float:
+        """What it would have used of a core of its own.
+
+        Ray runs workers at nice 15, so on a loaded host one that never rests gets a few percent.
+        """
+        return min(100 * self.cpu_percent / max(100 - self.waiting_percent, _LEAST_UNHINDERED), 100)
+
+
+class Process(Record):
+    pid: int
+    host: str | None = None
+    ppid: int | None = None
+    name: str = ""
+    # Kept only for Ray's processes, their descendants, drivers and GPU holders. A worker's is its title.
+    command: str = ""
+    # raylet, gcs_server, worker, driver, dashboard, agent...; "descendant", "gpu"; empty if not Ray's.
+    role: str = ""
+    # The Ray node that it belongs to.
+    node_id: str = ""
+    state: str = ""
+    # For a zombie: whether it was one in both samples. None where there was only one look.
+    lasting: bool | None = None
+    exit_status: int | None = None
+    started: float | None = None
+    rss: int | None = None
+    shared: int | None = None
+    cpu_percent: float | None = None
+    thread_count: int | None = None
+    threads: list[Thread] = []
+    descriptors: int | None = None
+    # Soft limits: "open_files", "processes". Absent where unlimited.
+    limits: dict[str, int] = {}
+    environment: dict[str, str] = {}
+
+    @property
+    def title(self) -> str:
+        return self.command or self.name
+
+    @property
+    def demand_percent(self) -> float:
+        """What it would have used with cores to spare."""
+        return max(sum(thread.demand_percent for thread in self.threads), self.cpu_percent or 0)
+
+    @property
+    def is_zombie(self) -> bool:
+        return self.state == "Z"
+
+    @property
+    def is_idle_worker(self) -> bool:
+        return self.title.split(" ", 1)[0] == IDLE_TITLE and not self.is_zombie
+
+    @property
+    def concerns_ray(self) -> bool:
+        """Whether it is one of this cluster's processes, a driver, or something that they started."""
+        return self.role not in ("", "gpu", "other-cluster")
+
+    def cite_row(self) -> Evidence:
+        return self.cite(f"pid {self.pid}, parent {self.ppid}, state {self.state}: {self.title[:120]}")

@@ -1,0 +1,73 @@
+"""Process tables: one for each collected host, and one for each paste of `ps` or `top`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.processes.pasted_processes import pasted_listings
+from raydoctor.facts.processes.rows import IDLE_TITLE, Process, Thread
+from raydoctor.facts.records import read_rows
+
+__all__ = ["IDLE_TITLE", "Process", "ProcessTable", "Thread", "process_tables", "processes"]
+
+
+@dataclass
+class ProcessTable:
+    host: str | None
+    rows: list[Process]
+    # A pasted table is one look at some of the processes: what it lacks may well exist.
+    pasted: bool = False
+
+    @cached_property
+    def by_pid(self) -> dict[int, Process]:
+        return {process.pid: process for process in self.rows}
+
+    @property
+    def has_threads(self) -> bool:
+        """The dashboard's figures have none."""
+        return any(process.threads for process in self.rows)
+
+    def ancestors(self, process: Process) -> list[Process]:
+        """Parent first."""
+        found: dict[int, Process] = {}
+        while (parent := self.by_pid.get(process.ppid or 0)) and parent.pid not in found and len(found) < 100:
+            process = found[parent.pid] = parent
+        return list(found.values())
+
+    def ancestors_of_ray(self) -> set[int]:
+        """The pids that can inherit Ray's orphans."""
+        daemons = (process for process in self.rows if process.role in ("raylet", "gcs_server"))
+        return {ancestor.pid for daemon in daemons for ancestor in self.ancestors(daemon)}
+
+    def raylet_of(self, process: Process) -> Process | None:
+        """The dashboard's figures name no parents, but do name the node."""
+        candidates = (
+            self.ancestors(process)
+            if process.ppid or not process.node_id
+            else [row for row in self.rows if row.node_id == process.node_id]
+        )
+        return next((candidate for candidate in candidates if candidate.role == "raylet"), None)
+
+
+@view
+def process_tables(facts: Facts) -> list[ProcessTable]:
+    tables = []
+    for member in facts.bundle.members:
+        if member.area == "processes.json":
+            with suppress(Missing):
+                tables.append(ProcessTable(member.host, read_rows(facts, member.path, Process)))
+                for process in tables[-1].rows:
+                    process.host = member.host
+    listings = optional(pasted_listings, facts)
+    tables += [
+        ProcessTable(None, listing.rows, pasted=True) for listing in listings if not listing.of_threads
+    ]
+    if not tables:
+        raise Missing("the input has no process table")
+    return tables
+
+
+@view
+def processes(facts: Facts) -> list[Process]:
+    return [process for table in process_tables(facts) for process in table.rows]

@@ -1,0 +1,1 @@
+"""Jobs, drivers and other programs: when each ran and how it ended."""

@@ -1,0 +1,1 @@
+"""Resource requests that wait, and the actors, tasks and placement groups that hold resources."""

@@ -1,0 +1,1 @@
+"""Ray's state tables: nodes, jobs, actors, tasks, objects and placement groups."""

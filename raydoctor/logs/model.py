@@ -1,0 +1,126 @@
+"""What the scanner looks for, and what it finds."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from raydoctor.bundle.model import Member
+from raydoctor.logs.evidence import Evidence, EvidenceWithin, Position, excerpt
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Lines that hold one of `anchors` and match `regex`, with up to `before` and `after` lines around.
+
+    Anchors are case-sensitive literals, and should be rare in healthy logs: each occurrence costs a
+    call into Python. `files` narrows the search to file names that match a glob; pasted text always counts.
+    """
+
+    anchors: tuple[str, ...]
+    regex: str = ""
+    before: int = 0
+    after: int = 0
+    files: tuple[str, ...] = ()
+
+    @cached_property
+    def compiled(self) -> re.Pattern[str]:
+        return re.compile(self.regex)
+
+
+BUILT_IN_PATTERNS: list[Pattern] = []
+
+
+def scan_for(
+    *anchors: str, regex: str = "", before: int = 0, after: int = 0, files: tuple[str, ...] = ()
+) -> Pattern:
+    """Declare, at import, a pattern for the one pass. Read its matches with `Facts.hits`."""
+    pattern = Pattern(anchors, regex, before, after, files)
+    BUILT_IN_PATTERNS.append(pattern)
+    return pattern
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Who wrote a line, as far as its file's name, Ray's markers and its prefix tell."""
+
+    pid: int | None = None
+    ip: str | None = None
+    worker_id: str | None = None
+    job_id: str | None = None
+    # The actor's class or the task's name.
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A line as Ray wrote it. Several can share one line of the file, such as a JSON record's."""
+
+    # In the original file; None after a cut of unknown length.
+    number: int | None
+    raw: str
+    # Without colour codes, container prefixes and the driver's `(Name pid=1)`. Ray's own log header stays.
+    text: str
+    origin: Origin = Origin()
+    # Its own time, or the nearest before it.
+    time: float | None = None
+    # The N of `[repeated Nx across cluster]`.
+    repeats: int = 1
+    # Which of those that share its line of the file.
+    part: int = 0
+
+    @property
+    def position(self) -> Position:
+        return Position(self.number or 0, self.part)
+
+    def cite(self, member: Member, focus: str = "") -> Evidence:
+        """Quote the original; of a very long one, the part that holds `focus` or else the text."""
+        quoted = member.cited_as, self.number, excerpt(self.raw, focus, self.text)
+        return EvidenceWithin(*quoted, self.part) if self.part else Evidence(*quoted)
+
+
+Neighbours = Callable[[], tuple[list[Line], list[Line]]]
+
+
+@dataclass(slots=True)
+class Hit:
+    member: Member
+    line: Line
+    # The regex's named groups that took part in the match.
+    groups: dict[str, str]
+    # The lines before and after. They are parsed on demand, since most are never looked at.
+    neighbours: Neighbours = lambda: ([], [])
+    # The line's time, or the nearest before it.
+    time: float | None = None
+    # How many matches this hit stands for, the last of them at `last_time`.
+    count: int = 1
+    last_time: float | None = None
+    anchor: str = ""
+    # How many of `count` were worded otherwise, and are only counted here since no more hits could be kept.
+    unlike: int = 0
+    # Roughly the bytes that it keeps in memory.
+    weight: int = 0
+
+    @property
+    def before(self) -> list[Line]:
+        return self.neighbours()[0]
+
+    @property
+    def after(self) -> list[Line]:
+        return self.neighbours()[1]
+
+    @property
+    def window(self) -> str:
+        """The clean text of the line and its neighbours."""
+        before, after = self.neighbours()
+        return "\n".join(line.text for line in (*before, self.line, *after))
+
+    def follows(self, other: "Hit") -> bool:
+        """By their order in one file, else by their times."""
+        if self.member is other.member and self.line.number and other.line.number:
+            return self.line.position > other.line.position
+        return bool(self.last_time and other.last_time and self.last_time >= other.last_time)
+
+    def cite(self, line: Line | None = None) -> Evidence:
+        line = line or self.line
+        return line.cite(self.member, self.anchor if line is self.line else "")

@@ -1,0 +1,114 @@
+"""Repair pasted text as a whole, which can undo damage that no single line shows."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby, pairwise
+
+from raydoctor.bundle import cuts
+from raydoctor.bundle.model import Member
+from raydoctor.logs import csv_exports, custom_prefixes, escapes, joined_lines, origins, wrapped_lines
+from raydoctor.logs.anchors import Anchors
+from raydoctor.logs.cleaning import MAX_LINE, Piece, as_lines, clean
+from raydoctor.logs.clock import Clock
+from raydoctor.logs.model import Line
+from raydoctor.logs.prefixes import without_foreign_prefixes
+from raydoctor.logs.times import Times, has_local_time
+
+# Text past these is streamed like a log. The size is that of all texts together.
+MAX_PASTE_SIZE = 4_000_000
+MAX_PASTE_LINES = 50_000
+
+_FENCE = re.compile(r"[\s>]*(?:```+|~~~+)[\w+-]{0,20}\s*$")
+_FILE_HEADING = re.compile(r"==> (.+) <==$")
+# A whole line set as code or in bold, or with a fence or tag at one end.
+_MARKUP = re.compile(
+    r"^\s*(?:(`|\*\*)(?!\*)((?:(?!\1).)+)\1$|```+|(?:<(?:pre|code)>)+)|(?:```|</pre>|</code>){1,2}$"
+)
+
+
+@dataclass
+class Paste:
+    """A text's lines, as they were before it was copied around."""
+
+    member: Member
+    lines: list[Line] = field(default_factory=list)
+    # For a line that was wrapped, by its number: the file's further lines that it was put together from.
+    continued: dict[int | None, list[tuple[int | None, str]]] = field(default_factory=dict)
+
+
+def to_repair(members: Iterable[Member]) -> set[Member]:
+    """The pasted members that fit the limit, the smallest first."""
+    pasted = sorted((member for member in members if member.is_pasted), key=lambda member: member.size)
+    totals = accumulate(member.size for member in pasted)
+    return {member for member, total in zip(pasted, totals, strict=True) if total <= MAX_PASTE_SIZE}
+
+
+def has_few_lines(content: bytes) -> bool:
+    """Also those that repair would make."""
+    lone_returns = content.count(b"\r") - content.count(b"\r\n")
+    return sum(map(content.count, (b"\n", b"\\n", b"<br>"))) + lone_returns <= MAX_PASTE_LINES
+
+
+def repair(member: Member, content: str, clock: Clock, anchors: Anchors) -> Paste:
+    raws = [raw.rstrip("\r") for raw in content.rstrip("\r\n").split("\n" if "\n" in content else "\r")]
+    numbers = list(_numbers(raws))
+    whole_lines = [(indexes, text, list(_pieces(text))) for indexes, text in _unwrapped(raws, anchors)]
+    dated = any(has_local_time(piece.text) for _, _, pieces in whole_lines for piece in pieces)
+    times = Times(clock, member.host, has_local_times=dated)
+    paste, origin, time = Paste(member), origins.of_file(member.name), None
+    for (first, *rest), text, pieces in whole_lines:
+        if rest:
+            paste.continued[numbers[first]] = [(numbers[index], raws[index]) for index in rest]
+        if _FENCE.match(text):
+            # Another block may be another process's output, from another day.
+            origin, time = origins.of_file(member.name), None
+        elif heading := _FILE_HEADING.match(text):
+            origin, time = origins.of_file(heading[1]), None
+        for part, piece in enumerate(pieces):
+            if piece.text.startswith(origins.MARKERS):
+                origin = origins.after_marker(origin, piece.text)
+            paste.lines += as_lines([piece], numbers[first], raws[first], origin, times, time, part)
+            time = paste.lines[-1].time
+    return paste
+
+
+def _numbers(raws: list[str]) -> Iterator[int | None]:
+    number: int | None = 1
+    for raw in raws:
+        yield number
+        count = cuts.lines_cut(raw) if cuts.is_marker(raw) else 1
+        number = None if number is None or count is None else number + count
+
+
+def _unwrapped(raws: list[str], anchors: Anchors) -> Iterator[tuple[list[int], str]]:
+    """Each whole line, with the indexes of the file's lines that it is made of."""
+    texts = [escapes.without_colour(raw).replace("\xa0", " ") for raw in csv_exports.messages(raws)]
+    # Each fenced block comes from a terminal of its own.
+    for _, block in groupby(range(len(texts)), lambda index: _FENCE.match(texts[index]) is not None):
+        indexes = list(block)
+        lines = _without_margin(custom_prefixes.without_common_lead([texts[index] for index in indexes]))
+        joints = wrapped_lines.joints(lines, anchors.straddles)
+        starts = [place for place in range(len(lines)) if place not in joints]
+        for start, end in pairwise([*starts, len(lines)]):
+            yield indexes[start:end], "".join(joints.get(i, "") + lines[i] for i in range(start, end))
+
+
+def _without_margin(lines: list[str]) -> list[str]:
+    """What is before every line was put there after any wrapping; what is before some was wrapped too."""
+    stripped = [without_foreign_prefixes(line) for line in lines]
+    if all(bare != line or not line.strip() for line, bare in zip(lines, stripped, strict=True)):
+        lines = stripped
+    indent = min((len(line) - len(line.lstrip(" ")) for line in lines if line.strip()), default=0)
+    # The middle of a traceback is indented by less, and of its own accord.
+    return [line[4:] for line in lines] if indent >= 4 else lines
+
+
+def _pieces(text: str) -> Iterator[Piece]:
+    if not _FENCE.match(text) and ("`" in text or "**" in text or "<" in text):
+        text = _MARKUP.sub(lambda markup: markup[2] or "", text[:MAX_LINE]) + text[MAX_LINE:]
+    for line in joined_lines.split_numbered(text):
+        for piece in clean(line):
+            for part in joined_lines.split_trace(piece.text):
+                for start in range(0, len(part) or 1, MAX_LINE):
+                    yield piece._replace(text=part[start : start + MAX_LINE])

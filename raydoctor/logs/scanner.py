@@ -1,0 +1,208 @@
+"""One Hyperscan pass finds every pattern's anchors; `re` runs only on the lines that hold one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate, chain
+from threading import Event
+
+from raydoctor.bundle.encoding import as_utf8, decode
+from raydoctor.bundle.model import Member
+from raydoctor.logs import origins
+from raydoctor.logs.anchors import Anchors, Wanted
+from raydoctor.logs.cleaning import as_lines, clean
+from raydoctor.logs.clock import Clock
+from raydoctor.logs.mentions import is_mention
+from raydoctor.logs.model import Hit, Line, Pattern
+from raydoctor.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
+from raydoctor.logs.parallel import in_order
+from raydoctor.logs.pasted import Paste, has_few_lines, repair, to_repair
+from raydoctor.logs.repeats import LAST, Candidate, Folder, Hits
+from raydoctor.logs.times import Times
+
+_BATCH_BYTES = 4 << 20
+_LINE_OVERHEAD = 1000
+
+
+@dataclass
+class Scan:
+    hits: dict[Pattern, list[Hit]]
+    problems: dict[str, str]
+    pastes: list[Paste]
+
+
+def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -> Scan:
+    anchors, repaired = Anchors(patterns), to_repair(members)
+
+    def search(batch: list[Member], abandoned: Event) -> _Found:
+        found = _Found()
+        for member in batch:
+            found.add(_Search(member, anchors, clock, member in repaired, abandoned).run())
+        return found
+
+    whole = _Found()
+    with closing(in_order(search, _batches(members), lambda found: found.hits.weight)) as parts:
+        for part in parts:
+            whole.add(part)
+    return Scan(
+        {pattern: whole.hits.by_pattern[pattern] for pattern in patterns}, whole.problems, whole.pastes
+    )
+
+
+@dataclass
+class _Found:
+    hits: Hits = field(default_factory=Hits)
+    problems: dict[str, str] = field(default_factory=dict)
+    pastes: list[Paste] = field(default_factory=list)
+
+    def add(self, later: "_Found") -> None:
+        for pattern, hit in later.hits:
+            self.hits.add(pattern, hit)
+        self.problems |= later.problems
+        self.pastes += later.pastes
+
+
+def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
+    """Handing a thread one small file costs about as much as searching it."""
+    batch, size = list[Member](), 0
+    for member in members:
+        batch.append(member)
+        size += member.size
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+class _Search:
+    """The search of one member."""
+
+    def __init__(
+        self, member: Member, anchors: Anchors, clock: Clock, repairing: bool, abandoned: Event
+    ) -> None:
+        self.member = member
+        self._found = _Found()
+        self._anchors, self._clock, self._repairing, self._abandoned = anchors, clock, repairing, abandoned
+        self._folder = Folder(self._has_context)
+        # The literals in the current page, and what to try on lines that hold them.
+        self._present: dict[bytes, int] = {}
+        self._wanted: dict[bytes, Wanted] = {}
+
+    def run(self) -> _Found:
+        chunks = as_utf8(self._chunks())
+        head = b"".join(chunks) if self._repairing else b""
+        if self._repairing and has_few_lines(head):
+            paste = repair(self.member, decode(head), self._clock, self._anchors)
+            self._found.pastes.append(paste)
+            self._search_paste(paste)
+        else:
+            self._search_log(chain([head], chunks))
+        return self._found
+
+    def _chunks(self) -> Iterator[bytes]:
+        """What can be read of a damaged member is still worth searching."""
+        try:
+            for chunk in self.member.chunks():
+                if self._abandoned.is_set():
+                    return
+                yield chunk
+        except OSError as error:
+            self._found.problems[self.member.cited_as] = (
+                f"cannot be read to its end: {error.strerror or error}"
+            )
+
+    def _search_paste(self, paste: Paste) -> None:
+        encoded = [line.text.encode(errors="replace") + b"\n" for line in paste.lines]
+        index_at = {start: index for index, start in enumerate(accumulate(map(len, encoded), initial=0))}
+        data = b"".join(encoded)
+        for candidate in self._candidates(Page(data, 0, len(data))):
+            index = index_at[data.rfind(b"\n", 0, candidate.start) + 1]
+            line = paste.lines[index]
+            last = paste.lines[index_at.get(candidate.last_start or -1, index)]
+            for pattern, anchor, groups in _matches(line.text, self._wanted_in(encoded[index])):
+                if is_mention(line.text, anchor):
+                    continue
+                neighbours = partial(_slices, paste.lines, index, pattern)
+                cited, count = _where_wrapped(paste, line, anchor), candidate.count * line.repeats
+                hit = Hit(self.member, cited, groups, neighbours, line.time, count, last.time, anchor)
+                self._found.hits.add(pattern, hit)
+
+    def _search_log(self, chunks: Iterable[bytes]) -> None:
+        cursor = Cursor(origins.of_file(self.member.name), Times(self._clock, self.member.host))
+        for page in pages(chunks):
+            candidates = self._candidates(page)
+            cursor.turn_to(page, self._present)
+            for index, candidate in enumerate(candidates):
+                is_telling = candidate.count > 1 or index >= len(candidates) - LAST
+                self._search_line(page.data, candidate, cursor, is_telling)
+
+    def _search_line(self, data: bytes, candidate: Candidate, cursor: Cursor, is_telling: bool) -> None:
+        content = data[candidate.start : candidate.end]
+        raw, wanted = decode(content).rstrip("\r"), self._wanted_in(content)
+        pieces = clean(raw)
+        found = [(i, match) for i, piece in enumerate(pieces) for match in _matches(piece.text, wanted)]
+        if not is_telling:
+            found = [
+                (i, match) for i, match in found if not self._found.hits.absorb(match[0], pieces[i].repeats)
+            ]
+        if not found:
+            return
+        cursor.move_to(candidate.start)
+        lines = list(as_lines(pieces, cursor.number, raw, cursor.origin, cursor.times, cursor.time))
+        for index, (pattern, anchor, groups) in found:
+            line = lines[index]
+            last_time = cursor.time_at(candidate.last_start, line.time) if candidate.last_start else line.time
+            count = candidate.count * line.repeats
+            hit = Hit(
+                self.member, line, groups, time=line.time, count=count, last_time=last_time, anchor=anchor
+            )
+            hit.weight = _LINE_OVERHEAD * len(lines) + 2 * len(raw)
+            if pattern.before or pattern.after:
+                reach = (pattern.before, pattern.after)
+                before, after = bytes_around(data, candidate.start, candidate.end, *reach)
+                hit.neighbours = Window(before, after, lines, index, cursor.origin, cursor.times, reach)
+                hit.weight += len(before) + len(after)
+            self._found.hits.add(pattern, hit)
+
+    def _candidates(self, page: Page) -> list[Candidate]:
+        self._present = self._anchors.present(page.data[page.start : page.end])
+        self._wanted = {
+            literal: wanted
+            for literal in self._present
+            if (wanted := self._anchors.wanted(literal, self.member))
+        }
+        firsts = {literal: page.start + self._present[literal] for literal in self._wanted}
+        return self._folder.fold(page.data, spans_holding(page, firsts))
+
+    def _wanted_in(self, line: bytes) -> Wanted:
+        return [entry for literal, wanted in self._wanted.items() if literal in line for entry in wanted]
+
+    def _has_context(self, line: bytes) -> bool:
+        return any(pattern.before or pattern.after for _, pattern in self._wanted_in(line))
+
+
+def _matches(text: str, wanted: Wanted) -> Iterator[tuple[Pattern, str, dict[str, str]]]:
+    tried = set()
+    for anchor, pattern in wanted:
+        if anchor in text and pattern not in tried:
+            tried.add(pattern)
+            if match := pattern.compiled.search(text):
+                yield (
+                    pattern,
+                    anchor,
+                    {name: value for name, value in match.groupdict().items() if value is not None},
+                )
+
+
+def _slices(lines: list[Line], index: int, pattern: Pattern) -> tuple[list[Line], list[Line]]:
+    return lines[max(index - pattern.before, 0) : index], lines[index + 1 : index + 1 + pattern.after]
+
+
+def _where_wrapped(paste: Paste, line: Line, anchor: str) -> Line:
+    """The line, cited at whichever of the file's lines holds the anchor."""
+    for length in (len(anchor), 12):
+        for number, raw in [(line.number, line.raw), *paste.continued.get(line.number, ())]:
+            if anchor[:length] in raw:
+                return line if raw is line.raw else replace(line, number=number, raw=raw)
+    return line

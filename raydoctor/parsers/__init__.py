@@ -1,0 +1,1 @@
+"""One module for each text format. A parser takes lines and returns records; it knows nothing of bundles."""

@@ -1,0 +1,1 @@
+"""Rules for Kubernetes and KubeRay."""

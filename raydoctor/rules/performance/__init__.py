@@ -1,0 +1,1 @@
+"""Rules for jobs that are slow or stuck."""
