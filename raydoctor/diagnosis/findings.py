@@ -59,6 +59,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         previous_session=group.lead.previous_session,
         evidence=_evidence(group),
         known_issues=known_issues(rule.id, observations, versions(facts).ray),
+        table=lead.table,
         details=lead.details,
     )
 

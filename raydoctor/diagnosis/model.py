@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from raydoctor.facts.processes.stack_groups import StackGroup
+from raydoctor.facts.runs.model import Outcome
 from raydoctor.logs.evidence import Evidence
 from raydoctor.rules.base import Severity
 
@@ -38,10 +39,25 @@ class Finding(Struct, kw_only=True):
     # From the logs of the Ray session before the present one.
     previous_session: bool = False
     caused_by: str | None = None
+    # The name of the run that it belongs to; null if it concerns the cluster.
+    run: str | None = None
+    # Figures that support it. The first row is the header.
+    table: list[tuple[str, ...]] = []
     evidence: list[Evidence] = []
     known_issues: list[KnownIssue] = []
     # Free-form and unstable.
     details: dict[str, Any] = {}
+
+
+class RunSummary(Struct, kw_only=True):
+    name: str
+    outcome: Outcome
+    # The id of the finding that ended the run, or that holds it back.
+    cause: str | None = None
+    started: str | None = None
+    ended: str | None = None
+    progress: str | None = None
+    evidence: list[Evidence] = []
 
 
 class Unexplained(Struct):
@@ -53,6 +69,8 @@ class Unexplained(Struct):
 class NotChecked(Struct):
     rule: str
     reason: str
+    # What the input lacks, if that is the reason.
+    lacking: str | None = None
 
 
 class Gap(Struct):
@@ -79,6 +97,8 @@ class ClusterSummary(Struct, kw_only=True):
 
 class Report(Struct, kw_only=True):
     schema: int = SCHEMA
+    verdict: str = ""
+    runs: list[RunSummary] = []
     cluster: ClusterSummary = field(default_factory=ClusterSummary)
     findings: list[Finding] = []
     unexplained: list[Unexplained] = []

@@ -13,7 +13,18 @@ T = TypeVar("T")
 
 
 class Missing(Exception):
-    """The input lacks what a view needs. The message completes "not checked: ..."."""
+    """A view cannot be made from this input. The message completes "not checked: ..."."""
+
+
+class Absent(Missing):
+    """The input does not have a source at all, such as "logs" or "task table"."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        self.source = source
+
+    def __str__(self) -> str:
+        return f"the input has no {self.source}"
 
 
 class Facts:
@@ -34,7 +45,7 @@ class Facts:
     def hits(self, pattern: Pattern) -> list[Hit]:
         """The pattern's matches in file order, from the one pass over all logs."""
         if not any(member.is_log for member in self.bundle.members):
-            raise Missing("the input has no logs")
+            raise Absent("logs")
         return self.scan.hits[pattern]
 
 
@@ -50,7 +61,7 @@ def view(parse: Callable[[Facts], T]) -> Callable[[Facts], T]:
                 facts._views[parse] = missing
         result = facts._views[parse]
         if isinstance(result, Missing):
-            raise Missing(*result.args)
+            raise type(result)(*result.args)
         return cast(T, result)
 
     return cached

@@ -50,6 +50,8 @@ class Origin:
     job_id: str | None = None
     # The actor's class or the task's name.
     name: str | None = None
+    # In a distributed job, from a prefix such as `[rank3]:`.
+    rank: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,6 +40,8 @@ class Observation:
     last_seen: float | None = None
     # Still the case when the input was collected.
     ongoing: bool = False
+    # Figures that support the finding, as a small table. The first row is its header.
+    table: list[tuple[str, ...]] = field(default_factory=list)
     # "signature", where a rule has one, is the same for the same fault anywhere: it is what to search for.
     details: dict[str, object] = field(default_factory=dict)
     # The kind of process that it struck, where `subjects` name that very process and not a witness.
