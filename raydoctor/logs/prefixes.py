@@ -1,6 +1,7 @@
 """What containers, schedulers, log viewers and Markdown put before each line."""
 
 import re
+from dataclasses import replace
 
 from raydoctor.logs import origins
 from raydoctor.logs.model import Origin
@@ -31,9 +32,8 @@ _FOREIGN = re.compile(
             r"[a-z][\w.-]{0,60}[-_]\w{1,20} +\|(?: |$)(?![^|]*\|)",
             # journald and syslog, but the kernel's lines are read with theirs.
             rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} \S+ [\w.@-]+\[\d+\]: ?",
-            # srun --label, torchrun and mpirun.
+            # srun --label and mpirun.
             r" {0,3}\d{1,4}:(?: |$)",
-            r"\[(?:rank|default)\d+\]: ?",
             r"\[\d+,\d+\]<std(?:out|err)>: ?",
             # Airflow.
             rf"\[{_DATE}[^\]]{{8,30}}\] \{{[\w.]+:\d+\}} [A-Z]+ - ",
@@ -44,6 +44,8 @@ _FOREIGN = re.compile(
         )
     )
 )
+# PyTorch puts the global rank before a traceback's lines, and `torchrun --tee` the local rank before all.
+_RANK = re.compile(r"\[(?:rank|default)(\d{1,9})\]: ?")
 _GREP = re.compile(r"([\w./-]{1,300}\.(?:out|err|log))(?::\d+:|-\d+-|:(?!\d+\b))")
 _ROW = re.compile(r" {0,8}[|│] (.*) [|│]$")
 _MAX_DEPTH = 8
@@ -63,15 +65,17 @@ def without_foreign_prefixes(text: str) -> str:
 
 def strip_prefixes(text: str) -> tuple[str, Origin | None]:
     """The text after all prefixes, and the writer that they name, if any."""
-    writer = None
+    writer = rank = None
     for _ in range(_MAX_DEPTH):
         if RAY_HEADER.match(text):
             break
         text = without_foreign_prefixes(text)
         if relayed := origins.strip_driver_prefix(text, writer):
             text, writer = relayed
+        elif ranked := _RANK.match(text):
+            text, rank = text[ranked.end() :], int(ranked[1])
         elif grepped := _GREP.match(text):
             text, writer = text[grepped.end() :], origins.of_file(grepped[1])
         else:
             break
-    return text, writer
+    return text, writer if rank is None else replace(writer or Origin(), rank=rank)
