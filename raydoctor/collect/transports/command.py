@@ -2,17 +2,18 @@
 
 import math
 import os
-import signal
 import socket
 import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO
 
-from raydoctor.collect.transports.base import TransportError
+from raydoctor.collect.subprocesses import start, stop
 from raydoctor.collect.transports.stream import StreamTransport, hang_up
 
+end = stop
+__all__ = ["CommandTransport", "end", "start"]
 _GRACE_SECONDS = 1
 _CHUNK = 1 << 16
 # On Windows, a socket cannot be a program's input or output.
@@ -41,26 +42,7 @@ class CommandTransport(StreamTransport):
         try:
             yield
         finally:
-            end(child, _GRACE_SECONDS)
-
-
-def start(argv: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-    try:
-        # A session of its own keeps Ctrl-C away from it, so that it is ended in order from here.
-        return subprocess.Popen(argv, start_new_session=True, **options)
-    except OSError as error:
-        raise TransportError(f"cannot run {argv[0]}: {error.strerror}") from error
-
-
-def end(child: subprocess.Popen[bytes], grace: float) -> None:
-    """Give it time to stop by itself; then end it and what it started."""
-    try:
-        child.wait(grace)
-    except subprocess.TimeoutExpired:
-        with suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_GRACE_SECONDS)
+            stop(child, _GRACE_SECONDS)
 
 
 def _feed(source: socket.socket, pipe: IO[bytes]) -> None:

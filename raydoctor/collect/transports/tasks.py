@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from raydoctor.collect.subprocesses import start, stop
 from raydoctor.collect.transports.base import STOPPED, TransportError
-from raydoctor.collect.transports.command import end, start
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS, StreamTransport, hang_up
 from raydoctor.probe.commands import last_words
 from raydoctor.probe.gcs import script_source
@@ -60,7 +60,7 @@ class Relay:
         if driver:
             with driver[1] as control:
                 hang_up(control)
-            end(driver[0], _SHUTDOWN_SECONDS)
+            stop(driver[0], _SHUTDOWN_SECONDS)
         self._errors.close()
 
     def _is_overdue(self) -> bool:
