@@ -20,7 +20,7 @@ RAY_LOG = re.compile(
 SUBFOLDERS = ("old", "events", "export_events", "jobs", "serve", "ray-data", "train")
 _EXTRAS = {"pip_packages.txt": "packages.txt", "process_info.txt": "process-info.txt"}
 # What people save beside the logs, such as the output of `ps`.
-_NOTE = re.compile(r"(?!debug_state)(?:[^.]+|.+\.(?:txt|md|ya?ml))$")
+_NOTE = re.compile(r"(?!debug_state)(?:[^.]+|.+\.(?:txt|md|ya?ml|ipynb))$")
 _SESSION = re.compile(r"session_(?:latest|\d{4}-\d\d-\d\d_[\d_-]+)")
 _DUMP = re.compile(r"ray_(?:head|node)_(.+)\.tar\.gz")
 _NODE_ID = re.compile(r"[0-9a-f]{56}")

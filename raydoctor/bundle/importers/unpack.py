@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from raydoctor.bundle.encoding import has_text_name, is_text
-from raydoctor.bundle.importers import streams, zips
+from raydoctor.bundle.importers import notebooks, streams, zips
 from raydoctor.bundle.importers.intake import MAX_NESTING, Intake, PastLimit, safe_path
 from raydoctor.bundle.importers.zips import Extent
 from raydoctor.bundle.model import Member
@@ -25,7 +25,8 @@ from raydoctor.bundle.spool import Spool
 _CLUTTER = re.compile(
     r"(?:^|/)(?:session_[^/]+/(?:runtime_resources|sockets|metrics|artifacts|ray_spilled_objects[^/]*)"
     r"|\w+_port_[0-9a-f]{56}|(?:node_ip_address|ports_by_node|\w+_service_discovery)\.json|ray_current_cluster"
-    r"|runtime_resources|site-packages|node_modules|__pycache__|__MACOSX|\.git|\.DS_Store|\._[^/]+|[^/]+\.lock"
+    r"|runtime_resources|site-packages|node_modules|__pycache__|__MACOSX|\.ipynb_checkpoints"
+    r"|\.git|\.DS_Store|\._[^/]+|[^/]+\.lock"
     r")(?:/|$)"
 )
 _UNSUPPORTED = {b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}
@@ -141,6 +142,8 @@ class Unpacker:
                     yield from self._inner(member, source, depth + 1)
         elif packer := next((name for magic, name in _UNSUPPORTED.items() if head.startswith(magic)), None):
             raise OSError(f"it is packed with {packer}, which raydoctor does not read; unpack it first")
+        elif notebooks.is_notebook(head):
+            yield self._spooled("", [notebooks.notebook_outputs(content)])
         elif not is_text(head):
             raise OSError("it is neither text nor a zip or tar archive")
         else:

@@ -1,0 +1,99 @@
+"""Read the outputs of a Jupyter notebook as one text. The cells' source is never read."""
+
+import re
+from collections.abc import Iterable
+from html.parser import HTMLParser
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from raydoctor import phrases
+from raydoctor.bundle.encoding import as_utf8
+
+# A notebook is parsed whole, and images make up most of a large one.
+_MAX_SIZE = 200_000_000
+_NOTEBOOK = re.compile(rb'\s*\{\s*"(?:cells|metadata|nbformat\w*)"\s*:')
+_NOTEBOOK_KEY = re.compile(rb'"(?:cells|nbformat|kernelspec)"\s*:')
+_LINE_TAGS = frozenset({"br", "div", "h1", "h2", "h3", "h4", "li", "p", "pre", "table"})
+
+
+class _Output(msgspec.Struct):
+    name: str = ""
+    text: str | list[str] = ""
+    data: dict[str, Any] = {}
+    ename: str = ""
+    evalue: str = ""
+    traceback: list[str] = []
+
+
+class _Cell(msgspec.Struct):
+    outputs: list[_Output] = []
+
+
+class _Notebook(msgspec.Struct):
+    cells: list[_Cell]
+
+
+def is_notebook(head: bytes) -> bool:
+    head = b"".join(as_utf8([head]))
+    return bool(_NOTEBOOK.match(head) and _NOTEBOOK_KEY.search(head))
+
+
+def notebook_outputs(chunks: Iterable[bytes]) -> bytes:
+    """Return what the cells printed, displayed and raised, in order. Raise `OSError` if there is nothing."""
+    content = bytearray()
+    for chunk in as_utf8(chunks):
+        content += chunk
+        if len(content) > _MAX_SIZE:
+            raise OSError(f"it is a notebook over the limit of {phrases.size(_MAX_SIZE)}")
+    try:
+        cells = msgspec.json.decode(content, type=_Notebook).cells
+        # One printed line can be split over several outputs of the same stream.
+        texts = [
+            "".join(map(_text, outputs))
+            for cell in cells
+            for _, outputs in groupby(cell.outputs, lambda output: output.name or id(output))
+        ]
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise OSError(f"it is not a valid Jupyter notebook ({error})") from error
+    if not any(texts):
+        raise OSError("it is a notebook with no saved output; run it, then save it")
+    return "".join(text.removesuffix("\n") + "\n" for text in texts if text).encode(errors="replace")
+
+
+def _text(output: _Output) -> str:
+    if output.ename or output.traceback:
+        return "\n".join(output.traceback) or f"{output.ename}: {output.evalue}"
+    plain = _joined(output.text or output.data.get("text/plain", ""))
+    # Tune shows its table of trials only as HTML.
+    if plain in ("", "<IPython.core.display.HTML object>"):
+        return _HtmlText(_joined(output.data.get("text/html", ""))).text
+    return plain
+
+
+def _joined(value: object) -> str:
+    return "".join(msgspec.convert([value] if isinstance(value, str) else value, list[str]))
+
+
+class _HtmlText(HTMLParser):
+    """The visible text of an HTML fragment, with each table row written as `| a | b |`."""
+
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        self._parts: list[str] = []
+        try:
+            self.feed(html)
+        except AssertionError as error:
+            raise msgspec.DecodeError("an HTML output is malformed") from error
+        self.text = "\n".join(filter(None, map(str.strip, "".join(self._parts).splitlines())))
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self._parts.append("\n| " if tag == "tr" else "\n" if tag in _LINE_TAGS else "")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._parts.append(" | " if tag in ("td", "th") else "\n" if tag in _LINE_TAGS else "")
+
+    def handle_data(self, data: str) -> None:
+        if self.cdata_elem is None:
+            self._parts.append(data)
