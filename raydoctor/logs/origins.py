@@ -54,4 +54,6 @@ def combined(of_the_file: Origin, relayed: Origin | None) -> Origin:
     """A relayed line is another process's, in the same job."""
     if relayed is None:
         return of_the_file
+    if relayed == Origin(rank=relayed.rank):
+        return replace(of_the_file, rank=relayed.rank)
     return replace(relayed, job_id=relayed.job_id or of_the_file.job_id) if of_the_file.job_id else relayed

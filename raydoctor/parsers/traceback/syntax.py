@@ -1,0 +1,108 @@
+"""Recognise the single lines of a traceback.
+
+CPython, loguru   File "/app/train.py", line 8, in step
+IPython           File ~/app/train.py:8, in step(batch)   |   Cell In[2], line 8   |   train.py in step(batch)
+rich              /app/train.py:8 in step
+pytest            train.py:8: in step   |   train.py:8: KeyError
+Ray               ray::Trainer.step() (pid=7, ip=10.0.0.1, actor_id=ab12, repr=<Trainer>)
+"""
+
+import re
+
+from raydoctor.parsers.traceback.model import Frame, Relation, Task
+
+HEADER = "Traceback (most recent call last)"
+# Literals of which nearly every traceback has at least one, even if its start or its end is cut off.
+ANCHORS = (HEADER, "Error: ", "Exception: ", "RayTaskError", "() (pid=", "KeyboardInterrupt")
+
+_FRAMES = [
+    re.compile(pattern)
+    for pattern in (
+        r'File "(?P<file>[^"]{1,500})", line (?P<line>\d{1,9})(?:, in ?(?P<function>[\w.<>]*)|$)',
+        r"File (?P<file>[^\"]{1,500}?):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+)|$)",
+        r"(?P<file>(?:Cell|Input) In ?\[\d*\]), (?:line (?P<line>\d{1,9}),? ?)?(?:in (?P<function>[\w.]+))?",
+        r"(?P<file>\S{1,500}\.py|<ipython-input[\w-]+>) in (?P<function>[\w.]+(?=\()|<[\w :]+>)",
+        r"(?P<file>\S{1,500}\.pyx?):(?P<line>\d{1,9})(?::? in (?P<function>[\w.<>]+)| in|:)$",
+    )
+]
+_PYTEST_END = re.compile(r"(\S{1,500}\.py):(\d{1,9}): ([A-Z]\w{2,80})$")
+_TASK = re.compile(r"\bray::(?P<name>[^\s].{0,300}?)\(\)(?: \((?P<fields>pid=.*)|$)")
+_TASK_FIELD = re.compile(r"\b(pid|ip|actor_id|repr)=([^,)]{1,200})")
+_EXCEPTION = re.compile(
+    r"(?P<module>(?:[\w<>]{1,80}\.){0,12})(?P<type>_?[A-Za-z]\w{1,80})(?:\((?P<carried>[\w.]{1,120})\))?"
+    r"(?::(?: +|$)(?P<message>.*)|$)"
+)
+_EXCEPTION_NAME = re.compile(r"\w(?:Error|Exception|ExceptionGroup|Interrupt)$|^Exception(?:Group)?$")
+# Any class can be raised, but these are the labels of ordinary log lines.
+_OTHER_NAME = re.compile(
+    r"(?!(?:Note|Warning|Error|Info|Hint|Tip|None|True|False|Killed|Aborted|Terminated)$)_?[A-Z]\w*[a-z]"
+)
+_IPYTHON_SOURCE = re.compile(r"(?:(-*> *|❱ +)(\d{1,7})|\d{1,7})(?: |$)|\(\.\.\.\)")
+_GROUP_MEMBER = re.compile(r"\+(?:-\+)?-{4,} (\d+) -{4,}")
+_RELATIONS = {
+    "During handling of the above exception": Relation.WHILE_HANDLING,
+    "The above exception was the direct cause": Relation.RAISED_FROM,
+}
+
+
+def frame(text: str) -> Frame | None:
+    for pattern in _FRAMES:
+        if found := pattern.match(text):
+            line = found.groupdict().get("line")
+            return Frame(found["file"], int(line) if line else None, found["function"] or "")
+    return None
+
+
+def pytest_ending(text: str) -> tuple[Frame, str] | None:
+    """pytest prints the innermost frame last, with the exception's type."""
+    found = _PYTEST_END.match(text)
+    return (Frame(found[1], int(found[2])), found[3]) if found else None
+
+
+def task(text: str) -> Task | None:
+    found = _TASK.search(text, 0, 2000) if "ray::" in text else None
+    if found is None:
+        return None
+    fields = dict(_TASK_FIELD.findall(found["fields"] or ""))
+    pid = fields.get("pid", "")
+    label = fields.get("repr", "")
+    return Task(
+        found["name"],
+        int(pid) if pid.isdecimal() and len(pid) < 10 else None,
+        fields.get("ip"),
+        fields.get("actor_id"),
+        "" if label.startswith("<") else label,
+    )
+
+
+def exception(text: str, *, after_frames: bool) -> tuple[str, str, str] | None:
+    """Return the type, the type that a RayTaskError carries, and the message.
+
+    Without frames above it, a line counts only if its name is clearly an exception's.
+    """
+    found = _EXCEPTION.match(text)
+    if found is None:
+        return None
+    name, message = found["type"], found["message"]
+    is_clear = _EXCEPTION_NAME.search(name) and (message or found["module"] or found["carried"])
+    is_lower_case = found["module"] and name.endswith(("error", "timeout", "Error"))
+    is_possible = after_frames and (is_lower_case or (_OTHER_NAME.match(name) and not found["carried"]))
+    if is_clear or is_possible or name == "KeyboardInterrupt":
+        return name, (found["carried"] or "").rpartition(".")[2], message or ""
+    return None
+
+
+def is_exception_name(name: str) -> bool:
+    return _EXCEPTION_NAME.search(name) is not None
+
+
+def relation(text: str) -> Relation | None:
+    if member := _GROUP_MEMBER.match(text):
+        return Relation.WRAPPED if member[1] == "1" else Relation.SIBLING
+    return next((kind for start, kind in _RELATIONS.items() if text.startswith(start)), None)
+
+
+def numbered_source(text: str) -> tuple[bool, int | None]:
+    """Whether IPython or rich quotes source here, and the line's number if it is the one that ran."""
+    found = _IPYTHON_SOURCE.match(text)
+    return found is not None, int(found[2]) if found and found[2] else None
