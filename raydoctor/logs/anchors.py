@@ -1,17 +1,15 @@
-"""Find the lines that hold an anchor."""
+"""Find the anchors in a log. An anchor is literal text that a line must contain to match a pattern."""
 
 import json
-import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-
-import hyperscan
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
 from raydoctor.logs.model import Pattern
 from raydoctor.logs.origins import MARKERS
+from raydoctor.multisearch import Scanner
 
 # Lines that change what later lines mean.
 _SIGNPOSTS = (*MARKERS, cuts.MARKER_START)
@@ -24,7 +22,7 @@ Wanted = list[tuple[str, Pattern]]
 
 
 class Anchors:
-    """Every pattern's anchors in one Hyperscan database, for any number of threads."""
+    """The anchors of all patterns, compiled for a single scan."""
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         wanted: dict[str, Wanted] = defaultdict(list, {text: [] for text in _SIGNPOSTS})
@@ -34,29 +32,18 @@ class Anchors:
                     wanted[spelling].append((anchor, pattern))
         self._literals = [literal.encode() for literal in wanted]
         self._wanted = dict(zip(self._literals, wanted.values(), strict=True))
-        self._database = hyperscan.Database()
-        self._database.compile(
-            self._literals, ids=list(range(len(wanted))), flags=hyperscan.HS_FLAG_SINGLEMATCH, literal=True
-        )
-        self._local = threading.local()
+        self._scanner = Scanner(self._literals, literal=True, first_only=True)
 
     def present(self, content: bytes) -> dict[bytes, int]:
-        """Where each literal first occurs. Later occurrences are left to `bytes.find`, which is much
-        cheaper than a call from Hyperscan for each."""
-        if not hasattr(self._local, "scratch"):
-            self._local.scratch = hyperscan.Scratch(self._database)
-        ends: dict[int, int] = {}
+        """Return the offset at which each literal first occurs.
 
-        def note(literal: int, start: int, end: int, flags: int, context: object) -> None:
-            ends[literal] = end
-
-        self._database.scan(content, note, scratch=self._local.scratch)
-        return {
-            self._literals[index]: end - len(self._literals[index]) for index, end in sorted(ends.items())
-        }
+        Later occurrences are left to `bytes.find`, which is much cheaper than a call from Hyperscan for each.
+        """
+        hits = sorted((index, end) for end, index in self._scanner.scan(content))
+        return {self._literals[index]: end - len(self._literals[index]) for index, end in hits}
 
     def straddles(self, left: str, right: str) -> bool:
-        """Whether a long anchor starts in one text and ends in the other."""
+        """Return True if a long anchor starts in one text and ends in the other."""
         tail = left[-_LONGEST:].encode(errors="replace")
         found = self.present(tail + right[:_LONGEST].encode(errors="replace"))
         return any(
@@ -64,9 +51,11 @@ class Anchors:
         )
 
     def wanted(self, literal: bytes, member: Member) -> Wanted:
-        """The anchors and patterns to try on this member's lines that hold the literal."""
+        """Return the anchors and patterns to try on this member's lines that contain the literal."""
         return [entry for entry in self._wanted[literal] if _applies(entry[1], member)]
 
 
 def _applies(pattern: Pattern, member: Member) -> bool:
-    return not pattern.files or member.is_pasted or any(fnmatchcase(member.name, g) for g in pattern.files)
+    # A paste or a container's log can hold the lines of any of Ray's files.
+    is_mixed = member.is_pasted or member.area == "kubernetes"
+    return not pattern.files or is_mixed or any(fnmatchcase(member.name, g) for g in pattern.files)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from raydoctor.redact.search import Finder, literals
-from raydoctor.redact.spans import Span, compiled
+from raydoctor.redact.spans import MASK, Span, compiled
 
 BASE64 = "secret in base64"
 WIDE = "secret in UTF-16"
@@ -40,6 +40,20 @@ def _find_base64(text: str, start: int, end: int) -> Iterator[Span]:
 def wide_runs(data: bytes) -> Iterator[Span]:
     if b"\0" in data:
         yield from (Span(*run.span(), WIDE) for run in compiled(_WIDE_RUN).finditer(data.decode("latin-1")))
+
+
+def without_misread_text(data: bytes) -> bytes:
+    """Mask plain ASCII that another program appended to a UTF-16 file.
+
+    Decoding turned each pair of its bytes into one character, which hides secrets from patterns but not
+    from a reader who converts it back.
+    """
+    if data.isascii():
+        return data
+    rows = "".join(f"{chr(row << 8 | 9)}-{chr(row << 8 | 126)}" for row in (9, 10, 13, *range(32, 127)))
+    # A row of one character is a drawn line.
+    run = compiled(f"([{rows}])(?!\\1{{3}})[{rows}]{{5,}}")
+    return run.sub(MASK, data.decode(errors="replace")).encode()
 
 
 FINDER = Finder(literals("eyJ|config_list|config-list"), _find_base64)

@@ -11,6 +11,7 @@ from typing import Literal
 
 import msgspec
 
+from raydoctor.encoding import as_utf8, encoding_of
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact import encoded, environments, identities, pairs, private_keys, shapes, streaming
 from raydoctor.redact.anonymizer import Anonymizer
@@ -81,7 +82,7 @@ class Redactor:
         with _failing_safely():
             if isinstance(source, str | bytes):
                 data = _to_bytes(source) if isinstance(source, str) else source
-                data = b"".join(streaming.as_utf8(data, iter(())))
+                data = b"".join(as_utf8([data]))
                 self._learn_from(data)
             else:
                 walk = Walk(
@@ -100,8 +101,9 @@ class Redactor:
         head = next(blocks, b"")
         if streaming.is_compressed(head):
             raise RedactionError("it is compressed, so secrets in it cannot be masked")
-        for piece in streaming.mask_blocks(streaming.as_utf8(head, blocks), self._mask, self._find):
-            yield self._anonymize(piece)
+        is_utf16 = encoding_of(head).startswith("utf-16")
+        for piece in streaming.mask_blocks(as_utf8(chain([head], blocks)), self._mask, self._find):
+            yield self._anonymize(encoded.without_misread_text(piece) if is_utf16 else piece)
 
     def text(self, text: str) -> str:
         return _through(lambda data: self._anonymize(self._mask(data)), text)

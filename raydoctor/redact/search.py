@@ -1,14 +1,12 @@
 """Hyperscan says which lines may hold something; Python looks only at those."""
 
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
-import hyperscan
-
+from raydoctor.multisearch import Scanner as Scanner
 from raydoctor.redact.spans import Span, keeping_json_valid
 
 
@@ -26,29 +24,6 @@ class Finder(NamedTuple):
 def literals(words: str, ignore_case: bool = False) -> tuple[str, ...]:
     """Anchors for words that are separated by `|`. Apart, they compile twenty times as fast as together."""
     return tuple("(?i)" * ignore_case + re.escape(word) for word in words.split("|"))
-
-
-class Scanner:
-    """A set of patterns that any thread can scan for."""
-
-    def __init__(self, patterns: Sequence[bytes], literal: bool = False) -> None:
-        self._database = hyperscan.Database() if patterns else None
-        self._local = threading.local()
-        if self._database:
-            self._database.compile(list(patterns), ids=list(range(len(patterns))), literal=literal)
-
-    def scan(self, data: bytes) -> list[tuple[int, int]]:
-        """The end offset and the pattern's index of each occurrence."""
-        hits: list[tuple[int, int]] = []
-        if self._database:
-            if not hasattr(self._local, "scratch"):
-                self._local.scratch = hyperscan.Scratch(self._database)
-            self._database.scan(
-                data,
-                lambda index, start, end, flags, context: hits.append((end, index)),
-                scratch=self._local.scratch,
-            )
-        return hits
 
 
 class Search:

@@ -1,9 +1,6 @@
 """Mask a stream block by block, in bounded memory, with the same result however it was chunked."""
 
-import codecs
-import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 
 from raydoctor.redact.spans import Span
 
@@ -14,7 +11,6 @@ OVERLAP = 20 * 1024
 LONGEST_LINE = 4 * 1024 * 1024
 
 _COMPRESSED = (b"\x1f\x8b\x08", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\x00", b"\x04\x22\x4d\x18")
-_PLAIN_RUN = 24
 
 
 def is_compressed(head: bytes) -> bool:
@@ -34,37 +30,6 @@ def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 pending, size = [], 0
     if pending:
         yield b"".join(pending)
-
-
-def as_utf8(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    """Convert UTF-16 or UTF-32, for as long as it lasts: another program may have appended to the file."""
-    chunks = chain([head], rest)
-    if encoding := _wide_encoding(head):
-        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-        held = b""
-        for chunk in chunks:
-            data = held + chunk
-            plain = re.search(rb"[\t\n\r -~]{%d}" % _PLAIN_RUN, data)
-            end = plain.start() + plain.start() % 2 if plain else max(0, len(data) - _PLAIN_RUN) // 2 * 2
-            yield decoder.decode(data[:end]).encode()
-            held = data[end:]
-            if plain:
-                yield held
-                break
-        else:
-            yield decoder.decode(held, final=True).encode()
-    yield from chunks
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    # UTF-32 comes first because one of its marks starts with UTF-16's.
-    for family in ("utf-32", "utf-16"):
-        for encoding in (f"{family}-le", f"{family}-be"):
-            if head.startswith("\ufeff".encode(encoding)):
-                return family
-            if re.match(r"[\t\n\r -~]{4}", head[:16].decode(encoding, "replace")):
-                return encoding
-    return None
 
 
 def mask_blocks(

@@ -7,8 +7,8 @@ from raydoctor.redact.search import line_end
 from raydoctor.redact.spans import MASK, Span, compiled
 
 QUOTE = r"""\\{0,15}["']"""
-# A quote as HTML, a URL, a strict JSON encoder and a word processor (in UTF-8) write it.
-SPELLED_QUOTE = r"&quot;|&#3[49];|&#x2[27];|%2[27]|\\{1,8}u002[27]|\xe2\x80[\x98\x99\x9c\x9d]"
+# A quote as HTML, a URL, a strict JSON encoder and a word processor (in UTF-8 or Windows-1252) write it.
+SPELLED_QUOTE = r"&quot;|&#3[49];|&#x2[27];|%2[27]|\\{1,8}u002[27]|\xe2\x80[\x98\x99\x9c\x9d]|[\x91-\x94]"
 # Inside a JSON string, line breaks are spelled out.
 GAP = r"(?:\s|\\{1,8}[nrt]){0,200}"
 
@@ -41,9 +41,9 @@ def read_value(text: str, position: int, limit: int | None = None) -> Value:
     limit = len(text) if limit is None else limit
     if opening := compiled(_OPENING).match(text, position):
         return _quoted(text, opening.end(), opening[1], limit)
-    if spelled := compiled(rf"({SPELLED_QUOTE})([^\n]{{0,500}}?)(?:\1|\xe2\x80[\x99\x9d])").match(
-        text, position
-    ):
+    if spelled := compiled(
+        rf"({SPELLED_QUOTE})([^\n]{{0,500}}?)(?:\1|\xe2\x80[\x99\x9d]|(?<![\x80-\xff])[\x92\x94])"
+    ).match(text, position):
         return Value(*spelled.span(2), spelled.end(), quoted=True)
     # Passing over plain characters first is many times quicker on a value of megabytes.
     plain = compiled(r"[\w+/=\[\]-]+").match(text, position, limit)

@@ -70,14 +70,31 @@ def test_wide_text_becomes_masked_utf8(text, cuts, encoding, marked):
     assert through(PLAIN, ("\ufeff" * marked + text).encode(encoding), cuts).decode() == PLAIN.text(text)
 
 
-@pytest.mark.parametrize(
-    "encodings", [("utf-8", "utf-16"), ("utf-8", "utf-16-be"), ("utf-16", "utf-8"), ("utf-32-be", "utf-8")]
-)
-def test_a_file_may_change_encoding(encodings):
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_utf16_appended_to_utf8_is_masked(encoding):
     text = "\n".join(["a line from one of two programs", *ONE_LINE, ""])
-    masked = through(PLAIN, b"".join(map(text.encode, encodings))).replace(b"\0", b"").decode("latin-1")
+    masked = through(PLAIN, text.encode() + text.encode(encoding)).replace(b"\0", b"").decode("latin-1")
     assert masked.count("[masked]") == 2 * len(ONE_LINE)
     assert not [secret for secret in SECRETS if traces_of(secret, masked)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32-be"])
+def test_utf8_appended_to_wide_text_cannot_be_converted_back(encoding):
+    readable = "模型加载失败，请检查路径 ════════\n"
+    masked = through(PLAIN, f"a {readable}".encode(encoding) + "\n".join(ONE_LINE).encode()).decode()
+    assert masked.startswith(f"a {readable}")
+    recovered = masked + masked.encode(encoding).decode("latin-1")
+    assert not [secret for secret in SECRETS if traces_of(secret, recovered)]
+
+
+def test_a_log_that_starts_with_zeros_is_utf8():
+    assert through(PLAIN, bytes(64) + b"password=hunter2x\n") == bytes(64) + b"password=[masked]\n"
+
+
+def test_windows_1252_quotes_are_understood():
+    assert through(PLAIN, "{“password”: “a b”}".encode("cp1252")) == "{“password”: “[masked]”}".encode(
+        "cp1252"
+    )
 
 
 @seeded
