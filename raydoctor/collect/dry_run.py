@@ -10,6 +10,7 @@ from raydoctor.collect.discovery.routes import Route
 from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import CONCURRENCY, Deadline, Settings
 from raydoctor.collect.transports.registry import Ways
+from raydoctor.probe.source_table import HOST_SOURCES
 from raydoctor.redact.redactor import Redactor
 
 
@@ -63,7 +64,5 @@ def _planned(route: Route, settings: Settings) -> str:
 
 
 def _sources(via: str, settings: Settings) -> list[str]:
-    if via == "dashboard":
-        return ["the agent's figures"]
-    extras = [*(["profiles"] if settings.profile else []), *(["perf"] if settings.perf else [])]
-    return ["processes", "host figures", "packages", "kernel messages", "stacks", *extras]
+    requested = (source for source in HOST_SOURCES if source.is_requested(vars(settings)))
+    return [source.name for source in requested if source.over_http or via != "dashboard"]

@@ -9,7 +9,7 @@ import msgspec
 from raydoctor.bundle import tables
 from raydoctor.bundle.encoding import decode
 from raydoctor.bundle.model import Member
-from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.base import Absent, Facts, Missing
 from raydoctor.logs.evidence import Evidence
 
 MAX_DEPTH = 100
@@ -64,7 +64,7 @@ def read_text(facts: Facts, path: str) -> str:
 def _content(facts: Facts, path: str) -> tuple[Member, bytes]:
     member = facts.bundle.get(path)
     if member is None:
-        raise Missing(f"the input has no {path}")
+        raise Absent(path)
     try:
         return member, member.read()
     except OSError as error:

@@ -1,14 +1,22 @@
-"""The limits that a process's control groups set, under cgroup v1 or v2."""
+"""The limits and counters of a process's control group, under cgroup v1 or v2."""
 
 from __future__ import annotations
 
 import os
+import re
 
 from . import procfs
 from .protocol import Json
 
 # v1 writes "no limit" as a number near the largest 64-bit one.
 _UNLIMITED = 1 << 60
+# With resource isolation, Ray puts the raylet and the workers in separate groups below one for the node.
+_BELOW_RAY_NODE = re.compile(r"(/ray[-_]node_\w+)/.*")
+
+
+def cgroup_of(pid: int | None) -> Json:
+    """Return the figures of this process's cgroup, or of ours if the process is gone."""
+    return cgroup_limits(procfs.read(f"/proc/{pid}/cgroup") or procfs.read("/proc/self/cgroup"))
 
 
 def cgroup_limits(membership: str, root: str = "/sys/fs/cgroup") -> Json:
@@ -16,18 +24,18 @@ def cgroup_limits(membership: str, root: str = "/sys/fs/cgroup") -> Json:
     paths = {}
     for line in membership.splitlines():
         _, controllers, path = line.split(":", 2)
-        paths.update(dict.fromkeys(controllers.split(","), path))
+        paths.update(dict.fromkeys(controllers.split(","), _BELOW_RAY_NODE.sub(r"\1", path)))
     if os.path.exists(f"{root}/cgroup.controllers"):
-        return _version_2(_lineage(root, paths.get("", "/")))
+        return _version_2(_with_ancestors(root, paths.get("", "/")))
     if "memory" not in paths:
         return {}
     return _version_1(
-        *(_lineage(f"{root}/{name}", paths.get(name, "/")) for name in ("memory", "cpu", "pids"))
+        *(_with_ancestors(f"{root}/{name}", paths.get(name, "/")) for name in ("memory", "cpu", "pids"))
     )
 
 
-def _lineage(mount: str, path: str) -> list[str]:
-    """The group and its ancestors, any of which can set a limit. A container sees only the mount itself."""
+def _with_ancestors(mount: str, path: str) -> list[str]:
+    """List the group's folder and its ancestors, which can all set limits. A container sees only `mount`."""
     parts = [part for part in path.split("/") if part]
     folders = (os.path.join(mount, *parts[:depth]) for depth in range(len(parts), -1, -1))
     return [folder for folder in folders if os.path.isdir(folder)] or [mount]
@@ -45,35 +53,48 @@ def _pids(folders: list[str]) -> Json:
 
 
 def _file_cache(folder: str, prefix: str = "") -> int:
-    """The part of the memory in use that the kernel can take back."""
+    """Return how much of the used memory the kernel can reclaim."""
     stat = procfs.counters(f"{folder}/memory.stat")
     return stat.get(f"{prefix}active_file", 0) + stat.get(f"{prefix}inactive_file", 0)
 
 
+def _cpu(quotas: dict[str, list[str]]) -> Json:
+    """`quotas` has each folder's quota and period. Throttling is counted in the group that sets the limit."""
+    limits = [(int(q[0]) / int(q[1]), folder) for folder, q in quotas.items() if q[1:] and q[0].isdigit()]
+    if not limits:
+        return {"cpu_limit": None}
+    limit, folder = min(limits)
+    stat = procfs.counters(f"{folder}/cpu.stat")
+    return {
+        "cpu_limit": limit,
+        "cpu_periods": stat.get("nr_periods"),
+        "cpu_throttled_periods": stat.get("nr_throttled"),
+        "cpu_throttled_seconds": stat.get("throttled_usec", stat.get("throttled_time", 0) / 1e3) / 1e6,
+    }
+
+
 def _version_1(memory: list[str], cpu: list[str], pids: list[str]) -> Json:
     limit, folder = _tightest(memory, "memory.limit_in_bytes")
-    quota, cpu_folder = _tightest(cpu, "cpu.cfs_quota_us")
-    period = procfs.number(f"{cpu_folder}/cpu.cfs_period_us")
+    names = ("cpu.cfs_quota_us", "cpu.cfs_period_us")
     return {
         "version": 1,
         "memory_limit": limit,
         "memory_used": procfs.number(f"{folder}/memory.usage_in_bytes"),
         "memory_cache": _file_cache(folder, "total_"),
         "oom_kills": procfs.counters(f"{memory[0]}/memory.oom_control").get("oom_kill"),
-        "cpu_limit": quota / period if quota and period else None,
+        **_cpu({each: [procfs.read(f"{each}/{name}").strip() for name in names] for each in cpu}),
         **_pids(pids),
     }
 
 
 def _version_2(folders: list[str]) -> Json:
     limit, folder = _tightest(folders, "memory.max")
-    quotas = [procfs.read(f"{each}/cpu.max").split() for each in folders]
     return {
         "version": 2,
         "memory_limit": limit,
         "memory_used": procfs.number(f"{folder}/memory.current"),
         "memory_cache": _file_cache(folder),
         "oom_kills": procfs.counters(f"{folders[0]}/memory.events").get("oom_kill"),
-        "cpu_limit": min((int(q[0]) / int(q[1]) for q in quotas if q and q[0].isdigit()), default=None),
+        **_cpu({each: procfs.read(f"{each}/cpu.max").split() for each in folders}),
         **_pids(folders),
     }

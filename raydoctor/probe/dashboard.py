@@ -106,7 +106,7 @@ class Dashboard:
             raise refusal(status, str(reply["msg"] if enveloped else reply))
         return reply["data"] if enveloped else reply
 
-    def hears_gcs(self) -> bool:
+    def reaches_gcs(self) -> bool:
         """The route gives up after a tenth of a second, so only its "yes" counts."""
         with suppress(SourceError):
             return self._fetch("/api/gcs_healthz", min(self._seconds, _HEALTH_SECONDS)) == (200, b"success")
@@ -158,31 +158,10 @@ class Dashboard:
             reply.get("partial_failure_warning") or "",
         )
 
-    def raylet(self, node_id: str) -> Json:
-        """One node's figures, in the shape that `gcs_script.raylets` gives."""
+    def node_detail(self, node_id: str) -> Json:
         # The dashboard answers a URL that it has seen from its cache, however old.
-        detail = self.get(f"/nodes/{node_id}", {"fresh": uuid.uuid4().hex})["detail"]
-        store = detail.get("raylet", {}).get("storeStats") or {}
-        names = {
-            "object_store_used": "objectStoreBytesUsed",
-            "object_store_capacity": "objectStoreBytesAvail",
-            "object_store_primary": "objectStoreBytesPrimaryCopy",
-            "object_count": "numLocalObjects",
-            "spilled_bytes": "spilledBytesTotal",
-        }
-        return {
-            "node": {ours: int(store[theirs]) if theirs in store else None for ours, theirs in names.items()},
-            "workers": [
-                {
-                    "pid": worker["pid"],
-                    "worker_id": stats.get("workerId"),
-                    "job_id": stats.get("jobId"),
-                    "owned_objects": int(stats.get("numOwnedObjects", 0)),
-                }
-                for worker in detail.get("workers", [])
-                for stats in worker.get("coreWorkerStats", [])[:1]
-            ],
-        }
+        detail: Json = self.get(f"/nodes/{node_id}", {"fresh": uuid.uuid4().hex})["detail"]
+        return detail
 
     def _list(self, name: str, only: Sequence[str] = ()) -> Any:
         query = {

@@ -9,7 +9,7 @@ import time
 
 from . import procfs
 from .protocol import Json, Output
-from .roles import NATIVE_ROLES, role_of, session_of
+from .roles import NATIVE_ROLES, in_other_container, role_of, session_of
 from .sessions import is_session, sessions_in, temp_dirs
 
 
@@ -31,11 +31,14 @@ def run(request: Json, output: Output) -> None:
 
 
 def _identity() -> str | None:
-    """The same for two probes exactly if they see the same processes, by whatever name they were reached."""
+    """Return a value that is equal for two probes on one host, by whatever names they reached it."""
     try:
-        return procfs.read("/proc/sys/kernel/random/boot_id").strip() + os.readlink("/proc/self/ns/pid")
+        # Pods with hostPID share their PID namespace, but not their file systems.
+        devices = [os.stat(path).st_dev for path in ("/", "/tmp/ray") if os.path.exists(path)]
+        namespaces = [os.readlink(f"/proc/self/ns/{kind}") for kind in ("pid", "uts")]
     except OSError:
         return None
+    return f"{procfs.read('/proc/sys/kernel/random/boot_id').strip()} {namespaces} {devices}"
 
 
 def _running_clusters() -> list[Json]:
@@ -46,8 +49,7 @@ def _running_clusters() -> list[Json]:
         role = role_of(argv)
         session = session_of(argv) if role else None
         owner = procfs.owner(pid) if session else None
-        # A host also sees its containers' processes, whose folders are not its own.
-        if not session or not owner or not is_session(session):
+        if not session or not owner or not is_session(session) or in_other_container(pid, session):
             continue
         cluster = clusters.setdefault(session, {"session_dir": session, "owner": owner, "nodes": []})
         if owner == cluster["owner"]:
@@ -60,13 +62,15 @@ def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
     address = procfs.option(argv, "--node_ip_address", "--node-ip-address")
     if role in NATIVE_ROLES and (role == "raylet" or "pid" not in cluster):
         cluster["pid"] = pid
+        if slurm_job := procfs.environment(pid).get("SLURM_JOB_ID"):
+            cluster["slurm_job"] = slurm_job
     if role == "raylet":
         cluster["nodes"].append({"node_id": procfs.option(argv, "--node_id"), "address": address})
         command = procfs.option(argv, "--python_worker_command")
         if command:
             cluster["python"] = command.split()[0]
     elif role == "gcs_server":
-        cluster.update(is_head=True, head_address=address)
+        cluster.update(is_head=True, head_address=address, gcs_pid=pid)
     elif os.path.isabs(argv[0]):
         cluster.setdefault("python", argv[0])
     if role == "monitor":

@@ -1,61 +1,85 @@
-"""What the GCS says, through Ray's own client."""
+"""A connection to the GCS through Ray's own client, which runs `gcs_script` in a subprocess."""
 
 from __future__ import annotations
 
 import importlib.util
 import json
+import os
+import queue
 import threading
-from typing import Any, Protocol
+from contextlib import ExitStack, suppress
+from typing import Any
 
 from .interpreter import Interpreter
 from .protocol import Json
 from .sources import SourceError, TimedOut
 
-_ANSWER = b"raydoctor-answer "
+_REPLY = b"raydoctor-reply "
+# The first reply includes the time to import Ray.
+_REPLY_SECONDS, _FIRST_REPLY_SECONDS = 20, 45
+_A_YEAR = 365 * 86400
 
 
-class Gcs(Protocol):
-    def get(self, name: str) -> Any:
-        """The answer to one of `gcs_script`'s questions. Raises `SourceError`."""
+class Gcs:
+    """Any thread may use it. After the subprocess hangs or ends, every query fails at once."""
 
+    def __init__(self, interpreter: Interpreter, address: str) -> None:
+        self.failure: SourceError | None = None
+        self._interpreter, self._address = interpreter, address
+        self._lock = threading.Lock()
+        self._replies: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
+        self._resources = ExitStack()
+        self._input: int | None = None
 
-class GcsAnswers:
-    """The answers of `gcs_script`, each available as soon as it arrives."""
+    def get(self, query: str, **arguments: object) -> Any:
+        """Return the result of a function of `gcs_script`. Raises `SourceError`."""
+        with self._lock:
+            if self.failure:
+                raise self.failure
+            try:
+                reply = self._ask(json.dumps([query, arguments]))
+            except SourceError as error:
+                self.failure = error
+                self._resources.close()
+                raise
+        if "error" in reply:
+            raise SourceError(reply["error"])
+        return reply["value"]
 
-    def __init__(self, interpreter: Interpreter, address: str, seconds: float) -> None:
-        self._answers: dict[str, Json] = {}
-        self._failure: SourceError | None = None
-        self._changed = threading.Condition()
-        threading.Thread(target=self._listen, args=(interpreter, address, seconds), daemon=True).start()
-
-    def get(self, name: str) -> Any:
-        with self._changed:
-            self._changed.wait_for(lambda: name in self._answers or self._failure)
-        if name not in self._answers:
-            assert self._failure
-            raise self._failure
-        if "error" in self._answers[name]:
-            raise SourceError(self._answers[name]["error"])
-        return self._answers[name]["value"]
-
-    def _listen(self, interpreter: Interpreter, address: str, seconds: float) -> None:
-        failure: SourceError = TimedOut(f"Ray's own client got no answer from the GCS in {seconds:.0f} s")
+    def _ask(self, line: str) -> Json:
+        seconds = _FIRST_REPLY_SECONDS if self._input is None else _REPLY_SECONDS
+        if self._input is None:
+            self._input = self._start()
+        with suppress(OSError):
+            os.write(self._input, line.encode() + b"\n")
         try:
-            with interpreter.stream(["-c", script_source("gcs_script"), address], seconds) as lines:
-                for line in lines:
-                    if line.startswith(_ANSWER) and line.endswith(b"\n"):
-                        answer = json.loads(line[len(_ANSWER) :])
-                        with self._changed:
-                            self._answers[answer["name"]] = answer
-                            self._changed.notify_all()
-        except SourceError as error:
-            failure = error
-        finally:
-            with self._changed:
-                self._failure = failure
-                self._changed.notify_all()
+            reply = self._replies.get(timeout=seconds)
+        except queue.Empty:
+            raise TimedOut(f"Ray's own client got no answer from the GCS in {seconds:.0f} s") from None
+        if reply is None:
+            raise SourceError("Ray's own client ended without an answer from the GCS")
+        return reply
+
+    def _start(self) -> int:
+        """Start the subprocess, and return the descriptor that leads to its input."""
+        reading, writing = os.pipe()
+        self._resources.callback(os.close, writing)
+        with open(reading, "rb") as stdin:
+            arguments = ["-c", script_source("gcs_script"), self._address]
+            output = self._resources.enter_context(self._interpreter.stream(arguments, _A_YEAR, stdin=stdin))
+        # The reader needs its own descriptor: a file cannot be closed while it is being read.
+        threading.Thread(target=self._read_replies, args=(os.dup(output.fileno()),), daemon=True).start()
+        return writing
+
+    def _read_replies(self, descriptor: int) -> None:
+        with open(descriptor, "rb") as lines:
+            for line in lines:
+                if line.startswith(_REPLY) and line.endswith(b"\n"):
+                    self._replies.put(json.loads(line[len(_REPLY) :]))
+        self._replies.put(None)
 
 
 def script_source(name: str) -> str:
+    """Return the source of a module of this package, which on a node exists only in memory."""
     spec: Any = importlib.util.find_spec(f"{__package__}.{name}")
     return str(spec.loader.get_source(spec.name))

@@ -1,7 +1,8 @@
-"""Runs in the cluster's interpreter: asks the GCS and the raylets directly, one line of JSON per answer.
+"""Runs in the cluster's interpreter, and queries the GCS and the raylets directly.
 
-It connects no driver and schedules nothing, so no node's idle clock is reset. Ray has no public API
-for most of this, so each question may fail alone.
+Each line of its input names a function of this module with its arguments, and gets one line of JSON in reply.
+It connects no driver and schedules nothing, so no node's idle time is reset. Ray has no public API for most
+of this, so each function may fail alone.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import sys
 import threading
 import time
 from functools import lru_cache
-from typing import Any, Callable
+from typing import Any
 
 _SECONDS = 8
 # The state API's words for each NodeDeathInfo.Reason.
@@ -135,7 +136,7 @@ def jobs() -> object:
 
 
 def raylets() -> object:
-    """Fresher than the dashboard's copy of the same figures."""
+    """Ask each raylet for its figures. The dashboard's copy of them is older."""
     from ray._private.internal_api import node_stats
 
     answers: dict[str, object] = {}
@@ -172,16 +173,38 @@ def raylets() -> object:
     return {node["NodeID"]: answers.get(node["NodeID"]) for node in alive}
 
 
-QUESTIONS: list[Callable[[], object]] = [cluster, autoscaler, nodes, placement_groups, actors, jobs, raylets]
+def usage() -> object:
+    """Return each live node's resources and idle time, for `watch`."""
+    from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
+
+    reply = GetClusterStatusReply.FromString(_client().get_cluster_status(timeout_s=_SECONDS))
+    state = reply.cluster_resource_state
+    return {
+        "nodes": [
+            {
+                "node_id": node.node_id.hex(),
+                "address": node.node_ip_address,
+                "total": dict(node.total_resources),
+                "available": dict(node.available_resources),
+                "idle_seconds": node.idle_duration_ms / 1000 if node.status == NodeStatus.IDLE else 0,
+                # Ray leaves the last activity in place when a node turns idle.
+                "activity": [] if node.status == NodeStatus.IDLE else list(node.node_activity),
+            }
+            for node in state.node_states
+            if node.status != NodeStatus.DEAD
+        ],
+        "pending": sum(entry.count for entry in state.pending_resource_requests)
+        + len(state.pending_gang_resource_requests),
+    }
+
 
 if __name__ == "__main__":
-    for question in QUESTIONS:
+    for line in sys.stdin:
+        query, arguments = json.loads(line)
         try:
-            answer = {"value": question()}
+            reply = {"value": globals()[query](**arguments)}
         except Exception as error:
-            answer = {"error": f"{type(error).__name__}: {error}"[:500]}
-        print(
-            "\nraydoctor-answer", json.dumps({"name": question.__name__, **answer}, default=str), flush=True
-        )
+            reply = {"error": f"{type(error).__name__}: {error}"[:500]}
+        print("\nraydoctor-reply", json.dumps(reply, default=str), flush=True)
     # Ray's clients can take seconds to shut down.
     os._exit(0)

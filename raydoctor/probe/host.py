@@ -1,4 +1,4 @@
-"""The host's size, limits and load."""
+"""Source: the host's size, limits and load."""
 
 from __future__ import annotations
 
@@ -8,11 +8,27 @@ import time
 from contextlib import suppress
 
 from . import procfs
-from .cgroup import cgroup_limits
+from .cgroup import cgroup_of
+from .context import Context
 from .protocol import Json
 
 # The kernel gives its first PID namespace this inode.
 _ROOT_PID_NAMESPACE = "pid:[4026531836]"
+
+
+def read(context: Context) -> None:
+    pid, seconds = context.cluster.get("pid"), context.request["sample"]
+    figures = host_figures(context.cluster["session_dir"], pid)
+    if figures["cgroup"].get("cpu_periods") is not None:
+        time.sleep(context.seconds_left(seconds))
+        figures["cgroup"]["cpu_throttled_percent"] = _throttled_percent(figures["cgroup"], cgroup_of(pid))
+    gpus = context.result("gpus") or []
+    context.output.json("host.json", {**figures, "sample_seconds": seconds, "gpus": gpus})
+
+
+def _throttled_percent(before: Json, after: Json) -> float:
+    periods, throttled = (after.get(key, 0) - before[key] for key in ("cpu_periods", "cpu_throttled_periods"))
+    return round(100 * throttled / periods, 1) if periods > 0 else 0
 
 
 def host_figures(session_dir: str, ray_pid: int | None) -> Json:
@@ -32,7 +48,7 @@ def host_figures(session_dir: str, ray_pid: int | None) -> Json:
         "memory_available": memory.get("MemAvailable", 0) * 1024,
         "pid_max": procfs.number("/proc/sys/kernel/pid_max"),
         "root_pid_namespace": os.readlink("/proc/self/ns/pid") == _ROOT_PID_NAMESPACE,
-        "cgroup": cgroup_limits(procfs.read(f"/proc/{ray_pid}/cgroup") or procfs.read("/proc/self/cgroup")),
+        "cgroup": cgroup_of(ray_pid),
         "disks": _disks("/", session_dir, "/dev/shm"),
     }
 

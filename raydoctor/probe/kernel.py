@@ -1,4 +1,4 @@
-"""The kernel's message buffer, with wall-clock times."""
+"""Source: the kernel's message buffer, with wall-clock times."""
 
 from __future__ import annotations
 
@@ -7,10 +7,16 @@ import os
 import re
 import time
 
+from . import sessions
+from .context import Context
 from .sources import Skipped
 
 _READ_ALL, _BUFFER_SIZE = 3, 10
 _ENTRY = re.compile(r"(?:<\d+>)?\[ *(\d+\.\d+)\] ?(.*)")
+
+
+def read(context: Context) -> None:
+    context.output.text("kernel.log", kernel_messages(sessions.start_time(context.cluster["session_dir"])))
 
 
 def kernel_messages(since: float | None) -> str:

@@ -1,4 +1,4 @@
-"""Step: report on this host and its cluster until hung up on, or until Ray is started anew here.
+"""Step: report on this host and its cluster until the collector disconnects or Ray is restarted here.
 
 Beside the frames of `follow`, it sends:
 
@@ -16,20 +16,19 @@ import time
 from functools import partial
 from typing import Callable
 
-from . import procfs, sessions, survey
-from .cluster import ClusterState, find_dashboard
+from . import procfs, survey
+from .context import Context
 from .follow import Follower
 from .gauges import Gauges
-from .gcs_link import GcsLink
-from .host import host_figures
+from .gcs import Gcs
+from .gcs_health import check_alive
 from .interpreter import Interpreter
-from .kernel import kernel_messages
-from .processes import sample_processes, telling_details
 from .protocol import Frame, Json, Output
 from .roles import NATIVE_ROLES
-from .sources import SourceError, Sources
+from .source_table import CLUSTER_SOURCES, HOST_SOURCES
+from .sources import SourceError
 
-_SNAPSHOT_SECONDS = 40
+_SNAPSHOT_SECONDS, _HEALTH_SECONDS = 40, 4
 # Whole tables would burden the dashboard, and be masked again for every checkpoint.
 _MAX_ROWS = 1000
 # On a large host, snapshots are spaced out so that they take about this much of a core at the default pace.
@@ -47,18 +46,21 @@ class _Monitor:
         self._cluster: Json = request["cluster"]
         self._session_dir: str | None = self._cluster.get("session_dir")
         self._interpreter = Interpreter(self._cluster)
-        address = self._cluster.get("gcs_address")
-        self._gcs = GcsLink(self._interpreter, address) if address else None
+        self._address: str = self._cluster.get("gcs_address", "")
+        self._gcs = Gcs(self._interpreter, self._address)
+        self._gcs_lock = threading.Lock()
         self._surveyed = False
-        self._told: set[str] = set()
+        # What the last snapshot and this one sent to be searched for secrets.
+        self._searched_before: set[bytes] = set()
+        self._searched: set[bytes] = set()
 
     def run(self) -> None:
         if self._interpreter.token:
             self._output.secret(self._interpreter.token)
-        # Each keeps its own time, so that a frozen GCS holds up nothing else.
+        # Each job has its own thread, so that a frozen GCS delays nothing else.
         jobs: list[Callable[[], None]] = [self._take_snapshots]
-        if self._gcs:
-            jobs.append(partial(self._repeat, partial(self._send_usage, self._gcs)))
+        if self._address:
+            jobs.append(partial(self._repeat, self._send_usage))
         if self._session_dir:
             jobs.append(partial(self._watch_host, self._session_dir))
         _until_one_ends(jobs)
@@ -73,9 +75,18 @@ class _Monitor:
     def _send(self, kind: str, value: object) -> None:
         self._output.send(Frame(kind, {}, json.dumps(value, ensure_ascii=False).encode(errors="replace")))
 
-    def _send_usage(self, gcs: GcsLink) -> bool:
+    def _live_gcs(self) -> Gcs:
+        """Check that the GCS answers, and replace a client that has failed. Raises `SourceError`."""
+        # Importing Ray costs seconds of CPU, which would be wasted on a dead GCS.
+        check_alive(self._address, _HEALTH_SECONDS, self._interpreter.token)
+        with self._gcs_lock:
+            if self._gcs.failure:
+                self._gcs = Gcs(self._interpreter, self._address)
+            return self._gcs
+
+    def _send_usage(self) -> bool:
         try:
-            self._send("usage", gcs.get("usage"))
+            self._send("usage", self._live_gcs().get("usage"))
         except SourceError as error:
             self._send("usage", {"error": str(error)})
         return True
@@ -115,52 +126,42 @@ class _Monitor:
             stretch = max(cost / (_SNAPSHOT_CPU_SHARE * _DEFAULT_SNAPSHOT_INTERVAL), 1)
             time.sleep(max(started + interval * stretch - time.monotonic(), 0))
 
-    def _part(self, name: str) -> Output:
-        return Output(lambda frame: self._output.send(frame._replace(meta={**frame.meta, "part": name})))
+    def _context(self, part: str) -> Context:
+        def send(frame: Frame) -> None:
+            if frame.kind == "learn":
+                self._searched.add(frame.data)
+            if frame.kind != "learn" or frame.data not in self._searched_before:
+                self._output.send(frame._replace(meta={**frame.meta, "part": part}))
+
+        context = Context(
+            {**self._request, "seconds": _SNAPSHOT_SECONDS, "max_rows": _MAX_ROWS}, Output(send)
+        )
+        context.interpreter = self._interpreter
+        return context
 
     def _read_host(self) -> None:
-        session_dir, output, surveyed = self._session_dir, self._part("host"), self._surveyed
-        self._surveyed = True
-        if not session_dir:
-            return
-        if not surveyed:
-            survey.run({**self._request, "seconds": _SNAPSHOT_SECONDS}, output)
-            return
-        sources, pid = Sources(output, _SNAPSHOT_SECONDS), self._cluster.get("pid")
-        since = sessions.start_time(session_dir)
-        sources.start("kernel messages", lambda: output.text("kernel.log", kernel_messages(since)))
-        sources.start("host", lambda: output.json("host.json", host_figures(session_dir, pid)))
-        sources.start("processes", lambda: self._read_processes(session_dir, output))
-        sources.finish()
-
-    def _read_processes(self, session_dir: str, output: Output) -> None:
-        rows = sample_processes(self._request["sample"], session_dir, ())
-        details = telling_details(rows)
-        for detail in details - self._told:
-            output.learn(json.loads(detail))
-        self._told = details
-        output.json("processes.json", rows)
+        context, surveyed, self._surveyed = self._context("host"), self._surveyed, True
+        self._searched_before, self._searched = self._searched, set()
+        if self._session_dir and not surveyed:
+            survey.run(context.request, context.output)
+        elif self._session_dir:
+            context.start_all(source for source in HOST_SOURCES if source.repeat)
+            context.finish()
 
     def _read_state(self) -> None:
-        gcs, output = self._gcs, self._part("cluster")
-        if not gcs:
-            return
-        sources = Sources(output, _SNAPSHOT_SECONDS)
+        context = self._context("cluster")
 
-        def read_all() -> None:
-            gcs.check()
-            state = ClusterState(sources, output, gcs)
-            sources.start("autoscaler", lambda: output.json("autoscaler.json", gcs.get("autoscaler")))
-            found = partial(find_dashboard, self._cluster, gcs, self._interpreter, output, _MAX_ROWS)
-            sources.wait(sources.start("dashboard", lambda: state.connect(found())))
-            state.read()
+        def start_sources() -> None:
+            context.gcs = self._live_gcs()
+            context.start_all(source for source in CLUSTER_SOURCES if source.repeat)
 
-        sources.start("gcs", read_all)
-        sources.finish()
+        if self._address:
+            context.start("gcs", start_sources)
+            context.finish()
 
 
 def _until_one_ends(jobs: list[Callable[[], None]]) -> None:
-    """A job that fails ends the step, which is then begun again, rather than leaving it half deaf."""
+    """Run the jobs until one ends or fails. `watch` then starts the step again, with all of its jobs."""
     endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
     def do(job: Callable[[], None]) -> None:

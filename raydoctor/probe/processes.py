@@ -8,6 +8,7 @@ import time
 from typing import Collection, NamedTuple
 
 from . import procfs
+from .context import Context
 from .protocol import Json
 from .roles import OTHER_CLUSTER, Role, assign_roles
 
@@ -25,6 +26,16 @@ class _Thread(NamedTuple):
 class _Sample(NamedTuple):
     time: float
     threads: dict[int, _Thread]
+
+
+def read(context: Context) -> list[Json]:
+    """Send the process table, and return the rows of the processes that concern Ray."""
+    holders = {process["pid"] for gpu in context.result("gpus") or () for process in gpu["processes"]}
+    rows = sample_processes(context.request["sample"], context.cluster["session_dir"], holders)
+    for text in secret_bearing_details(rows):
+        context.output.learn(json.loads(text))
+    context.output.json("processes.json", rows)
+    return [row for row in rows if "environment" in row]
 
 
 def sample_processes(seconds: float, session_dir: str, gpu_holders: Collection[int]) -> list[Json]:
@@ -56,8 +67,8 @@ def sample_processes(seconds: float, session_dir: str, gpu_holders: Collection[i
     return rows
 
 
-def telling_details(rows: list[Json]) -> set[str]:
-    """JSON that is sent only to teach its secrets: whole environments, and some arguments."""
+def secret_bearing_details(rows: list[Json]) -> set[str]:
+    """Return whole environments and some arguments as JSON. They are searched for secrets, never stored."""
     details: list[Json] = []
     for pid in (row["pid"] for row in rows if "environment" in row):
         details.append({"environment": procfs.environment(pid)})

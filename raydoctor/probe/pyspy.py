@@ -1,4 +1,4 @@
-"""Python stacks and profiles. Locals are never asked for, and only `--native` pauses a process."""
+"""Sources: Python stacks and profiles from py-spy. Locals are never read, and only `--native` pauses."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
 from . import commands
+from .context import Context
 from .interpreter import Interpreter
-from .protocol import Json, Output
+from .protocol import Json
 from .roles import NATIVE_ROLES, OTHER_CLUSTER
-from .sources import Partial, Skipped, SourceError, Sources
+from .sources import NotApplicable, Partial, Skipped, SourceError
 
 MAX_PROFILES = 4
 _NEEDS_PTRACE = (
@@ -22,22 +23,38 @@ _NEEDS_PTRACE = (
 _GONE = ("No such process", "No such file", "Failed to get process executable")
 
 
-class PySpy:
-    def __init__(self, request: Json, interpreter: Interpreter, sources: Sources, output: Output) -> None:
-        self._sources, self._output = sources, output
-        self._mode = "--native" if request.get("native") else "--nonblocking"
-        self._program, self._user = _find(interpreter, request.get("py_spy"))
+def read_stacks(context: Context) -> None:
+    processes = _python_processes(ray_processes(context))
+    py_spy = _PySpy(context)
+    py_spy.for_each(processes, py_spy.dump)
 
-    def dump(self, processes: list[Json]) -> None:
-        self._each(_python_processes(processes), self._dump_one)
 
-    def record(self, processes: list[Json], seconds: float) -> None:
-        busy = [process for process in busiest(_python_processes(processes)) if _appetite(process) >= 1]
-        if not busy:
-            raise Skipped("no Python process of Ray's was using the CPU")
-        self._each(busy, lambda pid: self._record_one(pid, seconds))
+def read_profiles(context: Context) -> None:
+    processes = busiest(_python_processes(ray_processes(context)))
+    busy = [process for process in processes if _cpu_demand(process) >= 1]
+    if not busy:
+        raise Skipped("no Python process of Ray's was using the CPU")
+    # Only one tracer can attach to a process at a time.
+    context.result("stacks")
+    py_spy = _PySpy(context)
+    py_spy.for_each(busy, py_spy.record)
 
-    def _dump_one(self, pid: int) -> None:
+
+def ray_processes(context: Context) -> list[Json]:
+    """Wait for the process table. The calling source ends if no process of Ray's is running."""
+    processes: list[Json] | None = context.result("processes")
+    if not processes:
+        raise NotApplicable
+    return processes
+
+
+class _PySpy:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._mode = "--native" if context.request.get("native") else "--nonblocking"
+        self._program, self._user = _find(context.interpreter, context.request.get("py_spy"))
+
+    def dump(self, pid: int) -> None:
         threads = json.loads(self._run(["dump", "--json", "--pid", str(pid)], 10))
         kept = ("os_thread_id", "thread_name", "active", "owns_gil")
         rows = [
@@ -50,19 +67,20 @@ class PySpy:
             }
             for thread in threads
         ]
-        self._output.json(f"stacks/{pid}.json", rows)
+        self._context.output.json(f"stacks/{pid}.json", rows)
 
-    def _record_one(self, pid: int, seconds: float) -> None:
+    def record(self, pid: int) -> None:
+        seconds = self._context.request["profile"]
         options = ["--format=raw", "--threads", "--output=/dev/stdout", f"--duration={round(seconds) or 1}"]
         lines = self._run(["record", *options, "--pid", str(pid)], seconds + 10).splitlines(keepends=True)
         folded = [line for line in lines if line.strip() and not line.startswith("py-spy>")]
-        self._output.text(f"profiles/py-spy-{pid}.folded", "".join(folded))
+        self._context.output.text(f"profiles/py-spy-{pid}.folded", "".join(folded))
 
     def _run(self, arguments: list[str], seconds: float) -> str:
         argv = [self._program, *arguments, self._mode]
-        return commands.run(argv, self._sources.seconds_left(seconds), **self._user)
+        return commands.run(argv, self._context.seconds_left(seconds), **self._user)
 
-    def _each(self, processes: list[Json], capture: Callable[[int], None]) -> None:
+    def for_each(self, processes: list[Json], capture: Callable[[int], None]) -> None:
         def failure(process: Json) -> str | None:
             reason = None
             # A running process can change under a read that does not pause it, so try again.
@@ -84,22 +102,22 @@ class PySpy:
         if len(failures) == len(processes) > 0:
             raise SourceError(failures[0])
         if failures:
-            raise Partial(f"{len(failures)} of {len(processes)} processes gave none: {failures[0]}")
+            raise Partial(f"{len(failures)} of {len(processes)} processes could not be read: {failures[0]}")
 
 
 def busiest(processes: list[Json]) -> list[Json]:
     sampled = [process for process in processes if process.get("cpu_percent") is not None]
-    return sorted(sampled, key=_appetite, reverse=True)[:MAX_PROFILES]
+    return sorted(sampled, key=_cpu_demand, reverse=True)[:MAX_PROFILES]
 
 
-def _appetite(process: Json) -> float:
-    """Waiting for a core counts too: on a loaded host, that is how a busy worker spends its time."""
+def _cpu_demand(process: Json) -> float:
+    """Add the time spent waiting for a core to the CPU time: on a loaded host, a busy worker mostly waits."""
     waiting = max((thread.get("waiting_percent", 0) for thread in process["threads"]), default=0)
     return float(process["cpu_percent"] + waiting)
 
 
 def _python_processes(processes: list[Json]) -> list[Json]:
-    """Workers and drivers first, in case time runs out."""
+    """Select the Python processes, with workers and drivers first in case time runs out."""
     python = [
         process
         for process in processes
@@ -111,7 +129,7 @@ def _python_processes(processes: list[Json]) -> list[Json]:
 
 
 def _find(interpreter: Interpreter, ours: str | None) -> tuple[str, dict[str, Any]]:
-    """The cluster's copy suits its Python best, unless it would have to run with fewer rights than ours."""
+    """Prefer the cluster's py-spy, which supports its Python, unless that must run with fewer rights."""
     theirs = shutil.which("py-spy", path=os.path.dirname(interpreter.path)) if interpreter.path else None
     ours = shutil.which(ours or "py-spy") or shutil.which("py-spy")
     user = interpreter.user() if theirs else {}

@@ -63,6 +63,14 @@ def session_of(argv: list[str]) -> str | None:
     return None
 
 
+def in_other_container(pid: int, session_dir: str) -> bool:
+    """Return True if the process has a different folder at this path, as in another pod with hostPID."""
+    try:
+        return not os.path.samefile(f"/proc/{pid}/root{session_dir}", session_dir)
+    except OSError:
+        return False
+
+
 def assign_roles(
     stats: dict[int, procfs.Stat], argvs: dict[int, list[str]], session_dir: str, gpu_holders: Collection[int]
 ) -> dict[int, Role]:
@@ -77,7 +85,9 @@ def assign_roles(
     for pid in _parents_first(stats):
         parent = roles.get(stats[pid].ppid, Role(""))
         name = own.get(pid, "")
-        if sessions.get(pid) in others or (parent.name == OTHER_CLUSTER and not sessions.get(pid)):
+        session = sessions.get(pid)
+        foreign = session in others or in_other_container(pid, session) if session else None
+        if foreign or (parent.name == OTHER_CLUSTER and not session):
             roles[pid] = Role(OTHER_CLUSTER)
         elif name == "raylet":
             roles[pid] = Role(name, procfs.option(argvs[pid], "--node_id") or "")

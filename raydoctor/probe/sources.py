@@ -1,22 +1,42 @@
-"""Read sources side by side. Each has a deadline and may fail alone."""
+"""Read sources in parallel. Each has a deadline, and its failure is recorded without affecting the others."""
 
 from __future__ import annotations
 
 import threading
 import time
-from typing import Callable
+from typing import Any, Callable, NamedTuple
 
-from .protocol import Output
+from .protocol import Json, Output
+
+
+class Source(NamedTuple):
+    """A row of `source_table`."""
+
+    # Its name in the manifest, the report's gaps and the dry run.
+    name: str
+    # "module.function" in this package. It is called with a `Context`, in a thread of its own.
+    reader: str
+    # A key of the request. The source is read only if that is set.
+    option: str = ""
+    # The memory that it takes on the node. When memory is short, the later rows are skipped first.
+    megabytes: int = 0
+    # It also works with only the dashboard's HTTP API.
+    over_http: bool = False
+    # `watch` reads it for every snapshot.
+    repeat: bool = False
+
+    def is_requested(self, request: Json) -> bool:
+        return not self.option or bool(request.get(self.option))
 
 
 class SourceError(Exception):
-    """Why a source gave nothing, and if possible how to get it."""
+    """A source gave nothing. The message says why and, if possible, what to do."""
 
     status = "failed"
 
 
 class Partial(SourceError):
-    """The source gave something, but not everything."""
+    """A source gave only part of its data."""
 
     status = "partial"
 
@@ -29,46 +49,64 @@ class TimedOut(SourceError):
     status = "timeout"
 
 
+class NotApplicable(Exception):
+    """There is nothing for this source to read, such as Serve's status without Serve. No gap is recorded."""
+
+
 class Sources:
+    """Runs each source in a thread, and sends its outcome."""
+
     def __init__(self, output: Output, seconds: float) -> None:
-        self._output = output
+        self.output = output
         self._deadline = time.monotonic() + seconds
-        self._threads: list[threading.Thread] = []
+        self._ended: dict[str, threading.Event] = {}
         self._unfinished: dict[str, float] = {}
+        self._results: dict[str, Any] = {}
 
     def seconds_left(self, at_most: float = float("inf")) -> float:
-        """A little short of the deadline, so that a source can still say why it gave up."""
+        """Return the time until just before the deadline, so that a source can still say why it gave up."""
         return max(min(self._deadline - time.monotonic() - 0.5, at_most), 0.1)
 
-    def start(self, name: str, read: Callable[[], object]) -> threading.Thread:
-        """Begin reading in the background. A source may start others."""
-        self._unfinished[name] = time.monotonic()
-        thread = threading.Thread(target=self._read, args=(name, read), daemon=True)
-        thread.start()
-        self._threads.append(thread)
-        return thread
+    def start(self, name: str, read: Callable[[], object]) -> None:
+        """Start reading in the background. A source may start others."""
+        self.start_together({name: read})
 
-    def wait(self, *threads: threading.Thread) -> None:
-        for thread in threads:
-            thread.join(self.seconds_left())
+    def start_together(self, readers: dict[str, Callable[[], object]]) -> None:
+        """Start sources that may wait for each other's `result`."""
+        for name in readers:
+            self._unfinished[name], self._ended[name] = time.monotonic(), threading.Event()
+        for name, read in readers.items():
+            threading.Thread(target=self._read, args=(name, read), daemon=True).start()
+
+    def result(self, name: str) -> Any:
+        """Wait for another source, and return its value. None if it failed or was not started."""
+        if name in self._ended:
+            self._ended[name].wait(self.seconds_left())
+        return self._results.get(name)
 
     def finish(self) -> None:
-        for thread in self._threads:
-            thread.join(max(self._deadline - time.monotonic(), 0))
+        """Wait until the deadline, and record the sources that are still running as timed out."""
+        while running := [ended for ended in list(self._ended.values()) if not ended.is_set()]:
+            if not running[0].wait(self._deadline - time.monotonic()):
+                break
         for name in list(self._unfinished):
             self._record(name, TimedOut.status, "no answer in time; a longer --timeout may help")
 
     def _read(self, name: str, read: Callable[[], object]) -> None:
         try:
-            read()
+            self._results[name] = read()
+        except NotApplicable:
+            self._unfinished.pop(name, None)
         except SourceError as error:
             self._record(name, error.status, str(error))
         except Exception as error:
             self._record(name, SourceError.status, f"{type(error).__name__}: {error}")
         else:
             self._record(name, "ok", "")
+        finally:
+            self._ended[name].set()
 
     def _record(self, name: str, status: str, reason: str) -> None:
         started = self._unfinished.pop(name, None)
         if started is not None:
-            self._output.outcome(name, status, reason, time.monotonic() - started)
+            self.output.outcome(name, status, reason, time.monotonic() - started)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from raydoctor.probe.processes import sample_processes, telling_details
+from raydoctor.probe.processes import sample_processes, secret_bearing_details
 from raydoctor.probe.pyspy import busiest
 from raydoctor.probe.roles import role_of
 from raydoctor.redact.redactor import Redactor
@@ -72,7 +72,7 @@ def test_a_password_with_spaces_and_the_whole_environment_are_learnt():
     redactor, pipes = Redactor(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(argv, env={"ANY": "hunter2hunter2"}, **pipes) as driver:
         driver.stdout.readline()
-        for detail in telling_details([{"pid": driver.pid, "environment": {}}]):
+        for detail in secret_bearing_details([{"pid": driver.pid, "environment": {}}]):
             redactor.learn(json.loads(detail))
     assert redactor.text(" ".join([*argv[3:], "hunter2hunter2"])) == "--password [masked] [masked]"
 

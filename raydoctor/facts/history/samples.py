@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import Literal, TypeVar
 
-from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.history.trends import Point
 from raydoctor.facts.records import Record, read_rows
 
@@ -139,7 +139,7 @@ def series(samples: Iterable[S], figure: Callable[[S], float | None]) -> list[Po
 
 def _read(facts: Facts, kind: type[S]) -> list[S]:
     if facts.bundle.get(TABLES[kind]) is None:
-        raise Missing("the input has no history, which `raydoctor watch` records")
+        raise Absent("history, which `raydoctor watch` records")
     return sorted(read_rows(facts, TABLES[kind], kind), key=lambda sample: sample.time)
 
 

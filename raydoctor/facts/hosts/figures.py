@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
-from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.records import Record, read_document
 
 
@@ -16,6 +16,12 @@ class Cgroup(Struct):
     memory_used: int | None = None
     oom_kills: int | None = None
     cpu_limit: float | None = None
+    # Scheduler periods since the group was made, those in which it hit `cpu_limit`, and the time it waited.
+    cpu_periods: int | None = None
+    cpu_throttled_periods: int | None = None
+    cpu_throttled_seconds: float | None = None
+    # The share of periods that were throttled during the collection's sample.
+    cpu_throttled_percent: float | None = None
     pids_limit: int | None = None
     pids_used: int | None = None
 
@@ -71,5 +77,5 @@ def hosts(facts: Facts) -> list[Host]:
                 host.name, host.cited_file = member.host, member.cited_as
                 found.append(host)
     if not found:
-        raise Missing("the input has no host figures")
+        raise Absent("host figures")
     return found

@@ -1,7 +1,6 @@
-"""The probe's steps, answered over HTTP."""
+"""The dashboard transport: it performs the probe's steps with HTTP requests."""
 
 import time
-import uuid
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,21 +10,25 @@ from raydoctor.collect.transports.dashboard import figures
 from raydoctor.collect.transports.dashboard.client import Client
 from raydoctor.collect.transports.dashboard.files import NodeFiles
 from raydoctor.collect.transports.threads import frames_of, side_by_side
-from raydoctor.probe.cluster import ClusterState
+from raydoctor.probe.context import Context
 from raydoctor.probe.dashboard import Dashboard, Refused
 from raydoctor.probe.protocol import Frame, Json, Output
 from raydoctor.probe.secret_sources import logs_with_secrets
-from raydoctor.probe.sources import SourceError, Sources, TimedOut
+from raydoctor.probe.source_table import CLUSTER_SOURCES, HOST_SOURCES
+from raydoctor.probe.sources import Source, SourceError, Sources
 
-_TABLE_SECONDS, _QUICK_SECONDS, _CACHE_SECONDS = 15, 8, 3
+_QUICK_SECONDS, _CACHE_SECONDS = 8, 3
 _MAX_SECRET_SOURCES = 64
 _ONLY_ON_THE_NODE = "the dashboard does not show them; --via ray, ssh or kubernetes does"
 
 
 class DashboardTransport:
-    """For the host that runs `node_ids`. With none, it answers only for the cluster as a whole."""
+    """Reads the host that runs `node_ids`. Without any, it reads only the cluster's state."""
 
     via = "dashboard"
+    is_local = False
+    runs_probe = False
+    host_name = None
 
     def __init__(self, client: Client, node_ids: Sequence[str] = ()) -> None:
         self._client, self._node_ids = client, node_ids
@@ -45,7 +48,7 @@ class DashboardTransport:
         self._client.close()
 
     def _files(self, request: Json) -> NodeFiles:
-        """The nodes of a host share its log folder."""
+        """Use the first node: all nodes of a host share its log folder."""
         return NodeFiles(self._client, self._node_ids[0], Deadline(0.8 * request["seconds"]))
 
     def _discover_cluster(self, request: Json, output: Output) -> None:
@@ -56,11 +59,8 @@ class DashboardTransport:
         output.info(session=session and session.rpartition("/")[2])
 
     def _discover_node(self, request: Json, output: Output) -> None:
-        def detail(node_id: str) -> Json:
-            found: Json = self._quick.get(f"/nodes/{node_id}", {"fresh": uuid.uuid4().hex})["detail"]
-            return found
-
-        self._details = dict(zip(self._node_ids, side_by_side(detail, self._node_ids), strict=True))
+        details = side_by_side(self._quick.node_detail, self._node_ids)
+        self._details = dict(zip(self._node_ids, details, strict=True))
         first = self._details[self._node_ids[0]]
         raylet = first.get("raylet", {})
         address = raylet.get("nodeManagerAddress") or first.get("ip")
@@ -71,47 +71,39 @@ class DashboardTransport:
         output.info(hostname=first.get("hostname") or raylet.get("nodeManagerHostname"), clusters=[cluster])
 
     def _cluster(self, request: Json, output: Output) -> None:
-        sources = Sources(output, request["seconds"])
-        state = ClusterState(sources, output)
-        dashboard = Dashboard(
-            self._client.get,
-            _TABLE_SECONDS,
-        )
-
-        def read_all() -> None:
-            state.connect(dashboard)
-            # A dead GCS is noticed here, once: every table would wait for it.
-            if not self._gcs_answers(output):
-                output.info(last_known_nodes=[])
-                # Newer dashboards need the GCS even for this.
-                with suppress(SourceError):
-                    output.info(
-                        last_known_nodes=Dashboard(self._client.get, _CACHE_SECONDS).last_known_nodes()
-                    )
-                return
-            sources.start("ray status", lambda: output.text("ray-status.txt", _status_text(dashboard)))
-            output.outcome("idle times, ray memory", "skipped", _ONLY_ON_THE_NODE)
-            state.read()
-
-        sources.start("dashboard", read_all)
-        sources.finish()
+        context = Context(request, output, self._client.get)
+        connect, *sources = (source for source in CLUSTER_SOURCES if source.over_http)
+        context.start_all([connect])
+        # The GCS is checked first: if it is dead, every source would wait for it.
+        if context.result(connect.name) and self._gcs_answers(output):
+            context.start_all(sources)
+            _record_skipped(CLUSTER_SOURCES, request, output)
+        context.finish()
 
     def _gcs_answers(self, output: Output) -> bool:
         started = time.monotonic()
         try:
-            if not self._quick.hears_gcs():
+            if not self._quick.reaches_gcs():
                 self._quick.get("/api/v0/nodes", {"limit": 1, "timeout": _QUICK_SECONDS - 1})
         except Refused:
             return True
         except SourceError as error:
-            # Raises if it is the dashboard that has stopped answering.
-            self._quick.get("/api/version")
-            status = "timeout" if isinstance(error, TimedOut) else "failed"
-            reason = f"the dashboard gets no answer from the GCS ({error})"
-            output.outcome("gcs", status, reason, time.monotonic() - started)
+            self._record_dead_gcs(error, time.monotonic() - started, output)
             return False
         output.outcome("gcs", "ok", "", time.monotonic() - started)
         return True
+
+    def _record_dead_gcs(self, error: SourceError, seconds: float, output: Output) -> None:
+        try:
+            self._quick.get("/api/version")
+        except SourceError as dashboard_error:
+            output.outcome("cluster state", dashboard_error.status, str(dashboard_error), seconds)
+            return
+        output.outcome("gcs", error.status, f"the dashboard gets no answer from the GCS ({error})", seconds)
+        output.info(last_known_nodes=[])
+        # Newer dashboards need the GCS even for this.
+        with suppress(SourceError):
+            output.info(last_known_nodes=Dashboard(self._client.get, _CACHE_SECONDS).last_known_nodes())
 
     def _survey(self, request: Json, output: Output) -> None:
         sources, first = Sources(output, request["seconds"]), self._details[self._node_ids[0]]
@@ -127,16 +119,16 @@ class DashboardTransport:
 
         sources.start("processes", read_figures)
         sources.start("log list", lambda: _list_logs(self._files(request), first, output))
-        output.outcome("zombies, threads, stacks, kernel messages", "skipped", _ONLY_ON_THE_NODE)
+        _record_skipped(HOST_SOURCES, request, output, "zombies", "threads")
         sources.finish()
 
 
 def _list_logs(files: NodeFiles, detail: Json, output: Output) -> None:
     logs = [{"name": f"logs/{name}", "size": None, "modified": None} for name in files.names()]
 
-    def learn(telltale: tuple[Json, int]) -> None:
+    def learn(log_and_length: tuple[Json, int]) -> None:
         with suppress(SourceError):
-            head = files.head(telltale[0]["name"].removeprefix("logs/"), telltale[1])
+            head = files.head(log_and_length[0]["name"].removeprefix("logs/"), log_and_length[1])
             output.learn(head.decode(errors="replace"))
 
     with suppress(SourceError):
@@ -145,5 +137,6 @@ def _list_logs(files: NodeFiles, detail: Json, output: Output) -> None:
     output.info(logs=logs)
 
 
-def _status_text(dashboard: Dashboard) -> str:
-    return str(dashboard.get("/api/cluster_status", {"format": 1})["clusterStatus"])
+def _record_skipped(sources: Sequence[Source], request: Json, output: Output, *others: str) -> None:
+    names = [source.name for source in sources if not source.over_http and source.is_requested(request)]
+    output.outcome(", ".join([*others, *names]), "skipped", _ONLY_ON_THE_NODE)
