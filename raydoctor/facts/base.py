@@ -33,8 +33,14 @@ class Facts:
         self.clock = Clock(bundle.manifest)
         # Members that could not be read or understood, with the reason.
         self.problems: dict[str, str] = {}
+        # Why the views that were read since this was last cleared are incomplete.
+        self.partial: set[str] = set()
         self._patterns = patterns
-        self._views: dict[Callable[[Facts], object], object] = {}
+        self._views: dict[Callable[[Facts], object], tuple[object, set[str]]] = {}
+
+    def note_partial(self, reason: str) -> None:
+        """Record that a view is incomplete. Every rule that reads the view reports the reason."""
+        self.partial.add(reason)
 
     @cached_property
     def scan(self) -> Scan:
@@ -55,11 +61,15 @@ def view(parse: Callable[[Facts], T]) -> Callable[[Facts], T]:
     @wraps(parse)
     def cached(facts: Facts) -> T:
         if parse not in facts._views:
+            outer, facts.partial = facts.partial, set()
             try:
-                facts._views[parse] = parse(facts)
+                facts._views[parse] = parse(facts), facts.partial
             except Missing as missing:
-                facts._views[parse] = missing
-        result = facts._views[parse]
+                facts._views[parse] = missing, set()
+            finally:
+                facts.partial = outer
+        result, partial = facts._views[parse]
+        facts.partial |= partial
         if isinstance(result, Missing):
             raise type(result)(*result.args)
         return cast(T, result)

@@ -21,7 +21,7 @@ def as_text(line: str) -> str | None:
     if not message:
         return None
     identifiers = "".join(f" {key}={record[key]}" for key in _IDENTIFIERS if record.get(key))
-    trace = record.get("exc_text") or record.get("error")
+    trace = record.get("exc_text") or record.get("error") or record.get("reason")
     text = _header(record) + message.rstrip("\n") + (identifiers if "levelname" in record else "")
     return f"{text}\n{trace}" if isinstance(trace, str) else text
 
