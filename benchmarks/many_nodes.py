@@ -10,14 +10,17 @@ import threading
 import time
 from dataclasses import dataclass
 from functools import cache
+from unittest.mock import patch
 
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.collector import Collector
+from raydoctor.collect.connections import MIN_CONCURRENCY, Connections
+from raydoctor.collect.connectors import ssh
 from raydoctor.collect.logs import size_cap
 from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.logs.selection import weight
-from raydoctor.collect.settings import CONCURRENCY, Access, Settings
-from raydoctor.collect.transports.registry import Ways
+from raydoctor.collect.settings import Access, Settings
+from raydoctor.collect.transports.base import Transport
 from raydoctor.probe.protocol import Output
 from raydoctor.redact.redactor import Redactor
 
@@ -43,21 +46,18 @@ def measure(output, nodes=200, step_seconds=1.0, slowest_factor=5, cap=25_000_00
     """Each step takes a node `step_seconds`; the last node is `slowest_factor` times as slow."""
     delays = {f"node-{n}": step_seconds * (slowest_factor if n == nodes - 1 else 1) for n in range(nodes)}
 
-    class SimulatedWays(Ways):
-        def host(self, name):
-            return SimulatedHost(name, delays[name])
-
-        def local(self):
-            return SimulatedHost("laptop", 0)
-
     settings = Settings(access=Access(via="ssh", hosts=list(delays)), max_size=cap, literals=[FAULT])
     log_bytes = nodes * sum(map(len, _logs().values()))
     started = time.perf_counter()
-    with BundleWriter(output, Redactor()) as writer:
-        Collector(settings, writer, lambda step: None, SimulatedWays(settings.access, writer.redactor)).run()
+    with (
+        patch.object(ssh, "host_transport", lambda name, _: SimulatedHost(name, delays[name])),
+        patch.object(Connections, "local", lambda _: SimulatedHost("laptop", 0)),
+        BundleWriter(output, Redactor()) as writer,
+    ):
+        Collector(settings, writer, lambda step: None).run()
         size_cap.enforce(writer, cap)
         size = writer.commit()
-    rounds = math.ceil(nodes / CONCURRENCY) - 1 + slowest_factor
+    rounds = math.ceil(nodes / MIN_CONCURRENCY) - 1 + slowest_factor
     return Result(
         seconds=time.perf_counter() - started,
         sum_of_nodes=STEPS_PER_NODE * sum(delays.values()),
@@ -68,7 +68,7 @@ def measure(output, nodes=200, step_seconds=1.0, slowest_factor=5, cap=25_000_00
     )
 
 
-class SimulatedHost:
+class SimulatedHost(Transport):
     via = "ssh"
 
     def __init__(self, name, delay):

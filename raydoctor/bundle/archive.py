@@ -5,7 +5,8 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -38,6 +39,21 @@ def write_zip(output: IO[bytes], members: Mapping[str, Deflated]) -> int:
             archive.filelist.append(info)
         archive.start_dir = stream.tell()
     return stream.tell()
+
+
+@contextmanager
+def reserved_name(path: Path) -> Iterator[Path]:
+    """Create an empty file at `path`, or else at NAME-2.zip and so on. It is removed if the block fails."""
+    for number in count(1):
+        free = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+        with suppress(FileExistsError):
+            free.touch(0o600, exist_ok=False)
+            break
+    try:
+        yield free
+    except BaseException:
+        free.unlink(missing_ok=True)
+        raise
 
 
 @contextmanager

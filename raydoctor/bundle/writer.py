@@ -1,9 +1,11 @@
 """The one writer. Every byte of a bundle, names and manifest included, passes through its redactor."""
 
+import logging
 import queue
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -12,7 +14,7 @@ import msgspec
 from raydoctor import __version__
 from raydoctor.bundle import tables
 from raydoctor.bundle.admission import admitted
-from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, write_zip
+from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, reserved_name, write_zip
 from raydoctor.bundle.deflate import Deflated
 from raydoctor.bundle.importers.intake import safe_path
 from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
@@ -22,12 +24,17 @@ from raydoctor.bundle.spool import Spool
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import RedactionError, Redactor
 
+logger = logging.getLogger(__name__)
+
 
 class BundleWriter:
-    """Stages members from any thread; `commit` makes the zip. A destination of None is standard output."""
+    """Stages members from any thread. `commit` writes the zip, to standard output if there is no destination.
 
-    def __init__(self, destination: Path | None, redactor: Redactor) -> None:
-        self.destination = destination
+    Without `overwrite`, a name that is taken gets a number, and `commit` updates `destination`.
+    """
+
+    def __init__(self, destination: Path | None, redactor: Redactor, *, overwrite: bool = True) -> None:
+        self.destination, self._overwrite = destination, overwrite
         self.redactor = redactor
         self.manifest = Manifest(tool_version=__version__, started_at=_now())
         self._staged: dict[str, tuple[FileEntry, Deflated]] = {}
@@ -72,6 +79,10 @@ class BundleWriter:
         del self._staged[path]
 
     def record(self, outcome: Outcome) -> None:
+        where = f" on {outcome.host}" if outcome.host else ""
+        logger.debug(
+            "%s%s: %s in %.2f s %s", outcome.source, where, outcome.status, outcome.seconds, outcome.reason
+        )
         self.manifest.sources.append(outcome)
 
     def packed_size(self, path: str) -> int:
@@ -98,8 +109,10 @@ class BundleWriter:
         if self.destination is None:
             return write_zip(sys.stdout.buffer, members)
         try:
-            with atomic_file(self.destination) as output:
-                return write_zip(output, members)
+            with ExitStack() as stack:
+                if not self._overwrite:
+                    self.destination = stack.enter_context(reserved_name(self.destination))
+                return write_zip(stack.enter_context(atomic_file(self.destination)), members)
         except OSError as error:
             raise self._cannot_write(error) from error
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -11,18 +10,18 @@ from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.masked_view import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect.discovery.hosts import Scout, Scouted
+from raydoctor.collect.connections import Connections
+from raydoctor.collect.discovery.hosts import Discovered, Discovery
 from raydoctor.collect.discovery.replies import TOO_LATE
 from raydoctor.collect.discovery.routes import known_nodes
 from raydoctor.collect.discovery.targets import Target, complete_entry
 from raydoctor.collect.logs import size_cap
 from raydoctor.collect.logs.selection import choose_logs
 from raydoctor.collect.logs.writing import receive_logs
-from raydoctor.collect.settings import CONCURRENCY, Deadline, Settings
+from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.collect.state.own_job import remove_own_traces
 from raydoctor.collect.state.writing import store
 from raydoctor.collect.transports.base import STOPPED, TransportError
-from raydoctor.collect.transports.registry import Ways
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
 
@@ -30,51 +29,42 @@ from raydoctor.probe.protocol import Json
 _COLLECTING_SHARE = 0.9
 # What a log is taken to hold where the transport gives no sizes.
 _GUESSED_SIZE = 200_000
-# No host's folder can have this name.
-_CONTAINERS = "kubernetes/"
 
 
 class Collector:
-    """Stages a cluster in `writer`. `progress` hears what is under way; `notes` is for afterwards."""
+    """Stages a cluster in `writer`. It prints nothing, and any thread may run it.
 
-    def __init__(
-        self,
-        settings: Settings,
-        writer: BundleWriter,
-        progress: Callable[[str], None],
-        ways: Ways | None = None,
-    ) -> None:
+    `progress` is called with the name of each phase. `notes` holds messages to show the user afterwards.
+    """
+
+    def __init__(self, settings: Settings, writer: BundleWriter, progress: Callable[[str], None]) -> None:
         self.notes: list[str] = []
         self._settings, self._writer, self._progress = settings, writer, progress
         self._deadline = Deadline(settings.timeout * _COLLECTING_SHARE)
-        self._ways = ways or Ways(settings.access, writer.redactor)
+        self._connections = Connections(settings, writer.redactor)
 
     def run(self) -> None:
         size_cap.check_cap(self._settings.max_size)
         self._writer.mark_start()
         learn_own_credentials(self._writer.redactor)
-        with self._writer.redactor.masking_errors(), ThreadPoolExecutor(CONCURRENCY) as pool:
-            try:
-                scout = Scout(self._settings, self._ways, self._writer.redactor, pool)
-                found = scout.survey(self._deadline, self._progress)
-                self._check_not_stopped()
-                remove_own_traces(found.state, [target.survey for target in found.targets])
-                self._describe(found)
-                self._store_small_sources(found)
-                self._collect_logs(found, pool)
-                self._check_not_stopped()
-            finally:
-                self._ways.close()
+        with self._writer.redactor.masking_errors(), self._connections:
+            found = Discovery(self._connections).survey(self._deadline, self._progress)
+            self._check_not_stopped()
+            remove_own_traces(found.state, [target.survey for target in found.targets])
+            self._describe(found)
+            self._store_small_sources(found)
+            self._collect_logs(found)
+            self._check_not_stopped()
 
     def stop(self) -> None:
-        """From another thread: `run` then raises at once."""
-        self._ways.close()
+        """Make `run` raise at once. Call this from another thread."""
+        self._connections.close()
 
     def _check_not_stopped(self) -> None:
-        if self._ways.closed:
+        if self._connections.closed:
             raise RaydoctorError(f"The {STOPPED}.")
 
-    def _describe(self, found: Scouted) -> None:
+    def _describe(self, found: Discovered) -> None:
         manifest, info, head = self._writer.manifest, found.state.info, found.entry.head
         nodes, seen = known_nodes(found.state), Counter[str]()
         found.targets.sort(key=lambda target: (target is not head, target.entry.name, target.label))
@@ -92,22 +82,16 @@ class Collector:
         manifest.live = found.answered or any(target.live for target in found.targets)
         self.notes += [*found.entry.notes, *_notes(found, self._settings)]
 
-    def _store_small_sources(self, found: Scouted) -> None:
+    def _store_small_sources(self, found: Discovered) -> None:
         writer = self._writer
         for target in found.targets:
             for user in target.survey.info.get("users", []):
                 writer.redactor.learn_identity("user", user)
-        client = found.entry.client
-        named = [
-            *self._settings.access.hosts,
-            *(gap.host for gap in found.gaps),
-            client.host if client else None,
-        ]
-        for label in filter(None, named):
+        for label in filter(None, [*found.entry.host_names, *(gap.host for gap in found.gaps)]):
             writer.redactor.learn_identity("host", label.rpartition("@")[2])
         store(found.state, None, writer, self._settings.user_logs)
-        if found.kubernetes:
-            found.kubernetes.store_tables(writer)
+        for platform in self._connections.platforms:
+            platform.store(writer)
         for gap in found.gaps:
             writer.record(gap)
         for target in found.targets:
@@ -115,15 +99,16 @@ class Collector:
                 writer.record(replace(gap, host=target.entry.name))
             store(target.survey, target.entry.name, writer)
 
-    def _collect_logs(self, found: Scouted, pool: Executor) -> None:
+    def _collect_logs(self, found: Discovered) -> None:
         settings, literals = self._settings, list(self._settings.literals)
         chosen = {target.entry.name: chosen_logs(target, found, settings) for target in found.targets}
         sizes = {
             host: sum(_GUESSED_SIZE if log["size"] is None else log["size"] for log in logs)
             for host, logs in chosen.items()
         }
-        if found.kubernetes:
-            sizes[_CONTAINERS] = found.kubernetes.log_size
+        # No host's name has a slash.
+        platforms = {f"{each.name}/": each for each in self._connections.platforms}
+        sizes |= {name: platform.log_size for name, platform in platforms.items()}
         budgets = size_cap.log_budgets(self._writer, settings.max_size, sizes)
         self._progress(f"Reading {describe_logs([log for logs in chosen.values() for log in logs])}")
 
@@ -133,9 +118,10 @@ class Collector:
                 target, {"step": "logs", "logs": chosen[host], "budget": budgets[host], "literals": literals}
             )
 
+        pool = self._connections.pool(len(found.targets))
         transfers = [pool.submit(receive, target) for target in found.targets if chosen[target.entry.name]]
-        if found.kubernetes:
-            found.kubernetes.store_logs(budgets[_CONTAINERS], literals, self._writer)
+        for name, platform in platforms.items():
+            platform.store_logs(budgets[name], literals, self._writer)
         for transfer in transfers:
             transfer.result()
 
@@ -164,12 +150,15 @@ class Collector:
             )
 
 
-def chosen_logs(target: Target, found: Scouted, settings: Settings) -> list[Json]:
+def chosen_logs(target: Target, found: Discovered, settings: Settings) -> list[Json]:
     jobs = set(settings.jobs)
     for job in found.state.rows("jobs.json") if jobs else ():
         if (names := {job.get("job_id"), job.get("submission_id")}) & set(settings.jobs):
             jobs.update(filter(None, names))
-    return choose_logs(target.survey.info.get("logs", []), jobs, settings.since, settings.user_logs)
+    logs = target.survey.info.get("logs", [])
+    if settings.session:
+        logs = [log for log in logs if log["name"].startswith("logs/")]
+    return choose_logs(logs, jobs, settings.since, settings.user_logs)
 
 
 def describe_logs(logs: list[Json]) -> str:
@@ -177,15 +166,15 @@ def describe_logs(logs: list[Json]) -> str:
     return phrases.plural(len(logs), "log") + ("" if None in sizes else f" ({phrases.size(sum(sizes))})")
 
 
-def _notes(found: Scouted, settings: Settings) -> list[str]:
+def _notes(found: Discovered, settings: Settings) -> list[str]:
     notes, entry = [], found.entry
-    if found.targets and not entry.head and not settings.session_dir:
-        where = " here" if found.targets[0].entry.via == "local" else ""
+    if found.targets and not entry.head and not (settings.session_dir or settings.session):
+        where = " here" if found.targets[0].transport.is_local else ""
         notes.append(
             f"No Ray cluster is running{where}: this is the last session,"
             f" {found.targets[0].entry.session_dir}."
         )
-    elif entry.head and not known_nodes(found.state) and not (entry.workload or settings.access.hosts):
+    elif entry.head and not known_nodes(found.state) and not entry.lists_all_hosts:
         notes.append("Ray could not list its nodes. If there are others, name each with --host.")
     reached = {name for target in found.targets for name in (target.label, target.entry.name)}
     if missed := [gap.host for gap in found.gaps if gap.source == "host" and gap.host not in reached]:

@@ -1,27 +1,21 @@
 """--dry-run: what a collection would read. It writes nothing and schedules nothing."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from raydoctor import phrases
 from raydoctor.bundle.masked_view import learn_own_credentials
 from raydoctor.collect.collector import chosen_logs, describe_logs
-from raydoctor.collect.discovery.hosts import Scout, Scouted
-from raydoctor.collect.discovery.routes import Route
-from raydoctor.collect.discovery.targets import Target
-from raydoctor.collect.settings import CONCURRENCY, Deadline, Settings
-from raydoctor.collect.transports.registry import Ways
+from raydoctor.collect.connections import Connections
+from raydoctor.collect.discovery.hosts import Discovered, Discovery
+from raydoctor.collect.discovery.targets import Route, Target
+from raydoctor.collect.settings import Deadline, Settings
+from raydoctor.collect.transports.base import Transport
 from raydoctor.probe.source_table import HOST_SOURCES
 from raydoctor.redact.redactor import Redactor
 
 
 def describe_plan(settings: Settings, redactor: Redactor) -> str:
     learn_own_credentials(redactor)
-    ways = Ways(settings.access, redactor)
-    with redactor.masking_errors(), ThreadPoolExecutor(CONCURRENCY) as pool:
-        try:
-            found = Scout(settings, ways, redactor, pool).plan(Deadline(settings.timeout))
-        finally:
-            ways.close()
+    with redactor.masking_errors(), Connections(settings, redactor) as connections:
+        found = Discovery(connections).plan(Deadline(settings.timeout))
     for target in found.targets:
         redactor.learn_identity("host", target.entry.name)
     state = [f"{name} ({phrases.size(len(frame.data))})" for name, frame in sorted(found.state.files.items())]
@@ -29,7 +23,7 @@ def describe_plan(settings: Settings, redactor: Redactor) -> str:
     gaps = [gap for gap in (*found.state.outcomes, *found.gaps) if gap.status != "ok"]
     sections = {
         "Cluster state": state,
-        "Kubernetes": _kubernetes(found),
+        **{platform.name.title(): platform.describe() for platform in connections.platforms},
         "Hosts": [*hosts, *(_planned(route, settings) for route in found.routes)],
         "Would be missing": [f"{gap.host or gap.source}: {gap.reason}" for gap in gaps],
     }
@@ -40,17 +34,10 @@ def describe_plan(settings: Settings, redactor: Redactor) -> str:
     return redactor.text("\n".join([*lines, f"Sizes are before compression. Logs would be {cap}."]))
 
 
-def _kubernetes(found: Scouted) -> list[str]:
-    if not (workload := found.entry.workload):
-        return []
-    resources = [f"{item['kind']} {item['metadata']['name']}" for item in workload.resources]
-    return [*resources, f"{phrases.plural(len(workload.pods), 'pod')}, with events and container logs"]
-
-
-def _reached(target: Target, found: Scouted, settings: Settings) -> str:
+def _reached(target: Target, found: Discovered, settings: Settings) -> str:
     entry, logs = target.entry, describe_logs(chosen_logs(target, found, settings))
     name = f"{entry.name} ({', '.join(entry.addresses)})" if entry.addresses else entry.name
-    sources = [] if settings.session_dir else _sources(target.transport.via, settings)
+    sources = [] if settings.session_dir else _sources(target.transport, settings)
     return f"{name} via {entry.via}: {', '.join([*sources, logs])}"
 
 
@@ -59,10 +46,10 @@ def _planned(route: Route, settings: Settings) -> str:
     passed_over = "".join(f"; not via {gap.source}: {gap.reason}" for gap in route.gaps)
     if not ways:
         return f"{route.address}: out of reach{passed_over}"
-    sources = ", ".join([*_sources(ways[0], settings), "logs (size unknown)"])
+    sources = ", ".join([*_sources(route.transports[0], settings), "logs (size unknown)"])
     return f"{route.address} via {', else '.join(ways)}: {sources}{passed_over}"
 
 
-def _sources(via: str, settings: Settings) -> list[str]:
+def _sources(transport: Transport, settings: Settings) -> list[str]:
     requested = (source for source in HOST_SOURCES if source.is_requested(vars(settings)))
-    return [source.name for source in requested if source.over_http or via != "dashboard"]
+    return [source.name for source in requested if source.over_http or transport.runs_probe]

@@ -75,7 +75,9 @@ class Runner:
             self._running.discard(child)
             for stream in filter(None, (child.stdout, child.stderr)):
                 stream.close()
-            logger.debug("Ran %s in %.2f s", shlex.join(argv), time.monotonic() - started)
+            logger.debug(
+                "%s: status %s in %.2f s", shlex.join(argv), child.returncode, time.monotonic() - started
+            )
         if child.returncode:
             reason = last_words(errors) or f"{argv[0]} exited with status {child.returncode}"
             raise CommandError(STOPPED if self._closed else reason, errors)

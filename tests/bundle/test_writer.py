@@ -80,3 +80,13 @@ def test_odd_file_names_do_not_look_like_damage(tmp_path):
         writer.commit()
     bundle = read_bundle(tmp_path / "b.zip")
     assert (len(bundle.manifest.files), check_integrity(bundle)) == (3, Integrity())
+
+
+def test_two_bundles_with_one_default_name_are_both_kept(tmp_path):
+    writers = [BundleWriter(tmp_path / "b.zip", Redactor(), overwrite=False) for _ in range(2)]
+    for number, writer in enumerate(writers):
+        with writer:
+            writer.add("a.log", [b"%d" % number])
+            writer.commit()
+    assert [writer.destination.name for writer in writers] == ["b.zip", "b-2.zip"]
+    assert [contents(writer.destination)["a.log"] for writer in writers] == [b"0", b"1"]

@@ -1,16 +1,17 @@
-"""A way that fails at any step hands its host to the next."""
+"""A transport that fails at any step hands its host to the next."""
 
 import pytest
 
+from raydoctor.collect.connections import Connections
+from raydoctor.collect.connectors import ssh
 from raydoctor.collect.settings import Access
-from raydoctor.collect.transports.base import TransportError
-from raydoctor.collect.transports.registry import Ways
+from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.probe.protocol import Output
 from tests.support.bundles import collect_in_process
 from tests.support.dashboard import FakeDashboard
 
 
-class Fragile:
+class Fragile(Transport):
     """A host that is lost in the step named `fails_in`; in "logs", halfway through its second file."""
 
     via = "exec"
@@ -48,18 +49,13 @@ class Fragile:
         ("logs", "exec", b"by exec\n", "logs"),
     ],
 )
-def test_the_dashboard_takes_over(tmp_path, step, via, first, gap):
-    class FragileWays(Ways):
-        def host(self, name):
-            return Fragile(step)
-
-        def local(self):
-            return Fragile(None, clusters=())
-
+def test_the_dashboard_takes_over(tmp_path, monkeypatch, step, via, first, gap):
+    monkeypatch.setattr(ssh, "host_transport", lambda *_: Fragile(step))
+    monkeypatch.setattr(Connections, "local", lambda _: Fragile(None, clusters=()))
     with FakeDashboard() as dashboard:
         dashboard.logs |= dict.fromkeys(("first.log", "second.log"), b"by HTTP\n")
         access = Access(address=dashboard.url, exec_template="enter {host}")
-        bundle = collect_in_process(tmp_path, access, FragileWays)
+        bundle = collect_in_process(tmp_path, access)
     assert bundle.ways == {"node": via}
     assert bundle.files["hosts/node/logs/first.log"] == first
     assert bundle.files["hosts/node/logs/second.log"] == b"by HTTP\n"

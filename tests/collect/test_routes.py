@@ -1,16 +1,15 @@
-"""Which ways are tried for which host, and which nodes are spared a task."""
+"""Which transports are tried for which host, and which nodes are spared a task."""
 
 import base64
 
 import pytest
 
 from raydoctor.bundle.manifest import HostEntry
-from raydoctor.collect.discovery.entry_point import Entry
+from raydoctor.collect.connections import Connections
 from raydoctor.collect.discovery.replies import Reply
-from raydoctor.collect.discovery.routes import Router
-from raydoctor.collect.discovery.targets import Target
+from raydoctor.collect.discovery.routes import plan_routes
+from raydoctor.collect.discovery.targets import EntryPoint, Target
 from raydoctor.collect.settings import Access, Settings
-from raydoctor.collect.transports.registry import Ways
 from raydoctor.probe.protocol import Output
 from raydoctor.redact.redactor import Redactor
 
@@ -19,7 +18,7 @@ EVERY_WAY = ["ray", "dashboard", "ssh"]
 
 
 def plan(access=None, *, worker=None, status="RUNNING", autoscaler=None, info=None, gcs="ok", **settings):
-    """The router, and its route to the second of two nodes, seen from the first. Nothing is contacted."""
+    """The gaps, and the route to the second of two nodes, seen from the first. Nothing is contacted."""
     state, redactor, access = Reply(), Redactor(), access or Access()
     output = Output(lambda frame: state.take(frame, redactor))
     second = {"node_id": WORKER, "node_ip": "127.0.0.2", "state": "ALIVE", **(worker or {})}
@@ -30,15 +29,16 @@ def plan(access=None, *, worker=None, status="RUNNING", autoscaler=None, info=No
     output.info(dashboard_address="127.0.0.1:1", **(info or {}))
     output.outcome("gcs", gcs)
     output.outcome("dashboard", "ok")
-    ways = Ways(access, redactor)
+    connections = Connections(Settings(access=access, **settings), redactor)
     cluster = {"pid": 0, "gcs_address": "127.0.0.1:1", "nodes": [{"address": "127.0.0.1"}]}
     here = Target(
-        HostEntry(name="head", via="local", addresses=["127.0.0.1"], node_ids=[HEAD]), ways.local(), cluster
+        HostEntry(name="head", via="local", addresses=["127.0.0.1"], node_ids=[HEAD]),
+        connections.local(),
+        cluster,
     )
-    router = Router(Settings(access=access, **settings), Entry([here], here), state, ways)
-    routes = router.routes()
-    ways.close()
-    return router, [transport.via for route in routes for transport in route.transports]
+    with connections:
+        routes, gaps = plan_routes(connections, EntryPoint([here], here), state)
+    return gaps, [transport.via for route in routes for transport in route.transports]
 
 
 @pytest.mark.parametrize(
@@ -87,6 +87,6 @@ def test_an_idle_node_gets_a_task_only_where_that_does_no_harm(situation, gets_a
 
 
 def test_hosts_out_of_reach_are_gaps_but_nodes_that_were_scaled_down_are_not():
-    assert "127.0.0.2: left out by --via local" in plan(Access(via="local"))[0].gaps[0].reason
-    assert "--host" in plan(worker={"state": "DEAD"})[0].gaps[0].reason
-    assert plan(worker={"state": "DEAD", "state_message": "Expected termination: idle"})[0].gaps == []
+    assert "127.0.0.2: left out by --via local" in plan(Access(via="local"))[0][0].reason
+    assert "--host" in plan(worker={"state": "DEAD"})[0][0].reason
+    assert plan(worker={"state": "DEAD", "state_message": "Expected termination: idle"})[0] == []

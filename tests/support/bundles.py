@@ -41,14 +41,13 @@ class Collected:
         return next(entry for entry in self.manifest["files"] if entry["path"] == name).get("cuts", [])
 
 
-def collect_in_process(folder, access, ways=None, **settings):
-    """`ways` is a subclass of `Ways`, to stand in for real hosts."""
+def collect_in_process(folder, access, **settings):
     redactor, settings = (
         Redactor(),
         Settings(access=access, **{"max_size": 25_000_000, "sample": 0.1, **settings}),
     )
     with BundleWriter(folder / "bundle.zip", redactor) as writer:
-        Collector(settings, writer, lambda step: None, ways and ways(access, redactor)).run()
+        Collector(settings, writer, lambda step: None).run()
         enforce(writer, settings.max_size)
         writer.commit()
     return Collected(folder / "bundle.zip")

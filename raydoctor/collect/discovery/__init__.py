@@ -1,1 +1,1 @@
-"""Find the cluster and reach its hosts."""
+"""Find the cluster, reach each of its hosts and read their small sources."""

@@ -4,88 +4,93 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
-from raydoctor.collect.discovery.entry_point import Entry, Finder
+from raydoctor.collect.connections import Connections
+from raydoctor.collect.discovery.entry_point import EntryPointFinder
 from raydoctor.collect.discovery.replies import Reply, ask
-from raydoctor.collect.discovery.routes import Route, Router, known_nodes
+from raydoctor.collect.discovery.routes import known_nodes, plan_routes
 from raydoctor.collect.discovery.targets import (
+    EntryPoint,
+    Route,
     Target,
     complete_entry,
     folder_target,
     is_named,
-    look,
+    scan_host,
     session_name,
 )
-from raydoctor.collect.settings import Deadline, Settings
+from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.base import Transport, TransportError
-from raydoctor.collect.transports.kubernetes.evidence import Evidence
-from raydoctor.collect.transports.registry import Ways
 from raydoctor.collect.transports.threads import in_background
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
-from raydoctor.redact.redactor import Redactor
 
-# The parts of the time then left that go to finding a way in, to all small sources, and to the state.
+# Of the time left when each phase starts: finding the first hosts, all small sources, the cluster's state.
 _ENTRY_SHARE, _SURVEY_SHARE, _STATE_SHARE = 0.3, 0.7, 0.6
 
 
 @dataclass
-class Scouted:
-    entry: Entry = field(default_factory=Entry)
+class Discovered:
+    entry: EntryPoint = field(default_factory=EntryPoint)
     state: Reply = field(default_factory=Reply)
     targets: list[Target] = field(default_factory=list)
-    # To the hosts beyond the entry's.
+    # To the hosts that the entry point does not include.
     routes: list[Route] = field(default_factory=list)
-    kubernetes: Evidence | None = None
     gaps: list[Outcome] = field(default_factory=list)
 
     @property
     def answered(self) -> bool:
-        """Whether anything spoke for the cluster, if only to say that its GCS is down."""
+        """True if any source of the cluster's state answered, even if only to say that the GCS is down."""
         return bool(self.state.files) or "last_known_nodes" in self.state.info
 
 
-class Scout:
-    def __init__(self, settings: Settings, ways: Ways, redactor: Redactor, pool: Executor) -> None:
-        self._settings, self._ways, self._redactor, self._pool = settings, ways, redactor, pool
-        self._found = Scouted()
+class Discovery:
+    def __init__(self, connections: Connections) -> None:
+        self._connections, self._settings, self._redactor = (
+            connections,
+            connections.settings,
+            connections.redactor,
+        )
+        self._found = Discovered()
         self._claims = threading.Lock()
 
-    def survey(self, deadline: Deadline, progress: Callable[[str], None]) -> Scouted:
+    def survey(self, deadline: Deadline, progress: Callable[[str], None]) -> Discovered:
         if self._settings.session_dir:
             return self._list_folder(self._settings.session_dir, deadline)
         progress("Looking for Ray")
         found, entry = self._found, self._enter(deadline)
         deadline = deadline.part(_SURVEY_SHARE)
         progress("Reading the cluster's state, processes and stacks" if entry.head else "Reading processes")
-        work: list[Future[None]] = []
-        if entry.workload:
-            evidence = found.kubernetes = Evidence(entry.workload, self._settings.user_logs)
-            work.append(in_background(lambda: evidence.read(deadline.part(0.9), self._redactor)))
+        platforms, pool = self._connections.platforms, self._connections.pool(len(entry.targets))
+        work: list[Future[None]] = [
+            in_background(partial(each.read, deadline.part(0.9))) for each in platforms
+        ]
         # Which hosts --node means is known only from the state.
         early = [] if self._settings.nodes else entry.targets
-        work += [self._pool.submit(self._visit, target, deadline) for target in early]
+        work += [pool.submit(self._visit, target, deadline) for target in early]
         self._route(deadline.share(_STATE_SHARE))
         if not early:
-            work += [self._pool.submit(self._visit, target, deadline) for target in found.targets]
+            work += [pool.submit(self._visit, target, deadline) for target in found.targets]
         if found.routes:
             progress(f"Reaching {phrases.plural(len(found.routes), 'more host')}")
-        work += [self._pool.submit(self._follow, route, deadline) for route in found.routes]
+        pool = self._connections.pool(len(found.routes))
+        work += [pool.submit(self._follow, route, deadline) for route in found.routes]
         for each in work:
             each.result()
         self._complete_state(deadline)
-        if not (found.targets or found.answered or found.kubernetes):
+        if not (found.targets or found.answered or self._connections.platforms):
             reasons = [found.state.complaint, *(gap.reason for gap in found.gaps), "no answer"]
             raise RaydoctorError(f"Nothing to collect: {next(filter(None, reasons))}.")
         return found
 
-    def plan(self, deadline: Deadline) -> Scouted:
-        """As far as one can go without a task: the state, the routes, and the logs of the hosts at hand."""
+    def plan(self, deadline: Deadline) -> Discovered:
+        """For --dry-run: read the state, plan the routes and list the first hosts' logs. No task runs."""
         if self._settings.session_dir:
             return self._list_folder(self._settings.session_dir, deadline)
         self._enter(deadline)
@@ -95,28 +100,25 @@ class Scout:
             request = {"step": "listing", "logs": f"{target.entry.session_dir}/logs"}
             target.survey = ask(target.transport, request, deadline.share(0.9), self._redactor)
 
-        list(self._pool.map(list_logs, self._found.targets))
+        list(self._connections.pool(len(self._found.targets)).map(list_logs, self._found.targets))
         return self._found
 
-    def _list_folder(self, folder: Path, deadline: Deadline) -> Scouted:
-        target = folder_target(self._ways.local(), folder)
+    def _list_folder(self, folder: Path, deadline: Deadline) -> Discovered:
+        target = folder_target(self._connections.local(), folder)
         request = {"step": "listing", **target.cluster}
         target.survey = ask(target.transport, request, deadline.share(0.5), self._redactor)
         if not target.survey.info.get("logs"):
             raise RaydoctorError(
                 f"Found no logs in {target.cluster['logs']}: {target.survey.complaint or 'it is empty'}."
             )
-        return Scouted(targets=[target])
+        return Discovered(targets=[target])
 
-    def _enter(self, deadline: Deadline) -> Entry:
-        finder = Finder(
-            self._settings.access, self._ways, self._redactor, deadline.part(_ENTRY_SHARE), self._pool
-        )
-        self._found.entry = finder.find()
+    def _enter(self, deadline: Deadline) -> EntryPoint:
+        self._found.entry = EntryPointFinder(self._connections, deadline.part(_ENTRY_SHARE)).find()
         return self._found.entry
 
     def _route(self, seconds: float) -> None:
-        """Read the state, the autoscaler's included, before anything can be scheduled."""
+        """Read the cluster's state and plan the routes. The state comes first, because a task changes it."""
         found, entry, wanted = self._found, self._found.entry, self._settings.nodes
         if entry.head:
             found.state = self._read_state(entry.head, seconds)
@@ -126,10 +128,9 @@ class Scout:
             names = (target.label, target.entry.name, *target.entry.addresses)
             if not wanted or is_named(wanted, names, target.entry.node_ids):
                 found.targets.append(target)
-        router = Router(self._settings, entry, found.state, self._ways)
-        found.routes = router.routes()
+        found.routes, unreachable = plan_routes(self._connections, entry, found.state)
         missed = [gap for gap in entry.gaps if not wanted or not gap.host or gap.host in wanted]
-        found.gaps += [*missed, *router.gaps]
+        found.gaps += [*missed, *unreachable]
         if wanted and not (found.targets or found.routes or found.gaps):
             known = [*(target.entry.name for target in entry.targets), *(node["node_ip"] for node in nodes)]
             raise RaydoctorError(f"--node {phrases.listing(wanted)} is none of {phrases.listing(known, 10)}.")
@@ -138,7 +139,7 @@ class Scout:
         return ask(head.transport, {"step": "cluster", "cluster": head.cluster}, seconds, self._redactor)
 
     def _follow(self, route: Route, deadline: Deadline) -> None:
-        """Try each way in turn, until one gives the host's logs."""
+        """Try each transport in turn, until one lists the host's logs."""
         gaps = route.gaps
         for index, transport in enumerate(route.transports):
             fallbacks = route.transports[index + 1 :]
@@ -164,16 +165,16 @@ class Scout:
         known = self._found.entry.head.cluster if self._found.entry.head else {}
         session = self._found.state.info.get("session") or session_name(known)
         temp_dirs = [str(PurePosixPath(known["session_dir"]).parent)] if "session_dir" in known else []
-        sighting = look(transport, route.address, seconds, self._redactor, temp_dirs)
-        cluster = sighting.cluster() if transport.via == "dashboard" else sighting.cluster(session=session)
+        scan = scan_host(transport, route.address, seconds, self._redactor, temp_dirs)
+        cluster = scan.cluster(session=session if transport.runs_probe else None)
         if not cluster:
             raise TransportError("the host there has no session of this cluster")
-        target = sighting.target(cluster)
+        target = scan.target(cluster)
         target.entry.addresses = list(dict.fromkeys([route.address, *target.entry.addresses]))
         return target
 
     def _claim(self, target: Target) -> bool:
-        """False if its host has been reached under another address."""
+        """Add the target. Return False if its host has already been reached under another address."""
         with self._claims:
             twins = (
                 each for each in self._found.targets if target.identity and each.identity == target.identity
@@ -185,7 +186,7 @@ class Scout:
         return not twin
 
     def _visit(self, target: Target, deadline: Deadline) -> None:
-        settings, is_here = self._settings, target.entry.via == "local"
+        settings, is_here = self._settings, target.transport.is_local
         request: Json = {
             "step": "visit",
             "cluster": target.cluster,
@@ -196,7 +197,7 @@ class Scout:
         target.survey = ask(target.transport, request, deadline.share(), self._redactor)
 
     def _complete_state(self, deadline: Deadline) -> None:
-        """By default the dashboard listens only on the head, so ask again from there if we did not."""
+        """Read the state again from the head if needed. By default the dashboard listens only there."""
         found, state = self._found, self._found.state
         heads = [
             target
@@ -207,7 +208,7 @@ class Scout:
             return
         better = self._read_state(heads[0], deadline.share())
         if better.status("dashboard") == "ok":
-            # These would by now show our own tasks.
+            # A second reading of these would show raydoctor's own tasks.
             first = ("autoscaler.json", "ray-status.txt", "ray-memory.txt", "worker-stats.json")
             better.files.update((name, state.files[name]) for name in first if name in state.files)
             found.state = better

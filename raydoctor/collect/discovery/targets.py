@@ -1,10 +1,10 @@
-"""A host that has been reached, and the cluster on it."""
+"""The hosts of a collection: scanned, chosen as a target, or still to be reached."""
 
 import os
 import re
 import socket
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -22,7 +22,7 @@ _SHORTEST_ID = 6
 
 @dataclass
 class Target:
-    """A host, the way to it, and the probe's description of the cluster on it."""
+    """A host, its transport, and the probe's description of the cluster on it."""
 
     entry: HostEntry
     transport: Transport
@@ -33,7 +33,7 @@ class Target:
     # What the user, or the table of nodes, calls it.
     label: str = ""
     identity: str | None = None
-    # The ways that are left to try, and why better ones were passed over.
+    # The transports that are left to try, and why better ones were not used.
     fallbacks: Sequence[Transport] = ()
     gaps: list[Outcome] = field(default_factory=list)
 
@@ -46,35 +46,82 @@ class Target:
 
 
 @dataclass
-class Sighting:
+class EntryPoint:
+    """What is known of the cluster before Ray is asked for its nodes."""
+
+    # Hosts that have been reached and hold a session of the cluster.
+    targets: list[Target] = field(default_factory=list)
+    # The source of the cluster's state. None if nothing is running.
+    head: Target | None = None
+    # The names under which hosts were contacted, for --anonymize.
+    host_names: list[str] = field(default_factory=list)
+    # A connector named the hosts, so Ray's list of nodes is not needed to find them.
+    lists_all_hosts: bool = False
+    gaps: list[Outcome] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def here(self) -> Target | None:
+        """This host, if it runs a node of the cluster."""
+        return next((target for target in self.targets if target.transport.is_local and target.live), None)
+
+    def miss(self, host: str, reason: str) -> None:
+        self.gaps.append(Outcome(source="host", host=host, status="failed", reason=reason))
+
+
+@dataclass
+class Route:
+    """The transports to try, best first, for a host that Ray lists."""
+
+    address: str
+    # The host's live nodes, or its dead ones if it has no others.
+    nodes: list[Json]
+    transports: list[Transport] = field(default_factory=list)
+    # Why better transports were not used.
+    gaps: list[Outcome] = field(default_factory=list)
+    # The node gets no Ray task because that would delay its scale-down.
+    left_idle: bool = False
+
+    @property
+    def alive(self) -> bool:
+        return self.nodes[0].get("state") == "ALIVE"
+
+    def skip(self, via: str, reason: str) -> None:
+        self.gaps.append(Outcome(source=via, status="skipped", reason=reason))
+
+
+@dataclass
+class HostScan:
     """What the probe found on a host, before it is known which of its clusters is meant."""
 
     transport: Transport
     label: str
     found: Json
 
-    def cluster(self, address: str | None = None, session: str | None = None) -> Json | None:
-        """The one with that session, else the one at that address, else the one that a user would mean."""
-        clusters: list[Json] = self.found.get("clusters", [])
+    def cluster(
+        self, address: str | None = None, session: str | None = None, accept: Callable[[Json], bool] = bool
+    ) -> Json | None:
+        """Return the cluster with that session, else the one at that address, else the likeliest one."""
+        clusters: list[Json] = list(filter(accept, self.found.get("clusters", [])))
         if session:
             return next((each for each in clusters if session_name(each) == session), None)
         if address:
             return next((each for each in clusters if _same_gcs(each, address, self.found["hostname"])), None)
-        # On a shared machine, that is the user's own.
+        # On a shared machine, the user most likely means their own cluster.
         own = (each for each in clusters if each.get("owner", [None])[0] == self.found.get("uid"))
         return next((each for each in own if "pid" in each), clusters[0] if clusters else None)
 
     def target(self, cluster: Json) -> Target:
-        found, nodes, via = self.found, cluster.get("nodes", []), self.transport.via
+        found, nodes, transport = self.found, cluster.get("nodes", []), self.transport
         addresses = [*(node["address"] for node in nodes), cluster.get("head_address")]
         entry = HostEntry(
-            name=folder_name(self.label if via == "kubernetes" else found.get("hostname", self.label)),
-            via=via,
+            name=folder_name(transport.host_name or found.get("hostname", self.label)),
+            via=transport.via,
             addresses=list(dict.fromkeys(filter(None, addresses))),
             node_ids=[node["node_id"] for node in nodes if node["node_id"]],
             utc_offset=found.get("utc_offset"),
-            clock_offset=0 if via == "local" else found.get("clock_offset"),
-            clock_error=0 if via == "local" else found.get("clock_error"),
+            clock_offset=0 if transport.is_local else found.get("clock_offset"),
+            clock_error=0 if transport.is_local else found.get("clock_error"),
             session_dir=cluster.get("session_dir") or None,
         )
         running = (each for each in found.get("clusters", []) if "pid" in each and each != cluster)
@@ -84,15 +131,15 @@ class Sighting:
         )
 
 
-def look(
+def scan_host(
     transport: Transport, label: str, seconds: float, redactor: Redactor, temp_dirs: Sequence[str] = ()
-) -> Sighting:
-    """Raises `TransportError`."""
-    request = {"step": "discover", "clock": transport.via != "local", "temp_dirs": temp_dirs}
+) -> HostScan:
+    """List the Ray clusters on a host, or raise `TransportError`."""
+    request = {"step": "discover", "clock": not transport.is_local, "temp_dirs": temp_dirs}
     reply = ask(transport, request, seconds, redactor)
     if reply.failure:
         raise TransportError(reply.failure)
-    return Sighting(transport, label, reply.info)
+    return HostScan(transport, label, reply.info)
 
 
 def folder_target(transport: Transport, folder: Path) -> Target:
@@ -107,7 +154,10 @@ def folder_target(transport: Transport, folder: Path) -> Target:
 
 
 def _log_folder(folder: Path) -> Path:
-    """From a session folder, its logs folder or Ray's temp folder. Any other may hold code, data and keys."""
+    """Find the logs of a session folder, a logs folder or Ray's temp folder.
+
+    Any other folder is refused, because it may hold code, data and keys.
+    """
     try:
         names = os.listdir(folder)
     except NotADirectoryError:
@@ -129,17 +179,18 @@ def _log_folder(folder: Path) -> Path:
 
 
 def complete_entry(target: Target, nodes: list[Json]) -> None:
+    """Fill in the host's manifest entry from its survey and from Ray's list of nodes."""
     entry = target.entry
     previous = target.survey.info.get("previous_logs")
     entry.previous_session_dir = previous.removesuffix("/logs") if previous else None
     entry.utc_offset = target.survey.info.get("utc_offset", entry.utc_offset)
-    # An old raylet's arguments do not name its node, and a dead raylet has none.
+    # An old raylet's arguments do not name its node, and a dead raylet has no arguments to read.
     here = [node for node in nodes if target.runs(node)]
     entry.node_ids = list(dict.fromkeys([*entry.node_ids, *(node["node_id"] for node in here)]))
 
 
 def is_named(wanted: Collection[str], names: Collection[str | None], node_ids: Collection[str]) -> bool:
-    """Whether --node names this host, or a node by the start of its id."""
+    """Return True if --node names this host, or gives the start of one of its node ids."""
     prefixes = tuple(each for each in wanted if len(each) >= _SHORTEST_ID)
     return any(each in names for each in wanted) or any(each.startswith(prefixes) for each in node_ids)
 

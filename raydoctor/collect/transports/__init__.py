@@ -1,1 +1,1 @@
-"""Ways to run the probe on a host. All give the same frames."""
+"""Transports run the probe on one host. All of them return the same frames."""

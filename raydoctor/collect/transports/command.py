@@ -1,11 +1,11 @@
-"""Run the probe through any command that ends up in its loader, with our input and output passed on."""
+"""Run the probe through a command that starts its loader and passes standard input and output to it."""
 
 import math
 import os
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -21,24 +21,31 @@ _NEEDS_PIPES = os.name == "nt"
 
 
 class CommandTransport(StreamTransport):
-    """`preamble` is sent first, for a command that has yet to be told to start the loader."""
+    """`preamble` is written to the command first. A shell gets the script that starts the loader this way."""
 
     def __init__(
-        self, via: str, argv: Sequence[str], preamble: bytes = b"", patience: float = math.inf
+        self,
+        via: str,
+        argv: Sequence[str],
+        preamble: bytes = b"",
+        max_silence: float = math.inf,
+        env: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(via, patience)
-        self._argv, self._preamble = argv, preamble
+        super().__init__(via, max_silence)
+        self._argv, self._preamble, self._env = argv, preamble, env
 
     @contextmanager
     def _connect(self, ours: socket.socket, theirs: socket.socket, errors: IO[bytes]) -> Iterator[None]:
         ours.sendall(self._preamble)
         if _NEEDS_PIPES:
-            child = start(self._argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+            child = start(
+                self._argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=self._env
+            )
             threading.Thread(target=_feed, args=(theirs, child.stdin), daemon=True).start()
             threading.Thread(target=_drain, args=(child.stdout, theirs), daemon=True).start()
         else:
             with theirs:
-                child = start(self._argv, stdin=theirs, stdout=theirs, stderr=errors)
+                child = start(self._argv, stdin=theirs, stdout=theirs, stderr=errors, env=self._env)
         try:
             yield
         finally:

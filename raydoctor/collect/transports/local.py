@@ -13,6 +13,8 @@ from raydoctor.probe.protocol import Frame, Json
 
 
 class LocalTransport(CommandTransport):
+    is_local = True
+
     def __init__(self) -> None:
         super().__init__("local", [sys.executable, *PYTHON_ARGUMENTS])
         self._stopped = threading.Event()

@@ -1,7 +1,8 @@
-"""The conversation with a probe, over any stream of bytes that leads to its loader."""
+"""Send the probe and a request over a byte stream, and read the frames that come back."""
 
 import io
 import json
+import logging
 import math
 import re
 import socket
@@ -15,12 +16,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import raydoctor.probe
-from raydoctor.collect.transports.base import STOPPED, TransportError
+from raydoctor.collect.transports.base import STOPPED, Transport, TransportError, too_slow
 from raydoctor.probe.commands import last_words
 from raydoctor.probe.protocol import Frame, Json, read_frames
 
-# It tells the time, and again for each empty line; any other line holds the probe's sources and the request.
-# So nothing is installed or left on the node. It has no single quote, for the shell's sake.
+# The loader prints its clock, and again for each empty line. Any other line holds the probe's sources and the
+# request, so nothing is installed or left on the node. It has no single quote, so it is easy to quote.
 LOADER = """import json,sys,time
 m=b"\\n"
 while m==b"\\n":print("raydoctor-time",time.time(),flush=True);m=sys.stdin.buffer.readline()
@@ -30,6 +31,8 @@ _TIME = re.compile(rb"raydoctor-time (\d+(?:\.\d+)?)\r?\n")
 _CLOCK_SAMPLES = 4
 _BUFFER, _IN_FLIGHT = 1 << 18, 1 << 20
 
+logger = logging.getLogger(__name__)
+
 
 @cache
 def _probe_sources() -> bytes:
@@ -38,12 +41,12 @@ def _probe_sources() -> bytes:
     return json.dumps(sources).encode()
 
 
-class StreamTransport(ABC):
-    """`patience` is how long the host may be silent: its probe has a heartbeat."""
+class StreamTransport(Transport, ABC):
+    """The probe sends a heartbeat, so a host that is silent for `max_silence` seconds counts as lost."""
 
-    def __init__(self, via: str, patience: float = math.inf) -> None:
+    def __init__(self, via: str, max_silence: float = math.inf) -> None:
         self.via = via
-        self._patience = patience
+        self._max_silence = max_silence
         self._sockets: set[socket.socket] = set()
         self._closed = False
 
@@ -51,14 +54,14 @@ class StreamTransport(ABC):
     def _connect(
         self, ours: socket.socket, theirs: socket.socket, errors: IO[bytes]
     ) -> AbstractContextManager[None]:
-        """Put a loader on `theirs`, and what it complains of in `errors`. On leaving, see it gone."""
+        """Start a loader that talks on `theirs` and writes its errors to `errors`. Stop it on exit."""
 
     def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
         ours, theirs = socket.socketpair()
-        # With the default, the probe and this process wait for each other several times in each frame.
+        # With the default buffer, the probe and this process wait for each other several times in each frame.
         with suppress(OSError):
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _IN_FLIGHT)
-        line = _Line(ours, seconds, self._patience)
+        line, started = _TimedSocket(ours, seconds, self._max_silence), time.monotonic()
         with ours, theirs, tempfile.TemporaryFile() as errors:
             self._sockets.add(ours)
             try:
@@ -66,24 +69,27 @@ class StreamTransport(ABC):
                     raise TransportError(STOPPED)
                 with self._connect(ours, theirs, errors):
                     try:
-                        yield from self._converse(line, request)
+                        yield from self._exchange(line, request)
                     finally:
                         hang_up(ours)
             except TimeoutError:
-                raise TransportError(line.lateness()) from None
+                raise TransportError(line.why_timed_out()) from None
             except (EOFError, ConnectionError):
                 errors.seek(0)
-                said = last_words(errors.read()) or line.silent_end()
-                raise TransportError(STOPPED if self._closed else said) from None
+                reason = last_words(errors.read()) or line.why_closed()
+                raise TransportError(STOPPED if self._closed else reason) from None
             finally:
                 self._sockets.discard(ours)
+                logger.debug(
+                    "Probe step %s via %s: %.2f s", request["step"], self.via, time.monotonic() - started
+                )
 
     def close(self) -> None:
         self._closed = True
         for each in list(self._sockets):
             hang_up(each)
 
-    def _converse(self, line: "_Line", request: Json) -> Iterator[Frame]:
+    def _exchange(self, line: "_TimedSocket", request: Json) -> Iterator[Frame]:
         line.read_time()
         if request.get("clock"):
             error, offset = min(line.compare_clocks() for _ in range(_CLOCK_SAMPLES))
@@ -91,24 +97,24 @@ class StreamTransport(ABC):
             yield Frame("info", {}, json.dumps(clock).encode())
         # Connecting has taken some of the probe's time.
         seconds = request["seconds"] * line.share_left()
-        request = {**request, "seconds": seconds, "compress": self.via != "local"}
+        request = {**request, "seconds": seconds, "compress": not self.is_local}
         line.send(b"[%b,%b]\n" % (_probe_sources(), json.dumps(request).encode()))
         yield from read_frames(line.reader)
 
 
 def hang_up(connection: socket.socket) -> None:
-    """Tells the probe to end its children and stop, and wakes whichever thread is waiting for it."""
+    """Close the connection. The probe then exits, and any thread that waits for it wakes up."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
 
 
-class _Line(io.RawIOBase):
-    """A socket on which no wait outlasts the deadline, whatever becomes of the other end."""
+class _TimedSocket(io.RawIOBase):
+    """A socket whose reads and writes share one deadline."""
 
-    def __init__(self, connection: socket.socket, seconds: float, patience: float) -> None:
-        self._socket, self._seconds, self._patience = connection, seconds, patience
+    def __init__(self, connection: socket.socket, seconds: float, max_silence: float) -> None:
+        self._socket, self._seconds, self._max_silence = connection, seconds, max_silence
         self._end = time.monotonic() + seconds
-        self._last_said = b""
+        self._last_output = b""
         self._started = False
         self.reader = io.BufferedReader(self, _BUFFER)
 
@@ -129,11 +135,11 @@ class _Line(io.RawIOBase):
             if match := _TIME.search(text):
                 self._started = True
                 return float(match[1])
-            self._last_said = text.strip() or self._last_said
+            self._last_output = text.strip() or self._last_output
         raise EOFError
 
     def compare_clocks(self) -> tuple[float, float]:
-        """The error and the offset. The connection is up by now, so the error is half a bare round trip."""
+        """Return the uncertainty, which is half a round trip, and the offset of the host's clock."""
         asked = time.time()
         self.send(b"\n")
         theirs = self.read_time()
@@ -144,19 +150,19 @@ class _Line(io.RawIOBase):
         left = self._end - time.monotonic()
         return left / self._seconds if left > 0 else 0
 
-    def lateness(self) -> str:
-        if self.share_left() and self._patience < self._seconds:
-            return f"{'it fell silent for' if self._started else 'no answer in'} {self._patience:.0f} s"
-        return f"not done in {self._seconds:.0f} s; a longer --timeout may help"
+    def why_timed_out(self) -> str:
+        if self.share_left() and self._max_silence < self._seconds:
+            return f"{'it sent nothing for' if self._started else 'no answer in'} {self._max_silence:.0f} s"
+        return too_slow(self._seconds)
 
-    def silent_end(self) -> str:
+    def why_closed(self) -> str:
         if self._started:
             return "the connection broke off"
-        return last_words(self._last_said) or "it ended without running the probe; is its input passed on?"
+        return last_words(self._last_output) or "it ended without running the probe; is its input passed on?"
 
     def _limit_wait(self) -> None:
         left = self._end - time.monotonic()
         if left <= 0:
             raise TimeoutError
         # Windows takes no timeout of more than some weeks.
-        self._socket.settimeout(min(left, self._patience, 86400))
+        self._socket.settimeout(min(left, self._max_silence, 86400))

@@ -23,12 +23,12 @@ from raydoctor.probe.sources import SourceError
 RELAY_NAME = "raydoctor-relay"
 _RUN_FIRST_MESSAGE = "import os;exec(os.read(0,65536))"
 # A loaded node can take more than ten seconds to start a worker.
-_PATIENCE_SECONDS = 30
+_SILENCE_SECONDS = 30
 _SHUTDOWN_SECONDS = 4
 
 
 class Relay:
-    """The one driver, in the cluster's own interpreter on this host. It starts with the first request."""
+    """A Ray driver on this host, in the cluster's own interpreter. The first request starts it."""
 
     def __init__(self, cluster: Json) -> None:
         self._cluster = cluster
@@ -40,12 +40,13 @@ class Relay:
         self._connected = False
 
     def hand_over(self, node_id: str, connection: socket.socket, errors: IO[bytes]) -> None:
+        """Pass a socket to the driver, which connects it to a loader on that node."""
         with self._lock:
             if self._closed:
                 raise TransportError(STOPPED)
             # With many nodes waiting their turn, a driver that cannot connect is waited for only once.
             if self._driver and not self._connected and self._is_overdue():
-                raise TransportError(f"a driver could not connect in {_PATIENCE_SECONDS} s")
+                raise TransportError(f"a driver could not connect in {_SILENCE_SECONDS} s")
             self._driver = self._driver or self._start()
             try:
                 socket.send_fds(self._driver[1], [node_id.encode()], [connection.fileno(), errors.fileno()])
@@ -67,7 +68,7 @@ class Relay:
         assert self._driver
         with suppress(OSError):
             self._connected = bool(self._driver[1].recv(64))
-        return not self._connected and time.monotonic() > self._started_at + _PATIENCE_SECONDS
+        return not self._connected and time.monotonic() > self._started_at + _SILENCE_SECONDS
 
     def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         settings = {
@@ -93,7 +94,7 @@ class Relay:
 
 class TaskTransport(StreamTransport):
     def __init__(self, relay: Relay, node_id: str) -> None:
-        super().__init__("ray", _PATIENCE_SECONDS)
+        super().__init__("ray", _SILENCE_SECONDS)
         self._relay, self._node_id = relay, node_id
 
     @contextmanager

@@ -8,12 +8,13 @@ import threading
 
 import pytest
 
+from raydoctor.collect.connectors.ssh import host_transport
 from raydoctor.collect.discovery.replies import ask
-from raydoctor.collect.discovery.targets import look
+from raydoctor.collect.discovery.targets import scan_host
 from raydoctor.collect.transports import command
 from raydoctor.collect.transports.base import STOPPED, TransportError
 from raydoctor.collect.transports.command import CommandTransport
-from raydoctor.collect.transports.shell import host_transport, shell_transport
+from raydoctor.collect.transports.shell import ShellTransport
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import Redactor
 from tests.support.hosts import wait_until
@@ -24,11 +25,11 @@ PATH = f"PATH={os.path.dirname(sys.executable)}:{os.defpath}"
 
 def behind(script):
     """The script gets the command to run as its arguments."""
-    return shell_transport("exec", ["env", PATH, "sh", "-c", script, "host"])
+    return ShellTransport("exec", ["env", PATH, "sh", "-c", script, "host"])
 
 
 def discover(transport, seconds=60):
-    return look(transport, "host", seconds, Redactor()).found
+    return scan_host(transport, "host", seconds, Redactor()).found
 
 
 @pytest.mark.parametrize("script", ['exec "$@"', 'printf "Welcome!\\nno newline"; exec sh -c "$*"'])
@@ -98,7 +99,7 @@ def is_running(pid_file):
 def test_a_silent_host_is_given_up_long_before_the_deadline(tmp_path):
     script = f"echo $$ >{tmp_path}/pid; exec sleep 600"
     with pytest.raises(TransportError, match="no answer in"):
-        discover(CommandTransport("exec", ["sh", "-c", script], patience=0.2), 3600)
+        discover(CommandTransport("exec", ["sh", "-c", script], max_silence=0.2), 3600)
     assert not is_running(tmp_path / "pid")
 
 

@@ -1,4 +1,4 @@
-"""Which nodes a task would keep from scaling down. Even one that asks for no CPU restarts the idle clock."""
+"""Find the nodes that a task would keep from scaling down. Any task restarts a node's idle timer."""
 
 import base64
 import re
@@ -13,10 +13,10 @@ _MADE_UP_TYPE = re.compile(r"node_[0-9a-f]{56}")
 
 
 def why_left_idle(node: Json, state: Reply, cluster: Json) -> str | None:
-    """None if a task does no harm there. `cluster` is the probe's description of it."""
+    """Return why this node must not get a task, or None. `cluster` is the probe's description of Ray here."""
     frame = state.files.get("autoscaler.json")
     autoscaler: Json = msgspec.json.decode(frame.data) if frame else {}
-    if node.get("is_head_node") or _is_fixed(autoscaler, cluster):
+    if node.get("is_head_node") or _has_fixed_size(autoscaler, cluster):
         return None
     node_id = base64.b64encode(bytes.fromhex(node["node_id"])).decode()
     states = (autoscaler.get("status") or {}).get("cluster_resource_state", {}).get("node_states", [])
@@ -29,9 +29,9 @@ def why_left_idle(node: Json, state: Reply, cluster: Json) -> str | None:
     return "the node is idle, and a task would delay its scale-down"
 
 
-def _is_fixed(autoscaler: Json, cluster: Json) -> bool:
+def _has_fixed_size(autoscaler: Json, cluster: Json) -> bool:
     types = (autoscaler.get("v1_status") or {}).get("autoscaler_report", {}).get("active_nodes")
     if types:
         return all(map(_MADE_UP_TYPE.fullmatch, types))
-    # KubeRay's autoscaler is in another container, so having seen none says nothing.
+    # KubeRay's autoscaler runs in another container, so a missing process proves nothing.
     return cluster.get("has_autoscaler") is False
