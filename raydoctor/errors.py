@@ -1,4 +1,4 @@
-"""The one exception that users see."""
+"""The exception that raydoctor raises for its users."""
 
 
 class RaydoctorError(Exception):

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import msgspec
 
+from raydoctor.api.bundles import add_diagnosis
 from raydoctor.bundle.importers.inputs import open_inputs
 from raydoctor.bundle.model import MANIFEST, REPORT
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.cli.bundling import add_diagnosis
 from raydoctor.redact.redactor import Redactor
 from tests.support.analysis import FIXTURES, ROOT, catalogue
 from tests.support.hosts import Host

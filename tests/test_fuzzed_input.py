@@ -11,7 +11,7 @@ from functools import cache
 import pytest
 from typer.testing import CliRunner
 
-from raydoctor.cli import analysis
+from raydoctor.api import analysis
 from raydoctor.cli.app import app
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.state.tables import node_stats

@@ -18,7 +18,7 @@ from raydoctor.errors import RaydoctorError
 
 # Logs are streamed, but everything else is parsed whole.
 MAX_DOCUMENT_SIZE = 100_000_000
-_AREAS = ("hosts", "cluster", "kubernetes", "text", "history", MANIFEST, REPORT)
+_AREAS = ("hosts", "cluster", "kubernetes", "text", "history", "command.json", MANIFEST, REPORT)
 # Only a bundle has these, so one that has lost its manifest is still known.
 _HALLMARK = re.compile(r"(?:^|(?<=/))(?:hosts/[^/]+/(?:host|processes)\.json|cluster/nodes\.json)$")
 _DAY = 86_400

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from raydoctor.cli.options import Inputs, Jobs, Nodes, RulesDir, Since, parse_scope
+from raydoctor.api.arguments import parse_scope
+from raydoctor.cli.options import Inputs, Jobs, Nodes, RulesDir, Since
 from raydoctor.cli.output import check_destination, format_of, open_output
 from raydoctor.phrases import listing
 
 if TYPE_CHECKING:
-    from raydoctor.cli.analysis import Analysis
+    from raydoctor.api.analysis import Analysis
 
 EXAMPLES = """
   raydoctor analyze bundle.zip
   raydoctor analyze /tmp/ray/session_latest/logs --since 90m
   kubectl logs my-head-pod | raydoctor analyze -
+  raydoctor analyze train.ipynb
   raydoctor analyze bundle.zip -o report.html
   raydoctor analyze bundle.zip --fail-on error --ignore clock-skew
 """
@@ -46,7 +48,7 @@ def analyze(
         typer.Option(
             "--format",
             metavar="FORMAT",
-            help="terminal, json, markdown or html. By default it follows -o's suffix, else terminal.",
+            help="terminal, json, markdown or html. [default: from -o's suffix, else terminal]",
         ),
     ] = None,
     output: Annotated[
@@ -73,7 +75,7 @@ def analyze(
     Works offline. Exits with 0 whatever it finds, 1 if a finding reaches --fail-on, and 2 for wrong usage
     or unreadable input.
     """
-    from raydoctor.cli.analysis import analyzed
+    from raydoctor.api.analysis import analyzed
     from raydoctor.diagnosis.model import SEVERITY_RANK
 
     scope = parse_scope(node, job, since)
@@ -94,7 +96,7 @@ def analyze(
 
 
 def _writer(format: Format) -> "Callable[[Analysis, TextIO], object]":
-    """Imports only this format."""
+    """Return the function that writes this format. The other formats are not imported."""
     if format is Format.html:
         from raydoctor.report.html.document import render_html
 

@@ -11,8 +11,20 @@ import typer
 from raydoctor import __version__
 from raydoctor.errors import RaydoctorError
 
-# Each is a module here with a function of the same name, and its examples in `EXAMPLES`.
-COMMANDS = ("collect", "analyze", "issue", "redact", "inspect", "watch", "diff", "rules", "explain", "demo")
+# Each has a module here, with a function of the same name, `EXAMPLES` and perhaps `CONTEXT_SETTINGS`.
+COMMANDS = (
+    "collect",
+    "analyze",
+    "run",
+    "issue",
+    "redact",
+    "inspect",
+    "watch",
+    "diff",
+    "rules",
+    "explain",
+    "demo",
+)
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -28,17 +40,29 @@ def raydoctor(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
+    verbose: Annotated[
+        bool,
+        typer.Option("--verbose", help="Log each source and subprocess with its duration, secrets masked."),
+    ] = False,
 ) -> None:
     """Say what went wrong in a Ray cluster, with the evidence, in a form that is safe to post."""
+    if verbose:
+        from raydoctor.api.verbose import log_to_stderr
+
+        log_to_stderr(sys.argv)
 
 
 for _name in COMMANDS:
     _module = importlib.import_module(f"raydoctor.cli.{_name}")
-    app.command(_name, epilog="\b\nExamples:\n" + _module.EXAMPLES.strip("\n"))(getattr(_module, _name))
+    app.command(
+        _name,
+        epilog="\b\nExamples:\n" + _module.EXAMPLES.strip("\n"),
+        context_settings=getattr(_module, "CONTEXT_SETTINGS", None),
+    )(getattr(_module, _name))
 
 
 def main() -> None:
-    # Imports and tables make many objects that live long; by default the collector walks them over and over.
+    # Imports and tables create many long-lived objects, which the default threshold rescans too often.
     gc.set_threshold(50_000)
     try:
         app(prog_name="raydoctor")
@@ -48,5 +72,5 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
-        # Spares a last walk over everything at exit.
+        # Skip the garbage collection at exit.
         gc.freeze()

@@ -1,21 +1,19 @@
 """raydoctor collect"""
 
 import sys
-import time
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from raydoctor.api import bundles
+from raydoctor.api.arguments import DEFAULT_MAX_SIZE
+from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling
 from raydoctor.cli import cluster_options as reach
 from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
-from raydoctor.cli.options import Jobs, Nodes, Since, parse_scope
-from raydoctor.errors import RaydoctorError
-
-if TYPE_CHECKING:
-    from raydoctor.rules.catalogue import Catalogue
+from raydoctor.cli.options import Jobs, Nodes, Since
+from raydoctor.collect.connectors.registry import AUTO
 
 EXAMPLES = """
   raydoctor collect
@@ -30,7 +28,7 @@ EXAMPLES = """
 
 def collect(
     address: reach.Address = None,
-    via: reach.Via = reach.Way.auto,
+    via: reach.Via = AUTO,
     header: reach.Headers = None,
     ca_cert: reach.CaCert = None,
     cluster: reach.Cluster = None,
@@ -41,7 +39,7 @@ def collect(
     node: Nodes = None,
     job: Jobs = None,
     since: Since = None,
-    max_size: MaxSize = bundling.DEFAULT_MAX_SIZE,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
     anonymize: Anonymize = False,
     redact: RedactPatterns = None,
     no_user_logs: NoUserLogs = False,
@@ -78,65 +76,46 @@ def collect(
 ) -> None:
     """Gather a cluster into a zip that is safe to post; diagnose it.
 
-    Needs no arguments on a Ray node. It only reads, and a source that fails is recorded while the rest go on.
+    Needs no arguments on a Ray node. It changes nothing in the cluster. If a source fails, the report says
+    so and the other sources are still collected.
     """
-    from raydoctor.bundle.writer import BundleWriter
-    from raydoctor.collect.collector import Collector
-    from raydoctor.collect.settings import Settings
-    from raydoctor.redact.redactor import Redactor
-
-    if sample + (profile or 0) > timeout / 2:
-        raise RaydoctorError("--sample and --profile may take half of --timeout at most. Raise --timeout.")
-    if session_dir and (address or cluster or namespace or context or host or exec_template):
-        raise RaydoctorError(
-            "--session-dir reads a folder on this host; drop the options that name a cluster."
-        )
-    scope, cap = parse_scope(node, job, since), bundling.parse_size(max_size)
-    settings = Settings(
-        access=reach.parse_access(
-            address, via, header, ca_cert, cluster, namespace, context, host, exec_template
-        ),
-        nodes=scope.nodes,
+    options = CollectOptions(
+        output,
+        address=address,
+        via=via,
+        headers=header or (),
+        ca_cert=ca_cert,
+        cluster=cluster,
+        namespace=namespace,
+        context=context,
+        hosts=host or (),
+        exec_template=exec_template,
         session_dir=session_dir,
-        jobs=scope.jobs,
-        since=time.time() - scope.last_seconds if scope.last_seconds else scope.since,
-        max_size=cap,
+        nodes=node or (),
+        jobs=job or (),
+        since=since,
+        max_size=max_size,
+        anonymize=anonymize,
+        redact=redact or (),
         user_logs=not no_user_logs,
-        literals=_catalogue().anchors if cap else (),
         timeout=timeout,
         sample=sample,
         profile=profile,
         native=native,
         perf=perf,
         wake_idle=wake_idle,
+        analyze=not no_analyze,
     )
-    redactor = Redactor(redact or (), anonymize)
     if dry_run:
         from raydoctor.collect.dry_run import describe_plan
 
-        print(describe_plan(settings, redactor))
+        print(describe_plan(bundles.settings_of(options), options.redactor()))
         return
     destination = bundling.parse_destination(output)
-    with BundleWriter(destination, redactor) as writer, bundling.progress_line() as progress:
-        writer.manifest.anonymized = anonymize
-        collector = Collector(settings, writer, progress)
-        collector.run()
-        progress("Writing the bundle" if no_analyze else "Diagnosing")
-        report = None if no_analyze else bundling.add_diagnosis(writer, _catalogue(), scope)
-        notes = [
-            *map(redactor.text, collector.notes),
-            *bundling.commit(writer, settings.max_size, settings.user_logs),
-        ]
-    if report:
+    with bundling.progress_line() as progress:
+        written = bundles.collect(options, progress)
+    if written.report:
         from raydoctor.report.terminal import print_report
 
-        print_report(report, sys.stdout if destination else sys.stderr)
-    bundling.say("\n".join(["", *notes]))
-
-
-@cache
-def _catalogue() -> "Catalogue":
-    """Loaded only if it is needed, to choose lines or to diagnose."""
-    from raydoctor.rules.catalogue import Catalogue
-
-    return Catalogue()
+        print_report(written.report, sys.stdout if destination else sys.stderr)
+    bundling.say("\n".join(["", *written.notes]))

@@ -1,7 +1,12 @@
 """raydoctor demo"""
 
+import sys
+
+from raydoctor.api import bundles
+from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling
 from raydoctor.cli.bundling import BundleFile
+from raydoctor.cli.output import check_destination
 
 EXAMPLES = """
   raydoctor demo
@@ -14,28 +19,13 @@ def demo(output: BundleFile = None) -> None:
 
     Needs Linux and Ray. It uses loopback and its own folders and ports, and leaves other clusters alone.
     """
-    import sys
-
-    from raydoctor.bundle.writer import BundleWriter
-    from raydoctor.collect.collector import Collector
-    from raydoctor.collect.settings import Access, Settings
     from raydoctor.demo.cluster import troubled_cluster
-    from raydoctor.redact.redactor import Redactor
     from raydoctor.report.terminal import print_report
-    from raydoctor.rules.catalogue import Catalogue
 
-    destination, catalogue = bundling.parse_destination(output), Catalogue()
-    cap = bundling.parse_size(bundling.DEFAULT_MAX_SIZE)
-    with BundleWriter(destination, Redactor()) as writer, bundling.progress_line() as progress:
-        with troubled_cluster(progress) as address:
-            settings = Settings(
-                access=Access(address=address, via="local"),
-                max_size=cap,
-                literals=catalogue.anchors,
-                profile=2,
-            )
-            Collector(settings, writer, progress).run()
-        report = bundling.add_diagnosis(writer, catalogue)
-        written = bundling.commit(writer, cap, user_logs=True)[-1]
-    print_report(report, sys.stdout if destination else sys.stderr)
-    bundling.say(f"\n{written}")
+    destination = bundling.parse_destination(output)
+    check_destination(destination, [])
+    with bundling.progress_line() as progress, troubled_cluster(progress) as address:
+        written = bundles.collect(CollectOptions(output, address=address, via="local", profile=2), progress)
+    assert written.report
+    print_report(written.report, sys.stdout if destination else sys.stderr)
+    bundling.say(f"\n{written.notes[-1]}")

@@ -41,7 +41,7 @@ def diff(
     Compares findings, nodes, versions, configuration and counts. Either input can also be anything that
     `analyze` reads. Exits with 0 whether or not they differ.
     """
-    from raydoctor.cli.analysis import analyzed
+    from raydoctor.api.analysis import analyzed
     from raydoctor.diff import render
     from raydoctor.diff.compare import compare
 

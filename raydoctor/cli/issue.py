@@ -35,7 +35,7 @@ def issue(
 
     First points to known issues, and says if the problem is unlikely to be a Ray bug. Posts nothing.
     """
-    from raydoctor.cli.analysis import analyzed
+    from raydoctor.api.analysis import analyzed
     from raydoctor.report.issue.forms import kuberay_form, lead_finding, ray_form
     from raydoctor.report.issue.text import render_issue
     from raydoctor.report.issue.versions import versions_in

@@ -1,4 +1,4 @@
-"""Where a command's result goes: standard output, or the file that -o names."""
+"""Write a command's result to standard output, or to the file that -o names."""
 
 import io
 import os
@@ -14,25 +14,25 @@ _FORMATS = {".json": "json", ".md": "markdown", ".markdown": "markdown", ".html"
 
 
 def format_of(output: Path | None) -> str:
-    """The format that a file's suffix asks for."""
+    """Return the format that the file's suffix implies."""
     return _FORMATS.get(output.suffix.lower(), "terminal") if output else "terminal"
 
 
 def check_destination(output: Path | None, inputs: Sequence[str]) -> None:
-    """Refuse, before any work is done, a file that cannot be written or that holds input."""
+    """Raise before any work is done if the file cannot be written, or if it is one of the inputs."""
     if output is None or str(output) == "-":
         return
     if os.path.isdir(output):
         raise RaydoctorError(f"{output} is a folder. Give -o a file name, such as report.html.")
     if not os.path.isdir(output.parent):
         raise RaydoctorError(f"Cannot write {output}: there is no folder {output.parent}.")
-    if os.path.isfile(output) and any(_holds(name, output) for name in inputs):
+    if os.path.isfile(output) and any(_contains(name, output) for name in inputs):
         raise RaydoctorError(f"-o would overwrite {output}, which is part of the input. Choose another name.")
 
 
 @contextmanager
 def open_output(output: Path | None, *, document: bool = True) -> Iterator[TextIO]:
-    """A closed pipe ends the writing quietly. A `document` is UTF-8 wherever it goes but to a console."""
+    """Open the output. A closed pipe is not an error. A `document` is UTF-8, except on a terminal."""
     to_file = output is not None and str(output) != "-"
     try:
         if output and to_file:
@@ -54,7 +54,7 @@ def open_output(output: Path | None, *, document: bool = True) -> Iterator[TextI
             raise RaydoctorError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
-def _holds(input_name: str, file: Path) -> bool:
+def _contains(input_name: str, file: Path) -> bool:
     with suppress(OSError, ValueError):
         if input_name == "-":
             return os.path.samestat(os.fstat(sys.stdin.fileno()), file.stat())

@@ -4,16 +4,21 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from raydoctor.api import bundles
+from raydoctor.api.arguments import DEFAULT_MAX_SIZE
+from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling
 from raydoctor.cli import cluster_options as reach
 from raydoctor.cli.analyze import Threshold
 from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
+from raydoctor.collect.connectors.registry import AUTO
 from raydoctor.errors import RaydoctorError
 
 EXAMPLES = """
@@ -25,7 +30,7 @@ EXAMPLES = """
 
 def watch(
     address: reach.Address = None,
-    via: reach.Via = reach.Way.auto,
+    via: reach.Via = AUTO,
     header: reach.Headers = None,
     ca_cert: reach.CaCert = None,
     cluster: reach.Cluster = None,
@@ -33,7 +38,7 @@ def watch(
     context: reach.Context = None,
     host: reach.Hosts = None,
     exec_template: reach.Exec = None,
-    max_size: MaxSize = bundling.DEFAULT_MAX_SIZE,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
     anonymize: Anonymize = False,
     redact: RedactPatterns = None,
     no_user_logs: NoUserLogs = False,
@@ -58,38 +63,46 @@ def watch(
     Schedules nothing on Ray. The bundle is rewritten at least once a minute, and a last time on Ctrl-C, on
     SIGTERM or at the end of --duration.
     """
-    from raydoctor.collect.logs.size_cap import check_cap
-    from raydoctor.collect.settings import Settings
-    from raydoctor.redact.redactor import Redactor
     from raydoctor.report.terminal import print_report
     from raydoctor.rules.catalogue import Catalogue
     from raydoctor.watch.bundles import Bundler
     from raydoctor.watch.display import Display
     from raydoctor.watch.watcher import Watcher
 
-    catalogue, cap = Catalogue(), bundling.parse_size(max_size)
-    check_cap(cap)
-    if via is reach.Way.ray:
+    if via == "ray":
         raise RaydoctorError("watch schedules nothing on Ray, so it cannot go --via ray. Choose another way.")
-    access = reach.parse_access(
-        address, via, header, ca_cert, cluster, namespace, context, host, exec_template
+    options = CollectOptions(
+        address=address,
+        via=via,
+        headers=header or (),
+        ca_cert=ca_cert,
+        cluster=cluster,
+        namespace=namespace,
+        context=context,
+        hosts=host or (),
+        exec_template=exec_template,
+        max_size=max_size,
+        anonymize=anonymize,
+        redact=redact or (),
+        user_logs=not no_user_logs,
     )
-    settings = Settings(
-        access=access, schedule=False, max_size=cap, user_logs=not no_user_logs, literals=catalogue.anchors
+    catalogue = Catalogue()
+    settings = replace(
+        options.settings(lambda: catalogue.anchors), schedule=False, literals=catalogue.anchors
     )
-    destination, redactor = bundling.parse_destination(output), Redactor(redact or (), anonymize)
+    destination, redactor = bundling.parse_destination(output), options.redactor()
     bundler = Bundler(
         settings,
         redactor,
         anonymize,
-        diagnose=partial(bundling.add_diagnosis, catalogue=catalogue),
-        commit=partial(bundling.commit, cap=cap, user_logs=settings.user_logs),
+        diagnose=partial(bundles.add_diagnosis, catalogue=catalogue),
+        commit=partial(bundles.commit, cap=settings.max_size, user_logs=settings.user_logs),
     )
     screen = sys.stdout if destination else sys.stderr
     watcher = Watcher(bundler, destination, interval, Display(screen, redactor.text))
     if collect_on:
         watcher.collect_on(collect_on.value, destination or bundling.parse_destination(None) or Path())
-    if address or host or access.on_kubernetes:
+    if address or host or settings.access.selected == "kubernetes":
         watcher.connect()
     bundling.say(f"Recording to {destination or 'standard output'}, a sample every {interval:g} s.")
     with _stopping(watcher.stop):
@@ -107,7 +120,7 @@ def watch(
 
 @contextmanager
 def _stopping(stop: Callable[[], None]) -> Iterator[None]:
-    """Signals end the watch in order. A second Ctrl-C ends it at once, and leaves the last checkpoint."""
+    """Make signals end the watch cleanly. A second Ctrl-C ends it at once, and keeps the last bundle."""
 
     def handle(number: int, frame: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)

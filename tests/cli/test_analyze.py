@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from raydoctor.api.arguments import parse_scope
 from raydoctor.cli.app import main
-from raydoctor.cli.options import parse_scope
 from tests.support.analysis import ROOT
 
 RULE = """

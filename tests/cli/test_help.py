@@ -21,7 +21,7 @@ def test_help_fits_80_columns_and_its_examples_use_real_flags(name):
     flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
     for example in examples:
         words = shlex.split(example.partition(f"raydoctor {name}")[2].partition(" | ")[0].rstrip("\\"))
-        assert {word for word in words if word.startswith("--")} <= flags
+        assert {word for word in words if word.startswith("--")} <= flags | {"--"}
 
 
 def test_help_imports_none_of_the_work():

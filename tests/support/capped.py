@@ -11,7 +11,7 @@ import sys
 import tempfile
 import traceback
 
-from raydoctor.cli import analysis
+from raydoctor.api import analysis
 from raydoctor.cli.app import main
 from tests.support.analysis import catalogue, diagnose_text
 

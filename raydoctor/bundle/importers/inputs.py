@@ -52,6 +52,14 @@ def open_inputs(inputs: Sequence[str]) -> Iterator[Bundle]:
         yield merge(bundles, intake)
 
 
+@contextmanager
+def open_text(name: str, content: bytes) -> Iterator[Bundle]:
+    if not content:
+        raise RaydoctorError("There is nothing to read: the text is empty.")
+    text = Member(safe_path(name), len(content), lambda: iter([content]))
+    yield Bundle(Manifest(), [sessions.as_text(text)])
+
+
 def _files(name: str, source: str, unpacker: Unpacker, intake: Intake) -> list[Member]:
     """A path that is wrong is the user's to put right; content that is wrong is a gap."""
     try:

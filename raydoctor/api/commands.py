@@ -1,0 +1,80 @@
+"""Write the bundle of a watched command: its output, how it ended, and the Ray session that it used."""
+
+import logging
+import os
+from dataclasses import asdict, replace
+
+from raydoctor.api import bundles
+from raydoctor.api.options import CollectOptions
+from raydoctor.api.sessions import ProcessTree
+from raydoctor.bundle.manifest import Outcome
+from raydoctor.bundle.masked_view import learn_own_credentials
+from raydoctor.bundle.model import Bundle, Member
+from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.collector import Collector
+from raydoctor.collect.logs.size_cap import SMALLEST_CAP
+from raydoctor.collect.repack import repack
+from raydoctor.collect.settings import Settings
+from raydoctor.errors import RaydoctorError
+from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
+
+_log = logging.getLogger(__name__)
+
+
+def collect_command(
+    options: CollectOptions, record: CommandRecord, output: bytes, processes: ProcessTree
+) -> bundles.Written:
+    """The bundle is written even if no cluster can be collected."""
+    session = None if _names_one_cluster(options) else processes.used_session()
+    if session:
+        record = replace(record, job_ids=session.job_ids)
+        options = replace(options, jobs=options.jobs or (session.job_ids if session.shared else ()))
+    settings = replace(bundles.settings_of(options), session=session.folder if session else None)
+    with bundles.open_writer(options.output, options.redactor(), options.anonymize) as writer:
+        learn_own_credentials(writer.redactor)
+        writer.redactor.learn(asdict(record))
+        writer.redactor.learn(output)
+        if (
+            session
+            or options.names_a_cluster
+            or _names_one_cluster(options)
+            or _environment_names_a_cluster()
+        ):
+            notes = _collect_cluster(_leaving_room(settings, len(output)), writer)
+        else:
+            notes = ["The command used no Ray cluster on this host. --address names one elsewhere."]
+        writer.add_json(RECORD, asdict(record))
+        repack(
+            Bundle(writer.manifest, [Member(OUTPUT, len(output), lambda: iter([output]))]), settings, writer
+        )
+        return bundles.finish(writer, settings, options.scope() if options.analyze else None, notes)
+
+
+def _leaving_room(settings: Settings, output_size: int) -> Settings:
+    """Keep part of the size cap for the output. It is staged last, once the cluster's secrets are known."""
+    if cap := settings.max_size:
+        return replace(settings, max_size=max(cap - min(output_size, cap // 3), SMALLEST_CAP))
+    return settings
+
+
+def _collect_cluster(settings: Settings, writer: BundleWriter) -> list[str]:
+    try:
+        collector = Collector(settings, writer, _log.info)
+        collector.run()
+    except Exception as error:
+        _log.debug("the collection failed", exc_info=True)
+        reason = str(error) if isinstance(error, RaydoctorError) else f"raydoctor raised {error!r}"
+        writer.record(Outcome(source="cluster", status="failed", reason=reason))
+        return [f"The cluster could not be collected: {reason}"]
+    return collector.notes
+
+
+def _names_one_cluster(options: CollectOptions) -> bool:
+    """--host is not such an option: it only says how to reach more nodes."""
+    return bool(options.address or options.session_dir or options.access().selected == "kubernetes")
+
+
+def _environment_names_a_cluster() -> bool:
+    return any(
+        os.environ.get(name, "") not in ("", "local") for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS")
+    )

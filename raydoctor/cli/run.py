@@ -1,0 +1,83 @@
+"""raydoctor run"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from raydoctor.api.arguments import DEFAULT_MAX_SIZE
+from raydoctor.api.bundles import to_a_file
+from raydoctor.api.options import CollectOptions
+from raydoctor.cli import cluster_options as reach
+from raydoctor.cli.bundling import Anonymize, MaxSize, NoUserLogs, RedactPatterns
+from raydoctor.collect.connectors.registry import AUTO
+from raydoctor.errors import RaydoctorError
+
+EXAMPLES = """
+  raydoctor run -- python train.py
+  raydoctor run -o failed.zip --stall 600 -- python -u train.py
+  raydoctor run --no-user-logs --anonymize -- pytest tests/
+"""
+# Options after the command's name belong to the command, also without `--`.
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The bundle. [default: raydoctor-<UTC time>.zip]"
+        ),
+    ] = None,
+    stall: Annotated[
+        float | None,
+        typer.Option(
+            "--stall",
+            metavar="SECONDS",
+            min=0.1,
+            help="Collect once if the command prints nothing for this long. The command keeps running.",
+        ),
+    ] = None,
+    address: reach.Address = None,
+    via: reach.Via = AUTO,
+    header: reach.Headers = None,
+    ca_cert: reach.CaCert = None,
+    cluster: reach.Cluster = None,
+    namespace: reach.Namespace = None,
+    context: reach.Context = None,
+    host: reach.Hosts = None,
+    exec_template: reach.Exec = None,
+    max_size: MaxSize = DEFAULT_MAX_SIZE,
+    anonymize: Anonymize = False,
+    redact: RedactPatterns = None,
+    no_user_logs: NoUserLogs = False,
+) -> None:
+    """Run a command; if it fails, write a bundle and say why.
+
+    The command's input, output, signals and exit status are passed through. On success or Ctrl-C, nothing
+    is written or printed. On a failure or SIGTERM, the bundle holds the command's output and the Ray
+    session that it used, and the verdict goes to standard error.
+    """
+    if sys.platform == "win32":
+        raise RaydoctorError("`run` needs Linux or macOS. In Python, use raydoctor.collect_on_failure().")
+    from raydoctor.run.signals import exit_like
+    from raydoctor.run.supervisor import run_command
+
+    options = CollectOptions(
+        output,
+        address=address,
+        via=via,
+        headers=header or (),
+        ca_cert=ca_cert,
+        cluster=cluster,
+        namespace=namespace,
+        context=context,
+        hosts=host or (),
+        exec_template=exec_template,
+        max_size=max_size,
+        anonymize=anonymize,
+        redact=redact or (),
+        user_logs=not no_user_logs,
+    )
+    exit_like(run_command(command, to_a_file(options), stall))

@@ -1,0 +1,118 @@
+"""Write the bundle in a subprocess, where no crash or hang of raydoctor's can affect the command."""
+
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from raydoctor.api.options import CollectOptions
+from raydoctor.facts.runs.command_record import CommandRecord
+from raydoctor.run.signals import signal_name
+
+if TYPE_CHECKING:
+    from raydoctor.api.sessions import ProcessTree
+
+# The path is passed on because `-c` would let a module in the working directory shadow one of raydoctor's.
+_START = "import sys; sys.path[:] = sys.argv[1:]; from raydoctor.run.saving import main; main()"
+# Time for the diagnosis and the zip, after the collection's own timeout.
+_EXTRA_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Request:
+    options: CollectOptions
+    record: CommandRecord
+    output: bytes
+    processes: "ProcessTree"
+    verbose: bool
+
+
+class Saver:
+    def __init__(self, request: Request) -> None:
+        self.record = request.record
+        self._deadline = time.monotonic() + request.options.timeout + _EXTRA_SECONDS
+        # In its own session, a signal for the command's process group does not reach it.
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _START, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        assert self._process.stdin
+        with suppress(BrokenPipeError), self._process.stdin as pipe:
+            pickle.dump(request, pipe)
+
+    @property
+    def succeeded(self) -> bool:
+        return self._process.poll() == 0
+
+    def is_running(self) -> bool:
+        """Also say why there is no bundle, if the subprocess hangs or has just crashed."""
+        if self._process.returncode is None:
+            if (status := self._process.poll()) is None and time.monotonic() > self._deadline:
+                say("could not write a bundle: it took too long.")
+                self.cancel()
+            elif status and status < 0:
+                say(f"could not write a bundle: the collection was killed by {signal_name(-status)}.")
+        return self._process.returncode is None
+
+    def cancel(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+def say(message: str) -> None:
+    with suppress(OSError):
+        os.write(2, f"raydoctor: {message}\n".encode(errors="replace"))
+
+
+def main() -> None:
+    # Slurm signals every process of a job. The supervisor decides whether this one goes on.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        _save(pickle.load(sys.stdin.buffer))
+    except Exception as error:
+        logging.getLogger(__name__).debug("saving failed", exc_info=True)
+        from raydoctor.errors import RaydoctorError
+
+        # Only raydoctor's own errors are known to be masked.
+        cause = (
+            error if isinstance(error, RaydoctorError) else f"{type(error).__name__}; --verbose shows more."
+        )
+        say(f"could not write a bundle: {cause}")
+        sys.exit(1)
+
+
+def _save(request: Request) -> None:
+    from raydoctor.api.bundles import default_name
+    from raydoctor.api.commands import collect_command
+    from raydoctor.api.verbose import log_to_stderr
+    from raydoctor.report.markdown import render_markdown
+    from raydoctor.report.text import one_line
+
+    if request.verbose:
+        log_to_stderr(request.record.argv)
+    options = request.options
+    destination = Path(options.output or default_name())
+    if destination.is_dir() or not os.access(destination.parent, os.W_OK):
+        say(f"cannot write {destination}, so the bundle goes to a temporary folder.")
+        options = replace(options, output=Path(tempfile.mkdtemp(prefix="raydoctor-"), default_name()))
+    written = collect_command(options, request.record, request.output, request.processes)
+    assert written.report
+    for line in (written.report.verdict, *written.notes):
+        say(one_line(line))
+    say(f"`raydoctor analyze {written.path}` shows the evidence and what to do.")
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(summary, "a", encoding="utf-8", errors="replace") as file:
+                file.write(f"\n{render_markdown(written.report)}\n")
+        except OSError as error:
+            say(f"cannot write GITHUB_STEP_SUMMARY: {error.strerror}.")

@@ -1,0 +1,103 @@
+"""Make sure that the command gets each signal exactly once, and end as the command ended."""
+
+import os
+import queue
+import resource
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+FORWARDED = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
+_WITNESS = 'trap exit HUP INT QUIT TERM USR1 USR2 ALRM; while read line; do echo; done; kill -KILL "$0"'
+# Slurm and `ray job stop` signal a job's processes one after another.
+_SPREAD_SECONDS = 0.05
+
+
+class Inbox:
+    """Queues the signals that this process receives, so that the main loop can handle them in order."""
+
+    def __init__(self) -> None:
+        self._queue: queue.SimpleQueue[int] = queue.SimpleQueue()
+        for number in (*FORWARDED, signal.SIGWINCH, signal.SIGCHLD):
+            # What `nohup` or `&` ignores must stay ignored, so that the command inherits it.
+            if number == signal.SIGCHLD or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda number, _: self._queue.put(number))
+
+    def take(self, seconds: float) -> list[int]:
+        """Wait up to `seconds` for a signal, and return all that have arrived."""
+        numbers: list[int] = []
+        with suppress(queue.Empty):
+            while True:
+                numbers.append(self._queue.get(timeout=0 if numbers else seconds))
+        return numbers
+
+
+class Forwarder:
+    """Passes on the signals that were sent to raydoctor alone.
+
+    The command shares raydoctor's process group, so it has already got those that a terminal, `timeout` or
+    Slurm sent to the whole group. A second SIGINT or SIGTERM would interrupt its clean-up. To tell the two
+    cases apart, an idle shell in the same group acts as a witness: a signal to the group ends it too.
+    The shell also kills the command if raydoctor is killed with SIGKILL, which cannot be passed on.
+    """
+
+    def __init__(self, command: subprocess.Popen[bytes]) -> None:
+        self._command = command
+        self._witness = self._start_witness()
+
+    def forward(self, numbers: list[int]) -> None:
+        time.sleep(_SPREAD_SECONDS)
+        if self._witness and not self._answers(self._witness):
+            self.close()
+            self._witness = self._start_witness()
+        else:
+            for number in numbers:
+                self._command.send_signal(number)
+
+    def close(self) -> None:
+        if self._witness:
+            self._witness.kill()
+            self._witness.communicate()
+
+    def _start_witness(self) -> subprocess.Popen[bytes] | None:
+        with suppress(OSError):
+            argv, pipe = ["/bin/sh", "-c", _WITNESS, str(self._command.pid)], subprocess.PIPE
+            return subprocess.Popen(
+                argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env={}
+            )
+        return None
+
+    @staticmethod
+    def _answers(witness: subprocess.Popen[bytes]) -> bool:
+        assert witness.stdin is not None
+        assert witness.stdout is not None
+        with suppress(OSError):
+            witness.stdin.write(b"\n")
+            return bool(witness.stdout.read(1))
+        return False
+
+
+def signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
+def exit_like(returncode: int) -> NoReturn:
+    """End this process with the command's exit status, or by the signal that killed the command."""
+    if returncode < 0:
+        # A core dump of raydoctor would overwrite the command's.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):
+            signal.signal(-returncode, signal.SIG_DFL)
+        os.kill(os.getpid(), -returncode)
+    # A container's PID 1 cannot be killed by its own signal, so it exits as a shell would.
+    os._exit(returncode if returncode >= 0 else 128 - returncode)

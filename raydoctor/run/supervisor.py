@@ -1,0 +1,194 @@
+"""Run the command, and decide when to write a bundle: on a failure, on SIGTERM or on a stall."""
+
+import logging
+import math
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from raydoctor import phrases
+from raydoctor.api.options import CollectOptions
+from raydoctor.api.sessions import ProcessTree
+from raydoctor.facts.runs.command_record import CommandRecord
+from raydoctor.run.output import Transcript, open_relays
+from raydoctor.run.saving import Request, Saver, say
+from raydoctor.run.signals import FORWARDED, Forwarder, Inbox, signal_name
+
+_log = logging.getLogger(__name__)
+
+_TICK = 0.25
+# A scan reads every process of the host, so scans become rarer as the command ages.
+_SLOWEST_SCAN = 2
+# Slurm and Kubernetes send SIGKILL 30 s after SIGTERM. The command gets the first seconds to end by itself.
+_TERM_WAIT, _TERM_TIMEOUT, _TERM_SAMPLE = 4, 12, 0.5
+# A command that ends this soon after Ctrl-C was stopped on purpose, whatever its exit status.
+_INTERRUPT_WINDOW = 30
+_NOT_FAILURES = (0, -signal.SIGINT, 128 + signal.SIGINT, -signal.SIGPIPE)
+
+
+def run_command(argv: Sequence[str], options: CollectOptions, stall: float | None) -> int:
+    """Run the command to its end and return its `returncode`. This takes over the process's signals."""
+    for descriptor in (0, 1, 2):
+        # A pipe must not take the number of a closed standard stream.
+        if not os.path.exists(f"/dev/fd/{descriptor}"):
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+    try:
+        supervisor = _Supervisor(list(argv), options, stall)
+    except OSError as error:
+        say(f"cannot run {argv[0]}: {error.strerror}.")
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    return supervisor.run()
+
+
+class _Supervisor:
+    def __init__(self, argv: list[str], options: CollectOptions, stall: float | None) -> None:
+        self._argv, self._options, self._stall = argv, options, stall
+        self._inbox, self._transcript = Inbox(), Transcript()
+        relays, started = open_relays(self._transcript), time.time()
+        self._command = subprocess.Popen(
+            argv,
+            stdout=relays[1].command_end,
+            stderr=relays[2].command_end,
+            close_fds=False,
+            env=_environment(),
+        )
+        self._forwarder = Forwarder(self._command)
+        self._relays = set(relays.values())
+        self._processes = ProcessTree(self._command.pid, started, {self._command.pid})
+        self._next_scan = started + _TICK
+        self._ended: float | None = None
+        # When each signal last arrived; for SIGTERM, when it first did.
+        self._received: dict[int, float] = {}
+        self._saver: Saver | None = None
+        # SIGTERM came before the command ended, and so is the reason for its end.
+        self._terminated = False
+        self._saved_for_sigterm = False
+
+    def run(self) -> int:
+        for relay in self._relays:
+            relay.start()
+        while self._command.poll() is None:
+            with _never_fatal():
+                self._handle_signals(_TICK)
+                self._watch()
+        with _never_fatal():
+            self._forwarder.close()
+            self._handle_signals(0)
+        self._ended = time.time()
+        with _never_fatal():
+            self._finish()
+        return self._command.returncode
+
+    def _handle_signals(self, seconds: float) -> list[int]:
+        numbers = self._inbox.take(seconds)
+        for number in numbers:
+            if number != signal.SIGTERM or number not in self._received:
+                self._received[number] = time.monotonic()
+        self._terminated |= signal.SIGTERM in numbers and self._ended is None
+        if self._command.poll() is None:
+            if forwarded := [number for number in numbers if number in FORWARDED]:
+                self._forwarder.forward(forwarded)
+            if signal.SIGWINCH in numbers:
+                for relay in self._relays:
+                    relay.copy_window_size()
+                self._command.send_signal(signal.SIGWINCH)
+        return numbers
+
+    def _watch(self) -> None:
+        if self._command.poll() is not None:
+            return
+        if (now := time.time()) >= self._next_scan:
+            self._next_scan = now + min(_TICK + (now - self._processes.started) / 60, _SLOWEST_SCAN)
+            self._processes.update()
+        silence = time.monotonic() - self._transcript.last_output
+        if signal.SIGTERM in self._received:
+            if self._since(signal.SIGTERM) > _TERM_WAIT and not self._saved_for_sigterm:
+                self._save("received SIGTERM")
+        elif self._stall and silence >= self._stall:
+            self._stall = None
+            self._save(f"has printed nothing for {phrases.duration(silence)}; it keeps running", silence)
+
+    def _finish(self) -> None:
+        for relay in self._relays:
+            relay.stop()
+        # A reader that has stopped reading holds the output up, but must not make raydoctor unkillable.
+        while not all(relay.is_done(_TICK) for relay in self._relays):
+            if set(self._handle_signals(0)) & set(FORWARDED) or self._terminated:
+                break
+        if self._since(signal.SIGINT) < _INTERRUPT_WINDOW and signal.SIGTERM not in self._received:
+            if self._saver:
+                self._saver.cancel()
+            return
+        failed = self._terminated or self._command.returncode not in _NOT_FAILURES
+        if not self._wait_for_saver() or not failed or self._saved_for_sigterm:
+            return
+        self._save("received SIGTERM" if self._terminated else "failed")
+        if self._wait_for_saver() and signal.SIGTERM in self._received and not self._saved_for_sigterm:
+            self._save("failed, and SIGTERM leaves little time")
+            self._wait_for_saver()
+
+    def _wait_for_saver(self) -> bool:
+        """Return False on Ctrl-C. SIGTERM cancels a collection that could outlast the grace period."""
+        while self._saver and self._saver.is_running():
+            interrupted = signal.SIGINT in self._handle_signals(_TICK)
+            if interrupted or (signal.SIGTERM in self._received and not self._saved_for_sigterm):
+                self._saver.cancel()
+                return not interrupted
+        return True
+
+    def _save(self, event: str, silence: float | None = None) -> None:
+        options, code = self._options, self._command.returncode
+        if signal.SIGTERM in self._received:
+            self._saved_for_sigterm = True
+            options = replace(options, timeout=_TERM_TIMEOUT, sample=_TERM_SAMPLE)
+        if self._saver:
+            self._saver.cancel()
+            if self._saver.succeeded and self._saver.record.silent_seconds and options.output:
+                _set_aside(Path(options.output))
+        say(f"the command {event}. Collecting a bundle...")
+        record = CommandRecord(
+            argv=self._argv,
+            started=self._processes.started,
+            ended=self._ended,
+            exit_code=None if code is None or code < 0 else code,
+            signal=signal_name(-code) if code and code < 0 else None,
+            terminated=self._terminated,
+            silent_seconds=silence,
+        )
+        verbose = _log.isEnabledFor(logging.DEBUG)
+        self._saver = Saver(Request(options, record, self._transcript.content(), self._processes, verbose))
+
+    def _since(self, number: int) -> float:
+        """Return the seconds since the signal arrived, or infinity if it has not."""
+        return time.monotonic() - self._received.get(number, -math.inf)
+
+
+def _environment() -> dict[str, str]:
+    """Undo the LC_CTYPE that Python sets for itself in the C locale."""
+    environment = dict(os.environ)
+    with suppress(psutil.Error):
+        if "LC_CTYPE" in environment and "LC_CTYPE" not in psutil.Process().environ():
+            del environment["LC_CTYPE"]
+    return environment
+
+
+def _set_aside(stall_bundle: Path) -> None:
+    """Keep the stall's stacks as NAME.stall.zip, because the next bundle is about to take the name."""
+    for path in (stall_bundle, stall_bundle.with_suffix(".private-map.json")):
+        with suppress(OSError):
+            path.rename(path.with_name(f"{stall_bundle.stem}.stall{path.name[len(stall_bundle.stem) :]}"))
+
+
+@contextmanager
+def _never_fatal() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        _log.debug("ignored an error while watching the command", exc_info=True)

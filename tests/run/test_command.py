@@ -1,0 +1,198 @@
+"""`raydoctor run` around commands that use no Ray. tests/live/test_run.py has those that do."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import zipfile
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from raydoctor.bundle import cuts
+from raydoctor.run.output import Transcript
+from tests.support.analysis import ROOT
+from tests.support.hosts import wait_until
+
+RUN = [sys.executable, "-m", "raydoctor", "run"]
+TOKEN = "hf_" + "Qw3rTy9uIoP4aSdF7gHjK2lZxC5vBnM8qW"
+# Prints the name of each signal that it gets, and exits when its input ends.
+ECHO_SIGNALS = """
+import os, signal, sys
+for number in signal.SIGINT, signal.SIGUSR1:
+    signal.signal(number, lambda number, _: os.write(1, signal.Signals(number).name.encode() + b"\\n"))
+os.write(1, b"ready\\n")
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(script, *options, env=None, **popen):
+        environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT), **(env or {})}
+        command = [sys.executable, "-c", script] if isinstance(script, str) else script
+        popen = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | popen
+        argv = [*RUN, *options, "--", *command]
+        started.append(subprocess.Popen(argv, cwd=tmp_path, env=environment, start_new_session=True, **popen))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def stored(path):
+    with zipfile.ZipFile(path) as bundle:
+        return json.loads(bundle.read("command.json")), bundle.read("text/command-output.log").decode()
+
+
+def test_a_success_passes_every_byte_through_and_writes_nothing(start, tmp_path):
+    data = bytes(range(256)) * 20_000
+    process = start(["sh", "-c", "cat; printf 'no newline' >&2"])
+    assert process.communicate(data) == (data, b"no newline")
+    assert process.returncode == 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_gets_the_environment_unchanged(start):
+    names = {line.split(b"=")[0] for line in start(["env"]).communicate()[0].splitlines()}
+    assert names == {b"PATH", b"PYTHONPATH"}
+
+
+def test_a_terminal_stays_a_terminal_of_the_same_size(start):
+    screen, terminal = pty.openpty()
+    subprocess.run(["stty", "rows", "33", "cols", "77"], stdin=terminal, check=True)
+    script = "import os; print(*map(os.isatty, range(3)), *os.get_terminal_size(1), '\\x1b[31m')"
+    process = start(script, stdin=terminal, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(screen, 1000):
+            shown += chunk
+    os.close(screen)
+    assert (shown, process.wait()) == (b"True True True 77 33 \x1b[31m\r\n", 0)
+
+
+def test_an_exception_gives_a_masked_bundle_a_verdict_and_a_step_summary(start, tmp_path):
+    (tmp_path / "train.py").write_text(f"print('using {TOKEN}')\nrow = {{}}\nrow['user_id']\n")
+    process = start([sys.executable, "train.py"], env={"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")})
+    out, err = process.communicate()
+    assert (process.returncode, out.decode()) == (1, f"using {TOKEN}\n")
+    (path,) = tmp_path.glob("raydoctor-*.zip")
+    record, output = stored(path)
+    assert (record["exit_code"], record["argv"][1:]) == (1, ["train.py"])
+    assert "KeyError: 'user_id'" in output
+    summary, said = (tmp_path / "summary.md").read_text(), err.decode().partition("raydoctor: ")[2]
+    assert "KeyError: 'user_id'" in summary
+    assert "KeyError: 'user_id'" in said
+    assert TOKEN not in output + summary + said
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_each_signal_arrives_once(start, send):
+    process = start(ECHO_SIGNALS)
+    assert process.stdout.readline() == b"ready\n"
+    send(process.pid, signal.SIGINT)
+    assert process.stdout.readline() == b"SIGINT\n"
+    # Until raydoctor has dealt with one signal, it cannot tell where the next was sent.
+    supervisor = psutil.Process(process.pid)
+    wait_until(lambda: [c.status() for c in supervisor.children()].count("sleeping") == 2, "a new witness")
+    process.send_signal(signal.SIGUSR1)
+    assert process.stdout.readline() == b"SIGUSR1\n"
+    assert process.communicate() == (b"", b"")
+
+
+def test_killing_raydoctor_kills_the_command(start):
+    process = start("print(flush=True); import time; time.sleep(600)")
+    process.stdout.readline()
+    process.kill()
+    # The command's own stream is the one that raydoctor does not relay.
+    wait_until(lambda: _is_closed(process.stdin), "the command to end")
+
+
+def _is_closed(pipe):
+    try:
+        os.write(pipe.fileno(), b"\n")
+    except BrokenPipeError:
+        return True
+    return False
+
+
+def test_a_closed_pipe_ends_the_command_quietly(start, tmp_path):
+    process = start(["yes"])
+    process.stdout.readline()
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGPIPE)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_background_process_outlives_raydoctor_and_keeps_its_output(start):
+    process = start(["sh", "-c", "exec 3<&0; (read line <&3; echo $line) &"])
+    assert process.wait() == 0
+    assert process.communicate(b"late\n") == (b"late\n", b"")
+
+
+def test_a_command_that_ignores_sigterm_is_saved_while_it_runs(start, tmp_path):
+    process = start(["sh", "-c", "trap '' TERM; echo step 7; read line; exit 3"], "-o", "b.zip")
+    process.stdout.readline()
+    process.terminate()
+    wait_until((tmp_path / "b.zip").exists, "the bundle")
+    record, output = stored(tmp_path / "b.zip")
+    assert (record["terminated"], record["ended"], output) == (True, None, "step 7\n")
+    process.communicate()
+    assert process.returncode == 3
+
+
+def test_a_fault_in_raydoctor_leaves_the_exit_status_alone(start, tmp_path):
+    # The command breaks a library that raydoctor needs only to write the bundle.
+    script = "open('hyperscan.py', 'w').write('import os; os.abort()'); raise SystemExit(7)"
+    process = start(script, env={"PYTHONPATH": f"{tmp_path}:{ROOT}"})
+    assert b"could not write a bundle" in process.communicate()[1]
+    assert process.returncode == 7
+
+
+def test_a_bundle_that_cannot_be_written_goes_to_a_temporary_folder(start, tmp_path):
+    process = start(["false"], "-o", "missing/b.zip", env={"TMPDIR": str(tmp_path)})
+    said = process.communicate()[1].decode()
+    (path,) = tmp_path.glob("raydoctor-*/*.zip")
+    assert (process.returncode, str(path) in said) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [(["nosuchcommand"], 127, b"cannot run nosuchcommand"), (["/"], 126, b"Permission denied")],
+)
+def test_a_command_that_cannot_start_exits_as_in_a_shell(start, arguments, status, message):
+    process = start(arguments)
+    assert message in process.communicate()[1]
+    assert process.returncode == status
+
+
+@pytest.mark.parametrize("option", ["--max-size=lots", "--max-size=1kB", "--redact=(", "--output=-"])
+def test_a_wrong_option_is_refused_before_the_command_starts(start, option):
+    process = start(["echo", "started"], option)
+    assert (process.communicate()[0], process.returncode) == (b"", 2)
+
+
+def test_a_long_transcript_keeps_its_start_its_end_and_its_line_numbers():
+    transcript, count = Transcript(), 400_000
+    for first in range(0, count, 1000):
+        transcript.add(1, b"".join(b"step %d of many\n" % step for step in range(first, first + 1000)))
+    content = transcript.content()
+    assert len(content) < 4_000_000
+    assert content.startswith(b"step 0 of many\n")
+    assert content.endswith(b"step 399999 of many\n")
+    assert cuts.lines_spanned(content) == count
+
+
+def test_the_two_streams_never_mix_within_a_line():
+    transcript = Transcript()
+    for stream, data in ((1, b"password: hun"), (2, b"warning\n"), (1, b"ter2\n"), (2, b"last")):
+        transcript.add(stream, data)
+    assert transcript.content() == b"warning\npassword: hunter2\nlast\n"
