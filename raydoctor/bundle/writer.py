@@ -16,7 +16,7 @@ from raydoctor.bundle import tables
 from raydoctor.bundle.admission import admitted
 from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, reserved_name, write_zip
 from raydoctor.bundle.deflate import Deflated
-from raydoctor.bundle.importers.intake import safe_path
+from raydoctor.bundle.importers.limits import safe_path
 from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
 from raydoctor.bundle.masked_view import masked_manifest
 from raydoctor.bundle.model import MANIFEST, Bundle, Member

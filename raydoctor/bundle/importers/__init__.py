@@ -1,1 +1,1 @@
-"""Show any input as a bundle."""
+"""Show any input as a bundle, in four steps: `opening`, `unpack`, `classify`, `merge`. `inputs` runs them."""

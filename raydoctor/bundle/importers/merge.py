@@ -1,4 +1,4 @@
-"""Show several bundles as one."""
+"""Step 4: merge several bundles into one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from itertools import count
 
 import msgspec
 
-from raydoctor.bundle.importers.intake import Intake
+from raydoctor.bundle.importers.limits import Intake
 from raydoctor.bundle.manifest import HostEntry
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 
@@ -14,7 +14,7 @@ _FIRST_KNOWN = ("ray_version", "python_version", "started_at", "finished_at", "s
 
 
 def merge(bundles: Sequence[Bundle], intake: Intake) -> Bundle:
-    """Where two describe one host or hold one table, the later collection's is kept."""
+    """If two bundles have the same host or table, the one that was collected later is kept."""
     ordered = sorted(bundles, key=_collected_at, reverse=True)
     manifest = msgspec.structs.replace(ordered[0].manifest, hosts=[], sources=[], files=[])
     hosts: dict[str, HostEntry] = {}
@@ -47,7 +47,7 @@ def _collected_at(bundle: Bundle) -> float:
 
 
 def _add_hosts(bundle: Bundle, hosts: dict[str, HostEntry]) -> dict[str, str]:
-    """Add the bundle's hosts, and return what each is now called."""
+    """Add the bundle's hosts to `hosts`, and return a map from their old names to their new ones."""
     names = {}
     earlier = list(hosts.values())
     for host in bundle.manifest.hosts:

@@ -169,7 +169,7 @@ def _log_folder(folder: Path) -> Path:
         if os.path.isdir(session / "logs"):
             return (session / "logs").resolve()
     # The importers are slow to load, and no other collection needs them.
-    from raydoctor.bundle.importers.sessions import RAY_LOG
+    from raydoctor.bundle.importers.log_folders import RAY_LOG
 
     if folder.resolve().name == "logs" or any(map(RAY_LOG.match, names)):
         return folder.resolve()

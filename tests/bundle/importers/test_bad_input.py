@@ -16,7 +16,8 @@ from itertools import chain, repeat
 import pytest
 
 from raydoctor.bundle.archive import write_zip
-from raydoctor.bundle.importers.intake import MAX_FILES
+from raydoctor.bundle.importers.compression import zstd
+from raydoctor.bundle.importers.limits import MAX_FILES
 from raydoctor.bundle.spool import Spool
 from tests.support.analysis import ROOT
 from tests.support.archives import folder_of, tar_of, zip_of
@@ -99,6 +100,7 @@ PARTLY_READ = {
     "truncated tar": (lambda: tar_of(LOGS, "")[:50_000], "truncated"),
     "truncated tar.gz": (lambda: tar_of(LOGS)[:50_000], "truncated"),
     "truncated gzip": (lambda: gzip.compress(FAULT + FILLER.encode())[:50_000], "truncated"),
+    "truncated zstd": (lambda: zstd.compress(FAULT + FILLER.encode())[:-1000], "truncated"),
     "corrupt tar header": (lambda: flipped(tar_of(LOGS, ""), 1024), "corrupt"),
     "corrupt nested archive": (
         lambda: tar_of(LOGS | {"node.tar.gz": b"\x1f\x8b\x08" + NOISE}),
@@ -130,6 +132,8 @@ PARTLY_READ = {
 READ = {
     "paths that climb": lambda: zip_of({"../../up/raylet.err": FAULT, "/abs/raylet.out": "", "C:\\a": "x"}),
     "paths that climb in a tar": lambda: tar_of({"../escaped/raylet.err": FAULT, "/abs/\x1b[2J": "x"}),
+    "zstd log": lambda: zstd.compress(b"starting\n") + zstd.compress(FAULT),
+    "zstd log in a tar.zst": lambda: zstd.compress(tar_of({"logs/raylet.err.zst": zstd.compress(FAULT)}, "")),
     "600 MB line": zip_with_long_line,
     "noise in a log": lambda: zip_of({"raylet.err": NOISE + b"\n" + FAULT + NOISE}),
     "zeros before a log": lambda: bytes(100_000) + FAULT,
@@ -147,7 +151,9 @@ REFUSED = {
     "dangling link": (lambda path: path.symlink_to("/tmp/ray/session_gone"), "link to /tmp/ray/session_gone"),
     "device": (lambda path: path.symlink_to("/dev/zero"), "not a file"),
     "binary noise": (lambda: NOISE, "neither text nor"),
-    "zstd": (lambda: b"\x28\xb5\x2f\xfd" + NOISE, "zstd"),
+    "7-Zip": (lambda: b"7z\xbc\xaf\x27\x1c" + NOISE, "7-Zip"),
+    "corrupt zstd": (lambda: b"\x28\xb5\x2f\xfd" + NOISE, "corrupt"),
+    "zstd bomb": (lambda: zstd.compress(MEGABYTE * 10) * 1000, "limit"),
     "newer bundle": (lambda: bundle(format=2, hosts={"laid out": "anew"}), "upgrade raydoctor"),
     "gzip bomb": (lambda: gzip.compress(gzip.compress(MEGABYTE * 10) * 1000), "limit"),
     "deep nesting": (

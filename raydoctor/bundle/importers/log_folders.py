@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from raydoctor.bundle.encoding import as_utf8
-from raydoctor.bundle.importers import history, identity
-from raydoctor.bundle.importers.intake import Intake
+from raydoctor.bundle.importers import history_server, host_identity
+from raydoctor.bundle.importers.limits import Intake
 from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Bundle, Member
 
@@ -20,12 +20,12 @@ RAY_LOG = re.compile(
 SUBFOLDERS = ("old", "events", "export_events", "jobs", "serve", "ray-data", "train")
 _EXTRAS = {"pip_packages.txt": "packages.txt", "process_info.txt": "process-info.txt"}
 # What people save beside the logs, such as the output of `ps`.
-_NOTE = re.compile(r"(?!debug_state)(?:[^.]+|.+\.(?:txt|md|ya?ml|ipynb))$")
+_SAVED_TEXT = re.compile(r"(?!debug_state)(?:[^.]+|.+\.(?:txt|md|ya?ml|ipynb))$")
 _SESSION = re.compile(r"session_(?:latest|\d{4}-\d\d-\d\d_[\d_-]+)")
 _DUMP = re.compile(r"ray_(?:head|node)_(.+)\.tar\.gz")
 _NODE_ID = re.compile(r"[0-9a-f]{56}")
-_ARCHIVE_SUFFIX = re.compile(r"(?:\.tar)?\.(?:zip|tgz|tar|gz|bz2|xz)$")
-_SAYS_NOTHING = re.compile(r"(?:prev-|ray[-_]?)?logs?|tmp|ray|local_node|session_.*")
+_ARCHIVE_SUFFIX = re.compile(r"(?:\.tar)?\.(?:zip|tgz|tar|tzst|gz|bz2|xz|zstd?)$")
+_GENERIC_NAME = re.compile(r"(?:prev-|ray[-_]?)?logs?|tmp|ray|local_node|session_.*")
 
 Parts = tuple[str, ...]
 
@@ -44,21 +44,21 @@ class _LogFolder:
 
     @property
     def home(self) -> Parts:
-        """Where its session and that one's predecessors are."""
+        """The folder that holds this session and the earlier ones."""
         above = self.parts[: self.parts.index(self.session)] if self.session else self.parts
         return tuple(part for part in above if part != "prev-logs")
 
 
 def arrange(files: Iterable[Member], outside: Parts, intake: Intake) -> list[Bundle]:
-    """`outside` are the folders above the files' paths, which may name their session."""
-    files, saved = history.separate(files)
+    """Return a bundle for each host, and one for loose text. `outside` is the path of the input itself."""
+    files, saved = history_server.separate(files)
     folders = {parts: _LogFolder(outside + parts) for parts in _log_folders(files)}
     loose = [file for file in files if not _place(file, folders)]
     homes = defaultdict(list)
     for folder in folders.values():
         homes[folder.home].append(folder)
     hosts = [host for siblings in homes.values() for host in _hosts(siblings, len(outside), intake)]
-    history.complete(hosts, saved, intake)
+    history_server.complete(hosts, saved, intake)
     return [*hosts, Bundle(Manifest(), [as_text(file) for file in loose if file.size])]
 
 
@@ -67,7 +67,7 @@ def as_text(file: Member) -> Member:
 
 
 def _moved(file: Member, path: str) -> Member:
-    """Transcoded here, since the redactor would not know a secret in UTF-16."""
+    """Give the file its path in the bundle, and convert its content to UTF-8."""
     return Member(path, file.size, partial(_utf8, file), file.cited_as)
 
 
@@ -94,7 +94,7 @@ def _place(file: Member, folders: dict[Parts, _LogFolder]) -> bool:
     if parts[-1] in _EXTRAS and (beside := folders.get((*(p for p in parts[:-1] if p != "meta"), "logs"))):
         beside.extras[_EXTRAS[parts[-1]]] = file
         return True
-    if _NOTE.match(parts[-1]) and not {"node_events", "job_events"} & set(parts):
+    if _SAVED_TEXT.match(parts[-1]) and not {"node_events", "job_events"} & set(parts):
         return False
     for depth in range(len(parts) - 1, -1, -1):
         if folder := folders.get(parts[:depth]):
@@ -104,7 +104,7 @@ def _place(file: Member, folders: dict[Parts, _LogFolder]) -> bool:
 
 
 def _hosts(folders: list[_LogFolder], outside: int, intake: Intake) -> Iterator[Bundle]:
-    """The latest session and the one before it, whose end is often the reason for the restart."""
+    """Yield the latest session and the one before it, whose end often explains the restart."""
     by_session = defaultdict(list)
     for folder in folders:
         by_session[folder.session].append(folder)
@@ -120,7 +120,7 @@ def _hosts(folders: list[_LogFolder], outside: int, intake: Intake) -> Iterator[
 
 
 def _host(folder: _LogFolder, area: str, outside: int) -> Bundle:
-    host, manifest = identity.of_logs(folder.logs, folder.extras.get("packages.txt"))
+    host, manifest = host_identity.of_logs(folder.logs, folder.extras.get("packages.txt"))
     host.node_ids = host.node_ids or list(filter(_NODE_ID.fullmatch, folder.parts))[-1:]
     host.name = _name(folder.parts[outside:], host) or host.name or "local"
     manifest.hosts = [host]
@@ -131,7 +131,7 @@ def _host(folder: _LogFolder, area: str, outside: int) -> Bundle:
         host.session_dir = manifest.session
     else:
         manifest = Manifest(hosts=[host])
-        # A restarted node has a new id, and the old one is not to be taken for a node of today's cluster.
+        # A restarted node has a new id, so the old id must not count as a node of the current cluster.
         host.previous_session_dir, host.node_ids = folder.session, []
     members = [_moved(log, f"hosts/{host.name}/{area}/{log.path}") for log in folder.logs]
     members += [_moved(file, f"hosts/{host.name}/{name}") for name, file in folder.extras.items()]
@@ -139,12 +139,12 @@ def _host(folder: _LogFolder, area: str, outside: int) -> Bundle:
 
 
 def _name(parts: Parts, host: HostEntry) -> str:
-    """The innermost folder or archive whose name says something: a pod's, an address, a user's choice."""
+    """Name the host after the innermost folder or archive that has a specific name, such as a pod's."""
     for part in reversed(parts):
         if dump := _DUMP.fullmatch(part):
             return dump[1]
         if _NODE_ID.fullmatch(part):
             return host.name or f"node-{part[:8]}"
-        if not _SAYS_NOTHING.fullmatch(name := _ARCHIVE_SUFFIX.sub("", part)):
+        if not _GENERIC_NAME.fullmatch(name := _ARCHIVE_SUFFIX.sub("", part)):
             return name
     return ""

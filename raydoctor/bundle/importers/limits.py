@@ -1,15 +1,17 @@
-"""The limits on what is read, and the record of what was left out."""
+"""Limit how much of the inputs is read, and record what was left out."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome, Status
+from raydoctor.bundle.model import Member
+from raydoctor.bundle.spool import Spool
 
 MAX_FILES = 100_000
 # A .tar.gz is two layers, so `ray cluster-dump` makes four.
 MAX_NESTING = 8
-# Archives may unpack to this much, and this many times their own size besides.
+# Archives may unpack to FREE_SIZE bytes, plus MAX_RATIO times their own size.
 FREE_SIZE = 2_000_000_000
 MAX_RATIO = 200
 MAX_NAME = 1000
@@ -17,12 +19,15 @@ _MAX_GAPS = 50
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-class PastLimit(OSError):
-    """Reading stops here. The message completes a sentence about the file."""
+class LimitError(OSError):
+    """An input is over a limit, so reading it stops."""
 
 
 class Intake:
+    """The state of reading one set of inputs: counts for the limits, gaps, and temporary storage."""
+
     def __init__(self) -> None:
+        self._spool: Spool | None = None
         self._gaps: list[Outcome] = []
         self._further_gaps = 0
         self._files = 0
@@ -33,7 +38,7 @@ class Intake:
         if not self._further_gaps:
             return self._gaps
         more = phrases.plural(self._further_gaps, "more file")
-        return [*self._gaps, Outcome(source=more, status="skipped", reason="left out for reasons like those")]
+        return [*self._gaps, Outcome(source=more, status="skipped", reason="left out for similar reasons")]
 
     def note(self, source: str, reason: str | OSError, status: Status = "skipped") -> None:
         if isinstance(reason, OSError):
@@ -47,41 +52,55 @@ class Intake:
         else:
             self._further_gaps += 1
 
+    def note_link(self, source: str) -> None:
+        if not source.endswith("session_latest"):
+            self.note(source, "it is a link or a special file, and those are not read")
+
+    def spooled(self, path: str, chunks: Iterable[bytes]) -> Member:
+        """Keep content that can be read only once in a nameless temporary file, until `close`."""
+        self._spool = self._spool or Spool(None)
+        deflated = self._spool.add(chunks)
+        return Member(path, deflated.size, deflated.chunks)
+
+    def close(self) -> None:
+        if self._spool:
+            self._spool.close()
+
     def count_file(self) -> None:
         self._files += 1
         if self._files > MAX_FILES:
             raise too_many_files()
 
     def received(self, size: int) -> None:
-        """Count bytes of the input itself."""
+        """Count bytes of the input itself, which raise the limit on what may be unpacked."""
         self._allowance += MAX_RATIO * size
 
     def require_room(self, size: int) -> None:
         if size > self._allowance:
             limit = f"{phrases.size(FREE_SIZE)} plus {MAX_RATIO} times the input's size"
-            raise PastLimit(f"it unpacks to more than the limit of {limit}; if it is sound, unpack it first")
+            raise LimitError(f"it unpacks to more than the limit of {limit}; unpack it first")
 
     def unpacked(self, size: int) -> None:
         self.require_room(size)
         self._allowance -= size
 
-    def unpacking(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def counted(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
             self.unpacked(len(chunk))
             yield chunk
 
-    def as_far_as_readable(self, source: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Damage ends the content and is noted. A limit is no damage, and is raised."""
+    def until_damage(self, source: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield the content up to any damage, which is recorded as a gap. `LimitError` is still raised."""
         try:
             yield from chunks
-        except PastLimit:
+        except LimitError:
             raise
         except OSError as error:
             self.note(source, error, "partial")
 
 
-def too_many_files() -> PastLimit:
-    return PastLimit(f"it takes the input past the limit of {MAX_FILES:,} files; give a part of it")
+def too_many_files() -> LimitError:
+    return LimitError(f"the input has more than the limit of {MAX_FILES:,} files; give a part of it")
 
 
 def printable(name: str) -> str:
@@ -89,6 +108,6 @@ def printable(name: str) -> str:
 
 
 def safe_path(name: str) -> str:
-    """A stranger's name as a relative path. It is never opened, but `redact` writes it into a new zip."""
+    """Turn an untrusted name into a relative path. It is never opened, but `redact` writes it into a zip."""
     parts = printable(name).replace("\\", "/").split("/")
     return "/".join(part for part in parts if part.strip(". ") and not re.fullmatch("[A-Za-z]:", part)) or "_"

@@ -1,4 +1,4 @@
-"""What a folder of logs says of its host and cluster, in the first lines of a few files."""
+"""Read a host's name, addresses, node ids and versions from the start of its logs."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Member
 
 _HEAD_SIZE = 1 << 17
-_TELLING = re.compile(r"(?:raylet|gcs_server)(?:\.\d+)?\.out$|monitor\.log$|dashboard\.log$")
+_STARTUP_LOG = re.compile(r"(?:raylet|gcs_server)(?:\.\d+)?\.out$|monitor\.log$|dashboard\.log$")
 _RAYLET = re.compile(
     r"Raylet of id, (?P<id>[0-9a-f]{40,56}) started\.[^\n]{0,200}? address: "
     r"\[?(?P<address>[\w.:-]{1,100}?)\]?:\d+ "
@@ -23,9 +23,9 @@ _SESSION = re.compile(r"session_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d+_\d+")
 
 
 def of_logs(logs: Iterable[Member], packages: Member | None) -> tuple[HostEntry, Manifest]:
-    """The host's name is empty where the logs do not give it."""
-    telling = [*(log for log in logs if _TELLING.match(log.path)), *filter(None, [packages])]
-    text = "\n".join(map(_head, telling))
+    """The host's name is empty if the logs do not give it."""
+    files = [*(log for log in logs if _STARTUP_LOG.match(log.path)), *filter(None, [packages])]
+    text = "\n".join(map(_head, files))
     raylets = list(_RAYLET.finditer(text))
     host = HostEntry(
         name=next((raylet["hostname"] for raylet in raylets if raylet["hostname"]), ""),
@@ -41,7 +41,7 @@ def of_logs(logs: Iterable[Member], packages: Member | None) -> tuple[HostEntry,
 
 
 def _head(member: Member) -> str:
-    """A damaged file is reported when it is searched."""
+    # Damage is reported later, when the file is searched.
     with suppress(OSError):
         return decode(next(as_utf8(member.chunks()))[:_HEAD_SIZE])
     return ""

@@ -1,4 +1,4 @@
-"""KubeRay's history server: its two tree layouts, and the dashboard replies that it saves."""
+"""Read what KubeRay's history server stores: logs in two layouts, and saved replies of the dashboard."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from raydoctor.bundle.importers.intake import Intake
+from raydoctor.bundle.importers.limits import Intake
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.bundle.reader import MAX_DOCUMENT_SIZE
@@ -17,7 +17,7 @@ _NODE = r"(?P<node>[0-9a-f]{56})"
 _LAYOUTS = (
     re.compile(rf"{_SESSION}{_NODE}/logs/(?P<rest>.+)"),
     re.compile(rf"{_SESSION}{_NODE}/(?P<rest>(?:node|job)_events/.+)"),
-    # KubeRay 1.6 has the node's level and the next the other way round.
+    # KubeRay 1.6 puts the node id below `logs`, not above it.
     re.compile(rf"{_SESSION}logs/{_NODE}/(?P<rest>.+)"),
     re.compile(rf"{_SESSION}(?P<rest>(?:node_events|job_events/[^/]+)/{_NODE}-.+)"),
 )
@@ -26,7 +26,7 @@ _OFFSET = re.compile(r"([+-])([01]\d):?([0-5]\d)", re.ASCII)
 
 
 def separate(files: Iterable[Member]) -> tuple[list[Member], list[Member]]:
-    """The files, with each node's under `<session>/<node id>/logs/`; and apart, the saved replies."""
+    """Return the files, with each node's moved to `<session>/<node id>/logs/`, and then the saved replies."""
     others, saved = [], []
     for file in files:
         if _ENDPOINT.search(file.path):
@@ -40,7 +40,7 @@ def separate(files: Iterable[Member]) -> tuple[list[Member], list[Member]]:
 
 
 def complete(hosts: list[Bundle], saved: list[Member], intake: Intake) -> None:
-    """Add what the latest session's replies say to the hosts, and a bundle of their tables."""
+    """Add the latest session's replies to `hosts`: the time zone, and a bundle of versions and tables."""
     if not saved:
         return
     latest = max(file.path.rpartition("fetched_endpoints/")[0] for file in saved)
@@ -86,6 +86,6 @@ def _reply(file: Member) -> Any:
 
 
 def _table(path: str, value: object, file: Member) -> Member:
-    """On one line, as the reply is, so that no row is cited by a line that the input does not have."""
+    """Encode the table on one line, like the reply, so that evidence cites no line that the input lacks."""
     content = msgspec.json.encode(value)
     return Member(path, len(content), lambda: iter([content]), file.cited_as)
