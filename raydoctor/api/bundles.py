@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from raydoctor.collect.settings import Settings
     from raydoctor.diagnosis.model import Report
     from raydoctor.diagnosis.scope import Scope
+    from raydoctor.logs.evidence import Evidence
     from raydoctor.redact.redactor import Redactor
     from raydoctor.rules.catalogue import Catalogue
 
@@ -122,7 +123,10 @@ def finish(
 ) -> Written:
     """Diagnose within `scope`, or not at all if it is None, and write the zip."""
     report = None if scope is None else add_diagnosis(writer, _catalogue(), scope)
-    notes = [*map(writer.redactor.text, notes), *commit(writer, settings.max_size, settings.user_logs)]
+    notes = [
+        *map(writer.redactor.text, notes),
+        *commit(writer, settings.max_size, settings.user_logs, report),
+    ]
     return Written(writer.destination, report, notes)
 
 
@@ -138,12 +142,15 @@ def add_diagnosis(writer: "BundleWriter", catalogue: "Catalogue", scope: "Scope 
     return report
 
 
-def commit(writer: "BundleWriter", cap: int | None, user_logs: bool) -> list[str]:
-    """Write the zip within the size cap, and return notes for the user."""
+def commit(
+    writer: "BundleWriter", cap: int | None, user_logs: bool, report: "Report | None" = None
+) -> list[str]:
+    """Write the zip within the size cap, keeping the lines that `report` cites. Return notes for the user."""
     from raydoctor.collect.logs.size_cap import enforce
     from raydoctor.probe.logs import SIZE_CAP
 
-    enforce(writer, cap)
+    if cap:
+        enforce(writer, cap, _catalogue().anchors, _citations(report) if report else ())
     manifest = writer.staged().manifest
     size = writer.commit()
     notes = []
@@ -160,6 +167,11 @@ def commit(writer: "BundleWriter", cap: int | None, user_logs: bool) -> list[str
             "Credentials are masked, but not data that your code printed: --no-user-logs leaves that out."
         )
     return [*notes, f"Wrote {writer.destination or 'the bundle'} ({phrases.size(size)})."]
+
+
+def _citations(report: "Report") -> list["Evidence"]:
+    cited = [each.evidence for each in report.runs] + [each.evidence for each in report.findings]
+    return [line for evidence in cited for line in evidence]
 
 
 def _save_original_names(writer: "BundleWriter") -> str:

@@ -1,19 +1,11 @@
 """The options that say which cluster to reach, and how."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from raydoctor.collect.connectors.registry import AUTO, CONNECTORS
-
-if TYPE_CHECKING:
-    from raydoctor.collect.settings import Access
-
-
-class Way:
-    auto = "auto"
-
 
 Address = Annotated[
     str | None,
@@ -51,29 +43,3 @@ Exec = Annotated[
         help="Use this in place of ssh, such as 'docker exec -i {host}'.",
     ),
 ]
-
-
-def parse_access(
-    address: str | None,
-    via: str,
-    header: list[str] | None,
-    ca_cert: Path | None,
-    cluster: str | None,
-    namespace: str | None,
-    context: str | None,
-    host: list[str] | None,
-    exec_template: str | None,
-) -> "Access":
-    from raydoctor.collect import settings
-
-    return settings.parse_access(
-        address=address,
-        via=via,
-        headers=header or (),
-        ca_cert=ca_cert,
-        cluster=cluster,
-        namespace=namespace,
-        context=context,
-        hosts=host or (),
-        exec_template=exec_template,
-    )

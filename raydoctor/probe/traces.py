@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .excerpts import MARKERS, Log, Ranges, merged
+from .excerpts import BANNERS, MARKERS, Log, Ranges, merged
 
-BANNERS = (b" received at time=", b"Fatal Python error: ", b"Check failed: ")
 _MAX_TRACES, _MAX_TRACE_BYTES = 50, 32 << 10
 _TRACE_LINE = re.compile(
     rb"(?:\[[^\]]{10,60}\] (?:\(\w+\) )?[\w.]+:\d+: +)?"

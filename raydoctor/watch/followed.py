@@ -3,9 +3,9 @@
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from raydoctor.probe.excerpts import MARKERS, Cut, Log
+from raydoctor.probe.excerpts import BANNERS, MARKERS, Cut, Log
 from raydoctor.probe.protocol import Frame, Json
-from raydoctor.probe.traces import BANNERS, crash_traces
+from raydoctor.probe.traces import crash_traces
 
 NOT_KEPT = "watch's memory limit"
 

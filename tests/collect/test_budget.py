@@ -4,11 +4,13 @@ import zipfile
 
 import pytest
 
+from raydoctor.bundle import cuts
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.discovery.replies import Reply
 from raydoctor.collect.logs import size_cap
 from raydoctor.collect.state.writing import store
 from raydoctor.errors import RaydoctorError
+from raydoctor.logs.evidence import Evidence
 from raydoctor.probe.protocol import Frame
 from raydoctor.redact.redactor import Redactor
 
@@ -23,11 +25,10 @@ def random_hex(length, seed):
     return random.Random(seed).randbytes(length // 2).hex()
 
 
-def test_small_hosts_get_what_they_need_and_large_ones_share_the_rest(writer):
+def test_large_hosts_share_the_room_that_small_ones_will_not_use(writer):
     shares = size_cap.log_budgets(writer, 10_000_000, {"quiet": 300_000, "loud": 10**9, "louder": 10**11})
-    assert 100_000 <= shares["quiet"] < 110_000
-    assert shares["loud"] == shares["louder"] > 4_000_000
-    assert sum(shares.values()) < 10_000_000
+    assert shares["quiet"] > 300_000
+    assert 4_700_000 < shares["loud"] == shares["louder"] < 5_000_000
 
 
 def test_a_large_table_loses_finished_rows_first_and_stays_json(writer):
@@ -45,13 +46,37 @@ def test_a_large_table_loses_finished_rows_first_and_stays_json(writer):
     assert [cut["count"] for cut in entry["cuts"]] == [7, 20_000 - len(kept)]
 
 
-def test_when_the_estimate_was_wrong_worker_logs_go_before_system_logs(writer):
-    writer.add("hosts/a/logs/raylet.out", [random_hex(120_000, 1).encode()])
-    writer.add("hosts/a/logs/worker-1.out", [random_hex(100_000, 2).encode()])
+def random_lines(count, seed):
+    return [f"{random_hex(60, seed * 100_000 + n)}\n".encode() for n in range(count)]
+
+
+def test_an_excess_is_cut_from_worker_logs_before_system_logs(writer):
+    writer.add("hosts/a/logs/raylet.out", raylet := random_lines(2000, 1))
+    writer.add("hosts/a/logs/worker-1.out", random_lines(2000, 2))
     size_cap.enforce(writer, 100_000)
+    assert 90_000 < writer.commit() <= 100_000
+    assert writer.staged().get("hosts/a/logs/raylet.out").read() == b"".join(raylet)
+
+
+@pytest.mark.parametrize("numbered", [True, False], ids=["by number", "by text"])
+def test_cited_lines_are_kept_when_most_logs_must_go(writer, numbered):
+    logs = {f"hosts/a/logs/worker-{n}.out": random_lines(40, n) for n in range(1000)}
+    for path, lines in logs.items():
+        writer.add(path, [cuts.marker(500 if numbered else None), *lines])
+    cited = [
+        Evidence(path, 521, "shown in other words")
+        if numbered
+        else Evidence(path, None, logs[path][20].decode())
+        for path in list(logs)[::50]
+    ]
+    size_cap.enforce(writer, 100_000, cited=cited)
+    assert 75_000 < writer.commit() <= 100_000
     bundle = writer.staged()
-    assert [member.name for member in bundle.members] == ["raylet.out"]
-    assert "worker-1.out did not fit" in bundle.manifest.sources[0].reason
+    assert len(bundle.members) < 300
+    for evidence in cited:
+        before, line, _ = bundle.get(evidence.file).read().partition(logs[evidence.file][20])
+        assert line
+        assert not numbered or cuts.lines_spanned(before) == 520
 
 
 def test_essentials_that_cannot_fit_are_an_error(writer):

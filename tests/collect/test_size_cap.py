@@ -3,11 +3,13 @@
 import json
 import random
 import zipfile
+from itertools import accumulate
 
 import pytest
 
 from raydoctor.bundle import cuts
-from tests.support.analysis import diagnose_path, only
+from tests.support.analysis import ROOT, diagnose_path, only
+from tests.support.bundles import Collected
 from tests.support.commands import raydoctor
 
 WORKER = f"worker-{'ab' * 28}-01000000-4242.err"
@@ -72,7 +74,7 @@ def member(bundle, name):
 
 
 def test_the_cap_holds_and_is_mostly_used(capped):
-    assert 200_000 < capped.stat().st_size <= 300_000
+    assert 265_000 < capped.stat().st_size <= 300_000
 
 
 def test_buried_faults_keep_their_findings_actor_and_line_numbers(capped):
@@ -100,6 +102,24 @@ def test_the_manifest_lists_the_cuts(capped, session):
 
 def test_system_logs_get_more_room_than_chatty_workers(capped):
     assert len(member(capped, "raylet.out")) > 4 * len(member(capped, "-7.out"))
+
+
+@pytest.mark.parametrize("name", ["ray-2.60.zip", "ray-2.9.zip"])
+def test_the_smallest_cap_keeps_every_cited_line_of_a_real_cluster(name, tmp_path):
+    source = ROOT / "fixtures/bundles" / name
+    redacted(source, tmp_path / "small.zip", "--max-size=100kB")
+    assert 85_000 < (tmp_path / "small.zip").stat().st_size <= 100_000
+    whole, small = diagnose_path(source), diagnose_path(tmp_path / "small.zip")
+    assert only(small, "native-crash").title == only(whole, "native-crash").title
+    files = Collected(tmp_path / "small.zip").files
+    cited = [line for finding in whole.findings for line in finding.evidence if "/logs/" in line.file]
+    assert cited
+    for line in cited:
+        numbers = accumulate(
+            (cuts.lines_cut(text) or 1 for text in files[line.file].decode().split("\n")), initial=1
+        )
+        kept = dict(zip(numbers, files[line.file].decode().split("\n"), strict=False))
+        assert not cuts.is_marker(kept[line.line])
 
 
 def test_no_cap_keeps_everything_and_can_stream(session, tmp_path):

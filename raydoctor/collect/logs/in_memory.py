@@ -1,73 +1,86 @@
-"""Logs that could not be cut where they lie. They are held in memory, and cut here by the same rules."""
+"""Cut logs in the collector's own process, by the same rules as on a node."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from isal import isal_zlib
 
 from raydoctor.bundle import cuts
-from raydoctor.probe import excerpts
-from raydoctor.probe.logs import SIZE_CAP, USER_OUTPUT
+from raydoctor.bundle.deflate import CHUNK_SIZE
+from raydoctor.multisearch import Scanner
+from raydoctor.probe.excerpts import Cut, Log
+from raydoctor.probe.logs import Tools, cut_logs, excerpt_frames
 from raydoctor.probe.protocol import Output
-from raydoctor.probe.traces import BANNERS, crash_traces
-from raydoctor.redact.search import Scanner
-
-_GAP = cuts.marker(None)
 
 
-class HeldLog(excerpts.Log):
-    """`content` has a cut's marker where lines were never fetched, for the reason in `why_short`."""
+class MarkedLog(Log):
+    """A log that may have been cut before. `why_short` is the reason for the cut markers in it."""
 
+    why_short = ""
+
+    def chunks(self, start: int, end: int) -> Iterator[bytes]:
+        # Chunks end at line breaks, so that no marker is split.
+        while start < end:
+            chunk = self.read(start, min(start + CHUNK_SIZE, end))
+            chunk = chunk[: chunk.rfind(b"\n") + 1] or chunk
+            start += len(chunk)
+            yield chunk
+
+    def count_lines(self, start: int, end: int) -> int | None:
+        lines = 0
+        for chunk in self.chunks(start, end):
+            if cuts.marker(None) in chunk:
+                return None
+            lines += cuts.lines_spanned(chunk)
+        return lines
+
+    def pieces(self) -> Iterator[bytes | Cut]:
+        for piece in super().pieces():
+            if isinstance(piece, Cut):
+                yield piece
+                continue
+            for part in cuts.split_at_markers(piece):
+                yield part if isinstance(part, bytes) else Cut(part, self.why_short)
+
+
+class HeldLog(MarkedLog):
     def __init__(self, name: str, content: bytes, weight: float, traces_only: bool, why_short: str) -> None:
-        super().__init__(name, len(content), weight)
-        self.content, self.traces_only, self.why_short = content, traces_only, why_short
+        super().__init__(name, len(content), weight, traces_only)
+        self.content, self.why_short = content, why_short
 
     def read(self, start: int, end: int) -> bytes:
         return self.content[start:end]
 
-    def chunks(self, start: int, end: int) -> Iterator[bytes]:
-        yield self.read(start, end)
-
-    def count_lines(self, start: int, end: int) -> int | None:
-        spans_gap = self.content.find(_GAP[:-1], start, end) >= 0
-        return None if spans_gap else self.content.count(b"\n", start, end)
-
 
 def send_logs(logs: list[HeldLog], budget: int | None, literals: Sequence[str], output: Output) -> list[str]:
-    """Send what fits the budget, as the probe would. Returns what the user should be told."""
-    private = [log for log in logs if log.traces_only]
-    public: list[excerpts.Log] = [log for log in logs if not log.traces_only]
-    _search(private, [*BANNERS, *excerpts.MARKERS])
-    for log in private:
-        log.kept = crash_traces(log)
-    if budget is None or excerpts.fits_whole(public, budget):
-        for whole in public:
-            whole.kept = [(0, whole.size)]
-    else:
-        _search([log for log in logs if not log.traces_only], [*map(str.encode, literals), *excerpts.MARKERS])
-        excerpts.choose(public, budget)
+    """Send what fits the budget, as the probe would. Return what the user should be told."""
+    problems = cut_logs(logs, budget, literals, FAST_TOOLS, math.inf)
     for log in logs:
         if log.kept:
-            _send(log, output)
-    left_out = sum(1 for log in public if log.size and not log.kept)
-    return [f"{left_out} files did not fit the {SIZE_CAP}"] if left_out else []
+            output.log_start(log.name, None if cuts.marker(None) in log.content else log.size, None)
+            for frame in excerpt_frames(log):
+                output.send(frame)
+            output.log_end()
+    return problems
 
 
-def _search(logs: list[HeldLog], literals: list[bytes]) -> None:
-    if not logs:
-        return
-    literals = list(dict.fromkeys(literals))
-    scanner = Scanner(literals, literal=True)
+@lru_cache(2)
+def _scanner(literals: tuple[bytes, ...]) -> Scanner:
+    return Scanner(literals, literal=True)
+
+
+def _search(logs: Sequence[Log], literals: Sequence[bytes], deadline: float) -> bool:
+    scanner, overlap = _scanner(tuple(literals)), max(map(len, literals))
     for log in logs:
-        for end, index in scanner.scan(log.content):
-            log.note(literals[index], end - len(literals[index]))
+        for offset in range(0, log.size, CHUNK_SIZE):
+            if time.monotonic() > deadline:
+                return False
+            for end, index in scanner.scan(log.read(offset, min(offset + CHUNK_SIZE + overlap, log.size))):
+                if (start := end - len(literals[index])) < CHUNK_SIZE:
+                    log.note(literals[index], offset + start)
+    return True
 
 
-def _send(log: HeldLog, output: Output) -> None:
-    output.log_start(log.name, None if _GAP in log.content else log.size, None)
-    for piece in log.pieces():
-        if isinstance(piece, excerpts.Cut):
-            output.log_cut(piece.lines, USER_OUTPUT if log.traces_only else SIZE_CAP)
-            continue
-        for index, part in enumerate(piece.split(_GAP)):
-            if index:
-                output.log_cut(None, log.why_short)
-            output.log_data(part)
-    output.log_end()
+FAST_TOOLS = Tools(_search, isal_zlib.compress)

@@ -1,6 +1,7 @@
-"""Spend the size cap: state first, then logs, shared fairly between hosts."""
+"""Fit a bundle to the size cap. Logs share fairly the room that the tables leave."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -9,17 +10,23 @@ from raydoctor.bundle import cuts
 from raydoctor.bundle.manifest import Cut, FileEntry, Outcome
 from raydoctor.bundle.model import REPORT, Member
 from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.logs.members import MaskedLog, cut_members
 from raydoctor.collect.logs.selection import weight
 from raydoctor.errors import RaydoctorError
+from raydoctor.logs.evidence import Evidence
 from raydoctor.probe.logs import SIZE_CAP
 
 SMALLEST_CAP = 100_000
-_STATE_SHARE = 0.6
+# Under a smaller cap this much is still collected and diagnosed, so that `enforce` knows what is cited.
+_LEAST_COLLECTED = 3_000_000
+# Shares of the cap: what the budgets aim at, what each try of `enforce` aims at, and the most for tables.
+_TARGET, _TRIES, _STATE_SHARE = 0.97, (0.99, 0.96, 0.9, 0.75, 0), 0.6
 _REPORT_ROOM = 30_000
-# The probe measures with zlib and before redaction; the writer's ISA-L packs a little less tightly.
-_ESTIMATE_MARGIN = 0.9
-_USUAL_RATIO = 3
-# A table this small is not worth its rows.
+# The usual range of a log's compression ratio.
+_POOR_RATIO, _GOOD_RATIO = 3, 8
+# `enforce` cuts so many logs that each loses about this share at most.
+_DEEPEST_CUT = 0.25
+# Cutting a table of this compressed size saves too little.
 _ESSENTIAL_BYTES = 1500
 
 
@@ -32,49 +39,74 @@ def check_cap(cap: int | None) -> None:
 
 
 def log_budgets(writer: BundleWriter, cap: int | None, raw_sizes: Mapping[str, int]) -> dict[str, int | None]:
-    """Each host's deflated bytes. State gives way only where it would crowd out the logs."""
+    """Return the compressed bytes that each host may send. Tables are cut only if they crowd out the logs.
+
+    The budgets are generous, because `enforce` can cut an excess, but nothing can fill unused room.
+    """
     if not cap:
         return dict.fromkeys(raw_sizes)
-    wants = {host: size // _USUAL_RATIO + 1 for host, size in raw_sizes.items()}
-    _shrink_state(writer, int(max(cap * _STATE_SHARE, cap - _REPORT_ROOM - sum(wants.values()))))
-    room = max(cap - _REPORT_ROOM - writer.projected_size(), 0) * _ESTIMATE_MARGIN
-    shares = {}
-    for remaining, host in enumerate(sorted(wants, key=lambda host: -wants[host])[::-1]):
-        shares[host] = min(wants[host], room / (len(wants) - remaining))
-        room -= shares[host]
-    return {host: int(share + room / len(shares)) for host, share in shares.items()}
+    wanted = sum(raw_sizes.values()) / _POOR_RATIO
+    _shrink_state(writer, int(max(cap * _STATE_SHARE, cap - _REPORT_ROOM - wanted)))
+    room = max(max(cap, _LEAST_COLLECTED) * _TARGET - _REPORT_ROOM - writer.projected_size(), 0)
+    # Every host gets the same limit. Large hosts share the room that small ones will not use.
+    sizes = sorted(raw_sizes.values(), reverse=True)
+    while len(sizes) > 1 and sizes[-1] / _GOOD_RATIO < room / len(sizes):
+        room -= sizes.pop() / _GOOD_RATIO
+    return {host: int(room / len(sizes)) for host in raw_sizes}
 
 
-def enforce(writer: BundleWriter, cap: int | None) -> None:
-    """The guarantee behind the estimates: halve the weightless and the large until the zip fits."""
-    while cap and (excess := writer.projected_size() - cap) > 0:
-        logs = [member for member in writer.staged().members if member.is_log]
-        if logs:
-            _drop_logs(writer, logs, excess)
-        elif not _shrink_state(writer, cap):
-            raise RaydoctorError(
-                f"--max-size {phrases.size(cap)} is too small: the essentials of this cluster take "
-                f"{phrases.size(writer.projected_size())}. Raise it, or narrow the work with --node."
-            )
-
-
-def _drop_logs(writer: BundleWriter, logs: list[Member], excess: int) -> None:
-    dropped = []
-    for log in sorted(logs, key=lambda log: (weight(log.path), -log.size)):
-        if excess <= 0:
-            break
-        excess -= writer.packed_size(log.path)
-        writer.remove(log.path)
-        dropped.append(log.path)
-    writer.record(
-        Outcome(
-            source="logs", status="partial", reason=f"{phrases.listing(dropped)} did not fit the size cap"
+def enforce(
+    writer: BundleWriter, cap: int | None, literals: Sequence[str] = (), cited: Iterable[Evidence] = ()
+) -> None:
+    """Cut the staged logs, and then the tables, until the zip fits. The `cited` lines of logs are kept."""
+    if not cap or (size := writer.projected_size()) <= cap:
+        return
+    citations = defaultdict(list)
+    for evidence in cited:
+        citations[evidence.file].append(evidence)
+    # Cutting works from estimates, so each try aims lower. The last one keeps only the cited lines.
+    for target in _TRIES:
+        _cut_logs(writer, size, size - cap * target, literals, citations)
+        if (size := writer.projected_size()) <= cap:
+            return
+    if not _shrink_state(writer, cap):
+        raise RaydoctorError(
+            f"--max-size {phrases.size(cap)} is too small: the essentials of this cluster take "
+            f"{phrases.size(writer.projected_size())}. Raise it, or narrow the work with --node."
         )
-    )
+
+
+def record_dropped(paths: list[str], writer: BundleWriter) -> None:
+    if paths:
+        reason = f"{phrases.listing(paths)} did not fit the {SIZE_CAP}"
+        writer.record(Outcome(source="logs", status="partial", reason=reason))
+
+
+def _cut_logs(
+    writer: BundleWriter,
+    size: int,
+    excess: float,
+    literals: Sequence[str],
+    cited: Mapping[str, list[Evidence]],
+) -> None:
+    """Take `excess` bytes out of the logs that have the most room for their weight."""
+    bundle, chosen, total = writer.staged(), [], 0.0
+    entries = {entry.path: entry for entry in bundle.manifest.files}
+    entry_size = (size - sum(map(writer.packed_size, entries))) / (len(entries) or 1)
+    logs = [member for member in bundle.members if member.is_log]
+    for log in sorted(logs, key=lambda log: -writer.packed_size(log.path) / weight(log.path)):
+        if total * _DEEPEST_CUT > excess:
+            break
+        total += writer.packed_size(log.path) + entry_size
+        chosen.append(MaskedLog(entries[log.path], log.chunks(), cited=cited.get(log.path, ())))
+    dropped = cut_members(chosen, max(int(total - excess), 0), literals, writer)
+    for path in dropped:
+        writer.remove(path)
+    record_dropped(dropped, writer)
 
 
 def _shrink_state(writer: BundleWriter, limit: int) -> bool:
-    """Halve the largest tables and texts until the zip is within `limit`. False if it cannot be."""
+    """Halve the largest tables and texts until the zip is within `limit`. Return False if it cannot be."""
     while (excess := writer.projected_size() - limit) > 0:
         bundle = writer.staged()
         entries = {entry.path: entry for entry in bundle.manifest.files}

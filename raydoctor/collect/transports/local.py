@@ -1,10 +1,11 @@
-"""This host. The probe runs as a child, which ends what it starts, but for steps that only read files."""
+"""Run the probe on this host: in a subprocess, or in a thread for the steps that only read files."""
 
 import sys
 import threading
 from collections.abc import Generator
 from functools import partial
 
+from raydoctor.collect.logs.in_memory import FAST_TOOLS
 from raydoctor.collect.transports.command import CommandTransport
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
 from raydoctor.collect.transports.threads import frames_of
@@ -20,9 +21,8 @@ class LocalTransport(CommandTransport):
         self._stopped = threading.Event()
 
     def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
-        # Uncut logs can be gigabytes, and a socket would add a quarter to the time.
-        if request["step"] == "logs" and logs.sends_all(request):
-            return frames_of(partial(logs.run, request), seconds, self._stopped)
+        if request["step"] == "logs":
+            return frames_of(partial(logs.run, request, tools=FAST_TOOLS), seconds, self._stopped)
         if request["step"] == "listing":
             return frames_of(partial(listing.run, request), seconds, self._stopped)
         return super().ask(request, seconds)

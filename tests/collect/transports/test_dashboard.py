@@ -52,8 +52,8 @@ def test_logs_arrive_exactly_in_both_framings(collect, framed):
 @pytest.mark.parametrize("framed", [False, True])
 def test_of_a_large_log_the_start_and_end_are_kept_and_the_cut_recorded(collect, framed):
     with FakeDashboard(framed) as dashboard:
-        content = dashboard.logs[WORKER_LOG] = numbered(100_000)
-        bundle = collect(dashboard, max_size=150_000)
+        content = dashboard.logs[WORKER_LOG] = numbered(200_000)
+        bundle = collect(dashboard)
     start, end = bundle.files[LOGS + WORKER_LOG].split(cuts.marker(None))
     assert content.startswith(start)
     assert content.endswith(b"\n" + end)

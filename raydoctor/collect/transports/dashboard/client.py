@@ -31,7 +31,7 @@ class Client:
     ) -> None:
         parts = urlsplit(url)
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        self.host = parts.hostname
+        self.host = parts.hostname or ""
         self.closed = threading.Event()
         self._headers = {"User-Agent": USER_AGENT, **headers}
         self._login = requests.utils.get_auth_from_url(url) if parts.username else None

@@ -28,7 +28,7 @@ class DashboardTransport:
     via = "dashboard"
     is_local = False
     runs_probe = False
-    host_name = None
+    host_name: str | None = None
 
     def __init__(self, client: Client, node_ids: Sequence[str] = ()) -> None:
         self._client, self._node_ids = client, node_ids
