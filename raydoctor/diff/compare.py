@@ -9,9 +9,9 @@ from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, Re
 from raydoctor.diff import configuration, counts
 from raydoctor.diff.model import Change, Diff, FindingChange, FindingTrend, NotCompared, Value
 from raydoctor.facts.base import Facts, Missing
-from raydoctor.facts.scheduling.resources import describe
 from raydoctor.facts.state import tables
 from raydoctor.phrases import plural
+from raydoctor.resources import describe
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from raydoctor.facts.base import Facts, Missing
 from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.hosts.packages import packages
 from raydoctor.facts.processes.tables import Process, processes
-from raydoctor.facts.scheduling.resources import describe
 from raydoctor.phrases import listing, size
+from raydoctor.resources import describe
 
 Setting = tuple[str, object]
 

@@ -14,9 +14,9 @@ from rich.text import Text
 from raydoctor import phrases
 from raydoctor.diagnosis.model import Finding
 from raydoctor.facts.history.samples import ClusterSample, HostSample, NodeSample
-from raydoctor.facts.scheduling.resources import OBJECT_STORE
 from raydoctor.facts.state.tables import short_id
 from raydoctor.report.text import one_line
+from raydoctor.resources import OBJECT_STORE
 from raydoctor.watch.history import History
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}

@@ -15,9 +15,9 @@ from raydoctor.facts.history.samples import (
     ProcessSample,
     Sample,
 )
-from raydoctor.facts.scheduling.resources import HEAD_MARKER, OBJECT_STORE, Resources, minus, summed
 from raydoctor.facts.state.tables import short_id
 from raydoctor.probe.protocol import Json
+from raydoctor.resources import HEAD_MARKER, OBJECT_STORE, Resources, minus, summed
 from raydoctor.watch.timeline import Timeline
 
 _EVENTS_OF_A_KIND = 200

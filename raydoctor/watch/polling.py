@@ -12,9 +12,9 @@ from raydoctor.collect.discovery.replies import timed
 from raydoctor.collect.discovery.targets import Target
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.scheduling.resources import OBJECT_STORE, minus
 from raydoctor.facts.state.tables import node_stats
 from raydoctor.probe.protocol import Frame, Json
+from raydoctor.resources import OBJECT_STORE, minus
 
 _SECONDS = 40
 

@@ -1,8 +1,8 @@
 import pytest
 
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.printed import last_printed
-from raydoctor.facts.scheduling.resources import parse_shapes
+from raydoctor.facts.autoscaler.snapshots import last_printed
+from raydoctor.parsers.resource_shapes import parse_shapes
 from tests.support.analysis import bundle_of, facts_of
 from tests.support.clusters import status
 

@@ -7,11 +7,20 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
-from raydoctor.facts.autoscaler.model import Demand, GroupDemand, LabelConstraint, Launch, NodeState, Snapshot
-from raydoctor.facts.autoscaler.v1 import V1Status, cluster_usage
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.records import read_document
-from raydoctor.facts.scheduling.resources import (
+from raydoctor.facts.state import tables
+from raydoctor.logs.evidence import Evidence
+from raydoctor.parsers.autoscaler.snapshot import (
+    Demand,
+    GroupDemand,
+    LabelConstraint,
+    Launch,
+    NodeState,
+    Snapshot,
+)
+from raydoctor.parsers.autoscaler.v1_summary import V1Status, cluster_usage
+from raydoctor.resources import (
     HEAD_MARKER,
     Resources,
     counted,
@@ -20,8 +29,6 @@ from raydoctor.facts.scheduling.resources import (
     summed,
     wanted,
 )
-from raydoctor.facts.state import tables
-from raydoctor.logs.evidence import Evidence
 
 PATH = "cluster/autoscaler.json"
 

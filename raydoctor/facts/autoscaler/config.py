@@ -1,114 +1,12 @@
-"""The autoscaler's configuration. No API gives it: the autoscaler logs it once, when it starts."""
+"""The autoscaler's configuration. No API returns it, so it is read from the autoscaler's log."""
 
-import ast
-import re
-from contextlib import suppress
-from typing import Any
-
-import msgspec
-from msgspec import Struct
-
-from raydoctor.facts.base import Facts, Missing, view
-from raydoctor.facts.scheduling.resources import Resources
-from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, scan_for
-
-_V1 = scan_for("StandardAutoscaler: {'", regex=r"StandardAutoscaler: (?P<config>\{.*)")
-_V2 = scan_for("Using Autoscaling Config:", after=600)
-_YAML_ENTRY = re.compile(r"(?P<indent> *)(?P<key>[^\s#-]\S*):(?: +(?P<value>.*))?")
-_LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d")
-# What can still be read from a dict that was cut short or masked.
-_V1_SETTINGS = re.compile(r"'(idle_timeout_minutes|head_node_type)': '?([\w.-]+)")
-
-
-class NodeType(Struct):
-    resources: Resources = {}
-    labels: dict[str, str] = {}
-    min_workers: int = 0
-    max_workers: int | None = None
-    idle_timeout_s: float | None = None
-
-
-class Provider(Struct):
-    type: str = ""
-
-
-class Config(Struct):
-    provider: Provider = msgspec.field(default_factory=Provider)
-    node_types: dict[str, NodeType] = msgspec.field(default={}, name="available_node_types")
-    head_node_type: str = ""
-    max_workers: int | None = None
-    idle_timeout_minutes: float | None = None
-    evidence: Evidence | None = None
-
-    @property
-    def autoscales(self) -> bool:
-        return self.provider.type != "readonly"
-
-    @property
-    def worker_types(self) -> dict[str, NodeType]:
-        """The types of which the autoscaler may add nodes."""
-        types = self.node_types.items() if self.autoscales else ()
-        unset = {self.head_node_type: 0}
-        return {
-            name: entry
-            for name, entry in types
-            if (unset.get(name, 1) if entry.max_workers is None else entry.max_workers)
-        }
-
-    def idle_timeout(self, node_type: str = "") -> float | None:
-        """In seconds."""
-        own = self.node_types.get(node_type, NodeType()).idle_timeout_s
-        if own is not None or self.idle_timeout_minutes is None:
-            return own
-        return self.idle_timeout_minutes * 60
+from raydoctor.facts.autoscaler.logged import optional_hits
+from raydoctor.facts.base import Facts, view
+from raydoctor.parsers.autoscaler.config import CONFIG_PATTERNS, Config, parse_config
 
 
 @view
 def autoscaler_config(facts: Facts) -> Config | None:
-    """The one logged last in the current session, if any."""
-    try:
-        logged = [(hit, _from_dict) for hit in facts.hits(_V1)] + [
-            (hit, _from_yaml) for hit in facts.hits(_V2)
-        ]
-    except Missing:
-        return None
-    for hit, parse in sorted(logged, key=lambda pair: pair[0].last_time or 0)[::-1]:
-        if hit.member.area != "previous-logs" and (settings := parse(hit)):
-            with suppress(msgspec.ValidationError):
-                config = msgspec.convert(settings, Config, strict=False)
-                config.evidence = _cite_timeout(hit, config)
-                return config
-    return None
-
-
-def _cite_timeout(hit: Hit, config: Config) -> Evidence:
-    line = next((line for line in hit.after if line.text.startswith("idle_timeout_minutes:")), None)
-    excerpt = f"StandardAutoscaler: {{... 'idle_timeout_minutes': {config.idle_timeout_minutes} ...}}"
-    return hit.cite(line) if line else Evidence(hit.member.cited_as, hit.line.number, excerpt)
-
-
-def _from_dict(hit: Hit) -> object:
-    text = hit.groups["config"]
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return ast.literal_eval(text)
-    provider = {"provider": {"type": "readonly"}} if "'type': 'readonly'" in text else {}
-    return dict(_V1_SETTINGS.findall(text)) | provider
-
-
-def _from_yaml(hit: Hit) -> object:
-    """The nested mappings of a YAML dump. Lists and long texts hold nothing that is needed here."""
-    root: dict[str, Any] = {}
-    parents = [(-1, root)]
-    for line in hit.after:
-        if _LOG_LINE.match(line.text):
-            break
-        if entry := _YAML_ENTRY.fullmatch(line.text.rstrip()):
-            indent, key, value = len(entry["indent"]), entry["key"].strip("'"), entry["value"]
-            while parents[-1][0] >= indent:
-                parents.pop()
-            child: dict[str, Any] = {}
-            if value != "null":
-                parents[-1][1][key] = child if value in (None, "{}") else value.strip("'")
-            parents.append((indent, child))
-    return root
+    """Return the configuration that was logged last in the current session."""
+    hits = sorted(optional_hits(facts, *CONFIG_PATTERNS), key=lambda hit: hit.last_time or 0)
+    return next(filter(None, map(parse_config, hits[::-1])), None)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.scheduling.resources import Resources, describe, group_of, summed, wanted
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
+from raydoctor.resources import Resources, describe, group_of, summed, wanted
 
 
 @dataclass(kw_only=True)

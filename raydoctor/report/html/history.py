@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.debug import idle_series
+from raydoctor.facts.autoscaler.snapshots import idle_samples as idle_series
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.history import samples as history
 from raydoctor.facts.history.samples import S, series
 from raydoctor.facts.history.trends import Point
-from raydoctor.facts.scheduling.resources import OBJECT_STORE
 from raydoctor.facts.state.tables import host_label, short_id
 from raydoctor.phrases import shorten, size
 from raydoctor.report.html.plots import Plot, Scale, plot
+from raydoctor.resources import OBJECT_STORE
 
 _COUNT = Scale("{:,.0f}".format)
 _BYTES = Scale(size)

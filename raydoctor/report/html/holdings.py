@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.scheduling.resources import describe
 from raydoctor.facts.state.tables import (
     ObjectReference,
     PlacementGroup,
@@ -15,6 +14,7 @@ from raydoctor.facts.state.tables import (
 )
 from raydoctor.phrases import listing, shorten
 from raydoctor.report.html.names import node_name
+from raydoctor.resources import describe
 
 _MAX_GROUPS = 200
 _MAX_HOLDERS = 15

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.autoscaler.collected import live_snapshot
-from raydoctor.facts.autoscaler.model import NodeState, is_made_up_type
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.hosts.figures import Host, hosts
-from raydoctor.facts.scheduling.resources import OBJECT_STORE, plain_name
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.timeline import left_on_purpose
+from raydoctor.parsers.autoscaler.snapshot import NodeState
+from raydoctor.parsers.autoscaler.snapshot import is_generated_type as is_made_up_type
 from raydoctor.phrases import duration, shorten, size
 from raydoctor.report.html.names import natural_order, node_name
+from raydoctor.resources import OBJECT_STORE, plain_name
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from raydoctor.facts.autoscaler.printed import last_logged
+from raydoctor.facts.autoscaler.logged import end_of_log, session_hits
 from raydoctor.facts.base import Facts
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import duration, listing
 from raydoctor.rules.base import Observation, check
-from raydoctor.rules.scheduling.told import logged
 
 # An ordinary removal is logged this way for a round or two.
 _LASTING_SECONDS = 120
-# One that is stuck is logged on every round.
+# A removal that is stuck is logged on every round, so a longer pause separates two removals.
 _PAUSE_SECONDS = 60
 
 _OPERATOR = (
@@ -27,7 +26,7 @@ _PROVIDER = (
     "Read the error in `monitor.log`, check that the head may terminate instances (on KubeRay, patch the "
     "RayCluster), and remove the node by hand meanwhile.",
 )
-_WORDINGS = [
+_MESSAGES = [
     (
         scan_for("Waiting for operator to remove worker", regex=r"remove worker (?P<who>\S+?)\.?(?:\s|$)"),
         _OPERATOR,
@@ -43,9 +42,9 @@ _WORDINGS = [
 
 @check("node-idle-stuck")
 def unfinished_removals(facts: Facts) -> Iterator[Observation]:
-    for pattern, (summary, remedy) in _WORDINGS:
+    for pattern, (summary, remedy) in _MESSAGES:
         by_node = defaultdict(list)
-        for hit in logged(facts, pattern):
+        for hit in session_hits(facts, pattern):
             by_node[hit.groups["who"]].append(hit)
         runs = {who: _last_run(hits) for who, hits in by_node.items()}
         stuck = {who: hits for who, hits in runs.items() if _is_lasting(facts, hits)}
@@ -71,11 +70,11 @@ def unfinished_removals(facts: Facts) -> Iterator[Observation]:
 
 
 def _last_run(hits: list[Hit]) -> list[Hit]:
-    """Autoscaler v2 names only the worker group, so earlier and ordinary removals have the same words."""
+    """Return the last unbroken series of lines. Autoscaler v2 logs the same text for each removal."""
     run: list[Hit] = []
     for hit in sorted(hits, key=lambda hit: hit.last_time or 0):
         if _span([hit]) > _PAUSE_SECONDS * (hit.count - 1):
-            # It stands for lines that are far apart, of which only the last can start a run.
+            # This match counts lines that are far apart, so only the last of them can start a series.
             run = [replace(hit, time=hit.last_time)]
         elif run and (hit.time or 0) - (run[-1].last_time or hit.time or 0) > _PAUSE_SECONDS:
             run = [hit]
@@ -89,8 +88,8 @@ def _span(hits: list[Hit]) -> float:
 
 
 def _is_lasting(facts: Facts, hits: list[Hit]) -> bool:
-    """A paste is a short excerpt of something that repeats; a log must show it lasting, and until its end."""
-    end, last = facts.clock.now if facts.bundle.manifest.live else last_logged(facts), hits[-1].last_time
+    """Return True if the messages go on until the log ends. In a paste, one message is enough."""
+    end, last = end_of_log(facts), hits[-1].last_time
     if end and last and end - last > _LASTING_SECONDS:
         return False
     return hits[0].member.is_pasted or "is stuck in" in hits[-1].line.text or _span(hits) > _LASTING_SECONDS

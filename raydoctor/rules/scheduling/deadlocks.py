@@ -13,7 +13,7 @@ from raydoctor.facts.state.tables import Task
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, check, subjects
-from raydoctor.rules.scheduling.supply import SETTLED_SECONDS
+from raydoctor.rules.scheduling.pending_requests import SETTLED_SECONDS
 
 # Without references or stacks, a call that nobody waits for looks the same; time makes that less likely.
 _UNCONFIRMED_SECONDS = 60

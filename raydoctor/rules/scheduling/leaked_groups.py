@@ -1,12 +1,13 @@
-"""placement-group-leaked: reservations that outlive their use."""
+"""placement-group-leaked: resources that stay reserved after a placement group is no longer used."""
 
 from collections.abc import Iterator
 
-from raydoctor.facts.base import Facts
+from raydoctor.facts.autoscaler.snapshots import last_printed
+from raydoctor.facts.base import Absent, Facts
 from raydoctor.facts.scheduling.resource_holders import Holder, holders
-from raydoctor.facts.scheduling.resources import describe, group_of, summed
 from raydoctor.facts.state import tables
 from raydoctor.phrases import duration, listing, plural
+from raydoctor.resources import OBJECT_STORE, describe, group_of, quantity, summed
 from raydoctor.rules.base import Observation, check, subjects
 
 # Ray removes a job's groups when it sees the job end, which takes a moment.
@@ -39,11 +40,7 @@ def _observation(facts: Facts, leaked: list[tuple[Holder, tables.Job, float]], d
     groups = [group for group, _, _ in leaked]
     held = describe(summed(group.total for group in groups))
     nodes = [tables.nodes_by_id(facts).get(node_id) for group in groups for node_id in group.by_node]
-    why = (
-        "A detached group stays until it is removed."
-        if detached
-        else "Ray should have removed it with its job."
-    )
+    why = "A detached group stays until it is removed." if detached else "Ray should have removed it by now."
     return Observation(
         severity="warning",
         title=f"{held} is still reserved by {plural(len(groups), 'placement group')} whose job has ended",
@@ -64,3 +61,34 @@ def _observation(facts: Facts, leaked: list[tuple[Holder, tables.Job, float]], d
         ongoing=True,
         details={"groups": [group.id for group in groups], "detached": detached},
     )
+
+
+@check("placement-group-leaked")
+def unreturned_resources(facts: Facts) -> Iterator[Observation]:
+    """Negative usage, or a reservation of zero, remains when Ray removes a group but keeps its resources."""
+    status = last_printed(facts)
+    if not status or not status.usage:
+        raise Absent("`ray status` output")
+    wrong = {
+        name: usage
+        for name, usage in status.usage.items()
+        if name != OBJECT_STORE and (usage.used < -0.01 or (usage.reserved == 0 and name != "memory"))
+    }
+    if wrong and status.pasted:
+        used = listing(
+            f"{quantity(name, u.used)} in use of {quantity(name, u.total)}" for name, u in wrong.items()
+        )
+        reserved = listing(quantity(name, usage.reserved or 0) for name, usage in wrong.items())
+        yield Observation(
+            severity="warning",
+            title=f"Removed placement groups have not given back all of their {listing(wrong)}",
+            summary=(
+                f"Ray counts {used}, with {reserved} reserved in placement groups. Negative use, or a "
+                "reservation of zero, means that a group's resources were not returned."
+            ),
+            remedy="",
+            evidence=[usage.evidence for usage in wrong.values()],
+            key="unbalanced",
+            last_seen=status.time,
+            ongoing=True,
+        )

@@ -136,7 +136,7 @@ def test_a_failing_round_gives_the_exception_its_place_and_a_count():
     finding = only(cluster.diagnose(), "autoscaler-crashed")
     assert (finding.severity, finding.count, finding.ongoing) == ("error", 3, True)
     assert "403 Client Error" in finding.title
-    assert "`_get` (_private/kuberay/node_provider.py)" in finding.summary
+    assert "_get (kuberay/node_provider.py:268)" in finding.summary
     assert "service account" in finding.remedy
 
 

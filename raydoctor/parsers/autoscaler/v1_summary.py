@@ -1,12 +1,16 @@
-"""Autoscaler v1's own summary: the JSON that it stores in the GCS, and logs at debug level."""
+"""Autoscaler v1's summary: the JSON that it stores in the GCS and logs at debug level.
+
+{"load_metrics_report": {"usage": {"CPU": [1.0, 8.0]}, "resource_demand": [[{"GPU": 1.0}, 2]]},
+ "autoscaler_report": {"active_nodes": {"head": 1}, "pending_launches": {"gpu": 2}}}
+"""
 
 from typing import Any
 
 from msgspec import Struct, field
 
-from raydoctor.facts.autoscaler.model import Demand, GroupDemand, Launch, NodeState, Snapshot, Usage
-from raydoctor.facts.scheduling.resources import HEAD_MARKER, Resources, group_of, reserved, wanted
 from raydoctor.logs.evidence import Evidence
+from raydoctor.parsers.autoscaler.snapshot import Demand, GroupDemand, Launch, NodeState, Snapshot, Usage
+from raydoctor.resources import HEAD_MARKER, Resources, group_of, reserved, wanted
 
 UsedAndTotal = dict[str, tuple[float, float]]
 
@@ -75,9 +79,8 @@ class V1Status(Struct):
         )
         for address, node_type, state in (map(str, row) for row in report.pending_nodes if len(row) == 3):
             result.pending.append(Launch(evidence, node_type, state=state, address=address))
-        for name, entry in (
-            report.node_availability_summary or _Availabilities()
-        ).node_availabilities.items():
+        availability = report.node_availability_summary or _Availabilities()
+        for name, entry in availability.node_availabilities.items():
             if failure := entry.unavailable_node_information:
                 cited = Evidence(
                     evidence.file, evidence.line, f"{name}: {failure.category}: {failure.description}"

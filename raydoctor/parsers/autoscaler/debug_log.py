@@ -1,4 +1,4 @@
-"""What autoscaler v1 logs at debug level, and gives the dashboard.
+"""Autoscaler v1's debug output.
 
 Cluster status: 4 nodes
  - NodeIdleSeconds: Min=0 Mean=0 Max=0
@@ -14,23 +14,16 @@ from dataclasses import dataclass
 
 import msgspec
 
-from raydoctor.facts.autoscaler.model import NodeState, Snapshot
-from raydoctor.facts.autoscaler.status_text import USAGE, amount
-from raydoctor.facts.autoscaler.v1 import V1Status, cluster_usage
-from raydoctor.facts.base import Facts, Missing, view
-from raydoctor.facts.scheduling.resources import (
-    HEAD_MARKER,
-    OBJECT_STORE,
-    fits,
-    group_of,
-    parse_shapes,
-    summed,
-)
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, Pattern, scan_for
+from raydoctor.logs.model import Hit, scan_for
+from raydoctor.parsers.autoscaler.snapshot import NodeState, Snapshot
+from raydoctor.parsers.autoscaler.status import USAGE, amount
+from raydoctor.parsers.autoscaler.v1_summary import V1Status, cluster_usage
+from raydoctor.parsers.resource_shapes import parse_shapes
+from raydoctor.resources import HEAD_MARKER, OBJECT_STORE, group_of
 
 _FILES = ("monitor.*", "autoscaler*.log")
-_IDLE_SECONDS = scan_for(
+IDLE_SECONDS = scan_for(
     "NodeIdleSeconds",
     regex=r"NodeIdleSeconds\W{1,4}Min=(?P<minimum>\d{1,9}) Mean=(?P<mean>\d{1,9}) Max=(?P<maximum>\d{1,9})",
     before=3,
@@ -38,9 +31,10 @@ _IDLE_SECONDS = scan_for(
     files=_FILES,
 )
 _TYPE_COUNT = r"\s*[-*] (?!NumNodes)([^\s:]+): (\d{1,9})(?: \(\d+ pending\))?\s*"
-_SUMMARY = scan_for('"load_metrics_report"', files=_FILES)
-_AVAILABLE = scan_for("Cluster resources: [", files=_FILES)
-_USING = scan_for(
+SUMMARY = scan_for('"load_metrics_report"', files=_FILES)
+FREE_RESOURCES = scan_for("Cluster resources: [", files=_FILES)
+BEFORE_1_13 = scan_for("If this request is related to placement groups the", files=("monitor.*",))
+NODE_USAGE = scan_for(
     "Node at ip ",
     regex=r"Node at ip (?P<address>\S+) is using (?P<amount>\d{1,20}(?:\.\d{1,20})?) (?P<name>\S+?)\.?\s*$",
     files=_FILES,
@@ -49,7 +43,7 @@ _USING = scan_for(
 
 @dataclass
 class IdleSample:
-    """The idle clocks of all nodes, the head's included, in seconds."""
+    """One `NodeIdleSeconds` line: statistics over the idle times of all nodes, including the head."""
 
     evidence: Evidence
     time: float | None
@@ -58,24 +52,20 @@ class IdleSample:
     minimum: int
     mean: int
     maximum: int
-    # The use of resources and the worker nodes by type, as far as the lines around say.
+    # Resource usage and worker counts from the surrounding lines.
     cluster: Snapshot
     workers: int | None
 
-
-@view
-def idle_series(facts: Facts) -> list[IdleSample]:
-    """Empty where the input has none."""
-    return [_sample(hit) for hit in _current(facts, _IDLE_SECONDS)]
-
-
-def _current(facts: Facts, pattern: Pattern) -> list[Hit]:
-    with suppress(Missing):
-        return [hit for hit in facts.hits(pattern) if hit.member.area != "previous-logs"]
-    return []
+    @property
+    def workers_stay_at_zero(self) -> bool:
+        """True if all idle times are 0, or all but one. The mean is then only that one's share."""
+        nodes = (self.workers or 0) + 1
+        all_but_one = nodes >= 3 and self.mean * nodes < 1.2 * self.maximum
+        return self.minimum == 0 and (self.maximum <= 1 or all_but_one)
 
 
-def _sample(hit: Hit) -> IdleSample:
+def parse_idle_sample(hit: Hit) -> IdleSample:
+    """Read a match of `IDLE_SECONDS` and the lines around it."""
     snapshot = Snapshot(time=hit.time)
     for line in (hit.line, *hit.after):
         if line is not hit.line and "NodeIdleSeconds" in line.text:
@@ -98,30 +88,20 @@ def _sample(hit: Hit) -> IdleSample:
     )
 
 
-@view
-def debug_snapshot(facts: Facts) -> Snapshot | None:
-    """The last summary that was logged whole."""
-    for hit in _current(facts, _SUMMARY)[:-20:-1]:
-        with suppress(ValueError, RecursionError):
-            document, _ = json.JSONDecoder().raw_decode(hit.line.text, hit.line.text.index('{"'))
-            status = msgspec.convert(document, V1Status, strict=False)
-            snapshot = status.snapshot(hit.cite())
-            snapshot.pasted = hit.member.is_pasted
-            snapshot.time = hit.last_time or snapshot.time
-            return snapshot
+def parse_summary(hit: Hit) -> Snapshot | None:
+    """Read a match of `SUMMARY`. Return None if its JSON is cut short."""
+    with suppress(ValueError, RecursionError):
+        document, _ = json.JSONDecoder().raw_decode(hit.line.text, hit.line.text.index('{"'))
+        snapshot = msgspec.convert(document, V1Status, strict=False).snapshot(hit.cite())
+        snapshot.time = hit.last_time or snapshot.time
+        return snapshot
     return None
 
 
-@view
-def debug_nodes(facts: Facts) -> list[NodeState]:
-    """Each node's use, by the best means that the output allows. Empty where it allows none."""
-    snapshot = debug_snapshot(facts)
-    return (snapshot.nodes if snapshot else []) or _itemised_nodes(facts) or _nodes_by_what_is_free(facts)
-
-
-def _itemised_nodes(facts: Facts) -> list[NodeState]:
+def parse_node_usage(hits: list[Hit]) -> list[NodeState]:
+    """Read the matches of `NODE_USAGE` into each node's latest usage."""
     nodes: dict[str, NodeState] = {}
-    for hit in _current(facts, _USING):
+    for hit in hits:
         address, name = hit.groups["address"], hit.groups["name"]
         if address not in nodes or name in nodes[address].total:
             nodes[address] = NodeState(evidence=hit.cite(), address=address)
@@ -129,24 +109,14 @@ def _itemised_nodes(facts: Facts) -> list[NodeState]:
     return list(nodes.values())
 
 
-def _nodes_by_what_is_free(facts: Facts) -> list[NodeState]:
-    """A node's size is not logged with what it has free, but is at least what a node like it has free.
-
-    That is a guess, so it is kept only if it accounts for exactly the use that the cluster reports.
-    """
-    hits, series = _current(facts, _AVAILABLE), idle_series(facts)
-    if not hits or not series:
-        return []
+def parse_free_resources(hit: Hit) -> list[NodeState]:
+    """Read a match of `FREE_RESOURCES`. It omits node sizes, which are estimated from similar nodes."""
     alike = defaultdict(list)
-    for free, _ in parse_shapes(hits[-1].line.text):
-        if address := next(
-            (name[5:] for name in free if name.startswith("node:") and name != HEAD_MARKER), ""
-        ):
-            own = {
-                name: n for name, n in free.items() if name != OBJECT_STORE and not name.startswith("node:")
-            }
+    for free, _ in parse_shapes(hit.line.text):
+        if named := [name[5:] for name in free if name.startswith("node:") and name != HEAD_MARKER]:
+            own = {r: n for r, n in free.items() if r != OBJECT_STORE and not r.startswith("node:")}
             node = NodeState(
-                evidence=hits[-1].cite(), address=address, available=own, is_head=HEAD_MARKER in free
+                evidence=hit.cite(), address=named[0], available=own, is_head=HEAD_MARKER in free
             )
             custom = frozenset(name for name in own if name not in ("CPU", "GPU") and not group_of([name]))
             alike[custom, round(math.log1p(own.get("memory", 0)) * 5)].append(node)
@@ -155,9 +125,8 @@ def _nodes_by_what_is_free(facts: Facts) -> list[NodeState]:
         for node in peers:
             node.total = node.available | size
     nodes = [node for peers in alike.values() for node in peers]
-    # Workers come in kinds, so a single node unlike all others is the head.
+    # Workers resemble each other, so a single node that is unlike all others is the head.
     singles = [peers[0] for peers in alike.values() if len(peers) == 1]
     if len(singles) == 1 and not any(node.is_head for node in nodes):
         singles[0].is_head = True
-    guessed, reported = summed(node.in_use for node in nodes), series[-1].cluster.in_use
-    return nodes if fits(guessed, reported) and fits(reported, guessed) else []
+    return nodes

@@ -1,36 +1,38 @@
-"""The cluster's supply and demand at one moment, whichever source told of it."""
+"""The cluster's resources and demands at one moment. Every format of the autoscaler is read into this."""
 
 import re
 from dataclasses import dataclass, field
 
-from raydoctor.facts.scheduling.resources import OBJECT_STORE, Resources, minus, summed, times, wanted
-from raydoctor.facts.state.tables import short_id
 from raydoctor.logs.evidence import Evidence
+from raydoctor.resources import OBJECT_STORE, Resources, minus, summed, times, wanted
 
-# Without an autoscaler, Ray makes up a node type for each node.
-_MADE_UP_TYPE = re.compile(r"node_[0-9a-f.]{6,}.*")
+# Without an autoscaler, Ray generates a node type for each node.
+_GENERATED_TYPE = re.compile(r"node_[0-9a-f.]{6,}.*")
 
 
-def is_made_up_type(node_type: str) -> bool:
-    return bool(_MADE_UP_TYPE.fullmatch(node_type))
+def short_id(node_id: str) -> str:
+    # The nodes of Ray's fake multi-node provider differ only in the end of their ids.
+    return f"ff..{node_id[-5:]}" if node_id.startswith("f" * 8) else node_id[:8]
+
+
+def is_generated_type(node_type: str) -> bool:
+    return bool(_GENERATED_TYPE.fullmatch(node_type))
 
 
 @dataclass(kw_only=True)
 class NodeState:
-    """A live node."""
-
     evidence: Evidence
     node_id: str = ""
-    # Its address; in printed output, whatever the autoscaler calls it (a pod, an instance).
+    # In printed output this can also be a pod's name or an instance's id.
     address: str = ""
     node_type: str = ""
     is_head: bool = False
     total: Resources = field(default_factory=dict)
     available: Resources = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
-    # 0 while anything holds the node. None where the source does not say.
+    # 0 while the node is in use. None if the source does not give it.
     idle_seconds: float | None = None
-    # Ray's own words for what holds it.
+    # Why Ray counts the node as in use, such as "Busy workers on node."
     activity: list[str] = field(default_factory=list)
 
     @property
@@ -41,13 +43,17 @@ class NodeState:
 
     @property
     def in_use(self) -> Resources:
-        """What tasks, actors and placement groups have taken."""
+        """The resources that tasks, actors and placement groups have taken."""
         used = wanted(minus(self.total, self.available))
         return {name: amount for name, amount in used.items() if name != OBJECT_STORE}
 
     @property
+    def has_busy_workers(self) -> bool:
+        return any(entry.startswith("Busy workers") for entry in self.activity)
+
+    @property
     def object_bytes(self) -> float:
-        """The part of its object store that the scheduler counts as in use."""
+        """The part of the node's object store that the scheduler counts as in use."""
         return max(0, self.total.get(OBJECT_STORE, 0) - self.available.get(OBJECT_STORE, 0))
 
 
@@ -114,14 +120,14 @@ class Launch:
     evidence: Evidence
     node_type: str
     count: int = 1
-    # The stage that they are in, or the kind of failure.
+    # The launch stage, or the kind of failure.
     state: str = ""
     detail: str = ""
     address: str = ""
 
     @property
     def is_being_set_up(self) -> bool:
-        """The machine exists, and the cluster launcher is at work on it."""
+        """True if the machine exists and the cluster launcher is installing or starting Ray on it."""
         return self.state in ("waiting-for-ssh", "syncing-files", "setting-up", "installing ray")
 
 
@@ -132,7 +138,7 @@ class Snapshot:
     pasted: bool = False
     # Written by the autoscaler in one of its rounds, rather than printed by `ray status`.
     from_log: bool = False
-    # In a layout that Ray has had only since 2.0.
+    # Printed by Ray 2.0 or later.
     is_recent_format: bool = False
     time: float | None = None
     # Empty where the source gives only totals.
@@ -157,8 +163,8 @@ class Snapshot:
 
     @property
     def has_node_types(self) -> bool:
-        """Whether an autoscaler has named the nodes' types."""
-        return any(name and not is_made_up_type(name) for name in self.node_counts)
+        """True if an autoscaler manages the nodes, which shows in their type names."""
+        return any(name and not is_generated_type(name) for name in self.node_counts)
 
     @property
     def in_use(self) -> Resources:

@@ -1,0 +1,1 @@
+"""The text formats of Ray's autoscaler: `ray status` and `monitor.log`."""
