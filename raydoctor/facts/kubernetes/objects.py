@@ -1,0 +1,214 @@
+"""Every Kubernetes object in the input, from a bundle's tables and from pasted kubectl output."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from raydoctor.bundle import tables
+from raydoctor.bundle.encoding import decode
+from raydoctor.bundle.model import Member
+from raydoctor.facts.base import Absent, Facts, Missing, view
+from raydoctor.facts.kubernetes.base import ApiObject, Source
+from raydoctor.facts.kubernetes.events import Event
+from raydoctor.facts.kubernetes.pods import Pod, PodRole, role_by_name
+from raydoctor.facts.kubernetes.resources import RayCluster, RayJob, RayService, Resource
+from raydoctor.facts.pasted import pastes
+from raydoctor.facts.records import read_document
+from raydoctor.logs import escapes
+from raydoctor.logs.model import Hit, Line, scan_for
+from raydoctor.logs.prefixes import without_foreign_prefixes
+from raydoctor.parsers.kubernetes.describe import parse_described
+from raydoctor.parsers.kubernetes.documents import parse_documents
+from raydoctor.parsers.kubernetes.tables import parse_tables
+from raydoctor.parsers.kubernetes.values import parse_time
+
+_TYPES: dict[str, type[ApiObject]] = {
+    each.__name__: each for each in (Pod, Event, RayCluster, RayJob, RayService)
+}
+# Each table, and the kind of its rows where they do not say.
+_TABLES = {"kubernetes/pods.json": "Pod", "kubernetes/events.json": "Event", "kubernetes/resources.json": ""}
+_DOCUMENT = scan_for(
+    *("apiVersion", "ontainerStatuses", "jobDeploymentStatus", "ServiceStatus", "desiredWorkerReplicas"),
+    files=("*.yaml", "*.yml", "*.json"),
+)
+_MAX_DOCUMENT_BYTES = 10_000_000
+_MAX_DEPTH = 30
+
+
+@dataclass
+class Objects:
+    pods: list[Pod] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    resources: list[Resource] = field(default_factory=list)
+    # Whether the objects were collected, so that a pod that is not among them does not exist.
+    is_complete: bool = False
+    # The pasted lines that objects were read from, also those that have nothing to do with Ray.
+    parsed_lines: set[tuple[Member, int | None]] = field(default_factory=set)
+
+    def covers(self, hit: Hit) -> bool:
+        return (hit.member, hit.line.number) in self.parsed_lines
+
+    @cached_property
+    def pods_by_name(self) -> dict[str, Pod]:
+        return {pod.name: pod for pod in self.pods}
+
+    @property
+    def jobs(self) -> list[RayJob]:
+        return [each for each in self.resources if isinstance(each, RayJob)]
+
+    @property
+    def services(self) -> list[RayService]:
+        return [each for each in self.resources if isinstance(each, RayService)]
+
+    def resource(self, kind: str, name: str) -> Resource | None:
+        matches = (each for each in self.resources if each.name == name)
+        return next((each for each in matches if kind.lower() in ("", each.kind.lower())), None)
+
+    def job_of(self, name: str) -> RayJob | None:
+        """Find the RayJob that has this name, or that a cluster or pod of this name was created for."""
+        pod = self.pods_by_name.get(name)
+        names = {name, pod.cluster, pod.label("job-name")} if pod else {name}
+        for job in self.jobs:
+            if {job.name, *job.clusters} & (names - {""}) or any(
+                name.startswith(f"{c}-") for c in job.clusters
+            ):
+                return job
+        return None
+
+
+@view
+def kubernetes_objects(facts: Facts) -> Objects:
+    """Empty where the input has none."""
+    found = [*_collected(facts), *_pasted(facts)]
+    for each in found:
+        created = parse_time(each.metadata.creation_timestamp)
+        if created and facts.clock.now and not each.source.lines:
+            each.metadata.age = facts.clock.now - created
+    objects = Objects(events=[each for each in found if isinstance(each, Event)])
+    objects.parsed_lines = {(each.source.member, line.number) for each in found for line in each.source.lines}
+    for each in _merged([each for each in found if not isinstance(each, Event)]):
+        if isinstance(each, Pod):
+            objects.pods.append(each)
+        elif isinstance(each, Resource):
+            objects.resources.append(each)
+    gaps = {outcome.source for outcome in facts.bundle.manifest.sources if outcome.status != "ok"}
+    objects.is_complete = any(map(facts.bundle.get, _TABLES)) and "kubernetes pods" not in gaps
+    _drop_unrelated(objects)
+    return objects
+
+
+def ray_pods(facts: Facts) -> list[Pod]:
+    if pods := kubernetes_objects(facts).pods:
+        return pods
+    raise Absent("Kubernetes objects")
+
+
+def ray_resources(facts: Facts) -> list[Resource]:
+    if resources := kubernetes_objects(facts).resources:
+        return resources
+    raise Absent("Kubernetes objects")
+
+
+def _collected(facts: Facts) -> Iterator[ApiObject]:
+    for path, kind in _TABLES.items():
+        try:
+            rows = read_document(facts, path, list[Any])
+        except Missing:
+            continue
+        member = facts.bundle.get(path)
+        assert member
+        numbered = tables.has_row_per_line(member.read(), len(rows))
+        for number, row in enumerate(rows, tables.FIRST_ROW_LINE):
+            if isinstance(row, dict):
+                yield from _typed(facts, {"kind": kind, **row}, Source(member, number if numbered else None))
+
+
+def _pasted(facts: Facts) -> Iterator[ApiObject]:
+    """Yield the briefer forms first, so that a fuller description of the same object replaces them."""
+    for paste in pastes(facts):
+        texts = [line.text for line in paste.lines]
+        for fields, span in (*parse_tables(texts), *parse_described(texts)):
+            yield from _typed(facts, fields, Source(paste.member, lines=paste.lines[span.start : span.stop]))
+    has_text = any(member.is_pasted for member in facts.bundle.members)
+    for member in dict.fromkeys(hit.member for hit in (facts.hits(_DOCUMENT) if has_text else ())):
+        lines = _unrepaired_lines(facts, member) if member.is_pasted else []
+        for fields, span in parse_documents([line.text for line in lines]):
+            yield from _typed(facts, fields, Source(member, lines=lines[span.start : span.stop]))
+
+
+def _unrepaired_lines(facts: Facts, member: Member) -> list[Line]:
+    """The repair of pasted text undoes escapes such as `\\n`, which YAML and JSON need."""
+    if member.size > _MAX_DOCUMENT_BYTES or member.cited_as in facts.problems:
+        facts.problems.setdefault(member.cited_as, "is too large to be read as Kubernetes objects")
+        return []
+    raws = (raw.rstrip("\r") for raw in decode(member.read()).split("\n"))
+    return [
+        Line(number, raw, without_foreign_prefixes(escapes.plain(escapes.without_colour(raw))).rstrip())
+        for number, raw in enumerate(raws, 1)
+    ]
+
+
+def _typed(facts: Facts, fields: dict[str, Any], source: Source) -> Iterator[ApiObject]:
+    if object_type := _TYPES.get(str(fields.get("kind"))):
+        try:
+            typed = msgspec.convert(_as_text(fields), object_type, strict=False)
+        except msgspec.ValidationError as error:
+            problem = f"a {fields['kind']} of the wrong shape was skipped: {error}"
+            facts.problems.setdefault(source.member.cited_as, problem)
+        else:
+            typed.read_from(source)
+            yield typed
+
+
+def _as_text(value: Any, depth: int = 0) -> Any:
+    """Make every scalar a string, as `describe` gives it. YAML reads `cpu: 2` as a number, `cpu: 2m` not."""
+    if isinstance(value, dict):
+        items = value.items() if depth < _MAX_DEPTH else ()
+        return {str(key): _as_text(item, depth + 1) for key, item in items if item not in (None, "", [])}
+    if isinstance(value, list):
+        return [_as_text(item, depth + 1) for item in value if depth < _MAX_DEPTH]
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _merged(found: list[ApiObject]) -> list[ApiObject]:
+    """Keep the last description of each object, and what only an earlier one shows."""
+    by_name: dict[object, ApiObject] = {}
+    for each in found:
+        key = (each.kind, each.name) if each.name else id(each)
+        earlier = by_name.get(key)
+        if earlier and each.metadata.age is None:
+            each.metadata.age = earlier.metadata.age
+        if isinstance(each, Pod) and isinstance(earlier, Pod) and len(each.source.lines) == 1:
+            _keep_termination(earlier, each)
+        by_name[key] = each
+    return list(by_name.values())
+
+
+def _keep_termination(earlier: Pod, later: Pod) -> None:
+    """`kubectl get pods --watch` shows OOMKilled in one row, and Running or Terminating in the next."""
+    ended = earlier.main and (
+        earlier.main.status.state.terminated or earlier.main.status.last_state.terminated
+    )
+    if ended:
+        later.status.container_statuses = later.status.container_statuses or earlier.status.container_statuses
+        later.status.container_statuses[0].last_state.terminated = ended
+        later.source.lines = [*earlier.source.lines, *later.source.lines]
+
+
+def _drop_unrelated(objects: Objects) -> None:
+    """A pasted listing shows a whole namespace. If it has Ray's pods, leave out the others."""
+    in_events = {event.about.name for event in objects.events if event.about.kind.lower() == "pod"}
+    roles = {name: role_by_name(name) for name in in_events} | {pod.name: pod.role for pod in objects.pods}
+    ours = [name for name, role in roles.items() if role is not PodRole.OTHER]
+    if objects.is_complete or not (ours or objects.resources):
+        return
+    # A submitter is named after its RayJob, and so is the RayJob's cluster.
+    stems = {name[:end] for name in ours for end in range(len(name)) if name[end] == "-"}
+    stems |= {each.name for each in objects.resources}
+    others = {name for name in roles.keys() - {"", *ours} if name.rpartition("-")[0] not in stems}
+    objects.pods = [pod for pod in objects.pods if pod.name not in others or len(pod.source.lines) > 1]
+    others -= {pod.name for pod in objects.pods}
+    objects.events = [event for event in objects.events if event.about.name not in others]

@@ -1,0 +1,43 @@
+"""A line of the KubeRay operator's log, as JSON (the default) or in the console format.
+
+{"level":"error","ts":"2026-03-01T10:00:00.000Z","msg":"...","RayCluster":{"name":"demo","namespace":"ml"}}
+2026-03-01T10:00:00.000Z	ERROR	controllers.RayCluster	...	{"cluster name": "demo", "error": "..."}
+"""
+
+import json
+import re
+from typing import NamedTuple
+
+from raydoctor.parsers.kubernetes.values import parse_time
+
+_KINDS = ("RayCluster", "RayJob", "RayService")
+_CONSOLE = re.compile(
+    r"(?P<ts>\d{4}-\S{10,30})\s+(?:DEBUG|INFO|ERROR)\s+(?:controllers?\.|raycluster-)\S+\s+(?P<msg>[^{]*)"
+)
+
+
+class OperatorLine(NamedTuple):
+    # The message, then its reason or error.
+    text: str
+    time: float | None
+    # The resource that was being reconciled.
+    kind: str = ""
+    name: str = ""
+    namespace: str = ""
+
+
+def parse_operator_line(line: str) -> OperatorLine | None:
+    try:
+        record = json.JSONDecoder().raw_decode(line, line.index('{"'))[0]
+    except (ValueError, RecursionError):
+        record = {}
+    if console := _CONSOLE.search(line):
+        record |= console.groupdict()
+    if "msg" not in record or "ts" not in record:
+        return None
+    text = ": ".join(str(record[key]).strip() for key in ("msg", "reason", "error") if record.get(key))
+    time = parse_time(str(record["ts"]))
+    for kind in _KINDS:
+        if isinstance(named := record.get(kind), dict):
+            return OperatorLine(text, time, kind, str(named.get("name", "")), str(named.get("namespace", "")))
+    return OperatorLine(text, time)

@@ -1,0 +1,275 @@
+"""Pods that Kubernetes does not create, schedule or start."""
+
+import re
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.kubernetes.blockers import Blocker, blockers
+from raydoctor.facts.kubernetes.messages import messages
+from raydoctor.facts.kubernetes.objects import kubernetes_objects
+from raydoctor.facts.kubernetes.pods import Pod, PodRole
+from raydoctor.parsers.kubernetes.messages import NodeProblem, Topic, node_problems
+from raydoctor.phrases import duration, listing, plural
+from raydoctor.rules.base import Observation, Severity, check
+from raydoctor.rules.kubernetes.wording import capitalized, job_subjects, main_process, name_pods, quoted
+
+# Pods often wait this long for a volume, for a Secret that a controller creates, or for an old pod to end.
+_STARTING_SECONDS = 120
+# A cloud needs up to this long to add a GPU node.
+_NEW_NODE_SECONDS = 15 * 60
+
+_SCHEDULING_REMEDIES = {
+    NodeProblem.RESOURCE: (
+        "Lower the group's `resources.requests`, or add a node that is large enough. `kubectl describe "
+        "nodes` shows what each node has and what is already requested."
+    ),
+    NodeProblem.SELECTOR: (
+        "Compare the group's `nodeSelector` and `affinity` with the labels in `kubectl describe nodes`."
+    ),
+    NodeProblem.TAINT: "If the pod belongs on the tainted nodes, add their taint to its `tolerations`.",
+    NodeProblem.VOLUME: "Run `kubectl describe pvc` to see whether the volume is bound, and where.",
+}
+# Each is a regex for the container runtime's error, its meaning, what to do, and whether a retry can help.
+_PULL_ERRORS = (
+    (
+        r"toomanyrequests|Too Many Requests|pull QPS exceeded",
+        "the rate of pulls is limited",
+        "Log in to the registry with `imagePullSecrets`, or pull through a mirror.",
+        True,
+    ),
+    (
+        r"no match for platform|no matching manifest",
+        "it is not built for the node's architecture",
+        "Use an image for the node's architecture, or select other nodes with `kubernetes.io/arch`.",
+        False,
+    ),
+    (
+        r"(?i)unauthorized|denied|forbidden|authoriz|no basic auth",
+        "the registry refuses access",
+        "Check the repository's name. For a private one, set `imagePullSecrets` in every group's template.",
+        False,
+    ),
+    (
+        r"not found|NotFound|manifest unknown|invalid reference format",
+        "it does not exist",
+        "Correct the image's name and tag, or push the image.",
+        False,
+    ),
+    (
+        r"pull policy of Never",
+        "it is not on the node and may not be pulled",
+        "Load the image onto the node, or change `imagePullPolicy`.",
+        False,
+    ),
+    (
+        r"no space left",
+        "the node's disk is full",
+        "Give the nodes larger disks, or use a smaller image.",
+        True,
+    ),
+    (
+        r"dial tcp|no such host|timeout|deadline exceeded|x509",
+        "the node cannot reach the registry",
+        "Check the node's DNS, proxy and firewall, and that it trusts the registry's certificate.",
+        True,
+    ),
+)
+_KINDS = ("Secret", "ConfigMap", "ServiceAccount", "PersistentVolumeClaim", "RuntimeClass")
+
+
+@check("pod-unschedulable")
+def unschedulable(facts: Facts) -> Iterator[Observation]:
+    node_requested = {message.name for message in messages(facts, Topic.NODE_REQUESTED)}
+    for blocker in blockers(facts, Topic.UNSCHEDULABLE):
+        pods, who = blocker.pods, _who(blocker)
+        problems = node_problems(blocker.lead.detail)
+        details = [_explain(problem, value, pods) for _, problem, value in problems]
+        counted = [
+            f"{text} ({plural(count, 'node')})" if count else text
+            for (count, *_), text in zip(problems, details, strict=True)
+        ]
+        awaits_node = any(pod.name in node_requested for pod in pods)
+        severity = _severity(facts, blocker, _NEW_NODE_SECONDS if awaits_node else _STARTING_SECONDS)
+        title = f"{who} cannot be scheduled"
+        if problems:
+            short = [_SHORT[problem].format(value) for _, problem, value in problems if problem in _SHORT]
+            title += f": {listing(short, 3)}" if short else ""
+            summary = f"The scheduler ruled out every node: {'; '.join(counted)}."
+        elif blocker.lead.text:
+            summary = f"The scheduler says: {quoted(blocker.lead.text)}."
+        else:
+            severity = "warning" if severity == "error" else severity
+            summary = "The input does not show why. `kubectl describe pod` gives the scheduler's reason."
+            title = f"{who} {'are' if len(pods) > 1 else 'is'} Pending"
+        if awaits_node:
+            summary += " The cluster's autoscaler has asked for a new node."
+        remedies = dict.fromkeys(_SCHEDULING_REMEDIES.get(problem, "") for _, problem, _ in problems)
+        yield _observe(facts, blocker, severity, title, summary, " ".join(filter(None, remedies)))
+
+
+_SHORT = {
+    NodeProblem.RESOURCE: "not enough {}",
+    NodeProblem.SELECTOR: "the node selector does not match",
+    NodeProblem.TAINT: "a taint is not tolerated",
+    NodeProblem.VOLUME: "a volume is not available",
+}
+
+
+def _explain(problem: NodeProblem, value: str, pods: list[Pod]) -> str:
+    spec = pods[0].spec if pods else Pod().spec
+    if problem is NodeProblem.RESOURCE:
+        request = spec.containers[0].resources.request(value) if spec.containers else ""
+        return f"too little free `{value}`" + (f" for a request of {request}" if request else "")
+    if problem is NodeProblem.SELECTOR:
+        selector = ",".join(f"{key}={value}" for key, value in spec.node_selector.items())
+        return f"labels that do not match {quoted(selector) if selector else 'the node selector or affinity'}"
+    if problem is NodeProblem.TAINT:
+        return f"{f'the taint {quoted(value)}, which' if value else 'a taint that'} the pod does not tolerate"
+    return quoted(value)
+
+
+@check("pod-queued")
+def queued(facts: Facts) -> Iterator[Observation]:
+    for blocker in blockers(facts, Topic.QUEUED):
+        is_kueue = blocker.part("kueue") or any(
+            pod.label("kueue.x-k8s.io/queue-name") for pod in blocker.pods
+        )
+        queue = "Volcano" if blocker.part("volcano") else "Kueue" if is_kueue else "a scheduling gate"
+        summary = f"The pods start only when {queue} admits them."
+        if blocker.lead.text:
+            summary += f" Kubernetes says: {quoted(blocker.lead.text)}."
+        # Waiting for its turn is what a queue is for. These reasons do not go away by waiting.
+        is_final = re.search(r"doesn't exist|is inactive|> maximum capacity", blocker.lead.text)
+        severity: Severity = "info" if _is_younger(blocker, _STARTING_SECONDS) else "warning"
+        title = f"{_who(blocker, 'The workload')} {'wait' if len(blocker.pods) > 1 else 'waits'} for {queue}"
+        yield _observe(facts, blocker, "error" if is_final else severity, title, summary)
+
+
+@check("image-pull-failed")
+def images(facts: Facts) -> Iterator[Observation]:
+    for blocker in blockers(facts, Topic.IMAGE_PULL):
+        in_specs = (message.container.spec.image for message in blocker.messages if message.container)
+        image = blocker.part("image") or next(in_specs, "")
+        error = " ".join(message.detail for message in blocker.messages)
+        known = (row[1:] for row in _PULL_ERRORS if re.search(row[0], error))
+        meaning, remedy, can_retry = next(known, ("", "", True))
+        title = f"The image {image + ' ' if image else ''}cannot be pulled" + (
+            f": {meaning}" if meaning else ""
+        )
+        summary = f"{_who(blocker)} cannot start without it."
+        if blocker.lead.detail:
+            summary += f" The node says: {quoted(blocker.lead.detail)}."
+        severity = _severity(facts, blocker, _STARTING_SECONDS if can_retry else 0)
+        yield _observe(facts, blocker, severity, title, summary, remedy)
+
+
+@check("pod-setup-failed")
+def missing_objects(facts: Facts) -> Iterator[Observation]:
+    for blocker in blockers(facts, Topic.MISSING_OBJECT):
+        parts = blocker.lead.parts
+        kind = next((kind for kind in _KINDS if kind.lower() == parts["kind"].lower()), parts["kind"])
+        needed = f"{kind} {parts['name']}"
+        if "key" in parts:
+            title, remedy = (
+                f"{needed} has no key {parts['key']}",
+                "Add the key, or correct its name in the spec.",
+            )
+        else:
+            title = f"{needed} does not exist"
+            remedy = f"Create the {kind}, or correct its name in the spec."
+            remedy += (
+                "" if kind.endswith("Class") else " It must be in the same namespace as the Ray cluster."
+            )
+        summary = f"{_who(blocker, 'The Ray cluster')} cannot start without it."
+        # Another controller often creates the object moments after the pod.
+        yield _observe(facts, blocker, _severity(facts, blocker, 30), title, summary, remedy)
+
+
+@check("pod-setup-failed")
+def volumes_and_containers(facts: Facts) -> Iterator[Observation]:
+    for blocker in blockers(facts, Topic.MOUNT, Topic.CONTAINER_SETUP):
+        lead, remedy = blocker.lead, ""
+        title = f"{_who(blocker)} cannot be set up on the node"
+        if lead.topic is Topic.MOUNT:
+            volume = f"volume {blocker.part('volume')}" if blocker.part("volume") else "a volume"
+            title = f"{_who(blocker)} cannot mount {volume}"
+            remedy = (
+                "Run `kubectl describe pvc`, and read the log of the volume's CSI driver. A volume that "
+                "pods on several nodes share needs the access mode `ReadWriteMany`."
+            )
+        summary = f"The kubelet says: {quoted(lead.text or lead.reason)}."
+        yield _observe(facts, blocker, _severity(facts, blocker, _STARTING_SECONDS), title, summary, remedy)
+
+
+@check("pod-create-refused")
+def refused(facts: Facts) -> Iterator[Observation]:
+    for blocker in blockers(facts, Topic.QUOTA, Topic.CREATE_REFUSED):
+        title, remedy = f"Kubernetes refuses to create the pods of {_owner(blocker)}", ""
+        if quota := blocker.part("quota"):
+            title = f"ResourceQuota {quota} does not allow the pods of {_owner(blocker)}"
+            remedy = (
+                f"Run `kubectl describe resourcequota {quota}`. Lower the groups' requests or replicas, or "
+                "raise the quota. Every container must set each resource that the quota counts."
+            )
+        summary = f"The API server says: {quoted(blocker.lead.detail or blocker.lead.reason)}."
+        yield _observe(facts, blocker, _severity(facts, blocker, 0), title, summary, remedy)
+
+
+@check("kuberay-spec-invalid")
+def invalid_specs(facts: Facts) -> Iterator[Observation]:
+    for blocker in blockers(facts, Topic.INVALID_SPEC):
+        title = f"The spec of {_owner(blocker)} is invalid"
+        summary = f"It was rejected with {quoted(blocker.lead.detail or blocker.lead.reason)}."
+        yield _observe(facts, blocker, "error", title, summary)
+
+
+def _who(blocker: Blocker, otherwise: str = "A pod") -> str:
+    return capitalized(name_pods(blocker.pods)) if blocker.pods else otherwise
+
+
+def _owner(blocker: Blocker) -> str:
+    lead = blocker.lead
+    return f"{lead.kind} {lead.name}".strip() if lead.name else "a Ray cluster"
+
+
+def _is_younger(blocker: Blocker, seconds: float) -> bool:
+    return blocker.is_ongoing and blocker.seconds is not None and max(blocker.seconds, 0) < seconds
+
+
+def _severity(facts: Facts, blocker: Blocker, normal_seconds: float) -> Severity:
+    """It is an error unless it may be a normal wait, or the affected groups have other workers that run."""
+    if _is_younger(blocker, normal_seconds):
+        return "info"
+    running = {
+        pod.group_key
+        for pod in kubernetes_objects(facts).pods
+        if pod.is_running and pod.role is PodRole.WORKER
+    }
+    return "warning" if blocker.pods and all(pod.group_key in running for pod in blocker.pods) else "error"
+
+
+def _observe(
+    facts: Facts, blocker: Blocker, severity: Severity, title: str, summary: str, remedy: str = ""
+) -> Observation:
+    found = blocker.messages
+    if blocker.is_ongoing and blocker.seconds and blocker.seconds > 0:
+        normal = ", which is normal while a cluster starts" if severity == "info" else ""
+        summary += f" This has lasted {duration(blocker.seconds)}{normal}."
+    times = [time for message in found for time in (message.first_time, message.time) if time]
+    evidence = list(dict.fromkeys(message.evidence for message in found))
+    return Observation(
+        severity=severity,
+        title=title,
+        summary=summary,
+        remedy=remedy,
+        evidence=evidence[:3],
+        repeats=evidence[3:],
+        key=blocker.key,
+        subjects=job_subjects(facts, *(message.name for message in found)),
+        count=max(len(blocker.pods), 1),
+        first_seen=min(times, default=None),
+        last_seen=max(times, default=None),
+        ongoing=blocker.is_ongoing,
+        struck=main_process(blocker.pods),
+        details={"pods": [pod.name for pod in blocker.pods if pod.name][:50]},
+    )

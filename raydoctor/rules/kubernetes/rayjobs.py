@@ -1,0 +1,84 @@
+"""RayJobs that KubeRay has marked as failed."""
+
+import re
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.kubernetes.container_logs import last_error
+from raydoctor.facts.kubernetes.objects import kubernetes_objects, ray_resources
+from raydoctor.facts.kubernetes.pods import PodRole
+from raydoctor.facts.kubernetes.resources import RayJob
+from raydoctor.facts.kubernetes.terminations import terminations
+from raydoctor.parsers.kubernetes.values import parse_time
+from raydoctor.phrases import duration
+from raydoctor.rules.base import Observation, check, subjects
+from raydoctor.rules.kubernetes.wording import error_in, quoted
+
+# An operator outside quotes, at which the submitter's shell ends the `ray job submit` command.
+_SHELL_OPERATOR = re.compile(r"""(?:[^'";&|\\]|\\.|'[^']*'|"[^"]*")*(&&|\|\|?|;)\s*\S""")
+
+
+@check("rayjob-failed")
+def failed_jobs(facts: Facts) -> Iterator[Observation]:
+    for job in ray_resources(facts):
+        if not isinstance(job, RayJob) or not job.has_failed or job.status.reason == "ValidationFailed":
+            continue
+        status, ended = job.status, parse_time(job.status.end_time)
+        said = status.message or status.reason
+        observation = Observation(
+            severity="error",
+            title=f"{job.title} failed",
+            summary=f"KubeRay says: {quoted(said)}." if said else "The input does not show why.",
+            remedy="",
+            evidence=[job.cite_status()],
+            key=job.name,
+            subjects=subjects(("job", job.job_id)),
+            first_seen=ended,
+            last_seen=ended,
+            details={"reason": status.reason},
+        )
+        if status.reason.endswith("DeadlineExceeded"):
+            _explain_deadline(job, observation)
+        elif status.reason == "SubmissionFailed":
+            _explain_submission(facts, job, observation)
+        elif status.job_status == "FAILED" and "\n" in status.message.strip():
+            first_line = status.message.partition("\n")[0].partition(", last available logs")[0]
+            observation.summary = (
+                f"Ray says: {quoted(first_line)}. The error is {quoted(error_in(status.message))}."
+            )
+            # The rule that recognises the error says more.
+            observation.fallback = True
+        yield observation
+
+
+def _explain_deadline(job: RayJob, observation: Observation) -> None:
+    field = "preRunningDeadlineSeconds" if job.status.reason.startswith("Pre") else "activeDeadlineSeconds"
+    stated = re.search(r"DeadlineSeconds: (\d{1,9})", job.status.message)
+    limit = f" of {duration(int(stated[1]))}" if stated else ""
+    observation.title = f"{job.title} passed its deadline{limit}"
+    observation.summary = f"KubeRay ended it because of `{field}`, which also counts the cluster's start."
+    observation.remedy = f"Raise `{field}`, or find out why the job took longer than you expected."
+    if not job.has_run:
+        observation.summary += " The job had not started to run."
+        observation.remedy = f"Find out why the cluster did not become ready in time, or raise `{field}`."
+
+
+def _explain_submission(facts: Facts, job: RayJob, observation: Observation) -> None:
+    observation.title = f"The submitter of {job.title} failed"
+    observation.remedy = (
+        f"Read the submitter's log with `kubectl logs job/{job.name or 'NAME'}`. Its image needs "
+        "`ray[default]`, and it must reach port 8265 of the head's Service."
+    )
+    objects = kubernetes_objects(facts)
+    for ended in optional(terminations, facts):
+        is_submitter = ended.pod.role is PodRole.SUBMITTER or ended.container == "ray-job-submitter"
+        if is_submitter and objects.job_of(ended.pod.name) is job and (error := last_error(facts, ended)):
+            observation.summary = f"Its last error is {quoted(error[0])}. {observation.summary}"
+            observation.evidence.append(error[1])
+            break
+    if operator := _SHELL_OPERATOR.match(job.spec.entrypoint[:5000]):
+        observation.summary += (
+            f" The entrypoint has `{operator[1]}` outside quotes, so what follows it runs in the "
+            "submitter's pod and not on the Ray cluster."
+        )
+        observation.remedy = "Put the whole entrypoint in a script, or in `bash -c '...'`."
