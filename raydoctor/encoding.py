@@ -2,10 +2,13 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 _MARK_SIZE = 4
+_TEXT_NAME = re.compile(r"\.(?:out|err|log|txt|json|md|folded)(?:\.\d+)?$")
+_NOT_TEXT = re.compile(r"[\x01-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
 
 
 def encoding_of(head: bytes) -> str:
@@ -30,3 +33,13 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def decode(content: bytes) -> str:
     """Decode part of what `as_utf8` yields. Invalid bytes become U+FFFD."""
     return content.decode(errors="replace")
+
+
+def has_text_name(path: str) -> bool:
+    return _TEXT_NAME.search(path) is not None
+
+
+def is_text(head: bytes) -> bool:
+    """Return True if the bytes are mostly characters. Zeros are ignored: truncating a log leaves them."""
+    text = decode(b"".join(as_utf8([head]))).replace("\0", "")
+    return len(_NOT_TEXT.findall(text)) <= len(text) / 5

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from raydoctor.bundle.encoding import has_text_name, is_text
+from raydoctor.encoding import has_text_name, is_text
 from raydoctor.redact.names import Secrecy, secrecy
 from raydoctor.redact.redactor import RedactionError
 from raydoctor.redact.streaming import blocks

@@ -17,11 +17,12 @@ def inspect(
     path: Annotated[
         Path, typer.Argument(metavar="BUNDLE", help="A zip that raydoctor made.", show_default=False)
     ],
-    everything: Annotated[bool, typer.Option("--all", help="List every file, cut and gap.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Print long lists in full.")] = False,
 ) -> None:
     """Show what a bundle holds, and what was cut, masked or missed."""
     from raydoctor.bundle.integrity import check_integrity
     from raydoctor.bundle.reader import read_bundle
+    from raydoctor.bundle.review import review_notes
     from raydoctor.cli.output import open_output
     from raydoctor.report.contents import Contents
 
@@ -31,5 +32,7 @@ def inspect(
     integrity = check_integrity(bundle)
     with open_output(None, document=False) as output:
         Contents(output, everything).print(path.name, path.stat().st_size, bundle, integrity)
+        notes = review_notes(bundle, quick=False, everything=everything)
+        print(*notes or ["No unmasked value looks generated, apart from ids and hashes."], file=output)
     if integrity.damaged:
         raise RaydoctorError(f"{path} is damaged. `raydoctor analyze` uses what can still be read.")

@@ -7,8 +7,8 @@ from typing import TypeVar
 import msgspec
 
 from raydoctor.bundle import tables
-from raydoctor.bundle.encoding import decode
 from raydoctor.bundle.model import Member
+from raydoctor.encoding import decode
 from raydoctor.facts.base import Absent, Facts, Missing
 from raydoctor.logs.evidence import Evidence
 

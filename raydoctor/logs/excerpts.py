@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from raydoctor.bundle import cuts
-from raydoctor.bundle.encoding import as_utf8, decode
 from raydoctor.bundle.model import Bundle, Member
+from raydoctor.encoding import as_utf8, decode
 from raydoctor.logs.cleaning import MAX_LINE
 from raydoctor.logs.clock import Clock
 from raydoctor.logs.escapes import without_colour

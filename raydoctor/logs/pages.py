@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from raydoctor.bundle import cuts
-from raydoctor.bundle.encoding import decode
+from raydoctor.encoding import decode
 from raydoctor.logs import origins
 from raydoctor.logs.cleaning import MAX_LINE, as_lines, clean
 from raydoctor.logs.model import Line, Origin

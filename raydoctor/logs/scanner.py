@@ -7,8 +7,8 @@ from functools import partial
 from itertools import accumulate, chain
 from threading import Event
 
-from raydoctor.bundle.encoding import as_utf8, decode
 from raydoctor.bundle.model import Member
+from raydoctor.encoding import as_utf8, decode
 from raydoctor.logs import origins
 from raydoctor.logs.anchors import Anchors, Wanted
 from raydoctor.logs.cleaning import as_lines, clean

@@ -4,11 +4,12 @@ import ipaddress
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
-from raydoctor.redact import identities
+from raydoctor.multisearch import Scanner
+from raydoctor.redact import hosts_and_users, identities
 from raydoctor.redact.identities import DOUBTFUL_IP, EMAIL, HOST, IP, USER
-from raydoctor.redact.search import Scanner, Search
+from raydoctor.redact.search import Search
 from raydoctor.redact.spans import Span, compiled, replace_spans
 
 # Reserved for benchmarks and for documentation, so no one's real address.
@@ -17,10 +18,14 @@ _FIRST_IPV6 = ipaddress.IPv6Address("2001:db8::")
 
 # These identify no one, and replacing them would garble Ray's messages.
 _GENERIC = (
-    r"(?i)anon-(host-|user-)?\d+|\d*|root|ray|ubuntu|debian|admin|users?|ec2-user|nobody|jovyan|runner|default|app"
+    r"(?i)anon-(host-|user-)?\d+(\.example\.com)?|\d*|root|ray|ubuntu|debian|admin|users?|ec2-user|nobody|jovyan|runner|default|app"
     r"|localhost(\.localdomain)?|local|head|workers?|nodes?|host|master|main|server|client|driver|cluster|test"
     r"|docker|python|raylet|gcs|dashboard|redis|gpu|cpu|data|train|serve|dev|ray-(head|worker)|unknown|shared"
     r"|actor|task|job|agent|monitor|object|memory|system|daemon|service|autoscaler|logs?|hosts|text|linux"
+    # Folders that stand where a user's would.
+    r"|home|scratch|te?mp\w*|work(space|dir)?|projects?|(check|end)points?|ckpts?|models?|datasets?|cache|hub|runs?"
+    r"|outputs?|results?|experiments?|ray_\w+|spill\w*|jobs|slurm|envs?|\.?venv|(ana|mini)?conda\d?|build\w*|src"
+    r"|code|public|share|opt|bin|lib|me|pytorch|torch|vllm|verl|huggingface|hf\w{0,6}|wandb|session_\w+|error"
 )
 # These are also words, so they are replaced only where a name would stand.
 _WORDLIKE = r"[A-Za-z]{1,3}|will|mark|bill|grant|chase|page|long|read"
@@ -29,14 +34,18 @@ _NAME_FIELDS = {
     HOST: r"(?:source_)?hostname|host_name|node_name|nodeName|node_manager_hostname|HOSTNAME|SLURMD_NODENAME",
     USER: r"user|username|ssh_user|USER|LOGNAME|SUDO_USER",
 }
+_DOMAIN = r"(?:\.[a-z][a-z\d-]*)+\.(?:com|org|net|edu|gov|local|(?!py|sh|pt|so|gz)[a-z]{2})(?![\w-])"
+_MOST_NODES = 2000
 _RAYLET_HOST = r" address: \S+ hostname: (\S+)"
 
 
 class Anonymizer:
     def __init__(self) -> None:
         self.stand_ins: dict[str, str] = {}
+        # True once a name was first seen while anonymizing, so that earlier output may still contain it.
+        self.has_late_names = False
         self._issued: Counter[str] = Counter()
-        self._search = Search(identities.FINDERS)
+        self._search = Search([*identities.FINDERS, *hosts_and_users.FINDERS])
         self._names: dict[bytes, str] = {}
         self._name_scanner: tuple[list[bytes], Scanner] | None = None
         self._lock = threading.RLock()
@@ -60,8 +69,12 @@ class Anonymizer:
             self.learn_name(HOST, name)
 
     def anonymize(self, data: bytes, counts: Counter[str]) -> bytes:
-        spans = []
-        for span in chain(self._search.spans(data), self._name_spans(data)):
+        spans, found = [], list(self._search.spans(data))
+        for span in found:
+            if span.kind in (HOST, USER):
+                name = data[span.start : span.end].decode(errors="replace")
+                self.has_late_names |= self._add_name(span.kind, name)
+        for span in chain(found, self.name_spans(data)):
             original = data[span.start : span.end].decode(errors="replace")
             if span.kind != DOUBTFUL_IP or original in self.stand_ins:
                 kind = IP if span.kind == DOUBTFUL_IP else span.kind
@@ -86,14 +99,25 @@ class Anonymizer:
             elif kind != DOUBTFUL_IP:
                 self._stand_in(kind, original.decode(errors="replace"))
 
-    def _add_name(self, kind: str, name: str) -> None:
+    def _add_name(self, kind: str, name: str) -> bool:
+        """Replace this name wherever it appears from now on. Return True if it is new."""
         needle = name.encode(errors="replace")
         with self._lock:
-            if needle not in self._names and self._stand_in(kind, name) != name:
-                self._names[needle] = kind
-                self._name_scanner = None
+            if needle in self._names:
+                return False
+            # Unlike `mlflow` in `mlflow.acme.org`, `gpu-07` is also used without its domain.
+            if kind == HOST and (short := compiled(r"([\w-]*\d[\w-]*)\.").match(name)) and len(short[1]) > 3:
+                self._add_name(kind, short[1])
+            if self._stand_in(kind, name) == name:
+                return False
+            self._names[needle] = kind
+            self._name_scanner = None
+            if nodes := compiled(r"([^\[]+)\[([\d,-]+)\]").fullmatch(name):
+                for number in islice(_slurm_numbers(nodes[2]), _MOST_NODES):
+                    self._add_name(kind, nodes[1] + number)
+            return True
 
-    def _name_spans(self, data: bytes) -> Iterator[Span]:
+    def name_spans(self, data: bytes) -> Iterator[Span]:
         with self._lock:
             if self._name_scanner is None:
                 self._name_scanner = list(self._names), Scanner(list(self._names), literal=True)
@@ -102,7 +126,9 @@ class Anonymizer:
             start = end - len(needles[index])
             before = data[max(0, start - 16) : start].decode("latin-1")
             if _stands_alone(before, needles[index].decode("latin-1"), data[end : end + 1].decode("latin-1")):
-                yield Span(start, end, self._names[needles[index]])
+                kind = self._names[needles[index]]
+                domain = kind == HOST and compiled(_DOMAIN).match(data[end : end + 200].decode("latin-1"))
+                yield Span(start, end + (domain.end() if domain else 0), kind)
 
     def _stand_in(self, kind: str, original: str) -> str:
         if kind in (HOST, USER) and compiled(_GENERIC).fullmatch(original):
@@ -124,6 +150,12 @@ class Anonymizer:
         if kind == EMAIL:
             return f"anon-{number}@example.com"
         return f"anon-{'host' if kind == HOST else 'user'}-{number}"
+
+
+def _slurm_numbers(ranges: str) -> Iterator[str]:
+    """Expand `01-03,07` to 01, 02, 03 and 07."""
+    for first, last in compiled(r"(\d{1,9})(?:-(\d{1,9}))?").findall(ranges):
+        yield from (str(number).zfill(len(first)) for number in range(int(first), int(last or first) + 1))
 
 
 def _stands_alone(before: str, name: str, after: str) -> bool:

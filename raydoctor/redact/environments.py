@@ -30,7 +30,6 @@ _GENERATED = (
 _HEADERS = rf"_HEADERS(?:{QUOTE})?\]? ?[:=] ?(?:{QUOTE})?\{{"
 # How Go, and so Kubernetes and its operators, prints a container's variable.
 _GO_VARIABLE = rf"\{{Name: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?[, ] ?Value: ?"
-_CHECKSUM = r"(?:HASH|DIGEST|SUM|MD5|SHA\d+|ETAG)$"
 # How kubectl describes a value that comes from elsewhere.
 _REFERENCE = r"<set to the key |\(v1:"
 
@@ -113,25 +112,41 @@ def _in_commands(text: str, start: int, end: int) -> Iterator[Span]:
         start = max(value.end, assignment.end())
         if syntax.is_closing_quote(text, value):
             start = assignment.end()
-        elif not values.is_placeholder(text[value.start : value.end]):
+        elif not _is_plain_setting(assignment[1], text[value.start : value.end]):
             yield from _hidden(text, [(assignment[1], value)])
+
+
+def _is_plain_setting(name: str, value: str) -> bool:
+    """Return True for what a launch script sets and a diagnosis needs, such as `HEAD_NODE=gpu-07`."""
+    if values.is_placeholder(value):
+        return True
+    if names.is_secret(name, value) or values.looks_random(value):
+        return False
+    return (
+        names.is_descriptive(name)
+        or values.is_path(value)
+        or bool(compiled(r"\d{1,3}|\$[({A-Z].*").fullmatch(value))
+    )
 
 
 def _in_any_assignment(text: str, start: int, end: int) -> Iterator[Span]:
     """`NAME=value` before a command or in `env`'s output. Out of context, only a generated value goes."""
     for match in compiled(_GENERATED).finditer(text, start, end):
         name, value = match.groups()
-        is_label = names.is_descriptive(name) or compiled(_CHECKSUM).search(name)
-        if not is_label and values.looks_random(value) and not values.is_ordinary(value):
+        if not names.is_label(name) and values.looks_random(value) and not values.is_ordinary(value):
             yield Span(*match.span(2), ENVIRONMENT, name)
 
 
+def _one_line(line: str) -> int:
+    return 1
+
+
 FINDERS = (
-    Finder(_MAPPING_ANCHORS, _in_mappings),
-    Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs),
-    Finder(literals("""- value:|{"value"|"value\\|{'value'"""), _in_value_name_pairs),
+    Finder(_MAPPING_ANCHORS, _in_mappings, _one_line),
+    Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs, _one_line),
+    Finder(literals("""- value:|{"value"|"value\\|{'value'"""), _in_value_name_pairs, _one_line),
     Finder(literals("{Name:"), _in_go_structs),
-    Finder(literals("_HEADERS"), _in_headers),
+    Finder(literals("_HEADERS"), _in_headers, _one_line),
     Finder(literals("export |-e |--env"), _in_commands),
     # Allowing a digit at the name's end would slow the whole scan by a third.
     Finder((r"[A-Z][A-Z]=[^ \n]{16}", *literals("environ[")), _in_any_assignment),

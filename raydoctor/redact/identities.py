@@ -36,12 +36,11 @@ _URL_HOST = rf"""(?:https?|ray|rediss?|grpc|ssh|tcp|postgres\w*|mysql|mongodb):/
 _PUBLIC_HOST = (
     r"(?:^|\.)(?:ray\.io|github\.(?:com|io)|githubusercontent\.com|pypi\.org|pythonhosted\.org|python\.org"
     r"|pytorch\.org|tensorflow\.org|huggingface\.co|nvidia\.com|kubernetes\.io|k8s\.io|readthedocs\.io"
-    r"|anaconda\.(?:org|com)|apache\.org|pydantic\.dev|vllm\.ai|wandb\.ai|example\.com|pypa\.io"
+    r"|anaconda\.(?:org|com)|apache\.org|pydantic\.dev|vllm\.ai|wandb\.ai|swanlab\.cn|comet\.com|example\.com|pypa\.io"
     r"|google\.internal|googleapis\.com)$"
     # Java packages end in `.internal` too.
     r"|^(?:java|jdk|sun|com|org|io|google|ray)\.|^kubernetes\.default"
 )
-_HOME = r"(?:/home/|/Users/|\\Users\\+)([A-Za-z0-9_][\w.-]{0,63})"
 _EMAIL = rf"{WORD_START}[A-Za-z0-9][\w.+-]{{0,63}}@(?:{_LABEL}\.){{1,6}}[A-Za-z]{{2,20}}(?![\w-])"
 _NOT_EMAIL = r"^git@|@example\.com$|\.(?:so|py|service|zip|whl|png|json|log|out)$"
 
@@ -50,6 +49,10 @@ def is_telling_address(address: str) -> bool:
     """Loopback, netmasks and well-known services say nothing about anyone, and much about a fault."""
     unrevealing = r"0\.|127\.|22[4-9]\.|23\d\.|255\.|169\.254\.169\.254$|8\.8\.8\.8$|198\.1[89]\.|2001:db8:"
     return compiled(unrevealing).match(address) is None
+
+
+def is_public_host(name: str) -> bool:
+    return compiled(_PUBLIC_HOST).search(name) is not None
 
 
 def _find_ipv4(text: str, start: int, end: int) -> Iterator[Span]:
@@ -85,13 +88,8 @@ def _is_ipv6(address: str) -> bool:
 def _find_hosts(pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
     for match in compiled(pattern).finditer(text, start, end):
         group = match.lastindex or 0
-        if not compiled(_PUBLIC_HOST).search(match[group]):
+        if not is_public_host(match[group]):
             yield Span(*match.span(group), HOST)
-
-
-def _find_users(text: str, start: int, end: int) -> Iterator[Span]:
-    for match in compiled(_HOME).finditer(text, start, end):
-        yield Span(match.start(1), match.start(1) + len(match[1].rstrip(".")), USER)
 
 
 def _find_emails(text: str, start: int, end: int) -> Iterator[Span]:
@@ -105,6 +103,5 @@ FINDERS = (
     Finder((r"(?i)[23f][0-9a-f]{3}:[0-9a-f]{0,4}:",), _find_ipv6),
     Finder((r"\.(internal|cluster\.local|corp|lan)", r"(ip|ec2)-\d"), partial(_find_hosts, _INTERNAL_HOST)),
     Finder((r"://[^\s/]*\.[A-Za-z]",), partial(_find_hosts, _URL_HOST)),
-    Finder((r"/home/|[/\\]Users[/\\]",), _find_users),
     Finder((r"\w@\w",), _find_emails),
 )

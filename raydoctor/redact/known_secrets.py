@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from urllib.parse import quote, quote_plus, unquote
 
+from raydoctor.multisearch import Scanner
 from raydoctor.redact import names, values
-from raydoctor.redact.search import Scanner
 from raydoctor.redact.spans import LEARNT, MASK, Span, compiled
 
 MIN_LENGTH = 10
@@ -24,6 +24,9 @@ class LearntValues:
         self._public: set[str] = set()
         self._lock = threading.Lock()
         self._hunt: _Hunt | None = None
+
+    def __len__(self) -> int:
+        return len(self._secrets) + len(self._variables)
 
     def add_secret(self, value: str) -> None:
         self._add(self._secrets, value)

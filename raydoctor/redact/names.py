@@ -26,6 +26,10 @@ _CREDENTIAL = (
     r"|vault|jwt|(^|_)id)_?token"
 )
 _SECRET = rf"({_PASSWORD}|{_CREDENTIAL})"
+# A flag or an option that is named after one of these takes its key, as OpenRLHF's `--use_wandb` does.
+SERVICES = (
+    "wandb|swanlab|comet|neptune|clearml|mlflow|openai|anthropic|gemini|cohere|huggingface|kaggle|ngc|sentry"
+)
 _NOT_A_CREDENTIAL = (
     r"(^|_)(eos|bos|pad|unk|sep|cls|mask|eot|eod|stop|start|end|first|last|next|new|max|min|num|per|special"
     r"|image|video|audio|decoded|startup|to|page|continuation|cancellation)_token$"
@@ -33,11 +37,12 @@ _NOT_A_CREDENTIAL = (
     r"|(^|_)pull_secrets?$|^(old)?pwd$"
 )
 _DESCRIPTIVE = (
-    r"(^|_)(ids?|names?|namespace|host|hostname|ip|addr|address|port|endpoint|dir|path|file|home|root|prefix"
+    r"(^|_)(ids?|names?|namespace|host|hostname|nodes?|nodelist|ip|addr|address|port|endpoint|dir|path|file|home|root|prefix"
     r"|version|region|zone|type|kind|mode|method|class|model|image|project|group|queue|partition|cluster|user"
     r"|username|devices|uuid|ref|arn|commit|sha|revision|count|length|len|size|limit|timeout|ttl|seconds|ms|s"
     r"|expiry|expiration|enabled|required|provider|source|error|exception|warning|failed|found|status)$"
 )
+_CHECKSUM = r"(hash|digest|sum|md5|sha\d+|etag|fingerprint)$"
 _HARMLESS_VARIABLE = (
     r"(_*RAY|KUBERAY|NCCL|CUDA|CUDNN|CUBLAS|NVIDIA|NV|OMP|KMP|MKL|OPENBLAS|NUMEXPR|TORCH|PYTORCH|VLLM|GLOO|UCX"
     r"|FI|TF|XLA|JAX|HIP|ROCR|HSA|TPU|NEURON|GRPC|MALLOC|LC|SLURM|TUNE|TRAIN|RLLIB|KUBERNETES_SERVICE)_\w+"
@@ -56,6 +61,11 @@ def _snake_case(name: str) -> str:
 def is_descriptive(name: str) -> bool:
     """`password_file`, `secretName`, `POD_NAME`: the value says which thing or where, not how to get in."""
     return compiled(_DESCRIPTIVE).search(_snake_case(name)) is not None
+
+
+def is_label(name: str) -> bool:
+    """Return True if a generated value under this name is an id or a checksum."""
+    return is_descriptive(name) or compiled(_CHECKSUM).search(_snake_case(name)) is not None
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +91,8 @@ def secrecy(name: str) -> Secrecy:
         return Secrecy.CERTAIN if is_variable or words.endswith("db_pass") else Secrecy.POSSIBLE
     if compiled(rf"{_SECRET}_").search(words) or (is_variable and compiled(r"_(token|key)_").search(words)):
         return Secrecy.LIKELY
-    return Secrecy.POSSIBLE if compiled(r"(^|_)token_(value|str)").search(words) else Secrecy.NONE
+    vague = rf"(^|_)(token_(value|str)|(keys|tokens|[as]k|bearer|{SERVICES})$)"
+    return Secrecy.POSSIBLE if compiled(vague).search(words) else Secrecy.NONE
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -96,12 +107,14 @@ def is_secret(name: str, value: str) -> bool:
         return value not in ("0", "1")
     if level is Secrecy.LIKELY:
         return len(value) >= (12 if value.isalpha() else 6) and not values.is_number(value)
-    # Ray's own keys are made of ids.
-    is_id = _snake_case(name) == "key" and not name.startswith("-") and _holds_id(value)
+    is_id = _snake_case(name) in ("key", "keys") and not name.startswith("-") and _holds_id(value)
     return values.looks_random(value) and not is_id and " " not in value
 
 
 def _holds_id(value: str) -> bool:
+    """Return True for the key of a row or an object, such as `actor:<id>`. Bare hex is an API key."""
+    if compiled(r"[0-9a-f-]{32,}").fullmatch(value):
+        return values.without_ray_ids(value) != value
     return values.is_hex(value) or not values.looks_random(compiled(r"[0-9a-f-]{8,}").sub(" ", value))
 
 

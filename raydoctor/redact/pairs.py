@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Iterator
 
-from raydoctor.redact import names, syntax, values
+from raydoctor.redact import names, next_lines, syntax, values
 from raydoctor.redact.names import Secrecy
 from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
@@ -12,7 +12,7 @@ from raydoctor.redact.syntax import GAP, QUOTE, SPELLED_QUOTE, Value
 
 # Every name that `names.secrecy` knows holds one of these. Healthy logs are full of the common ones.
 _RARE_STEMS = "passw|pass.word|phrase|requirepass|masterauth|secret|cred|authorization|cookie|conn[a-z]*.?str"
-_COMMON_STEMS = "token|key|pass|auth|pwd|_pw|jwt|_pat|dsn"
+_COMMON_STEMS = rf"token|key|pass|auth|pwd|_pw|jwt|_pat|dsn|bearer|(?<![a-z])[as]k\b|{names.SERVICES}"
 _RARE_WORDS = (
     "passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie|authorization"
     "|connection_string|connectionstring|connection-string|conn_str"
@@ -29,6 +29,10 @@ _ANCHORS = (
     # The common stems count only before a value that could be a secret: not `token=12` or `key=value`.
     rf"(?i)(token|[\w-]key|_pass|auth|pwd|_pw|jwt|_pat|dsn){_SIGN}([^\d \n][^ \n]|\d\w)[^ \n]{{4}}",
     rf"([Kk]ey|pass){_SIGN}[^ \n]*([A-Z]|[g-z]\d)",
+    rf"(?i)(keys?|tokens|bearer|[^a-z][as]k){_SIGN}[\w-]{{20}}",
+    rf"""(?i)({names.SERVICES})[\\"',:= ]+[\w-]{{20}}""",
+    # The value is on the next line.
+    r"""(?i)(token|key)s?["']?( =|:| is:)[ |>-]*[\r\n\x1b\xe2\\]""",
     r"""(?i)token( is)? [\\"']*[\w+/-]{16}""",
 )
 
@@ -37,8 +41,10 @@ _ASSIGNS = r"=>|:=|=(?!=)|:(?!:)|%3[ad]|>(?=[^<\s]{1,400}</)"
 _ANNOTATION = r": (?:optional\[\w{1,20}\]|(?:secret)?str(?: \| none)?) ="
 # Tune, Megatron and others print their settings as tables. The three bytes are a box's upright in UTF-8.
 _COLUMN_GAP = r" {1,200}(?:(?:\||\xe2\x94\x82|\\{1,8}u2502|\.{3,200}|->) {1,200})?"
+_STEM = rf"(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}}"
+_WHOLE_VALUE = r"""["']?[ :=]+(?:\w|'[^']*'|"[^"]*")"""
 _PAIR = (
-    rf"(?P<tail>(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}})"
+    rf"(?P<tail>{_STEM})"
     rf"(?P<quote>{QUOTE}|{SPELLED_QUOTE})?\]?{_COLOUR}"
     rf"(?:(?P<sign>[ \t]{{0,40}}(?:{_ANNOTATION}|{_ASSIGNS})[ \t]{{0,40}})"
     rf"|(?P<comma>,{GAP}(?:default=)?(?=b?{QUOTE}))"
@@ -56,11 +62,25 @@ _COMMON_WORDS = (
 )
 # What follows `Cannot refresh token:` is the reason why.
 _FAILURE = r"(?:[\w.]{0,80}(?:Error|Exception|Timeout|ConnectionPool)[:(\s]|[45]\d\d [A-Z][a-z])"
+# The rest of a string that rich or a terminal folded.
+_FOLDED = r"""\r?\n((?:[ \t]*[^\s"']+[ \t\r]*\n){0,20}[ \t]*[^\s"':=(\[{]+=*)["'](?!\w)"""
 # Judging a value takes only its beginning, which keeps a line of a million near misses linear.
 _GLANCE = 512
 
 
+def _context(line: str) -> int:
+    """Most lines with an anchor have a vague name and its whole value, such as `prompt_key: prompt`."""
+    for stem in compiled(_STEM).finditer(line.lower()):
+        level = names.secrecy(_name(line, *stem.span()))
+        if level is Secrecy.CERTAIN or (
+            level is not Secrecy.NONE and not compiled(_WHOLE_VALUE).match(line, stem.end())
+        ):
+            return 1
+    return 0
+
+
 def _find(text: str, start: int, end: int) -> Iterator[Span]:
+    yield from next_lines.find(text, start, end)
     line = text[start : end + _GLANCE].lower()
     position = 0
     while (pair := compiled(_PAIR).search(line, position)) and start + pair.start() < end:
@@ -87,7 +107,8 @@ def _name(text: str, stem: int, end: int) -> str:
 
 def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position: int) -> Iterator[Span]:
     is_certain = names.secrecy(name) is Secrecy.CERTAIN
-    if pair["sign"] and is_certain and compiled(rf"[{{\[]{GAP}{QUOTE}").match(text, position):
+    brackets = "{[(" if is_certain else "["
+    if pair["sign"] and compiled(rf"[{re.escape(brackets)}]{GAP}{QUOTE}").match(text, position):
         yield from _contents(text, name, position)
         return
     indent = _yaml_indent(text, name_start) if is_certain and pair["sign"] and not pair["quote"] else None
@@ -102,8 +123,10 @@ def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position:
         if value.end - position > _GLANCE // 2:
             value = _value(text, name, position, len(text))
         yield syntax.span_of(text, value, NAMED, name, in_json=bool(pair["quote"]))
-        if name.startswith("-") and not pair["sign"]:
+        if (name.startswith("-") and not pair["sign"]) or content.startswith("["):
             yield from _further_arguments(text, name, value.after)
+        elif value.quoted and (rest := compiled(_FOLDED).match(text, value.end)):
+            yield Span(*rest.span(1), NAMED, name)
 
 
 def _further_arguments(text: str, flag: str, position: int) -> Iterator[Span]:
@@ -118,7 +141,7 @@ def _further_arguments(text: str, flag: str, position: int) -> Iterator[Span]:
 
 def _contents(text: str, name: str, position: int) -> Iterator[Span]:
     """`api_key=['x', 'y']`, `"credentials": {"login": "x"}`."""
-    if text[position] == "[":
+    if text[position] != "{" or not any(syntax.mapping_items(text, position + 1)):
         items = ((name, value) for value in syntax.list_items(text, position + 1))
     else:
         items = ((key, value) for key, value in syntax.mapping_items(text, position + 1) if value.quoted)
@@ -203,4 +226,4 @@ def _is_prose(text: str, name: str, value: Value) -> bool:
     return True
 
 
-FINDER = Finder(_ANCHORS, _find)
+FINDER = Finder(_ANCHORS, _find, _context)

@@ -66,4 +66,4 @@ def _is_last_line(text: str, full: tuple[int, int], run: tuple[int, int]) -> boo
     return is_next and not (content.islower() or content.isdigit() or content.istitle()) and content != "INFO"
 
 
-FINDER = Finder(literals("PRIVATE KEY"), _find)
+FINDER = Finder(literals("PRIVATE KEY"), _find, lambda line: _LONGEST_KEY // 64)

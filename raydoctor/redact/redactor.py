@@ -13,17 +13,32 @@ import msgspec
 
 from raydoctor.encoding import as_utf8, encoding_of
 from raydoctor.errors import RaydoctorError
-from raydoctor.redact import encoded, environments, identities, pairs, private_keys, shapes, streaming
+from raydoctor.redact import (
+    commands,
+    encoded,
+    environments,
+    error_displays,
+    identities,
+    next_lines,
+    pairs,
+    private_keys,
+    shapes,
+    streaming,
+    urls,
+    values,
+)
 from raydoctor.redact.anonymizer import Anonymizer
 from raydoctor.redact.custom import custom_spans
 from raydoctor.redact.known_secrets import LearntValues
+from raydoctor.redact.messages import find_secrets
 from raydoctor.redact.search import Search
-from raydoctor.redact.spans import ENVIRONMENT, MASK, Span, compiled, replace_spans
+from raydoctor.redact.spans import CUSTOM, ENVIRONMENT, LEARNT, MASK, Span, compiled, replace_spans
 from raydoctor.redact.structure import Walk
 from raydoctor.user_regex import UserRegex
 
 # A mask can lay bare a secret that ran into another, so masking repeats until nothing changes.
 _MAX_PASSES = 16
+_MOST_SEEN = 1000
 _SMALL = 64 * 1024
 _ENCODED = (encoded.BASE64, encoded.WIDE)
 # Names that findings are made of, in the cluster's tables and in the variables that Ray sets.
@@ -40,7 +55,19 @@ class RedactionError(RaydoctorError):
 @cache
 def shared_search() -> Search:
     """The first call starts to compile it, so a command that calls early does not wait for it."""
-    return Search([*shapes.FINDERS, private_keys.FINDER, pairs.FINDER, *environments.FINDERS, encoded.FINDER])
+    return Search(
+        [
+            *shapes.FINDERS,
+            *urls.FINDERS,
+            *commands.FINDERS,
+            private_keys.FINDER,
+            pairs.FINDER,
+            next_lines.KUBERNETES_SECRETS,
+            *error_displays.FINDERS,
+            *environments.FINDERS,
+            encoded.FINDER,
+        ]
+    )
 
 
 class Redactor:
@@ -51,6 +78,7 @@ class Redactor:
         self._anonymizer = Anonymizer() if anonymize else None
         self._learnt = LearntValues()
         self._search = shared_search()
+        self._seen_while_masking: dict[str, Span] = {}
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -94,6 +122,23 @@ class Redactor:
                     self._learnt.add_public(name)
             if self._anonymizer:
                 self._anonymizer.learn(data)
+
+    def learn_from_masked_text(self) -> bool:
+        """Learn the secrets that masking has found. Return True if earlier output may need masking again."""
+        with self._lock:
+            seen, self._seen_while_masking = self._seen_while_masking, {}
+        count = len(self._learnt)
+        for value, span in seen.items():
+            self._remember(span.kind, span.name, value)
+        has_late_names = False
+        if self._anonymizer:
+            has_late_names, self._anonymizer.has_late_names = self._anonymizer.has_late_names, False
+        return has_late_names or len(self._learnt) > count
+
+    def has_known_value(self, data: bytes) -> bool:
+        return any(self._learnt.spans(data)) or bool(
+            self._anonymizer and any(self._anonymizer.name_spans(data))
+        )
 
     def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Mask a file of any size. Its lines keep their numbers; UTF-16 and UTF-32 become UTF-8."""
@@ -140,7 +185,7 @@ class Redactor:
         return text
 
     def _learn_from(self, data: bytes) -> None:
-        for span in chain(self._search.spans(data), encoded.wide_runs(data)):
+        for span in chain(find_secrets(self._search, data), encoded.wide_runs(data)):
             found = data[span.start : span.end]
             if span.kind in _ENCODED:
                 self._learn_from(encoded.decode(span.kind, found.decode("latin-1")).content)
@@ -171,6 +216,7 @@ class Redactor:
                 text = replace_spans(data.decode("latin-1"), spans, found) if spans else ""
                 if not found:
                     return data
+                self._note_generated(data, spans)
                 data = text.encode("latin-1")
                 if counted:
                     self._count(found)
@@ -179,12 +225,23 @@ class Redactor:
                     return data
         raise RedactionError("masking it does not come to an end")
 
+    def _note_generated(self, data: bytes, spans: list[Span]) -> None:
+        """A large log may show an ordinary word as a secret, so only generated values are kept."""
+        for span in spans:
+            if len(self._seen_while_masking) >= _MOST_SEEN:
+                return
+            value = data[span.start : span.end].decode("latin-1")
+            is_new = span.kind not in (LEARNT, CUSTOM, *_ENCODED) and value not in self._seen_while_masking
+            if is_new and values.is_generated_token(value):
+                with self._lock:
+                    self._seen_while_masking[value] = span
+
     def _is_settled(self, data: bytes) -> bool:
         text = data.decode("latin-1")
         return replace_spans(text, self._find(data), Counter()) == text
 
     def _find(self, data: bytes) -> Iterator[Span]:
-        for span in chain(self._search.spans(data), encoded.wide_runs(data)):
+        for span in chain(find_secrets(self._search, data), encoded.wide_runs(data)):
             if span.kind not in _ENCODED:
                 yield span
                 continue

@@ -1,4 +1,4 @@
-"""Hyperscan says which lines may hold something; Python looks only at those."""
+"""Search in two steps: Hyperscan finds the lines that may hold something, and Python examines only those."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,23 +6,29 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
-from raydoctor.multisearch import Scanner as Scanner
+from raydoctor.multisearch import Scanner
 from raydoctor.redact.spans import Span, keeping_json_valid
 
 
 class Finder(NamedTuple):
-    """`find(text, start, end)` is given each line on which an anchor ends, and may read around it.
+    """`find(text, start, end)` is called for each line on which an anchor ends.
 
-    Anchors are Hyperscan regexes, and must also fire on the JSON-encoded form of what `find` looks for.
-    Each occurrence costs a call into Python. Each anchor that is not a plain literal costs start-up time.
+    Anchors are Hyperscan regexes. They must also match the JSON-encoded form of what `find` looks for.
+    Each occurrence costs a call into Python, and each anchor that is not a literal costs start-up time.
     """
 
     anchors: tuple[str, ...]
     find: Callable[[str, int, int], Iterable[Span]]
+    # How many lines `find` reads on each side of a given line. Unless that is 0, it also gets the
+    # indented lines that follow, all without their prefixes.
+    context: Callable[[str], int] = lambda line: 0
+
+    def spans(self, text: str, start: int, end: int) -> Iterator[Span]:
+        return keeping_json_valid(text, start, end, list(self.find(text, start, end)))
 
 
 def literals(words: str, ignore_case: bool = False) -> tuple[str, ...]:
-    """Anchors for words that are separated by `|`. Apart, they compile twenty times as fast as together."""
+    """Make an anchor of each `|`-separated word. They compile twenty times as fast as one alternation."""
     return tuple("(?i)" * ignore_case + re.escape(word) for word in words.split("|"))
 
 
@@ -39,17 +45,21 @@ class Search:
     def scanner(self) -> Scanner:
         return self._scanner.result()
 
-    def spans(self, data: bytes) -> Iterator[Span]:
+    def candidates(self, data: bytes) -> Iterator[tuple[Finder, str, int, int]]:
+        """Yield each finder that has an anchor on a line, with the whole text and that line's range."""
         hits = self.scanner.scan(data)
         text = data.decode("latin-1") if hits else ""
-        searched_to: dict[Finder, int] = {}
+        searched_to: dict[object, int] = {}
         for offset, index in sorted(hits):
             finder = self._finders[index]
-            if offset > searched_to.get(finder, 0):
+            if offset > searched_to.get(finder.find, 0):
                 end = line_end(text, offset - 1)
-                searched_to[finder] = end + 1
-                start = line_start(text, offset - 1)
-                yield from keeping_json_valid(text, start, end, list(finder.find(text, start, end)))
+                searched_to[finder.find] = end + 1
+                yield finder, text, line_start(text, offset - 1), end
+
+    def spans(self, data: bytes) -> Iterator[Span]:
+        for finder, text, start, end in self.candidates(data):
+            yield from finder.spans(text, start, end)
 
 
 def line_start(text: str, position: int) -> int:

@@ -1,4 +1,4 @@
-"""Secrets that can be told by their form alone."""
+"""Keys and tokens that are recognised by their format, without a name."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,13 +9,28 @@ from raydoctor.redact.spans import Span, compiled
 
 # The start of a word, which may follow an escaped line break, a colour code or a percent escape.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\dm)|(?<=%[0-9A-F]{2}))"
-_ARGUMENT = r"""(?:\\*["'])?([^\s"'\\]+)"""
 _AWS_SECRET = r"(?<![\w+/])(?![0-9a-f]{40})([A-Za-z0-9+/]{40})(?![\w+/])"
-_URL_PARAMETERS = "[Ss]ignature|sig|X-Amz-Credential|X-Goog-Credential|AWSAccessKeyId|GoogleAccessId"
 
-# Kind, literals to look for, pattern. Where a pattern has a group, that is the secret.
+# What other vendors put at the start of a token. The rest of it must look generated.
+_VENDOR_PREFIXES = (
+    # Models, data and experiment tracking
+    "nvapi-|gsk_|xai-|r8_|pplx-|csk-|fw_|tgp_v1_|lsv2_|pcsk_|tvly-|jina_|rpa_|KGAT_|aph0_|ath0_|pnu_|dapi"
+    # Clouds, databases and secret stores
+    "|LTAI|AKID|AKLT|ABSK|bedrock-api-key-|doo_v1_|dop_v1_|dor_v1_|HRKU-|fo1_|fm1a_|fm1r_|fm2_|tk-us-|sha256~"
+    "|pscale_|hvs.|hvb.|ops_eyJ|dp.pt.|dp.st.|AGE-SECRET-KEY-|pul-|tskey-"
+    # Code and packages
+    "|glpat-|glcbt-|gldt-|glffct-|glft-|glimt-|glagent-|gloas-|glptt-|glrt-|glsoat-|GR1348941|ATATT3|sgp_"
+    "|pypi-Ag|npm_|dckr_pat_|dckr_oat_|rubygems_|CLOJARS_|AKCp|cmVmd"
+    # Monitoring, messages and work tools
+    "|glc_|glsa_|eyJrIjoi|sntrys_|sntryu_|dt0c01.|NRAK-|SG.|xkeysib-|lin_api_|ntn_|PMAK-|rdme_|p8e-|fio-u-"
+    # Payments and shops
+    "|sk_live_|sk_test_|sk_prod_|rk_live_|rk_test_|rk_prod_|whsec_|sq0atp-|sq0csp-|shpat_|shpca_|shppa_|shpss_"
+    "|shippo_|duffel_|EZAK|EZTK|FLWSECK|EAAC|EAAM"
+)
+
+# The arguments of `shape`.
 _SHAPES = (
-    ("AWS key", "AKIA|ASIA", r"A[KS]IA[A-Z0-9]{16,}"),
+    ("AWS key", "AKIA|ASIA|ABIA", r"A[KSB]IA[A-Z0-9]{16,}"),
     # An id's secret has no shape of its own, but is often printed next to it.
     ("AWS key", "AKIA|ASIA", rf"A[KS]IA[A-Z0-9]{{16}}.{{0,80}}?{_AWS_SECRET}"),
     ("AWS key", "IQoJb3|FwoGZX|FQoGZX|FQoDYX", r"(?:IQoJb3|FwoGZX|FQoGZX|FQoDYX)[A-Za-z0-9+/%]{40,}=*"),
@@ -31,16 +46,8 @@ _SHAPES = (
     ),
     ("Anthropic key", "sk-ant-", r"sk-ant-[\w-]{16,}"),
     ("W&B key", "wandb_v1_", r"wandb_v1_[\w-]{20,}"),
-    ("W&B key", "wandb login|wandb.login", r"""wandb.login[^\n]{1,80}?\b((?:local-)?[0-9a-f]{40})\b"""),
     ("Slack token", "xox|xapp-", r"(?:xox[abceoprs](?:\.xox[bp])?|xapp)-[A-Za-z0-9-]{10,}"),
-    ("Slack token", "hooks.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,})"),
-    (
-        "vendor key",
-        "glpat-|pypi-AgE|npm_|k_live_|k_test_|dapi|nvapi-|gsk_|dckr_pat_|hvs.|xai-|r8_",
-        rf"{_START}(?:(?:glpat-|pypi-AgE|nvapi-|dckr_pat_|hvs\.)[\w-]{{20,}}"
-        r"|(?:(?:npm|gsk|r8|[sr]k_live|[sr]k_test)_|xai-)[A-Za-z0-9]{20,}|dapi[0-9a-f]{32})",
-    ),
-    ("vendor key", "/api/webhooks/|/bot", r"/(?:api/webhooks/\d{15,25}/|bot\d{6,12}:)([\w-]{20,})"),
+    ("vendor key", ".atlasv1.", r"\w{14}\.atlasv1\.[\w=-]{40,}"),
     (
         "JWT",
         "eyJ",
@@ -51,39 +58,15 @@ _SHAPES = (
         "Bearer |bearer ",
         r"[Bb]earer +(?!/)(?=[\w.~+/-]{0,40}\d|[\w.~+/-]{20})([\w.~+/-]{8,}=*)",
     ),
-    (
-        "signature in URL",
-        "ignature=|ignature%|sig=|sig%|Credential=|Credential%|KeyId=|AccessId=",
-        rf"(?:[?&;-]|u0026|%26|%3F)(?:{_URL_PARAMETERS})(?:=|%3D)([\w%+/=.@~-]{{8,}})",
-    ),
-    (
-        "password in a command",
-        "login |sshpass |redis-cli |curl |mysql |mysqldump ",
-        r"(?:(?:docker|podman|registry|az|oc) login\b[^\n;&|]{0,200}? -p[ =]|sshpass -p ?"
-        r"|redis-cli\b[^\n;&|]{0,200}? -a |mysql(?:dump)?\b[^\n;&|]{0,200}? -p"
-        rf"""|curl\b[^\n;&|]{{0,200}}? (?:-u ?|--user[ =])(?:\\*["'])?[^\s:]{{0,100}}:){_ARGUMENT}""",
-    ),
-    (
-        "password in a command",
-        "--password-stdin",
-        rf"""(?:echo|printf) (?:-n )?{_ARGUMENT}[\\"']* ?\|[^\n;&|]{{0,200}}--password-stdin""",
-    ),
-    (
-        "password in a command",
-        "auth=(|auth = (|Auth(",
-        rf"""(?:auth ?= ?|(?:Basic|Digest)Auth)\([^\s,()]{{1,100}}, ?(?=\\*["']){_ARGUMENT}""",
-    ),
 )
 
 # No literal will do for this one: Ray's logs are full of `task-` and `disk-`.
 _OPENAI_KEY = rf"{_START}sk-(?!ant-)(?:(?:proj|svcacct|admin)-|(?=[\w-]{{0,40}}[A-Z\d]|\w{{32}}))[\w-]{{20,}}"
 
-URL_PASSWORD = "password in URL"
-# Passwords are often pasted into URLs unescaped, so take all up to the last @ before the host.
-_USER_INFO = (
-    r"""(?::|:\\)/\\?/(?P<user>[^\s:/?#"'\\\[]{0,300}|\[masked\])"""
-    r"""(?::(?!\d{1,5}[/?,])(?P<password>[^\s"\\/]{1,2000}|[^\s"'\\@]{1,300}))?@(?=[\w\[])"""
-)
+
+def shape(kind: str, anchors: str, pattern: str) -> Finder:
+    """Make a finder that masks the pattern's group, or its whole match if it has none."""
+    return Finder(literals(anchors), partial(_find_shape, kind, pattern))
 
 
 def _find_shape(kind: str, pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
@@ -93,18 +76,17 @@ def _find_shape(kind: str, pattern: str, text: str, start: int, end: int) -> Ite
             yield Span(*match.span(group), kind)
 
 
-def _find_url_passwords(text: str, start: int, end: int) -> Iterator[Span]:
-    for url in compiled(_USER_INFO).finditer(text, start, end):
-        user, password = url["user"], url["password"]
-        # A token can stand where the user would.
-        if values.looks_random(user) or (not password and len(user) >= 16 and not values.is_ordinary(user)):
-            yield Span(*url.span("user"), URL_PASSWORD)
-        if password and not values.is_placeholder(password) and password != "x-oauth-basic":
-            yield Span(*url.span("password"), URL_PASSWORD)
+def _find_vendor_keys(text: str, start: int, end: int) -> Iterator[Span]:
+    prefixes = _VENDOR_PREFIXES.replace(".", r"\.")
+    pattern = rf"{_START}(?:{prefixes})([\w+-][\w+/-]{{11,}}(?:\.[\w-]{{9,}})*=*)"
+    for match in compiled(pattern).finditer(text, start, end):
+        # A file such as `npm_cache/<hash>` starts with a prefix too.
+        if values.looks_random(match[1]) and not compiled(r"[a-z_-]+/").match(match[1]):
+            yield Span(*match.span(), "vendor key")
 
 
 FINDERS = (
-    *(Finder(literals(words), partial(_find_shape, kind, pattern)) for kind, words, pattern in _SHAPES),
+    *(shape(*row) for row in _SHAPES),
+    Finder(literals(_VENDOR_PREFIXES), _find_vendor_keys),
     Finder(("(^|[^ai])sk-",), partial(_find_shape, "OpenAI key", _OPENAI_KEY)),
-    Finder((r":\\*/\\*/[^\s]*@",), _find_url_passwords),
 )

@@ -5,6 +5,7 @@ from raydoctor.redact.spans import MASK, compiled
 _PLACEHOLDER = (
     r"(?i)none|null|nil|true|false|yes|no|on|off|n/a|unset|undefined|required|optional|enabled|disabled"
     r"|str|string|bool|\*+|\.\.\.|<[a-z][a-z _.'-]*>?|\[(masked|redacted)\]|redacted|%s|\{[a-z_.]*\}?"
+    r"|[|>][-+]?|[(\[]"
     r"|(?-i:\$[A-Z][A-Z_]*\d?|\$\{\w+\}?|\$\([\w./]+\)?)|"
 )
 _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -19,6 +20,12 @@ _ORDINARY = "|".join(
         r"[a-z]{2}(?:-[a-z]+){1,2}-?\d[a-z]?",  # a cloud region
         r"[0-9a-f]{48}|[0-9a-f]{56}",  # a task's, node's or worker's id
     )
+)
+# A node's, worker's, object's or task's id; an actor's or placement group's, which ends with its job's id;
+# a submitted job's; and the name of an uploaded package.
+_RAY_ID = (
+    r"(?<![0-9a-f])(?:[0-9a-f]{56}|[0-9a-f]{48}|(?:[0-9a-f]{28}|[0-9a-f]{32})(?:0000|ffff))(?![0-9a-f])"
+    r"|raysubmit_\w+|_ray_pkg_\w+"
 )
 _LOCATION = r"[a-z][a-z0-9+]*://[\w.:/-]*|(?:[a-z0-9-]+\.)+[a-z]{2,8}(?::\d+)?"
 
@@ -55,10 +62,24 @@ def looks_random(value: str) -> bool:
     return random_length >= 12 or compiled(_UUID).search(value) is not None
 
 
+def without_ray_ids(value: str) -> str:
+    return compiled(_RAY_ID).sub(" ", value)
+
+
+def is_generated_token(value: str) -> bool:
+    """Return True for one word that looks generated and is neither a path nor an id of Ray's."""
+    is_one_word = compiled(r"[\w+/~][\w+/~-]*=*").fullmatch(value) is not None and not is_path(value)
+    return is_one_word and looks_random(without_ray_ids(value))
+
+
+def is_generated_part(value: str) -> bool:
+    """Return True if text too short for `looks_random` could be a piece of a generated value."""
+    return len(compiled(_CLASS_CHANGE).findall(value)) >= max(3, len(value) / 5)
+
+
 def is_further_secret(argument: str) -> bool:
-    """Whether an argument that follows a flag's secret is another. A mask is, so that passes agree."""
-    is_one_token = compiled(r"[\w+/][\w+/-]*=*").fullmatch(argument) is not None and not is_path(argument)
-    return argument == MASK or (is_one_token and looks_random(argument))
+    """Return True if an argument after a flag's secret is another. A mask counts, so that passes agree."""
+    return argument == MASK or is_generated_token(argument)
 
 
 def _has_inner_digit(run: str) -> bool:

@@ -178,7 +178,7 @@ SHA256={hexadecimal(7, 64)} RUN_ID={hexadecimal(8, 32)} NODE={hexadecimal(9, 56)
 MODEL=meta-llama/Meta-Llama-3-70B-Instruct CHECKPOINT=/mnt/{hexadecimal(10, 32)}/last
 KeyError: 'episode_reward_mean'
 key=node.kubernetes.io/not-ready key: placement_group_bundle
-Failed to get key {hexadecimal(1, 56)} key={hexadecimal(2, 32)}
+Failed to get key {hexadecimal(1, 56)} key={hexadecimal(2, 24)}01000000
 node_id={hexadecimal(3, 56)} commit {hexadecimal(4, 40)} sha256:{hexadecimal(5, 64)}
     redis_password=self.redis_password,
     token = os.environ.get("HF_TOKEN")

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from raydoctor import phrases
-from raydoctor.bundle.encoding import as_utf8
+from raydoctor.encoding import as_utf8
 
 # A notebook is parsed whole, and images make up most of a large one.
 _MAX_SIZE = 200_000_000

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-from raydoctor.bundle.encoding import has_text_name, is_text
 from raydoctor.bundle.importers import compression, notebooks, tars, zips
 from raydoctor.bundle.importers.limits import MAX_NESTING, Intake, LimitError
 from raydoctor.bundle.importers.opening import IGNORED, DiskFile, Input
 from raydoctor.bundle.manifest import Status
 from raydoctor.bundle.model import Member
+from raydoctor.encoding import has_text_name, is_text
 
 _HEAD_SIZE = 4096
 _UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}

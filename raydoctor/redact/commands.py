@@ -1,0 +1,74 @@
+"""Passwords and keys that are known by their position in a command, a call or a connection string."""
+
+from collections.abc import Iterator
+
+from raydoctor.redact import values
+from raydoctor.redact.search import Finder, literals
+from raydoctor.redact.shapes import shape
+from raydoctor.redact.spans import Span, compiled
+
+_COMMAND, _CONNECTION = "password in a command", "password in a connection string"
+
+_QUOTE = r"""\\*["']"""
+_ARGUMENT = rf"""(?:{_QUOTE})?([^\s"'\\]+)"""
+_SAME_COMMAND = r"[^\n;&|]{0,200}?"
+# The arguments of `wandb login`, `huggingface_hub.login(`, `aws configure set` and so on.
+_LOGIN = r"(?:[ ._]login[ (]|add-authtoken |(?:config|configure|token|secret) set )([^\n;&|]{1,300})"
+
+
+def _find_logins(text: str, start: int, end: int) -> Iterator[Span]:
+    for login in compiled(_LOGIN).finditer(text, start, end):
+        words = compiled(r"""(?:(?<=[\s"'=(]))[\w+/~][\w+/~-]{15,}=*(?![\w.:@])""")
+        for word in words.finditer(text, *login.span(1)):
+            if values.is_generated_token(word[0]):
+                yield Span(*word.span(), _COMMAND)
+
+
+FINDERS = (
+    Finder(
+        literals("login |login(|add-authtoken|config set |configure set |token set |secret set "),
+        _find_logins,
+    ),
+    shape(
+        _COMMAND,
+        "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |mosquitto_|http ",
+        rf"(?:(?:\w login|\bmongo(?:sh|dump|restore)?)\b{_SAME_COMMAND} -p[ =]|sshpass -p ?"
+        rf"|redis-cli\b{_SAME_COMMAND} -a |mysql(?:dump)?\b{_SAME_COMMAND} -p"
+        rf"|(?:sqlcmd |mosquitto_){_SAME_COMMAND}-P "
+        rf"|(?:curl\b{_SAME_COMMAND} (?:-[uU] ?|--(?:proxy-)?user[ =])"
+        rf"|\bhttp (?:-a|--auth) )(?:{_QUOTE})?[^\s:]{{0,100}}:)"
+        rf"{_ARGUMENT}",
+    ),
+    shape(
+        _COMMAND,
+        "--password-stdin|--with-token",
+        rf"""(?:echo|printf) (?:-n )?{_ARGUMENT}[\\"']* ?\|{_SAME_COMMAND}--(?:password-stdin|with-token)""",
+    ),
+    shape(
+        _COMMAND, "alias set |config host add ", rf"mc (?:alias set|config host add) \S+ \S+ \S+ {_ARGUMENT}"
+    ),
+    shape(
+        _COMMAND,
+        "auth=(|auth = (|auth': (|Auth(|.login(",
+        rf"(?:auth(?: ?= ?|': )|(?:Basic|Digest)Auth|\.login)\([^\s,()]{{1,100}}, ?(?={_QUOTE}){_ARGUMENT}",
+    ),
+    shape(
+        _COMMAND,
+        "IDENTIFIED BY |identified by |PASSWORD '|SECRET '",
+        r"(?:(?i:identified by)|\bPASSWORD|\bSECRET) \\*'([^'\\\n]+)",
+    ),
+    # ODBC. Anywhere else, PWD is the working directory.
+    shape(_CONNECTION, ";PWD=|; PWD=|;pwd=|; pwd=", r"""; ?(?:PWD|pwd)=(?![/{])([^\s;"'\\]+)"""),
+    # ODBC puts a value in braces when it contains a semicolon.
+    shape(_CONNECTION, "PWD={|Pwd={|pwd={|assword={", r"; ?(?i:pwd|password)=\{((?:[^}\n]|\}\})+)\}"),
+    # Oracle: user/password@host
+    shape(
+        _CONNECTION,
+        "jdbc:oracle:|sqlplus |sqlldr |expdp |impdp |racle.connect(|racledb.connect(|dsn=",
+        rf"(?:jdbc:oracle:\w+:|(?:sqlplus|sqlldr|expdp|impdp) (?:-\w+ |userid=)*"
+        rf"|racle(?:db)?\.connect\(|dsn=)"
+        rf"(?:{_QUOTE})?[\w$#]+/(\S+)@",
+    ),
+    # Go's MySQL driver: user:password@tcp(host)
+    shape(_CONNECTION, "@tcp(|@unix(", r"\b[\w.-]+:(\S{1,200})@(?:tcp|unix)\("),
+)

@@ -1,0 +1,97 @@
+"""Find host and user names by where NCCL, Slurm, torchrun, W&B, shells and other programs print them."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from raydoctor.redact import values
+from raydoctor.redact.identities import HOST, USER, WORD_START, is_public_host
+from raydoctor.redact.search import Finder, literals
+from raydoctor.redact.spans import Span, compiled
+
+_LABELS = r"[A-Za-z][A-Za-z0-9-]{0,62}(?<!-)(?:\.[A-Za-z][A-Za-z0-9-]{0,62}){0,8}"
+# Slurm's list of nodes, such as `gpu-[01-04,07],cpu-2`.
+_NODES = r"(?:[A-Za-z][\w.-]{0,62}(?:\[[\d,-]{1,500}\])?,?){1,200}"
+_PLACEHOLDERS = {
+    "HOST": rf"(?P<host>{_LABELS})(?![A-Za-z0-9])",
+    # Where a word or a variable could also stand, a host's name must have a digit or a hyphen.
+    "NUMBERED": rf"(?=[A-Za-z.]{{1,62}}[\d-])(?P<host>{_LABELS})(?![\w(\[/])",
+    "NODES": rf"(?P<nodes>{_NODES})",
+    "USER": r"(?P<user>[A-Za-z_][\w.-]{0,63}(?<![.-]))",
+    "START": WORD_START,
+    "IS": r"""[\\"']* *[:=] *[\\"']*""",
+    "END": r"""(?=[\\"']|\s*$|\x1b)""",
+}
+# Literals to look for, and a pattern with the placeholders above.
+_PLACES = (
+    # NCCL, Open MPI and UCX
+    ("] NCCL | NCCL WARN", r"<START><HOST>:\d+:\d+ \[\d+\] "),
+    ("NCCL ", r"(?:peer|from|to|with|Pid +\d+ on) +<NUMBERED>(?:<\d+>| device)"),
+    # Slurm
+    ("srun: ", r"srun: (?:error: )?<NODES>: tasks? \d"),
+    (" ON ", r"\*\*\* (?:JOB|STEP) [\w.]+ ON <HOST> "),
+    ("slurmstepd-", r"slurmstepd-<HOST>:"),
+    ("NODELIST|NodeList|nodelist|Nodes |NodeName", r"(?i:nodelist|NodeName)(?:<IS>| )(?=\S*\d)<NODES>"),
+    ("Nodes |Node failure", r"(?:salloc: Nodes|Node failure on) <NODES>"),
+    ("UserId=|uid=", r"UserId=<USER>\(\d"),
+    ("uid=", r"uid=\d+\(<USER>\)"),
+    # torchrun and c10d
+    ("The node '", r"The node '<HOST>_\d+_\d+'"),
+    ("socket|Socket", r"[\[(]<NUMBERED>(?:\]:|, )\d{2,5}\b"),
+    ("tfevents.", r"tfevents\.\d+\.<HOST>"),
+    # Experiment trackers
+    (
+        "ogged in as",
+        r"[Ll]ogged in as:? (?:\x1b\[\d+m)?<USER>(?:(?:\x1b\[\d+m)? \((?:\x1b\[\d+m)?(?P<team>[\w.-]+))?",
+    ),
+    ("wandb.ai/|swanlab.cn/@|comet.com/", r"(?://wandb\.ai/|swanlab\.cn/@|comet\.com/)<USER>/"),
+    ("swanlab", r"Hi (?:\x1b\[[\d;]+m)*<USER>(?:\x1b\[[\d;]+m)* ?, ?welcome"),
+    # Shell prompts, ssh and scp
+    ("@", r"<START><USER>@<HOST>(?::[~/]|: Permission| [^\s\]]{1,80}(?:\][$#]| [%$] )|'s password)"),
+    ("ssh ", r"\bssh [^\n@]{0,300}?(?<= )<USER>@(?:<HOST>|\d)"),
+    ("ssh: |ermanently added|onnection to ", r"(?:to host|hostname|added|Connection to) '?<NUMBERED>"),
+    # uname and syslog
+    ("Linux ", r"Linux <HOST> \d+\.\d+\.\d+"),
+    (" kernel: |]: ", r"[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d <HOST> (?:kernel|[\w.-]+\[\d+\]):"),
+    # Labelled, as in Tune's results, torchrun's summary and environments
+    ("ostname|OSTNAME|host_name", r"(?i:host_?name)<IS><HOST><END>"),
+    (
+        "host|Host|HOST|node_name|nodeName|NODE|MASTER_ADDR|master_addr|master-addr|rdzv",
+        r"(?:(?i:host(?:_?name)?|node_?name|master.addr|rdzv.endpoint)|_NODE)(?:<IS>| (?=\S*\d))<NUMBERED>",
+    ),
+    ("node |Node:|node:|node=", r"(?:\bon node |\b[Nn]ode[:=] *)(?=[\w-]*\d)<NUMBERED>"),
+    ("USER|LOGNAME|user|User", r"\b(?:(?:SUDO_|SLURM_JOB_)?USER|LOGNAME|(?i:user_?name))<IS><USER><END>"),
+    ("USER=|LOGNAME=", r"\b(?:(?:SUDO_|SLURM_JOB_)?USER|LOGNAME)=<USER>"),
+    # Folders that are named after their owner
+    (
+        "/home|/Users/|\\Users\\|/users/|/user/|/u/|/people/|scratch|/fsx/",
+        r"(?:/(?:home[s\d]?\d?|Users|users?|u|people|\w?scratch\d{0,2}|fsx)/"
+        r"(?:(?:users?|home|scratch|sd|gpfs|\w|\d+)/)*|\\Users\\+)<USER>",
+    ),
+    (
+        "torchinductor_|pytest-of-|hsperfdata_|/tmp/ray_|/tmp/ray-",
+        r"(?:/torchinductor_|/pytest-of-|/hsperfdata_)<USER>",
+    ),
+)
+# Open MPI, UCX and DeepSpeed start a line with `[host:pid]`.
+_BRACKETED = r"\[<NUMBERED> *:\d{3,8} *(?::\d+ *){0,2}\]"
+
+
+def _find(pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
+    for match in compiled(pattern).finditer(text, start, end):
+        for group, name in match.groupdict().items():
+            if group == "nodes" and name:
+                nodes = compiled(r"[A-Za-z][\w.-]*(?:\[[\d,-]+\])?").finditer(text, *match.span(group))
+                yield from (Span(*node.span(), HOST) for node in nodes)
+            elif name and not (values.is_placeholder(name) or values.is_hex(name) or is_public_host(name)):
+                yield Span(*match.span(group), HOST if group == "host" else USER)
+
+
+def _finder(anchors: tuple[str, ...], pattern: str) -> Finder:
+    filled = compiled(r"<([A-Z]+)>").sub(lambda slot: _PLACEHOLDERS[slot[1]], pattern)
+    return Finder(anchors, partial(_find, filled))
+
+
+FINDERS = (
+    *(_finder(literals(words), pattern) for words, pattern in _PLACES),
+    _finder((r"[a-z\d] *:\d{3,8} *[:\]]",), _BRACKETED),
+)
