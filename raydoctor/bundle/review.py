@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from raydoctor import phrases
+from raydoctor.bundle.manifest import FileEntry
 from raydoctor.bundle.masked_view import parsed_json
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
@@ -23,20 +25,37 @@ def mask_again(writer: BundleWriter) -> None:
     """Remove secrets and names that a later file revealed from the files that were staged before it."""
     if not writer.redactor.learn_from_masked_text():
         return
-    staged = writer.staged()
-    entries = {entry.path: entry for entry in staged.manifest.files}
-    for member in staged.members:
-        texts = (member.path.encode(),), _whole_lines(member.chunks())
-        if not any(writer.redactor.has_known_value(text) for group in texts for text in group):
-            continue
-        old = entries[member.path]
-        writer.remove(member.path)
-        if (table := parsed_json(member)) is None:
-            new = writer.add(member.path, member.chunks(), modified=old.modified, cuts=old.cuts)
+    for file in staged_files(writer):
+        texts = chain([file.member.path.encode()], whole_lines(file.member.chunks()))
+        if any(map(writer.redactor.has_known_value, texts)):
+            file.replace(file.member.chunks(), parsed_json(file.member))
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    writer: BundleWriter
+    member: Member
+    entry: FileEntry
+
+    def replace(self, chunks: Iterable[bytes] = (), table: object = None) -> None:
+        """Stage a table, or else text, in place of this file. Its cuts and its time are kept."""
+        path, old = self.member.path, self.entry
+        if is_renamed := self.writer.redactor.text(path) != path:
+            self.writer.remove(path)
+        if table is None:
+            new = self.writer.add(path, chunks, modified=old.modified, cuts=old.cuts)
         else:
-            new = writer.add_json(member.path, table, cuts=old.cuts)
+            new = self.writer.add_json(path, table, cuts=old.cuts)
         if new:
             new.original_size = old.original_size
+        elif not is_renamed:
+            self.writer.remove(path)
+
+
+def staged_files(writer: BundleWriter) -> list[StagedFile]:
+    staged = writer.staged()
+    entries = {entry.path: entry for entry in staged.manifest.files}
+    return [StagedFile(writer, member, entries[member.path]) for member in staged.members]
 
 
 @dataclass(frozen=True)
@@ -95,7 +114,7 @@ def _within(members: list[Member], budget: int) -> Iterator[Member]:
 
 def _values_in(member: Member) -> Iterator[UnmaskedValue]:
     line = 1
-    for data in _whole_lines(member.chunks()):
+    for data in whole_lines(member.chunks()):
         position = 0
         for offset, text in generated_values(data + b"\n"):
             line, position = line + data.count(b"\n", position, offset), offset
@@ -103,7 +122,7 @@ def _values_in(member: Member) -> Iterator[UnmaskedValue]:
         line += data.count(b"\n", position)
 
 
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
     for block in blocks(chunks):
         data = rest + block

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from raydoctor.bundle import tables
-from raydoctor.bundle.encoding import decode
 from raydoctor.bundle.model import Member
+from raydoctor.encoding import decode
 from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.kubernetes.base import ApiObject, Source
 from raydoctor.facts.kubernetes.events import Event
