@@ -5,7 +5,11 @@ BIN := $(VENV)/bin
 # The suite runs on the Ray in .venv. The founding incidents also run on these.
 OLDER_RAYS := 2.9.3 2.39.0
 
-.PHONY: setup demo test lint older-rays test-older-rays test-install bench fixtures docs readme
+# Test files that run at a time. Each live one has a cluster of its own.
+JOBS ?= 2
+PYTEST := $(BIN)/pytest -q --numprocesses $(JOBS) --dist loadfile
+
+.PHONY: setup demo test test-quick test-live lint older-rays test-older-rays test-install bench fixtures docs readme
 
 setup: $(VENV)/.ready
 
@@ -17,8 +21,19 @@ $(VENV)/.ready: pyproject.toml
 demo: setup
 	$(BIN)/raydoctor demo
 
+ifdef ARGS
 test: setup
 	$(BIN)/pytest $(ARGS)
+else
+test: test-quick test-live
+endif
+
+test-quick: setup
+	@echo "The quick tests take about 3 minutes on two cores. The tests on real Ray then take about 10 more."
+	$(PYTEST) -m 'not live'
+
+test-live: setup
+	$(PYTEST) -m live
 
 lint: setup
 	$(BIN)/ruff check .
@@ -34,7 +49,7 @@ lint: setup
 
 older-rays: $(OLDER_RAYS:%=.cache/ray-%/.ready)
 
-on_ray = RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$(1)/bin/python $(BIN)/pytest -m every_ray
+on_ray = RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$(1)/bin/python $(PYTEST) -m every_ray
 
 test-older-rays: setup older-rays
 	$(call on_ray,2.9.3)

@@ -8,7 +8,9 @@ from tests.support.analysis import FIXTURES, alarms, diagnose_path, found, only
 from tests.support.hosts import Host
 from tests.support.scenes import stage_healthy_twins, stage_incidents
 
-SOURCES = ["2.9", "2.39", "2.60", pytest.param("live", marks=[pytest.mark.live, pytest.mark.every_ray])]
+RECORDED = ["2.9", "2.39", "2.60"]
+LIVE = pytest.param("live", marks=pytest.mark.live)
+LIVE_ON_EVERY_RAY = pytest.param("live", marks=[pytest.mark.live, pytest.mark.every_ray])
 
 
 def diagnose(source, suffix, stage):
@@ -19,12 +21,12 @@ def diagnose(source, suffix, stage):
         return diagnose_path(host.collect())
 
 
-@pytest.fixture(scope="module", params=SOURCES)
+@pytest.fixture(scope="module", params=[*RECORDED, LIVE_ON_EVERY_RAY])
 def troubled(request):
     return diagnose(request.param, "", stage_incidents)
 
 
-@pytest.fixture(scope="module", params=SOURCES)
+@pytest.fixture(scope="module", params=[*RECORDED, LIVE])
 def healthy(request):
     return diagnose(request.param, "-healthy", stage_healthy_twins)
 

@@ -31,10 +31,24 @@ def git_url(folder):
     return f"git+{ROOT.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def scripts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", folder)
+    return folder / "bin"
+
+
+def test_an_install_on_musl_needs_no_compiler_and_no_py_spy(tmp_path):
+    musl = ["--only-binary=:all:", "--platform=musllinux_1_2_x86_64", "--platform=musllinux_1_1_x86_64"]
+    run(sys.executable, "-m", "pip", "download", "--quiet", *musl, "--dest", tmp_path, wheel(tmp_path))
+    names = {path.name.partition("-")[0] for path in tmp_path.glob("*.whl")}
+    assert "hyperscan" in names
+    assert "py_spy" not in names
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_install_collects_and_analyzes(source, host, tmp_path):
-    scripts = tmp_path / "venv/bin"
-    run(sys.executable, "-m", "venv", scripts.parent)
+def test_an_install_collects_and_analyzes(source, host, scripts, tmp_path):
+    run(scripts / "pip", "uninstall", "--quiet", "--yes", "raydoctor")
     run(scripts / "pip", "install", "--quiet", source(tmp_path))
     assert subprocess.run([scripts / "python", "-c", "import ray"], capture_output=True).returncode
 

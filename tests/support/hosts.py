@@ -6,11 +6,13 @@ Everything started on a host ends with it, so no test ever has to find or stop R
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import textwrap
 import time
+import warnings
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -55,7 +57,7 @@ def wait_until(condition, what, timeout=90):
 
 
 def children(pid):
-    """By the pids that they have outside any host."""
+    """Return the pids of a process's children, as seen from outside any host."""
     found = set()
     for thread in Path(f"/proc/{pid}/task").glob("*/children"):
         with suppress(OSError):
@@ -128,11 +130,12 @@ class Host:
             out.seek(0)
             err.seek(0)
             result = subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
+        result.pid = process.pid
         assert not check or result.returncode == 0, f"{command} failed:\n{result.stdout}\n{result.stderr}"
         return result
 
     def process_names(self):
-        """By pid, every process on this host, zombies included."""
+        """Return the name of every process on this host, zombies included, by pid."""
         names = {}
         for path in Path(f"/proc/{self.init_pid}/root/proc").glob("[0-9]*/comm"):
             with suppress(OSError):
@@ -143,13 +146,29 @@ class Host:
         return self.run(self.python, "-m", "ray.scripts.scripts", *arguments, **options)
 
     def start_ray(self, *arguments, address="127.0.0.1", join=None, cpus=2, env=None):
-        """Start a head, or with `join="ip:port"` a worker node."""
+        """Start a head, or with `join="ip:port"` a worker node.
+
+        Ray's start-up has timeouts that a busy machine can miss, so it gets a second try. Nothing else does.
+        """
         role = f"--address={join}" if join else "--head"
         size = [f"--num-cpus={cpus}", f"--object-store-memory={OBJECT_STORE_BYTES}"]
-        # Linux shares the CPU between sessions, so other work cannot starve Ray's low-priority workers.
-        self.ray(
-            "start", role, f"--node-ip-address={address}", *size, *arguments, env=env, start_new_session=True
-        )
+        command = ["start", role, f"--node-ip-address={address}", *size, *arguments]
+        earlier = self._sessions()
+        for _ in range(2):
+            # Linux shares the CPU between sessions, so other work cannot starve Ray's low-priority workers.
+            result = self.ray(*command, env=env, check=False, start_new_session=True)
+            output = result.stdout + result.stderr
+            if result.returncode == 0 and "Failed to start the dashboard" not in output:
+                return
+            warnings.warn(f"Ray did not start on {self.name}:\n{output}", stacklevel=2)
+            with suppress(ProcessLookupError):
+                os.killpg(result.pid, signal.SIGKILL)
+            for session in self._sessions() - earlier:
+                shutil.rmtree(session, ignore_errors=True)
+        pytest.fail(f"Ray did not start on {self.name}, twice:\n{output}")
+
+    def _sessions(self):
+        return {*self.ray_tmp.glob("session_2*"), *self.ray_tmp.glob("*/session_2*")}
 
     def drive(self, script, *arguments, env=None):
         """Run a Python script until it prints READY; it then stays connected.
