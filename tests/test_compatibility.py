@@ -4,20 +4,18 @@ import json
 import zipfile
 
 import pytest
-import typer
 
 from raydoctor.bundle.importers.inputs import open_inputs
-from raydoctor.cli.app import app
-from tests.support.analysis import FIXTURES, catalogue
+from scripts.freeze_interface import interface
+from tests.support.analysis import FIXTURES
 from tests.support.commands import raydoctor
 
 RELEASED = FIXTURES / "released"
-SURFACE = json.loads((RELEASED / "surface.json").read_text())
 each_bundle = pytest.mark.parametrize("path", sorted(RELEASED.glob("*.zip")), ids=lambda path: path.stem)
 
 
 def keys(value, path=""):
-    """Every path to a key, but for those that are data or documented as unstable."""
+    """Return the path of every key, except those that are data or documented as unstable."""
     if isinstance(value, list):
         return {found for item in value for found in keys(item, path)}
     if not isinstance(value, dict) or path.endswith((".details", ".resources")):
@@ -25,14 +23,15 @@ def keys(value, path=""):
     return {found for key, item in value.items() for found in keys(item, f"{path}.{key}")}
 
 
-@pytest.mark.parametrize(("command", "flags"), SURFACE["commands"].items())
-def test_commands_keep_their_flags(command, flags):
-    parameters = typer.main.get_command(app).commands[command].params
-    assert set(flags) <= {flag for parameter in parameters for flag in parameter.opts}
+def names(value, path=()):
+    if isinstance(value, dict):
+        return {path}.union(*(names(item, (*path, key)) for key, item in value.items()))
+    return {path, *((*path, name) for name in value)}
 
 
-def test_rule_ids_remain():
-    assert set(SURFACE["rules"]) <= set(catalogue().rules)
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("surface*.json")), ids=lambda path: path.stem)
+def test_commands_flags_rule_ids_functions_and_keys_remain(path):
+    assert names(json.loads(path.read_text())) - names(interface()) == set()
 
 
 @each_bundle
@@ -55,3 +54,5 @@ def test_a_released_bundle_keeps_its_findings_and_its_reports_keys(path):
     assert keys(then) <= keys(now)
     assert faults(then) <= faults(now)
     assert now["gaps"] == then["gaps"]
+    if "runs" in then:
+        assert [run["outcome"] for run in now["runs"]] == [run["outcome"] for run in then["runs"]]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from raydoctor.api.arguments import Since, as_tuple, parse_scope
-from raydoctor.api.report import Report
+from raydoctor.api.report import Report, public_report
 from raydoctor.bundle.importers.inputs import open_inputs, open_text
 from raydoctor.bundle.masked_view import masked_view
 from raydoctor.bundle.model import Bundle
@@ -53,7 +53,7 @@ def analyze(
     if any("\n" in name and not os.path.exists(name) for name in names):
         raise RaydoctorError("analyze() takes paths. For a string of output, use analyze_text().")
     with analyzed(names, parse_scope(nodes, jobs, since), rules, ignore, rules_dir) as analysis:
-        return Report.of(analysis.report, analysis.facts)
+        return public_report(analysis.report, analysis.facts)
 
 
 def analyze_text(
@@ -73,7 +73,7 @@ def analyze_text(
     """
     source = open_text(name, text.encode(errors="replace") if isinstance(text, str) else text)
     with _analyzed(source, parse_scope(nodes, jobs, since), rules, ignore, rules_dir) as analysis:
-        return Report.of(analysis.report, analysis.facts)
+        return public_report(analysis.report, analysis.facts)
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,6 @@ class Report(model.Report, dict=True):
     A report is plain data: it keeps no input open, and it can be pickled.
     """
 
-    @classmethod
-    def of(cls, report: model.Report, facts: Facts) -> "Report":
-        from raydoctor.report.html.document import render_html
-
-        # The page quotes lines around the evidence, so it must be made while the inputs are open.
-        return _with_page(msgspec.structs.asdict(report), render_html(report, facts))
-
     def to_text(self) -> str:
         """Return the report as `raydoctor analyze` prints it, without colours."""
         from rich.text import Text
@@ -65,6 +58,13 @@ class Report(model.Report, dict=True):
     def _repr_html_(self) -> str:
         """Show the report in Jupyter. Inside <pre>, MathJax leaves the `$` signs of log lines alone."""
         return f'<pre style="white-space: pre-wrap">{html.escape(self.to_text())}</pre>'
+
+
+def public_report(report: model.Report, facts: Facts) -> Report:
+    from raydoctor.report.html.document import render_html
+
+    # The page quotes lines around the evidence, so it must be made while the inputs are open.
+    return _with_page(msgspec.structs.asdict(report), render_html(report, facts))
 
 
 def _with_page(fields: dict[str, Any], page: str) -> Report:
