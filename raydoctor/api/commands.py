@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
@@ -25,28 +26,27 @@ def collect_command(
     options: CollectOptions, record: CommandRecord, output: bytes, processes: ProcessTree
 ) -> bundles.Written:
     """The bundle is written even if no cluster can be collected."""
-    session = None if _names_one_cluster(options) else processes.used_session()
+    # --host does not choose the cluster: it only says how to reach more nodes.
+    is_named = options.address or options.session_dir or options.access().selected == "kubernetes"
+    session = None if is_named else processes.used_session()
     if session:
         record = replace(record, job_ids=session.job_ids)
         options = replace(options, jobs=options.jobs or (session.job_ids if session.shared else ()))
     settings = replace(bundles.settings_of(options), session=session.folder if session else None)
-    with bundles.open_writer(options.output, options.redactor(), options.anonymize) as writer:
+    path = Path(options.output or ".")
+    destination = path / bundles.default_name() if path.is_dir() else path
+    with BundleWriter(destination, options.redactor(), overwrite=destination is path) as writer:
+        writer.manifest.anonymized = options.anonymize
         learn_own_credentials(writer.redactor)
         writer.redactor.learn(asdict(record))
         writer.redactor.learn(output)
-        if (
-            session
-            or options.names_a_cluster
-            or _names_one_cluster(options)
-            or _environment_names_a_cluster()
-        ):
+        if session or is_named or options.hosts or _environment_names_a_cluster():
             notes = _collect_cluster(_leaving_room(settings, len(output)), writer)
         else:
             notes = ["The command used no Ray cluster on this host. --address names one elsewhere."]
         writer.add_json(RECORD, asdict(record))
-        repack(
-            Bundle(writer.manifest, [Member(OUTPUT, len(output), lambda: iter([output]))]), settings, writer
-        )
+        log = Member(OUTPUT, len(output), lambda: iter([output]))
+        repack(Bundle(writer.manifest, [log]), settings, writer)
         return bundles.finish(writer, settings, options.scope() if options.analyze else None, notes)
 
 
@@ -67,11 +67,6 @@ def _collect_cluster(settings: Settings, writer: BundleWriter) -> list[str]:
         writer.record(Outcome(source="cluster", status="failed", reason=reason))
         return [f"The cluster could not be collected: {reason}"]
     return collector.notes
-
-
-def _names_one_cluster(options: CollectOptions) -> bool:
-    """--host is not such an option: it only says how to reach more nodes."""
-    return bool(options.address or options.session_dir or options.access().selected == "kubernetes")
 
 
 def _environment_names_a_cluster() -> bool:

@@ -59,7 +59,8 @@ class CollectOptions:
             raise RaydoctorError(
                 "--sample and --profile may take half of --timeout at most. Raise --timeout."
             )
-        if self.session_dir and (self.names_a_cluster or self.exec_template):
+        reach = (self.address, self.cluster, self.namespace, self.context, self.hosts, self.exec_template)
+        if self.session_dir and any(reach):
             raise RaydoctorError(
                 "--session-dir reads a folder on this host; drop the options that name a cluster."
             )
@@ -75,10 +76,6 @@ class CollectOptions:
 
             for pattern in as_tuple(self.redact):
                 UserRegex(pattern, "--redact")
-
-    @property
-    def names_a_cluster(self) -> bool:
-        return bool(self.address or self.cluster or self.namespace or self.context or self.hosts)
 
     def scope(self) -> "Scope":
         return parse_scope(self.nodes, self.jobs, self.since)

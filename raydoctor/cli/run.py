@@ -27,7 +27,10 @@ def run(
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="The bundle. [default: raydoctor-<UTC time>.zip]"
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The bundle, or a folder for it. [default: raydoctor-<UTC time>.zip]",
         ),
     ] = None,
     stall: Annotated[

@@ -92,7 +92,6 @@ def main() -> None:
 
 
 def _save(request: Request) -> None:
-    from raydoctor.api.bundles import default_name
     from raydoctor.api.commands import collect_command
     from raydoctor.api.verbose import log_to_stderr
     from raydoctor.report.markdown import render_markdown
@@ -101,10 +100,10 @@ def _save(request: Request) -> None:
     if request.verbose:
         log_to_stderr(request.record.argv)
     options = request.options
-    destination = Path(options.output or default_name())
-    if destination.is_dir() or not os.access(destination.parent, os.W_OK):
-        say(f"cannot write {destination}, so the bundle goes to a temporary folder.")
-        options = replace(options, output=Path(tempfile.mkdtemp(prefix="raydoctor-"), default_name()))
+    destination = Path(options.output or ".")
+    if not os.access(folder := destination if destination.is_dir() else destination.parent, os.W_OK):
+        say(f"cannot write in {folder}, so the bundle goes to a temporary folder.")
+        options = replace(options, output=tempfile.mkdtemp(prefix="raydoctor-"))
     written = collect_command(options, request.record, request.output, request.processes)
     assert written.report
     for line in (written.report.verdict, *written.notes):

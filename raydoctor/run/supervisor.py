@@ -150,7 +150,8 @@ class _Supervisor:
             options = replace(options, timeout=_TERM_TIMEOUT, sample=_TERM_SAMPLE)
         if self._saver:
             self._saver.cancel()
-            if self._saver.succeeded and self._saver.record.silent_seconds and options.output:
+            stalled = self._saver.succeeded and self._saver.record.silent_seconds
+            if stalled and options.output and os.path.isfile(options.output):
                 _set_aside(Path(options.output))
         say(f"the command {event}. Collecting a bundle...")
         record = CommandRecord(

@@ -1,4 +1,5 @@
 import shlex
+import signal
 import subprocess
 import sys
 
@@ -37,3 +38,10 @@ def test_no_summary_is_cut_short():
     commands = CliRunner().invoke(app, ["--help"], terminal_width=78).stdout.partition("Commands:")[2]
     assert "analyze" in commands
     assert "..." not in commands
+
+
+def test_ctrl_c_during_the_imports_prints_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGINT)")
+    environment = {"PYTHONPATH": f"{tmp_path}:{ROOT}"}
+    result = subprocess.run([sys.executable, "-m", "raydoctor"], env=environment, capture_output=True)
+    assert (result.returncode, result.stderr) == (-signal.SIGINT, b"")

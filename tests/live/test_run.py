@@ -93,6 +93,21 @@ def test_a_segfault_is_passed_on_and_explained(host):
     assert "SIGSEGV" in report.verdict
 
 
+def test_a_jobs_entrypoint_leaves_a_bundle_and_its_verdict_in_the_jobs_log(host):
+    (host.folder / "bundles").mkdir()
+    script(host, "nightly.py", CONNECT, NORMALIZE, "ray.get(normalize.remote({}))")
+    run = f"PYTHONPATH={ROOT} {sys.executable} -m raydoctor run -o bundles -- {host.python} nightly.py"
+    submit = ("job", "submit", "--address=http://127.0.0.1:8265", "--submission-id=nightly")
+    log = host.ray(*submit, "--", "sh", "-c", f"cd {host.folder} && {run}", check=False).stdout
+    (path,) = host.folder.glob("bundles/raydoctor-*.zip")
+    report = raydoctor.analyze(path)
+    assert f"raydoctor: {report.verdict}" in log
+    assert "KeyError: 'user_id' in normalize" in report.verdict
+    # The other jobs of this cluster are not this command's trouble.
+    assert "SIGSEGV" not in report.verdict
+    assert run_of(report, "nightly").outcome == "failed"
+
+
 def test_ctrl_c_writes_nothing(host):
     process, pid = start(
         host, "stopped", *script(host, "stopped.py", CONNECT, "print('READY');time.sleep(600)")
@@ -106,12 +121,8 @@ def test_ctrl_c_writes_nothing(host):
 def test_a_stall_gives_stacks_and_sigterm_then_gives_a_second_bundle(host):
     # Dots keep a slow start from counting as the stall.
     starting = """
-        import os, threading
-        started = threading.Event()
-        def tick():
-            while not started.wait(0.1):
-                os.write(1, b".")
-        threading.Thread(target=tick, daemon=True).start()
+        import subprocess
+        dots = subprocess.Popen("while sleep 0.2; do printf .; done", shell=True)
     """
     stuck = """
         @ray.remote
@@ -121,7 +132,7 @@ def test_a_stall_gives_stacks_and_sigterm_then_gives_a_second_bundle(host):
         loader = Loader.remote()
         ray.get(loader.wait_for_lock.remote(0))
         waiting = loader.wait_for_lock.remote(600)
-        started.set()
+        dots.kill()
         print("READY")
         ray.get(waiting)
     """

@@ -157,6 +157,13 @@ def test_a_fault_in_raydoctor_leaves_the_exit_status_alone(start, tmp_path):
     assert process.returncode == 7
 
 
+def test_commands_that_fail_together_keep_their_own_bundles_in_one_folder(start, tmp_path):
+    (tmp_path / "bundles").mkdir()
+    for process in [start(["sh", "-c", f"exit {code}"], "-o", "bundles") for code in (3, 4)]:
+        process.communicate()
+    assert sorted(stored(path)[0]["exit_code"] for path in tmp_path.glob("bundles/*")) == [3, 4]
+
+
 def test_a_bundle_that_cannot_be_written_goes_to_a_temporary_folder(start, tmp_path):
     process = start(["false"], "-o", "missing/b.zip", env={"TMPDIR": str(tmp_path)})
     said = process.communicate()[1].decode()
