@@ -20,6 +20,7 @@ from raydoctor.rules.signatures import CustomSignature, Signature
 from raydoctor.rules.validation import signature_faults
 
 FAMILIES = (
+    "runs",
     "processes",
     "crashes",
     "memory",
@@ -81,6 +82,8 @@ class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     caused_by: tuple[str, ...] = ()
     links: Links = Links()
     run_effect: RunEffect = "ends"
+    # Its findings describe any failure of a run, so each is reported only if no other rule explains that run.
+    is_generic: bool = False
     signatures: tuple[Signature, ...] = msgspec.field(default=(), name="signature")
 
     def __post_init__(self) -> None:

@@ -6,7 +6,11 @@ from enum import Enum, auto
 from typing import Literal
 
 from raydoctor.facts.base import Facts
-from raydoctor.logs.evidence import Evidence
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.logs.evidence import Evidence, Position
+from raydoctor.parsers.run_events import signal_of
+from raydoctor.parsers.tune_status import Trials
+from raydoctor.phrases import shorten
 
 Outcome = Literal["succeeded", "failed", "stopped", "running", "unknown"]
 
@@ -21,6 +25,7 @@ class Ending(Enum):
     EXIT_CODE = auto()
     EXCEPTION = auto()
     SIGNAL = auto()
+    ALL_TRIALS_FAILED = auto()
     NEVER_STARTED = auto()
     INTERRUPTED = auto()
     CANCELLED = auto()
@@ -41,17 +46,56 @@ _OUTCOMES: dict[Ending, Outcome] = {
     Ending.INTERRUPTED: "stopped",
     Ending.CANCELLED: "stopped",
 }
+_PHRASES = {
+    Ending.RUNNING: "is running",
+    Ending.SUCCESS: "succeeded",
+    Ending.EXIT_CODE: "failed with exit code {code}",
+    Ending.SIGNAL: "was killed by {signal}",
+    Ending.ALL_TRIALS_FAILED: "failed in every trial",
+    Ending.NEVER_STARTED: "failed to start",
+    Ending.INTERRUPTED: "was stopped with Ctrl-C",
+    Ending.CANCELLED: "was cancelled",
+    Ending.NODE_FAILURE: "failed because a node failed",
+    Ending.PREEMPTED: "was preempted",
+    Ending.OUT_OF_MEMORY: "was killed for exceeding its memory limit",
+    Ending.TIME_LIMIT: "was killed at its time limit",
+}
 
 
 class RunKind(Enum):
-    """What was run. The value is how a report names it."""
+    """What was run. The value is how a report names it. A merged run takes the earliest member's name."""
 
-    JOB = "Job"
-    DRIVER = "Driver"
     RAY_JOB = "RayJob"
+    JOB = "Job"
     SLURM_JOB = "Slurm job"
     COMMAND = "Command"
+    DRIVER = "Driver"
     PROGRAM = "Program"
+
+
+@dataclass(kw_only=True)
+class Output:
+    """The part of a file that holds a run's own output."""
+
+    file: str
+    start: Position
+    # Where the next run begins, if one does.
+    end: Position | None = None
+    # It does not show the run's start, so someone probably chose these lines.
+    is_excerpt: bool = False
+    # Each place at which the run reached a new step or epoch.
+    advances: list[Position] = field(default_factory=list)
+    # Where the run began to end.
+    ending: Position | None = None
+    last_line: Evidence | None = None
+    last_time: float | None = None
+
+    def holds(self, file: str, position: Position) -> bool:
+        return file == self.file and self.start <= position and (self.end is None or position < self.end)
+
+    def went_on_after(self, position: Position) -> bool:
+        # One step is not enough, since Ray relays workers' lines late.
+        return len(self.advances) > 1 and self.advances[-2] > position
 
 
 @dataclass(kw_only=True, eq=False)
@@ -60,6 +104,8 @@ class Run:
 
     name: str
     kind: RunKind
+    # Which of the runs in one file it is, if the file has several.
+    number: int | None = None
     ending: Ending = Ending.UNKNOWN
     # Ray's job id, the submission id, a RayJob's name: whatever a finding's "job" subject may hold.
     ids: set[str] = field(default_factory=set)
@@ -71,6 +117,40 @@ class Run:
     progress: str | None = None
     # The lines or records that show how it ended.
     evidence: list[Evidence] = field(default_factory=list)
+    # The ending is read from the program's output. A recorded status or exit code overrules it.
+    is_inferred: bool = False
+    output: Output | None = None
+    # The exception that ended the driver.
+    exception: LoggedException | None = None
+    trials: Trials | None = None
+    # When the driver disconnected, which is when Ray begins to end its workers.
+    disconnected: float | None = None
+    # Set once runs are merged: all of the run's exceptions, and the one with which its failure began.
+    exceptions: list[LoggedException] = field(default_factory=list)
+    first_exception: LoggedException | None = None
+
+    @property
+    def subject(self) -> str:
+        """Such as "Job nightly-etl", to begin a sentence."""
+        if self.kind is RunKind.PROGRAM:
+            return f"Run {self.number}" if self.number else "The run"
+        return f"{self.kind.value} {shorten(self.name, 80)}"
+
+    @property
+    def how_it_ended(self) -> str:
+        """Such as "failed with exit code 3", to follow `subject`."""
+        return _PHRASES.get(self.ending, "failed").format(code=self.exit_code, signal=self.signal or "a signal")
+
+    def record_exit(self, exit_code: int) -> None:
+        self.exit_code, self.signal = exit_code or None, signal_of(exit_code)
+        if self.signal:
+            self.ending = Ending.INTERRUPTED if self.signal == "SIGINT" else Ending.SIGNAL
+        else:
+            self.ending = Ending.EXIT_CODE if exit_code else Ending.SUCCESS
+
+    def was_running_at(self, time: float | None, margin: float = 0) -> bool:
+        """Return False also if the times are not known."""
+        return bool(time and self.started and self.started - margin <= time <= (self.ended or time) + margin)
 
 
 RunSource = Callable[[Facts], Iterable[Run]]

@@ -30,6 +30,8 @@ class ReportedError:
     time: float | None = None
     count: int = 1
     ongoing: bool = False
+    # A later attempt of the same task finished.
+    was_retried: bool = False
 
 
 class ServeUnit(Struct):
@@ -84,9 +86,11 @@ def _of_actors(facts: Facts) -> Iterator[ReportedError]:
 
 
 def _of_tasks(facts: Facts) -> list[ReportedError]:
-    found: dict[tuple[str, str, str], ReportedError] = {}
+    found: dict[tuple[str, str, str, bool], ReportedError] = {}
+    finished = {task.task_id for task in optional(tasks, facts) if task.state == "FINISHED"}
     for task in sorted(_failed_tasks(facts), key=lambda task: -task.end_time_ms):
-        kind = (task.job_id, task.node_id, task.error_message.strip().rpartition("\n")[2])
+        retried = task.task_id in finished
+        kind = (task.job_id, task.node_id, task.error_message.strip().rpartition("\n")[2], retried)
         if kind in found:
             found[kind].count += 1
         elif len(found) < _MAX_TASK_ERRORS:
@@ -94,6 +98,7 @@ def _of_tasks(facts: Facts) -> list[ReportedError]:
             about |= {"worker": task.worker_id, "actor": task.actor_id, "runs": task.name.partition(".")[0]}
             time = task.end_time_ms / 1000 or None
             found[kind] = ReportedError(task.error_message, task.cited_file, task.cited_line, about, time)
+            found[kind].was_retried = retried
     return list(found.values())
 
 

@@ -113,7 +113,7 @@ class _Reader:
 
     def _add_frame(self, line: Line, frame: Frame) -> None:
         current = self._unfinished or self._begin(line)
-        current.frames.append(frame)
+        current.frames.append(replace(frame, printed=line))
         self._frame_indent = _indent(line)
 
     def _is_source(self, line: Line, text: str) -> bool:
@@ -215,6 +215,7 @@ class _Reader:
             # Ray replaces each header of a task's traceback with the task, so a plain header is the caller's.
             in_caller = closes and relation is not Relation.WRAPPED
             current = PrintedException(relation, task=task or (None if in_caller else last.task))
+            current.rank = syntax.rank(self._previous) if relation is Relation.WRAPPED else last.rank
             self._chain.exceptions.append(current)
             return current
         current = PrintedException(task=task)

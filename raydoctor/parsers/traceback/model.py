@@ -22,6 +22,7 @@ class Frame:
     file: str
     line: int | None = None
     function: str = ""
+    printed: Line | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def _path(self) -> str:
@@ -80,6 +81,8 @@ class PrintedException:
     # Outermost first.
     frames: list[Frame] = field(default_factory=list)
     task: Task | None = None
+    # From Ray Train's "[Rank 1 Error Snippet]:", or torch's "-- Process 1 terminated with".
+    rank: int | None = None
     # The line that names the exception, then the further lines of its message and its notes.
     lines: list[Line] = field(default_factory=list)
     message: str = ""

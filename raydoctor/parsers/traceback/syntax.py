@@ -14,6 +14,9 @@ from raydoctor.parsers.traceback.model import Frame, Relation, Task
 HEADER = "Traceback (most recent call last)"
 # Literals of which nearly every traceback has at least one, even if its start or its end is cut off.
 ANCHORS = (HEADER, "Error: ", "Exception: ", "RayTaskError", "() (pid=", "KeyboardInterrupt")
+ANCHORED_LINE = (
+    r"Traceback \(most|\(\) \(pid=|^\s*(?:[\w.]{0,200}(?:Error|Exception)(?:\([\w.]+\))?:|KeyboardInterrupt)"
+)
 
 _FRAMES = [
     re.compile(pattern)
@@ -92,8 +95,9 @@ def exception(text: str, *, after_frames: bool) -> tuple[str, str, str] | None:
     return None
 
 
-def is_exception_name(name: str) -> bool:
-    return _EXCEPTION_NAME.search(name) is not None
+def rank(text: str) -> int | None:
+    found = re.match(r"\[Rank (\d{1,9})\D|-- Process (\d{1,9}) terminated", text)
+    return int(found[1] or found[2]) if found else None
 
 
 def relation(text: str) -> Relation | None:

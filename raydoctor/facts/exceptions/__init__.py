@@ -1,0 +1,1 @@
+"""Python exceptions, from logs and from the state tables."""

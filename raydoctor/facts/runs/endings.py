@@ -1,0 +1,141 @@
+"""Decide how a run ended from the events and tracebacks in its output."""
+
+from typing import NamedTuple
+
+from raydoctor.bundle.model import Member
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.runs.model import Ending, Output, Run
+from raydoctor.logs.evidence import Position
+from raydoctor.logs.model import Line
+from raydoctor.logs.prefixes import RAY_HEADER
+from raydoctor.parsers.run_events import Event, RunEvent
+from raydoctor.parsers.traceback.context import ends_program
+
+STARTS = (Event.COMMAND_TYPED, Event.JOB_SUBMITTED, Event.RAY_CONNECTED)
+# The scheduler's own verdicts. They explain whatever the program printed while it was being ended.
+_IMPOSED = {
+    Event.OUT_OF_MEMORY: Ending.OUT_OF_MEMORY,
+    Event.TIME_LIMIT: Ending.TIME_LIMIT,
+    Event.NODE_FAILURE: Ending.NODE_FAILURE,
+    Event.PREEMPTED: Ending.PREEMPTED,
+    Event.CANCELLED: Ending.CANCELLED,
+    Event.JOB_STOPPED: Ending.CANCELLED,
+    Event.INTERRUPTED: Ending.INTERRUPTED,
+}
+# Standard output is buffered, so this many lines from before a traceback can follow it.
+_BUFFERED_LINES = 200
+# A driver that prints more lines than this after a traceback, or after a library's last message, went on.
+_CLOSING_LINES, _SUMMARY_LINES = 8, 300
+
+
+class Seen(NamedTuple):
+    event: RunEvent
+    line: Line
+
+
+def read_ending(
+    run: Run, member: Member, lines: list[Line], events: list[Seen], exceptions: list[LoggedException]
+) -> None:
+    """Set the run's ending, with its time and evidence."""
+    output = run.output
+    assert output
+    run.exception = _fatal_exception(output, lines, events, exceptions)
+    run.ending, line = _ending(run, lines, events)
+    exits = [seen.event for seen in events if seen.event.exit_code or seen.event.signal]
+    if exits and run.ending.outcome == "failed":
+        run.exit_code = next((event.exit_code for event in exits if event.exit_code), None)
+        run.signal = exits[0].signal
+    if run.ending is not Ending.EXCEPTION and run.ending is not Ending.OUT_OF_MEMORY:
+        run.exception = None
+    if run.trials and run.ending in (Ending.SUCCESS, Ending.UNKNOWN) and run.trials.failed == run.trials.total:
+        # Without Tune's table, other trials may have finished.
+        run.ending = Ending.ALL_TRIALS_FAILED if run.trials.is_complete else Ending.UNKNOWN
+        line = run.trials.last_line
+    if line and run.ending is not Ending.UNKNOWN:
+        run.evidence, output.ending = [line.cite(member)], line.position
+        run.ended = line.time if run.started and line.time and line.time > run.started else None
+    elif output.last_line:
+        run.evidence = [output.last_line]
+
+
+def _ending(run: Run, lines: list[Line], events: list[Seen]) -> tuple[Ending, Line | None]:
+    last = {seen.event.event: seen.line for seen in events}
+    if Event.JOB_SUCCEEDED in last:
+        return Ending.SUCCESS, last[Event.JOB_SUCCEEDED]
+    failure = _own_failure(run, events)
+    for event, ending in _IMPOSED.items():
+        if event in last and (not failure or _explains(ending, last[event], failure, run, events)):
+            return ending, last[event]
+    if failure:
+        return failure
+    if Event.JOB_FAILED in last:
+        return Ending.FAILURE, last[Event.JOB_FAILED]
+    exits = [seen for seen in events if seen.event.exit_code == 0]
+    finished = exits[-1].line if exits else last.get(Event.LIBRARY_FINISHED)
+    if finished and run.output and not run.output.went_on_after(finished.position):
+        if _printed_after(lines, finished.position) <= _SUMMARY_LINES and not (run.trials and run.trials.unfinished):
+            return Ending.SUCCESS, finished
+    return Ending.UNKNOWN, None
+
+
+def _own_failure(run: Run, events: list[Seen]) -> tuple[Ending, Line] | None:
+    """The driver's uncaught exception, else the signal or the exit code that it ended with."""
+    if run.exception:
+        is_interrupt = any(e.type == "KeyboardInterrupt" for e in run.exception.chain.exceptions)
+        return Ending.INTERRUPTED if is_interrupt else Ending.EXCEPTION, run.exception.line
+    has_finished = False
+    for event, line in events:
+        has_finished |= event.event is Event.LIBRARY_FINISHED
+        if event.event is Event.STEP_CANCELLED and has_finished:
+            # Slurm is ending the `ray start` steps that the program left behind.
+            return None
+        if (event.signal or event.exit_code) and not (run.output and run.output.went_on_after(line.position)):
+            by_signal = Ending.INTERRUPTED if event.signal == "SIGINT" else Ending.SIGNAL
+            return by_signal if event.signal else Ending.EXIT_CODE, line
+    return None
+
+
+def _explains(ending: Ending, line: Line, failure: tuple[Ending, Line], run: Run, events: list[Seen]) -> bool:
+    """Whether the scheduler ended the run, rather than cleaned up after the program had failed by itself."""
+    if ending is Ending.OUT_OF_MEMORY or line.position <= failure[1].position:
+        return True
+    signals = [seen.event.signal for seen in events if seen.line is failure[1]]
+    return not run.exception and any(signal in ("SIGTERM", "SIGKILL") for signal in signals)
+
+
+def _fatal_exception(
+    output: Output, lines: list[Line], events: list[Seen], exceptions: list[LoggedException]
+) -> LoggedException | None:
+    """The driver's last traceback that nothing caught. One that may have been caught must end the output."""
+    own = [logged for logged in exceptions if not logged.is_from_worker]
+    own = [logged for logged in own if not _was_survived(logged.position, output, events)]
+    interrupted = [e for e in own if e.chain.root.type == "KeyboardInterrupt" and ends_program(e.chain)]
+    if uncaught := interrupted or [logged for logged in own if ends_program(logged.chain)]:
+        return uncaught[-1]
+    has_failed = any(seen.event.event is Event.JOB_FAILED or seen.event.exit_code for seen in events)
+    for logged in reversed(own):
+        chain = logged.chain
+        is_last = _printed_after(lines, chain.last_line.position) <= _CLOSING_LINES
+        is_whole = bool(chain.root.frames or chain.task)
+        if ends_program(chain) is None and (output.is_excerpt or has_failed or (is_last and is_whole)):
+            return logged
+    return None
+
+
+def _was_survived(position: Position, output: Output, events: list[Seen]) -> bool:
+    finished = [seen.line for seen in events if seen.event.event is Event.LIBRARY_FINISHED]
+    # Ray logs to standard error, like the traceback, so the order of the two is certain.
+    if any(line.position > position and RAY_HEADER.match(line.text) for line in finished):
+        return True
+    later = [*output.advances[-1:], *(line.position for line in finished)]
+    return any(other.line - position.line > _BUFFERED_LINES for other in later)
+
+
+def _printed_after(lines: list[Line], position: Position) -> int:
+    """How many lines the driver itself printed after a position."""
+    count = 0
+    for line in reversed(lines):
+        if line.position <= position or count > _SUMMARY_LINES:
+            break
+        count += bool(line.text.strip()) and not line.origin.pid and not line.origin.name
+    return count

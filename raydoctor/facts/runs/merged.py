@@ -1,0 +1,121 @@
+"""Merge what all sources say of each run."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.exceptions.chains import exception_chains
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.processes.identity import OWN_NAME
+from raydoctor.facts.runs.first_exception import first_exception, reported_exception
+from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Output, Run, RunKind
+from raydoctor.logs.evidence import Position
+
+T = TypeVar("T")
+
+
+class Runs:
+    """Every run in the input, oldest first."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self.all = runs
+        self._by_id = {name: run for run in runs for name in run.ids}
+        self._by_file: dict[str, list[Run]] = defaultdict(list)
+        for run in runs:
+            if run.output:
+                self._by_file[run.output.file].append(run)
+
+    def of(self, file: str, position: Position, jobs: Iterable[str | None] = ()) -> Run | None:
+        """Return the run whose output holds a line, else the one run that the job ids name."""
+        for run in self._by_file.get(file, ()):
+            if run.output and run.output.holds(file, position):
+                return run
+        named = {self._by_id[name] for name in jobs if name in self._by_id}
+        return named.pop() if len(named) == 1 else self._by_id.get(file)
+
+    def of_exception(self, logged: LoggedException) -> Run | None:
+        if logged.member and logged.member.area == "previous-logs":
+            return None
+        return self.of(logged.evidence.file, logged.position, [logged.job])
+
+
+@view
+def runs(facts: Facts) -> Runs:
+    merged = [_merge(parts) for parts in _with_shared_ids(_from_sources(facts)) if parts[0].name != OWN_NAME]
+    # Runs without a time keep their place after the run before them.
+    started, latest = {}, 0.0
+    for run in merged:
+        latest = started[run] = run.started or latest
+    found = Runs(sorted(merged, key=started.__getitem__))
+    for logged in exception_chains(facts):
+        if owner := found.of_exception(logged):
+            owner.exceptions.append(logged)
+    for run in found.all:
+        run.exception = run.exception or reported_exception(run)
+        if run.exception and run.ending in (Ending.FAILURE, Ending.EXIT_CODE):
+            run.ending = Ending.EXCEPTION
+        run.first_exception = first_exception(run)
+    return found
+
+
+def _from_sources(facts: Facts) -> list[Run]:
+    found: list[Run] = []
+    for source in RUN_SOURCES:
+        try:
+            found += source(facts)
+        except Missing:
+            continue
+        except Exception as error:
+            facts.problems[source.__name__.replace("_", " ")] = f"could not be read: {error!r}"
+    return found
+
+
+def _with_shared_ids(parts: list[Run]) -> list[list[Run]]:
+    group_of: dict[object, list[Run]] = {}
+    for part in parts:
+        known = {id(group): group for name in sorted(part.ids) if (group := group_of.get(name))}
+        group = [*(member for group in known.values() for member in group), part]
+        for member in group:
+            group_of |= dict.fromkeys((member, *member.ids), group)
+    return list({id(group_of[part]): group_of[part] for part in parts}.values())
+
+
+def _merge(parts: list[Run]) -> Run:
+    parts = sorted(parts, key=lambda part: (list(RunKind).index(part.kind), part.is_inferred))
+    recorded = [part for part in parts if not part.is_inferred and part.ending is not Ending.UNKNOWN]
+    believed = max(recorded or parts, key=lambda part: part.ending.value)
+    agreeing = [part for part in parts if _agrees(part, believed)]
+    believed = max(agreeing, key=lambda part: part.ending.value)
+    ending = believed.ending
+    return replace(
+        parts[0],
+        ending=ending,
+        ids={name for part in parts for name in part.ids},
+        started=_first(part.started for part in parts),
+        ended=None if ending is Ending.RUNNING else _first(part.ended for part in parts),
+        exit_code=_first(part.exit_code for part in agreeing),
+        signal=_first(part.signal for part in agreeing),
+        progress=_first(part.progress for part in parts),
+        evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),
+        output=_first(_output(part, part in agreeing) for part in parts),
+        exception=_first(part.exception for part in agreeing),
+        trials=_first(part.trials for part in parts),
+        disconnected=_first(part.disconnected for part in parts),
+    )
+
+
+def _output(part: Run, agrees: bool) -> Output | None:
+    """Forget where the output seemed to end, if the run's record says that it ended otherwise."""
+    return part.output if agrees or not part.output else replace(part.output, ending=None)
+
+
+def _agrees(part: Run, believed: Run) -> bool:
+    # Tune exits with 0 even if every trial has failed.
+    hidden = part.ending is Ending.ALL_TRIALS_FAILED and believed.ending is Ending.SUCCESS
+    return hidden or part.ending.outcome == believed.ending.outcome
+
+
+def _first(values: Iterable[T | None]) -> T | None:
+    return next((value for value in values if value is not None), None)

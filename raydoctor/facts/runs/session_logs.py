@@ -1,0 +1,97 @@
+"""Find the runs in the logs of Ray's own processes, which are all that is left of a session that has ended."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
+from raydoctor.facts.state.tables import jobs
+from raydoctor.logs import origins
+from raydoctor.logs.model import Hit, Pattern, scan_for
+
+_REGISTERED = scan_for(
+    "Adding job, job id = ",
+    "Registering job. job_id=",
+    regex=r"job[ _]id ?= ?(?P<job>[0-9a-f]{8})",
+    files=("gcs_server*",),
+)
+_DISCONNECTED = scan_for(
+    ") is disconnected. ", regex=r"Driver \(pid=.* job_id[=:] ?(?P<job>[0-9a-f]{8})", files=("raylet*",)
+)
+_CONNECTED = scan_for("Connected to Ray cluster", files=("job-driver-*",))
+_SUBMITTED = scan_for("Submitting job with RAY_ADDRESS", files=("supervisor-*",))
+_EXITED = scan_for(
+    " entrypoint command exited with code ",
+    regex=r"Job (?P<job>\S+) entrypoint command exited with code (?P<code>-?\d{1,10})",
+    files=("supervisor-*", "worker-*"),
+)
+_COMPLETED = scan_for(
+    "Completed a ray job ",
+    regex=r"Completed a ray job (?P<job>\S+) with a status (?P<status>SUCCEEDED|FAILED|STOPPED)",
+    files=("event_JOBS*",),
+)
+_ENDINGS = {"SUCCEEDED": Ending.SUCCESS, "STOPPED": Ending.CANCELLED, "FAILED": Ending.FAILURE}
+# A driver registers with the GCS this soon after it logs that it has connected.
+_REGISTERS_WITHIN_SECONDS = 2
+
+
+@run_source
+def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
+    listed = {job.job_id for job in optional(jobs, facts)}
+    disconnected = {hit.groups["job"]: hit for hit in _hits(facts, _DISCONNECTED)}
+    if listed:
+        for job in listed & disconnected.keys():
+            yield Run(name=job, kind=RunKind.DRIVER, ids={job}, disconnected=disconnected[job].time)
+        return
+    submitted = _submitted_jobs(facts)
+    yield from submitted.values()
+    registered = _hits(facts, _REGISTERED)
+    submission_of = _submission_ids(_hits(facts, _CONNECTED), registered)
+    with_workers = {origins.of_file(m.name).job_id for m in facts.bundle.members if m.name.startswith("worker-")}
+    for hit in registered:
+        job, end = hit.groups["job"], disconnected.get(hit.groups["job"])
+        run = Run(name=job, kind=RunKind.DRIVER, ids={job}, started=hit.time, evidence=[(end or hit).cite()])
+        run.ended = run.disconnected = end.time if end else None
+        if job in submission_of:
+            run.ids.add(submission_of[job])
+            yield run
+        # Ray's dashboard and job manager are drivers too. They never disconnect.
+        elif not any(other.was_running_at(hit.time, 5) for other in submitted.values()):
+            if end or job in with_workers or len(registered) == 1:
+                yield run
+
+
+def _hits(facts: Facts, pattern: Pattern) -> list[Hit]:
+    """Leave out the previous session, whose job ids repeat in this one."""
+    return [hit for hit in facts.hits(pattern) if hit.member.area != "previous-logs"]
+
+
+def _submitted_jobs(facts: Facts) -> dict[str, Run]:
+    runs: dict[str, Run] = {}
+
+    def run_of(job: str) -> Run:
+        return runs.setdefault(job, Run(name=job, kind=RunKind.JOB, ids={job}))
+
+    for hit in _hits(facts, _SUBMITTED):
+        if job := origins.of_file(hit.member.name).job_id:
+            run_of(job).started = hit.time
+    for hit in _hits(facts, _COMPLETED):
+        run = run_of(hit.groups["job"])
+        run.ending, run.evidence = _ENDINGS[hit.groups["status"]], [hit.cite()]
+    for hit in _hits(facts, _EXITED):
+        run = run_of(hit.groups["job"])
+        run.record_exit(int(hit.groups["code"]))
+        run.ended, run.evidence = hit.time, [hit.cite()]
+    return runs
+
+
+def _submission_ids(connected: list[Hit], registered: list[Hit]) -> dict[str, str]:
+    """Match job ids to submission ids by time, since no log has both. Ambiguous times give no match."""
+    times = sorted((hit.time, hit.groups["job"]) for hit in registered if hit.time)
+    found: dict[str, list[str]] = {}
+    for hit in connected:
+        start = bisect_left(times, (hit.time or 0, ""))
+        soon = [job for time, job in times[start : start + 2] if time - (hit.time or 0) < _REGISTERS_WITHIN_SECONDS]
+        if len(soon) == 1 and hit.line.origin.job_id:
+            found.setdefault(soon[0], []).append(hit.line.origin.job_id)
+    return {job: names[0] for job, names in found.items() if len(names) == 1}

@@ -1,0 +1,90 @@
+"""Tell from a traceback whether it ended its program, and whether it only reports another failure."""
+
+import re
+
+from raydoctor.parsers.traceback.model import RAY, ExceptionChain
+from raydoctor.parsers.traceback.root import WRAPPERS
+
+# What Python, asyncio, multiprocessing, Ray and Tune print before a traceback that the program outlives.
+_SURVIVED = re.compile(
+    r"Exception (?:in thread|ignored|in callback)|Error in (?:atexit|sys\.excepthook)|--- Logging error|"
+    r"exception was never retrieved|Process [\w:-]+:$|Unhandled error \(suppress|Trial task failed",
+    re.MULTILINE,
+)
+_LOGGED = re.compile(r"\b(?:ERROR|WARN(?:ING)?|INFO|DEBUG)\b")
+# Hydra removes the outer frames, prints the rest and exits.
+_HYDRA = "Error executing job with overrides"
+_ENTRY_POINTS = ("<module>", "_run_module_as_main")
+_TRIAL = re.compile(r"(?:Trial task failed for trial|Trial) (\S+?)(?::? Error |$)", re.MULTILINE)
+
+_SYMPTOM_TYPES = WRAPPERS | {
+    *("ActorDiedError", "RayActorError", "ActorUnavailableError", "WorkerCrashedError", "NodeDiedError"),
+    *("OwnerDiedError", "RayChannelError", "RayChannelTimeoutError", "GetTimeoutError", "TaskCancelledError"),
+    *("DistBackendError", "DistNetworkError", "DistStoreError", "ChildFailedError", "ProcessExitedException"),
+    *("EngineDeadError", "AsyncEngineDeadError", "WorkerHealthCheckFailedError", "WorkerGroupStartupFailedError"),
+    *("CalledProcessError", "BrokenProcessPool", "BrokenPipeError", "EOFError", "CancelledError", "SystemExit"),
+}
+_SYMPTOM_MESSAGE = re.compile(
+    r"(?i)\b(?:see|check|inspect)\b.{0,30}\b(?:above|logs?|previous)\b|root cause|exited unexpectedly"
+    r"|(?:closed|reset) by (?:remote )?peer|Timed out waiting|communicator was aborted|collective operation timeout"
+    r"|Deploying application .* failed|failed to start \d+ times|No best trial found|did not complete"
+)
+_CONTROL_FLOW = ("KeyboardInterrupt", "SystemExit", "CancelledError", "GeneratorExit", "TaskCancelledError")
+_ROUTINE_MESSAGE = re.compile(
+    r"Failed to look up actor with name|SIGTERM|Cannot write to closing transport"
+    r"|killed by `ray\.kill`|INTENDED_|all references to the actor were removed|because its job has finished"
+)
+# An agent logs these for as long as there is no dashboard or no internet.
+_ROUTINE_INTRODUCTION = re.compile(
+    r"Report event failed|Connect to dashboard failed|Usage report (?:failed|request)|Error updating node stats"
+    r"|Exception ignored|Error in atexit"
+)
+# Older dashboards trip over any node that has left, or one that shared its address.
+_ROUTINE_SOURCE = ("assert len(node_ids) == len(responses)", "assert ip in self._ip_to_node_id")
+_CANNOT_START = re.compile("in its creation task|failed to import on the worker")
+
+
+def ends_program(chain: ExceptionChain) -> bool | None:
+    """Return whether nothing caught the exception, or None if the traceback does not show that.
+
+    A traceback begins at the function that caught it, so an uncaught one begins at the program's entry point.
+    """
+    if _SURVIVED.search(chain.introduction):
+        return False
+    if chain.from_notebook or _HYDRA in chain.introduction:
+        return True
+    outermost = next((e.frames[0] for e in reversed(chain.exceptions) if e.frames and not e.task), None)
+    if outermost and outermost.function in _ENTRY_POINTS:
+        # Ray's daemons and workers are programs too, but not the user's.
+        return outermost.package != RAY or not outermost.file.endswith(".py")
+    return False if _LOGGED.search(chain.introduction) and chain.root.frames else None
+
+
+def is_symptom(chain: ExceptionChain) -> bool:
+    """Return whether the root exception only says that some other process failed."""
+    root = chain.root
+    return root.type in _SYMPTOM_TYPES or not root.type or bool(_SYMPTOM_MESSAGE.search(root.message[:600]))
+
+
+def is_routine(chain: ExceptionChain) -> bool:
+    """Return whether healthy clusters log it: at start-up, at shutdown, or for something that was asked for."""
+    return bool(
+        chain.root.type in _CONTROL_FLOW
+        or _ROUTINE_MESSAGE.search(chain.root.message[:2000])
+        or _ROUTINE_INTRODUCTION.search(chain.introduction)
+        or any(line.text.strip().startswith(_ROUTINE_SOURCE) for line in chain.source_lines)
+    )
+
+
+def prevents_actor_start(chain: ExceptionChain) -> bool:
+    texts = (chain.introduction, *(e.message[:300] for e in chain.exceptions))
+    return bool(chain.task and chain.task.is_constructor) or any(map(_CANNOT_START.search, texts))
+
+
+def failed_trial(chain: ExceptionChain) -> str | None:
+    """Return the name of the Tune trial that raised, or failing that the pid of its actor."""
+    if named := _TRIAL.search(chain.introduction):
+        return named[1]
+    tasks = (e.task for e in chain.exceptions if e.task and e.task.name.endswith(".train"))
+    is_tune = any("/tune/" in frame.file.replace("\\", "/") for e in chain.exceptions for frame in e.frames)
+    return next((f"pid {task.pid}" for task in tasks), None) if is_tune else None

@@ -1,0 +1,64 @@
+"""Count a Tune run's trials by status.
+
+Number of trials: 10/10 (1 ERROR, 9 TERMINATED)
+Trial status: 9 TERMINATED | 1 ERROR
+| train_480b9_00003 | ERROR | 127.0.0.1:27727 | 250 |
+2025-10-01 18:03:29,107 ERROR tune.py:1037 -- Trials did not complete: [train_480b9_00003]
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from raydoctor.logs.model import Line
+
+_STATUS = "PENDING|RUNNING|PAUSED|TERMINATED|ERROR"
+_SUMMARY = re.compile(r"(?:Number of trials|Trial status): ")
+_COUNT = re.compile(rf"(\d{{1,9}}) ({_STATUS})\b")
+_ROW = re.compile(rf"[|│ ]*(\S{{1,200}}_[0-9a-f]{{5,8}}(?:_\d{{5}})?)\*?[| ]+({_STATUS})\b")
+_INCOMPLETE = re.compile(r"Trials did not complete'?[:,] \[([^\]]*)")
+# Tune numbers the trials of a grid or a random search from 0.
+_NUMBER = re.compile(r"_(\d{5})$")
+
+
+@dataclass(frozen=True)
+class Trials:
+    failed: int = 0
+    finished: int = 0
+    unfinished: int = 0
+    # False if the output names only the trials that failed.
+    is_complete: bool = True
+    last_line: Line | None = None
+
+    @property
+    def total(self) -> int:
+        return self.failed + self.finished + self.unfinished
+
+
+def parse(lines: Iterable[Line]) -> Trials | None:
+    """Return the latest counts, or None if the lines hold no status from Tune."""
+    summary: Counter[str] = Counter()
+    rows: dict[str, str] = {}
+    incomplete: list[str] = []
+    last_line = None
+    for line in lines:
+        text = line.text
+        if _SUMMARY.match(text) and (counts := _COUNT.findall(text)):
+            summary, incomplete = Counter({status: int(count) for count, status in counts}), []
+        elif "_" in text and (row := _ROW.match(text)):
+            rows[row[1]] = row[2]
+        elif "Trials did" in text and (names := _INCOMPLETE.search(text)):
+            incomplete = names[1].replace(",", " ").split()
+        else:
+            continue
+        last_line = line
+    if last_line is None:
+        return None
+    statuses = summary or Counter(rows.values())
+    failed = max(statuses["ERROR"], len(incomplete))
+    numbers = [int(found[1]) + 1 for name in incomplete if (found := _NUMBER.search(name))]
+    total = max([statuses.total(), failed, *numbers])
+    # Tune lists the incomplete trials at its very end, so all the others finished.
+    finished = total - failed if incomplete else statuses["TERMINATED"]
+    return Trials(failed, finished, total - failed - finished, bool(statuses), last_line)

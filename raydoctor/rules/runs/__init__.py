@@ -1,0 +1,1 @@
+"""Rules for runs that failed of something that no other rule knows."""

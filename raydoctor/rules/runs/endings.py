@@ -1,0 +1,77 @@
+"""Report a run that failed without an exception, and say where its cause would show."""
+
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.runs.merged import runs
+from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.rules.base import Observation, check, subjects
+
+_READ_THE_LOG = "Read the end of the driver's output. For a submitted job, `ray job logs` prints it."
+_CHECKPOINT = "Save checkpoints so that the next run can resume."
+_NATIVE = (
+    "Native code crashed, and its stack is not in the input.",
+    "Run the program with `PYTHONFAULTHANDLER=1`, which prints the Python line at the crash.",
+)
+# The summary and the remedy, by signal and by ending.
+_SIGNALS = {
+    "SIGKILL": (
+        "A process cannot log a SIGKILL. It most often comes from the kernel, when memory runs out.",
+        "`dmesg -T | grep -i 'killed process'` on the driver's node shows a kill for memory. On Kubernetes, "
+        "`kubectl describe pod` shows `OOMKilled`.",
+    ),
+    "SIGTERM": (
+        "Something outside the program told it to end. Ray prints a stack trace then, but that is no crash.",
+        "Look for what sent it: a scheduler's time limit or preemption, a pod's deletion, `ray stop`, `timeout`, "
+        "or a launcher that ends its other processes once one has exited.",
+    ),
+    "SIGHUP": ("The terminal or SSH session that ran it was closed.", "Use `ray job submit`, `nohup` or `tmux`."),
+}
+_ENDINGS = {
+    Ending.EXIT_CODE: (
+        "It printed no traceback, so the program or its shell script exited with this code itself.",
+        _READ_THE_LOG,
+    ),
+    Ending.TIME_LIMIT: (
+        "The scheduler ended it.",
+        f"If it was making progress, raise the limit (`sbatch --time`). {_CHECKPOINT}",
+    ),
+    Ending.OUT_OF_MEMORY: (
+        "Its processes used more memory than the scheduler had allocated. Ray's object store counts too.",
+        "Ask for more (`sbatch --mem`), or run fewer workers. Ray sizes its object store by the machine's memory, "
+        "so also set `--object-store-memory`.",
+    ),
+    Ending.NODE_FAILURE: ("The scheduler lost one of its nodes.", f"Submit it again. {_CHECKPOINT}"),
+    Ending.PREEMPTED: ("The scheduler gave its nodes to another job.", f"Submit it again. {_CHECKPOINT}"),
+    Ending.NEVER_STARTED: ("Its entrypoint never ran.", "`ray job status` prints the whole reason."),
+    Ending.ALL_TRIALS_FAILED: (
+        "The trials' exceptions are not in the input.",
+        "Each trial has its traceback in `error.txt` in its folder.",
+    ),
+}
+
+
+@check("run-failed")
+def failed_runs(facts: Facts) -> Iterator[Observation]:
+    for run in runs(facts).all:
+        if run.ending.outcome == "failed":
+            summary, remedy = _explanation(run)
+            last_line = [run.output.last_line] if run.output and run.output.last_line else []
+            yield Observation(
+                severity="error",
+                title=f"{run.subject} {run.how_it_ended}",
+                summary=summary,
+                remedy=remedy,
+                evidence=list(dict.fromkeys([*run.evidence, *last_line])),
+                key=run.ending.name.lower(),
+                subjects=subjects(("job", run.name)),
+                first_seen=run.ended,
+                last_seen=run.ended,
+                details={"exit_code": run.exit_code, "signal": run.signal},
+            )
+
+
+def _explanation(run: Run) -> tuple[str, str]:
+    if run.ending is Ending.SIGNAL:
+        return _SIGNALS.get(run.signal or "", _NATIVE)
+    return _ENDINGS.get(run.ending, ("The input does not show why.", _READ_THE_LOG))

@@ -1,0 +1,118 @@
+"""Report the exception that ended a run, and the exceptions of its failed Tune trials."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from raydoctor.facts.base import Facts
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.runs.merged import runs
+from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.parsers.traceback.context import failed_trial, is_symptom, prevents_actor_start
+from raydoctor.parsers.traceback.model import RAY, ExceptionChain
+from raydoctor.phrases import plural, shorten
+from raydoctor.rules.base import Observation, Severity, check, subjects
+from raydoctor.rules.workload.pitfalls import pitfall_for
+
+_SYMPTOM_ADVICE = (
+    "Find the first error of the process that failed. It is earlier in the driver's output, or in that "
+    "process's `worker-*.err` file under `/tmp/ray/session_latest/logs`. `raydoctor collect` gathers those files."
+)
+
+
+@check("python-exception")
+def first_exceptions(facts: Facts) -> Iterator[Observation]:
+    for run in runs(facts).all:
+        if logged := run.first_exception:
+            is_chosen = bool(run.output and run.output.is_excerpt)
+            is_sure = run.ending.outcome == "failed" or is_chosen or prevents_actor_start(logged.chain)
+            observation = _observation(run, logged, "error" if is_sure else "warning")
+            if run.exception and run.exception.key != logged.key:
+                observation.summary += f" The driver then failed with {_quoted(run.exception)}."
+                observation.evidence.append(run.exception.evidence)
+            yield observation
+
+
+@check("tune-trials-failed")
+def failed_trials(facts: Facts) -> Iterator[Observation]:
+    for run in runs(facts).all:
+        if not run.trials or not run.trials.failed or run.trials.total == 1:
+            continue
+        by_root: dict[str, list[LoggedException]] = defaultdict(list)
+        for logged in run.exceptions:
+            if failed_trial(logged.chain):
+                by_root[logged.key].append(logged)
+        for copies in sorted(by_root.values(), key=len, reverse=True):
+            yield _trials_observation(run, copies, is_only_cause=len(by_root) == 1)
+
+
+def _trials_observation(run: Run, copies: list[LoggedException], is_only_cause: bool) -> Observation:
+    assert run.trials
+    # The state table repeats the trials that the driver's log shows.
+    copies = [logged for logged in copies if logged.member] or copies
+    named = len({failed_trial(logged.chain) for logged in copies})
+    count = run.trials.failed if is_only_cause else min(named, run.trials.failed)
+    observation = _observation(run, copies[0], "error" if run.ending is Ending.ALL_TRIALS_FAILED else "warning")
+    total = f" of {run.trials.total:,}" if run.trials.is_complete else ""
+    trials = f"{count:,}{total} trials" if total else plural(count, "trial")
+    observation.title = f"{trials} failed with {observation.title}"
+    observation.count = count
+    observation.repeats = [cited for logged in copies for cited in logged.message_lines]
+    return observation
+
+
+def _observation(run: Run, logged: LoggedException, severity: Severity) -> Observation:
+    chain, origin = logged.chain, logged.line.origin
+    address = (chain.task and chain.task.ip) or origin.ip
+    printed = chain.place and chain.place.printed
+    pitfall = pitfall_for(chain)
+    summary = [_whose_code(chain), pitfall and pitfall.cause, _rest_of_message(chain)]
+    if is_symptom(chain):
+        summary[0] = "This exception only reports that another process failed. That process's own error is not in the input."
+    elif chain.surfaced.type != chain.root.type and not chain.task:
+        summary.insert(1, f"The program then raised `{shorten(str(chain.surfaced), 200)}`.")
+    return Observation(
+        severity=severity,
+        title=str(logged),
+        summary=" ".join(filter(None, summary)),
+        remedy=pitfall.remedy if pitfall else _SYMPTOM_ADVICE if is_symptom(chain) else _advice(chain),
+        evidence=[logged.evidence, *([logged.cite(printed)] if printed and printed is not logged.line else [])],
+        key=logged.key,
+        subjects=subjects(("job", run.name), ("pid", logged.pid), ("address", address)),
+        nodes=[address] if address else [],
+        first_seen=logged.time,
+        last_seen=logged.time,
+        details={"signature": logged.key, "raised_by": chain.raised_by and chain.raised_by.package},
+        repeats=logged.message_lines,
+    )
+
+
+def _whose_code(chain: ExceptionChain) -> str:
+    frame, place = chain.raised_by, chain.place
+    if frame is None:
+        return "The traceback's frames are not in the input."
+    if frame.package is None:
+        return f"Your own code raised it, in `{frame}`."
+    owner = "Ray" if frame.package == RAY else f"The library `{frame.package}`"
+    caller = f", under your call in `{place}`" if place and place.package is None else ""
+    return f"{owner} raised it, in `{frame}`{caller}."
+
+
+def _rest_of_message(chain: ExceptionChain) -> str:
+    message = " ".join(chain.root.message.split())
+    return f"The whole message is: {shorten(message, 600)}" if len(str(chain.root)) > 200 or "\n" in chain.root.message.strip() else ""
+
+
+def _advice(chain: ExceptionChain) -> str:
+    frame, place = chain.raised_by, chain.place
+    if frame is None or place is None:
+        return "Give raydoctor the whole traceback, from the driver's output, to find where it was raised."
+    if frame.package is None:
+        return f"Start at `{frame}`."
+    owner = "Ray" if frame.package == RAY else f"`{frame.package}`"
+    if place.package is None:
+        return f"Check what `{place}` passes to {owner}. If that is right, search the issues of {owner} for the message."
+    return f"Check your configuration and the version of {owner}, then search its issues for the message."
+
+
+def _quoted(logged: LoggedException) -> str:
+    return f"`{shorten(str(logged.chain.root), 160)}`"
