@@ -1,4 +1,4 @@
-"""Finds each occurrence's cause: among the rules that may cause it, by shared identity, else by time."""
+"""Find each occurrence's cause among the rules that may cause it: by a shared id, else by place and time."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -11,14 +11,12 @@ from raydoctor.diagnosis.plausibility import (
     crosses_nodes,
     explains_itself,
     is_own_fault,
-    is_private,
     other_process,
 )
 
 # An effect can be logged first. Some causes show much later: a node is marked dead a minute after it went.
 _EARLY_SECONDS = 15
 _MUCH_EARLIER_SECONDS = 90
-_NOTICED_LATE = frozenset({"node-dead", "node-preempted", "oom-ray-monitor", "oom-kernel"})
 # Ray's own timeouts let an effect come late: ten minutes for a fetch, fifteen for a job's start.
 _LATE_SECONDS = 960
 # Where times cannot be compared, lines this close in one file are one story.
@@ -31,18 +29,18 @@ _NEIGHBOURS = 5
 
 _PLACE_KINDS = ("node", "address", "host")
 
-Doubt = tuple[float, ...]
+LinkRank = tuple[float, ...]
 
 
 def link_causes(occurrences: Sequence[Occurrence]) -> None:
     """Set each occurrence's `cause`. The links may form cycles, which are broken between findings."""
     index = _Index(occurrences)
     for effect in occurrences:
-        _choose(index, effect, _doubt)
+        _choose(index, effect, _link_rank)
     # A crash that accounts for its own worker's death accounts for no other.
-    spent = {(o.cause, o.rule.id) for o in occurrences if o.cause and o.doubt[0] <= Link.PROCESS}
+    spent = {(o.cause, o.rule.id) for o in occurrences if o.cause and o.link_rank[0] <= Link.PROCESS}
 
-    def loosely(cause: Occurrence, effect: Occurrence) -> Doubt | None:
+    def loosely(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
         return None if (cause, effect.rule.id) in spent else _pasted_together(cause, effect)
 
     for effect in occurrences:
@@ -51,14 +49,14 @@ def link_causes(occurrences: Sequence[Occurrence]) -> None:
 
 
 def _choose(
-    index: "_Index", effect: Occurrence, judge: Callable[[Occurrence, Occurrence], Doubt | None]
+    index: "_Index", effect: Occurrence, judge: Callable[[Occurrence, Occurrence], LinkRank | None]
 ) -> None:
     # A rule lists its most direct causes first.
     for rank, rule_id in enumerate(effect.rule.caused_by):
         for cause in index.near(effect, rule_id):
-            doubt = judge(cause, effect) if can_cause(cause, effect) else None
-            if doubt and (not effect.cause or (doubt[0], rank, doubt[1]) < effect.doubt):
-                effect.cause, effect.doubt = cause, (doubt[0], rank, doubt[1])
+            link_rank = judge(cause, effect) if can_cause(cause, effect) else None
+            if link_rank and (not effect.cause or (link_rank[0], rank, link_rank[1]) < effect.link_rank):
+                effect.cause, effect.link_rank = cause, (link_rank[0], rank, link_rank[1])
 
 
 class _Index:
@@ -94,7 +92,7 @@ def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, tuple[float, 
                 yield kind, value, (time,)
 
 
-def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
+def _link_rank(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
     """What the link rests on, and how far apart they are; None where there can be none."""
     distance = _distance(cause, effect)
     if _same_subject(cause, effect, is_close=distance is not None) or _quotes(effect, cause):
@@ -108,19 +106,19 @@ def _doubt(cause: Occurrence, effect: Occurrence) -> Doubt | None:
         return None
     if other_process(cause, effect) or (same_place is False and not crosses_nodes(cause, effect)):
         return None
-    if explains_itself(cause, effect) or (is_private(cause) and agree(cause, effect, "job") is False):
+    if explains_itself(cause, effect) or (cause.is_of_one_worker and agree(cause, effect, "job") is False):
         return None
     return Link.PLACE if same_place else Link.TIME, distance
 
 
-def _pasted_together(cause: Occurrence, effect: Occurrence) -> Doubt | None:
+def _pasted_together(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
     """People paste pieces from several workers, or from the next try, so ids and times can differ."""
     lines = cause.position.lines_to(effect.position)
     if cause.file != effect.file or lines > _EXCERPT_LINES or cause.rule is effect.rule:
         return None
     if _same_place(cause, effect) is False or agree(cause, effect, "runs") is False:
         return None
-    if is_private(cause) and effect.observation.struck not in (None, "worker", "driver"):
+    if cause.is_of_one_worker and effect.observation.struck not in (None, "worker", "driver"):
         return None
     apart = abs(cause.span[0] - effect.span[0]) if cause.span and effect.span else 0
     return (Link.PASTE, lines) if apart <= _NEXT_TRY_SECONDS or _in_other_zone(cause, apart) else None
@@ -129,7 +127,7 @@ def _pasted_together(cause: Occurrence, effect: Occurrence) -> Doubt | None:
 def _in_other_zone(cause: Occurrence, seconds: float) -> bool:
     """The kernel logs in its machine's time zone, and Ray in its container's."""
     hours, rest = divmod(seconds + _MUCH_EARLIER_SECONDS, 3600)
-    return cause.rule.id == "oom-kernel" and hours <= 14 and rest <= 2 * _MUCH_EARLIER_SECONDS
+    return cause.rule.links.from_kernel and hours <= 14 and rest <= 2 * _MUCH_EARLIER_SECONDS
 
 
 def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
@@ -146,7 +144,7 @@ def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     one_story = cause.file == effect.file and lines <= _NEAR_LINES
     if cause.span and effect.span:
         early, late = cause.span[0] - effect.span[1], effect.span[0] - cause.span[1]
-        allowance = _MUCH_EARLIER_SECONDS if cause.rule.id in _NOTICED_LATE else _EARLY_SECONDS
+        allowance = _MUCH_EARLIER_SECONDS if cause.rule.links.noticed_late else _EARLY_SECONDS
         if early <= allowance and late <= _LATE_SECONDS:
             return max(early, late, 0)
         if cause.exact_time and effect.exact_time:
@@ -156,9 +154,9 @@ def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     if cause.span and effect.span:
         return None
     # Without a time, only what cannot happen twice can be tied: a process's end, a node's, or the present.
-    ends_node = cause.observation.struck in ("raylet", "agent") or cause.rule.id == "agent-died"
+    ends_node = cause.observation.struck in ("raylet", "agent") or cause.rule.links.node_loss == "cause"
     once = _same_process(cause, effect) or (
-        ends_node and effect.rule.id == "node-dead" and _same_place(cause, effect)
+        ends_node and effect.rule.links.node_loss == "effect" and _same_place(cause, effect)
     )
     return 0 if once or _both_ongoing(cause, effect) else None
 

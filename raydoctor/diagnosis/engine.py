@@ -1,18 +1,24 @@
-"""From facts to a report."""
+"""Run the rules on the facts, and build the report."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from raydoctor.diagnosis.causes import link_causes
 from raydoctor.diagnosis.findings import finding_of
 from raydoctor.diagnosis.groups import Group, group_occurrences, in_order
 from raydoctor.diagnosis.model import Finding, NotChecked, Report
-from raydoctor.diagnosis.occurrences import Occurrence, Placer
+from raydoctor.diagnosis.occurrences import Locator, Occurrence
+from raydoctor.diagnosis.run_causes import choose_causes
 from raydoctor.diagnosis.scope import Scope
-from raydoctor.diagnosis.summary import gaps, summarize
+from raydoctor.diagnosis.severity import lower_if_harmless
+from raydoctor.diagnosis.summary import gaps, summarize, summarize_run
 from raydoctor.diagnosis.unexplained import unexplained
+from raydoctor.diagnosis.verdict import main_run, write_verdict
 from raydoctor.diagnosis.window import Window
-from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.base import Absent, Facts, Missing
 from raydoctor.facts.processes.stack_groups import stack_groups
+from raydoctor.facts.runs.merged import runs
+from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Catalogue, Rule
 
@@ -31,39 +37,54 @@ def diagnose(
     shown = {
         rule_id for rule_id in catalogue.rules if rule_id not in ignore and (not only or rule_id in only)
     }
-    placer, not_checked = Placer(facts), list[NotChecked]()
+    locator, not_checked = Locator(facts), list[NotChecked]()
     observed = [(rule, o) for rule in catalogue.rules.values() for o in _run(rule, facts, not_checked)]
-    foreign = [placer.place(rule, o) for rule, o in observed if not placer.is_own(o.subjects)]
-    occurrences = _without_fallbacks(_without_weak(foreign))
+    occurrences = _without_fallbacks(_without_weak(locator.locate(observed)))
+    lower_if_harmless(facts, occurrences)
     link_causes(occurrences)
-
-    window = Window(facts, placer, scope or Scope(), occurrences)
     groups = group_occurrences(occurrences)
+    causes = choose_causes(runs(facts).all, groups)
+    groups = [g for g in groups if not g.lead.rule.is_generic or g in causes.values()]
+
+    window = Window(facts, locator, scope or Scope(), occurrences)
     visible = {g: [o for o in g.occurrences if o.rule.id in shown and window.holds(o)] for g in groups}
-    findings = _findings(facts, {group: members for group, members in visible.items() if members})
-    errors = [] if only else unexplained(facts, observed, window)
-    return Report(
-        cluster=summarize(facts, has_findings=bool(occurrences)),
-        findings=findings,
-        unexplained=errors,
+    shown_runs = [run for run in runs(facts).all if window.holds_run(run)]
+    main = main_run(shown_runs, causes)
+    findings = _findings(
+        facts, {g: members for g, members in visible.items() if members}, main and causes.get(main)
+    )
+    report = Report(
+        runs=[
+            summarize_run(facts, run, findings.get(causes[run]) if run in causes else None)
+            for run in shown_runs
+        ],
+        cluster=summarize(facts, has_findings=any(not group.lead.rule.is_generic for group in groups)),
+        findings=list(findings.values()),
+        unexplained=[] if only else unexplained(facts, observed, groups, window),
         not_checked=[entry for entry in not_checked if entry.rule in shown],
         stack_groups=stack_groups(facts),
         gaps=gaps(facts),
     )
+    report.verdict = write_verdict(facts, report, shown_runs, main, main and causes.get(main))
+    return report
 
 
 def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked]) -> list[Observation]:
     observations: list[Observation] = []
-    checks, reasons = rule.checks, []
+    checks, reasons = rule.checks, list[Missing]()
+    facts.partial.clear()
     for check in checks:
         try:
             observations += check(facts)
         except Missing as missing:
-            reasons.append(str(missing))
+            reasons.append(missing)
         except Exception as error:
             not_checked.append(NotChecked(rule.id, f"the rule crashed: {error!r}"))
     if reasons and len(reasons) == len(checks):
-        not_checked.append(NotChecked(rule.id, reasons[0]))
+        lacking = reasons[0].source if isinstance(reasons[0], Absent) else None
+        not_checked.append(NotChecked(rule.id, str(reasons[0]), lacking))
+    elif facts.partial:
+        not_checked.append(NotChecked(rule.id, f"checked only in part: {listing(sorted(facts.partial))}"))
     return observations
 
 
@@ -71,7 +92,7 @@ def _without_fallbacks(occurrences: list[Occurrence]) -> list[Occurrence]:
     cited = {
         evidence.source
         for occurrence in occurrences
-        if not occurrence.observation.fallback
+        if not occurrence.observation.fallback and not occurrence.rule.is_generic
         for evidence in (*occurrence.observation.evidence, *occurrence.observation.repeats)
     }
 
@@ -82,19 +103,24 @@ def _without_fallbacks(occurrences: list[Occurrence]) -> list[Occurrence]:
 
 
 def _without_weak(occurrences: list[Occurrence]) -> list[Occurrence]:
-    explained = {o.file for o in occurrences if o.observation.severity == "error" and not o.observation.weak}
+    strong = [o for o in occurrences if not o.observation.weak and not o.rule.is_generic]
+    explained = {o.file for o in strong if o.observation.severity == "error"}
     return [o for o in occurrences if not (o.observation.weak and o.file in explained)]
 
 
-def _findings(facts: Facts, visible: dict[Group, list[Occurrence]]) -> list[Finding]:
-    narrowed = {group: Group(members) for group, members in visible.items()}
-    hidden_causes = {}
+def _findings(
+    facts: Facts, visible: dict[Group, list[Occurrence]], first: Group | None
+) -> dict[Group, Finding]:
+    """Return a finding for each group, in the report's order. Only its visible occurrences are described."""
+    narrowed = {group: replace(group, occurrences=members) for group, members in visible.items()}
+    whole = {shown: group for group, shown in narrowed.items()}
     for group, shown in narrowed.items():
         shown.cause = next((narrowed[cause] for cause in group.ancestors() if cause in narrowed), None)
-        hidden_causes[shown] = None if shown.cause else group.cause
     findings: dict[Group, Finding] = {}
-    for number, group in enumerate(in_order(list(narrowed.values())), 1):
-        finding = findings[group] = finding_of(facts, group, hidden_causes[group])
+    for number, shown in enumerate(in_order(list(whole), first and narrowed.get(first)), 1):
+        finding = findings[whole[shown]] = finding_of(
+            facts, shown, None if shown.cause else whole[shown].cause
+        )
         finding.id = f"F{number}"
-        finding.caused_by = findings[group.cause].id if group.cause else None
-    return list(findings.values())
+        finding.caused_by = findings[whole[shown.cause]].id if shown.cause else None
+    return findings

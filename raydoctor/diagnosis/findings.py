@@ -29,6 +29,10 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     has_cause = bool(group.cause or hidden_cause)
 
     title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
+    evidence = _evidence(group)
+    if group.exception:
+        sentences.append(f"The exception was {group.exception}.")
+        evidence = list(dict.fromkeys([*evidence[:1], group.exception.evidence.as_reported(), *evidence[1:]]))
     if others := len({observation.title for observation in counted} - {title}):
         title += f" (and {others:,} more like it)"
     if count > 1 and any(observation.summary != lead.summary for observation in counted):
@@ -57,7 +61,8 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         last_seen=facts.clock.iso(max(times, default=None)),
         ongoing=group.ongoing,
         previous_session=group.lead.previous_session,
-        evidence=_evidence(group),
+        run=group.run and group.run.name,
+        evidence=evidence,
         known_issues=known_issues(rule.id, observations, versions(facts).ray),
         table=lead.table,
         details=lead.details,
@@ -79,7 +84,9 @@ def _process(observation: Observation) -> frozenset[Subject]:
 
 
 def _inference(group: Group) -> str:
-    surest = min((occurrence.doubt[0] for occurrence in group.occurrences if occurrence.cause), default=0)
+    if group.follows_in_run:
+        return "The link to its cause is inferred: it is part of the same run's failure."
+    surest = min((occurrence.link_rank[0] for occurrence in group.occurrences if occurrence.cause), default=0)
     if surest == Link.PASTE:
         return "The link to its cause is a guess: they were pasted together, but the process or time differs."
     if surest > Link.PROCESS:

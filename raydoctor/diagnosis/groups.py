@@ -3,20 +3,40 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from raydoctor.diagnosis.model import SEVERITY_RANK
 from raydoctor.diagnosis.occurrences import Occurrence
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.runs.model import Run
 
 # A node's or the cluster's loss matters more than a process's, and that more than a program's error.
-_FAMILY_RANK = {"crashes": 0, "memory": 0, "cluster": 0, "scheduling": 1, "autoscaler": 1, "workload": 1}
+_FAMILY_RANK = {
+    **dict.fromkeys(("crashes", "memory", "cluster", "kubernetes", "gpus"), 0),
+    **dict.fromkeys(("scheduling", "autoscaler", "workload", "performance"), 1),
+}
 
 
 @dataclass(eq=False)
 class Group:
     occurrences: list[Occurrence]
     cause: "Group | None" = field(default=None, repr=False)
+    # It is linked to `cause` only because it came later in the same run.
+    follows_in_run: bool = False
+    # The exception that it explains, if that ended a run.
+    exception: LoggedException | None = None
 
     @property
+    def run(self) -> Run | None:
+        """None if it concerns the cluster, or several runs."""
+        owners = {occurrence.run for occurrence in self.occurrences}
+        return owners.pop() if len(owners) == 1 else None
+
+    @property
+    def root(self) -> "Group":
+        return [self, *self.ancestors()][-1]
+
+    @cached_property
     def lead(self) -> Occurrence:
         """The occurrence whose words the finding takes: the first of the most severe."""
         return min(self.occurrences, key=lambda occurrence: SEVERITY_RANK[occurrence.observation.severity])
@@ -33,11 +53,14 @@ class Group:
 
 
 def group_occurrences(occurrences: Sequence[Occurrence]) -> list[Group]:
-    """Group by rule and key. Workers that died alike but of different causes are different findings."""
+    """Group by rule, key and run. Workers that died alike but of different causes are different findings."""
     by_key = defaultdict(list)
+    # A fault of the cluster, such as a dead node, shows in the log of every run.
+    of_cluster = {_key(o) for o in occurrences if not o.run and not o.is_of_one_worker}
     for occurrence in occurrences:
         cause = occurrence.cause if occurrence.observation.struck else None
-        by_key[_key(occurrence), cause and _key(cause)].append(occurrence)
+        run = None if _key(occurrence) in of_cluster else occurrence.run
+        by_key[_key(occurrence), run, cause and _key(cause)].append(occurrence)
     groups = [Group(members) for members in by_key.values()]
     _link(groups)
     return groups
@@ -56,8 +79,8 @@ def _link(groups: list[Group]) -> None:
         first = min(group.occurrences, key=lambda o: (o.span or (0, 0), o.position))
         if linked and (first in linked or 2 * len(linked) >= len(group.occurrences)):
             cause = Counter(group_of[o.cause] for o in linked if o.cause).most_common(1)[0][0]
-            best = min(linked, key=lambda occurrence: occurrence.doubt)
-            links.append(((best.doubt[0], _is_backwards(best)), group, cause))
+            best = min(linked, key=lambda occurrence: occurrence.link_rank)
+            links.append(((best.link_rank[0], _is_backwards(best)), group, cause))
     # Where two could each have caused the other, the surer link stays, or else the one in order of time.
     for _, group, cause in sorted(links, key=lambda link: link[0]):
         if group not in cause.ancestors():
@@ -71,8 +94,8 @@ def _is_backwards(effect: Occurrence) -> bool:
     return cause.position > effect.position
 
 
-def in_order(groups: Sequence[Group]) -> list[Group]:
-    """By importance, each cause followed by its consequences. A cause is as important as what it led to."""
+def in_order(groups: Sequence[Group], first: Group | None = None) -> list[Group]:
+    """Sort by importance, with each cause before its consequences. A cause ranks as high as they do."""
     effects: dict[Group | None, list[Group]] = defaultdict(list)
     for group in groups:
         effects[group.cause].append(group)
@@ -86,7 +109,7 @@ def in_order(groups: Sequence[Group]) -> list[Group]:
     def importance(group: Group) -> tuple[object, ...]:
         latest = max((o.span[1] for o in group.occurrences if o.span), default=0)
         family = _FAMILY_RANK.get(group.lead.rule.family, 2)
-        return ranks[group], not weights[group], family, -latest, group.lead.position
+        return group is not first, ranks[group], not weights[group], family, -latest, group.lead.position
 
     ordered, stack = [], sorted(effects[None], key=importance)[::-1]
     while stack:

@@ -1,19 +1,24 @@
-"""An observation, with what diagnosis knows of its rule, place and time."""
+"""An occurrence is a rule's observation, with its place, its time and its run."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.processes.worker_lookup import roster
+from raydoctor.facts.runs.merged import runs
+from raydoctor.facts.runs.model import Run, RunKind
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Position
 from raydoctor.rules.base import Observation, Subject
 from raydoctor.rules.catalogue import Rule
 
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
+# How long after a run's end Ray's daemons may still log one of its faults.
+_LATE_SECONDS = 120
 
 
 class Link(IntEnum):
@@ -39,12 +44,20 @@ class Occurrence:
     # When it began and ended; for a line without a time of its own, the nearest time above it.
     span: tuple[float, float] | None = None
     exact_time: bool = False
+    run: Run | None = field(default=None, repr=False)
+    # It was an error, but the run's outcome shows that it cost no work.
+    is_harmless: bool = False
     cause: "Occurrence | None" = field(default=None, repr=False)
     # The kind of `Link` to `cause`, then what breaks ties; lower is surer.
-    doubt: tuple[float, ...] = ()
+    link_rank: tuple[float, ...] = ()
+
+    @property
+    def is_of_one_worker(self) -> bool:
+        """Whether it happened to one worker or driver, rather than to its node."""
+        return self.observation.struck in ("worker", "driver") or self.rule.family in ("workload", "runs")
 
 
-class Placer:
+class Locator:
     """Makes occurrences, so that the different names of one node or job compare equal."""
 
     def __init__(self, facts: Facts) -> None:
@@ -62,7 +75,19 @@ class Placer:
         for job_id, label in roster(facts).job_labels.items():
             self._implied["job", job_id].append(("job", label))
             self._implied["job", label].append(("job", job_id))
+        for worker, job in {task.worker_id: task.job_id for task in optional(tables.tasks, facts)}.items():
+            self._implied["worker", worker].append(("job", job))
         self._own = _own_subjects(facts)
+        self._runs = runs(facts)
+
+    def locate(self, observed: Iterable[tuple[Rule, Observation]]) -> list[Occurrence]:
+        """Leave out what raydoctor's own job caused."""
+        occurrences = [self._locate(rule, o) for rule, o in observed if not self.is_own(o.subjects)]
+        _share_runs(occurrences)
+        for occurrence in occurrences:
+            if occurrence.run and occurrence.run.kind is not RunKind.PROGRAM:
+                occurrence.ids.setdefault("job", set()).update(occurrence.run.ids)
+        return occurrences
 
     def is_own(self, subjects: frozenset[Subject]) -> bool:
         """Whether they name nothing but raydoctor's own driver, tasks or workers."""
@@ -86,7 +111,7 @@ class Placer:
         ]
         return [value for node in nodes for _, value in self._implied[node]]
 
-    def place(self, rule: Rule, observation: Observation) -> Occurrence:
+    def _locate(self, rule: Rule, observation: Observation) -> Occurrence:
         occurrence = Occurrence(rule, observation, self.ids(observation.subjects))
         inherited = False
         if observation.evidence:
@@ -100,7 +125,32 @@ class Placer:
         times = [t for t in (observation.first_seen, observation.last_seen, ongoing and self._now) if t]
         if times:
             occurrence.span, occurrence.exact_time = (min(times), max(times)), not inherited
+        if not occurrence.previous_session:
+            # The ids of actors and tasks end with their job's.
+            implied = [name[-8:] for kind in ("actor", "task") for name in occurrence.ids.get(kind, ())]
+            jobs = occurrence.ids.get("job") or implied
+            occurrence.run = self._runs.of(occurrence.file, occurrence.position, jobs)
         return occurrence
+
+
+def _share_runs(occurrences: list[Occurrence]) -> None:
+    """Give a daemon's report of a fault the run in whose own logs the same fault shows."""
+    by_fault: dict[tuple[str, str], list[Occurrence]] = defaultdict(list)
+    for occurrence in occurrences:
+        if not occurrence.previous_session:
+            by_fault[occurrence.rule.id, occurrence.observation.key].append(occurrence)
+    for alike in by_fault.values():
+        owners = {occurrence.run for occurrence in alike if occurrence.run}
+        if len(owners) == 1:
+            (run,) = owners
+            for o in (o for o in alike if not o.run and not o.ids.get("job")):
+                if (
+                    not o.span
+                    or not run.started
+                    or o.observation.ongoing
+                    or run.was_running_at(o.span[0], _LATE_SECONDS)
+                ):
+                    o.run = run
 
 
 def _own_subjects(facts: Facts) -> set[Subject]:

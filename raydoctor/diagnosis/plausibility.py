@@ -1,33 +1,12 @@
-"""What the `caused_by` lists cannot say: when a possible cause cannot be behind this very effect."""
+"""Decide whether a rule's possible cause can be behind one particular effect."""
 
 import re
 
 from raydoctor.diagnosis.occurrences import Occurrence
 
-# Faults that reach every node, and symptoms that show on another node than the one at fault.
-_CLUSTER_WIDE = frozenset(
-    {"gcs-unreachable", "redis-unreachable", "autoscaler-crashed", "node-launch-failed", "node-setup-failed"}
-    | {"demand-infeasible", "demand-starved", "placement-group-pending", "placement-group-leaked"}
-)
-_SEEN_FROM_AFAR = frozenset(
-    {"collective-failed", "compiled-graph-timeout", "data-stalled", "client-disconnected", "object-lost"}
-    | {"serve-replica-unhealthy", "serve-replica-stuck"}
-)
-_NAME_THE_OWNER = ("object-lost", "worker-died")
-# The processes whose death can bring these about. A worker's cannot.
-_DEPENDS_ON = {
-    "gcs-unreachable": {"gcs"},
-    "node-dead": {"raylet", "agent", "gcs"},
-    "raylet-register-failed": {"raylet", "agent", "gcs"},
-    "agent-died": {"agent"},
-    "client-disconnected": {"driver", "raylet", "agent", "gcs"},
-    "dashboard-failed": {"dashboard", "gcs"},
-}
-_CAPACITY = ("disk-full", "shm-too-small", "object-store-full")
-
 
 def agree(cause: Occurrence, effect: Occurrence, kind: str) -> bool | None:
-    """None where either does not say."""
+    """Return whether the two share a subject of this kind, or None if either has none."""
     mine, theirs = cause.ids.get(kind), effect.ids.get(kind)
     return not mine.isdisjoint(theirs) if mine and theirs else None
 
@@ -40,22 +19,23 @@ def can_cause(cause: Occurrence, effect: Occurrence) -> bool:
         return False
     if agree(cause, effect, "request") is False:
         return False
-    if cause.rule.id == "placement-group-leaked" and not cause.pasted and not agree(cause, effect, "group"):
+    links = cause.rule.links
+    if links.shares and not cause.pasted and not agree(cause, effect, links.shares):
         return False
-    struck, needed = cause.observation.struck, _DEPENDS_ON.get(effect.rule.id)
+    struck, needed = cause.observation.struck, effect.rule.links.after_death_of
     # The kernel rarely stops at one victim, and people paste the first kill that they find.
-    if struck and needed and struck not in needed and not (cause.pasted and cause.rule.id == "oom-kernel"):
+    if struck and needed and struck not in needed and not (cause.pasted and links.from_kernel):
         return False
-    if _is_chronic(cause) and effect.rule.id not in _CAPACITY and _signal(effect) != "SIGBUS":
+    if _is_chronic(cause) and not effect.rule.links.capacity and _signal(effect) != "SIGBUS":
         return False
     # What is expected explains no failure, though spilling that is harmless in itself can fill a disk.
-    harmless = cause.observation.severity == "info" and cause.rule.id != "object-spilling"
+    harmless = cause.observation.severity == "info" and not links.notes_can_cause
     return not harmless or effect.observation.severity == "info"
 
 
 def _is_chronic(cause: Occurrence) -> bool:
     """Many clusters warn of a nearly full disk or a small /dev/shm all day, whatever else goes wrong."""
-    return cause.observation.severity == "warning" and cause.rule.id in _CAPACITY
+    return cause.observation.severity == "warning" and cause.rule.links.capacity
 
 
 def _signal(effect: Occurrence) -> object:
@@ -67,18 +47,13 @@ def is_own_fault(effect: Occurrence) -> bool:
     return _signal(effect) in ("SIGSEGV", "SIGILL", "SIGFPE")
 
 
-def is_private(cause: Occurrence) -> bool:
-    """Whether it befell one worker and not its node."""
-    return cause.observation.struck in ("worker", "driver") or cause.rule.family == "workload"
-
-
 def other_process(cause: Occurrence, effect: Occurrence) -> bool:
     """One worker's fault does not kill another process."""
     struck = effect.observation.struck
-    if not is_private(cause):
+    if not cause.is_of_one_worker:
         return False
     if not struck:
-        return effect.rule.id in _NAME_THE_OWNER and agree(cause, effect, "worker") is False
+        return effect.rule.links.names_worker and agree(cause, effect, "worker") is False
     differs = any(agree(cause, effect, kind) is False for kind in ("worker", "actor", "pid"))
     return differs or struck not in ("worker", "driver")
 
@@ -97,8 +72,7 @@ def explains_itself(cause: Occurrence, effect: Occurrence) -> bool:
 
 
 def crosses_nodes(cause: Occurrence, effect: Occurrence) -> bool:
-    if cause.rule.id in _CLUSTER_WIDE or cause.observation.struck == "gcs":
+    if cause.rule.links.reach == "cluster" or cause.observation.struck == "gcs":
         return True
     # An effect that names the process at fault has already said where that was.
-    afar = effect.rule.id in _SEEN_FROM_AFAR or effect.rule.id in _CLUSTER_WIDE
-    return afar and not effect.observation.struck
+    return effect.rule.links.reach != "node" and not effect.observation.struck

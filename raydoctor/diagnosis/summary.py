@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 
-from raydoctor.diagnosis.model import ClusterSummary, Gap
+from raydoctor.diagnosis.model import ClusterSummary, Finding, Gap, RunSummary
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.hosts.versions import versions
 from raydoctor.facts.recognition import looks_like_ray
+from raydoctor.facts.runs.model import Run
 from raydoctor.facts.state import tables
 from raydoctor.phrases import listing
 
@@ -36,6 +37,18 @@ def summarize(facts: Facts, has_findings: bool) -> ClusterSummary:
         nodes_dead=len(nodes) - len(alive) if nodes else None,
         hosts=[host.name for host in manifest.hosts],
         resources={name: float(amount) for name, amount in sorted(resources.items())},
+    )
+
+
+def summarize_run(facts: Facts, run: Run, cause: Finding | None) -> RunSummary:
+    return RunSummary(
+        name=run.name,
+        outcome=run.ending.outcome,
+        cause=cause.id if cause else None,
+        started=facts.clock.iso(run.started),
+        ended=facts.clock.iso(run.ended),
+        progress=str(run.trials) if run.trials and run.trials.total > 1 else run.progress,
+        evidence=[cited.as_reported() for cited in run.evidence],
     )
 
 

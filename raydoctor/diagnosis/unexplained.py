@@ -1,20 +1,25 @@
-"""Errors and tracebacks that no rule explains, so that a report without findings never hides a failure."""
+"""List the errors that no finding explains, so that a report never hides a failure."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from raydoctor.diagnosis.groups import Group
 from raydoctor.diagnosis.model import Unexplained
 from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.failures.errors import errors
-from raydoctor.facts.state.recorded_errors import reported_errors
+from raydoctor.facts.exceptions.chains import exception_chains
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.failures.error_lines import error_lines
+from raydoctor.facts.runs.first_exception import is_unhandled
+from raydoctor.facts.runs.merged import runs
+from raydoctor.facts.runs.model import Ending, Run
 from raydoctor.logs.evidence import Evidence, Position
 from raydoctor.logs.model import Hit
-from raydoctor.phrases import shorten
-from raydoctor.rules.base import Observation, subjects, subjects_of
+from raydoctor.logs.templates import template
+from raydoctor.parsers.traceback.context import is_routine, is_symptom
+from raydoctor.rules.base import Observation, Subject, subjects, subjects_of
 from raydoctor.rules.catalogue import Rule
 from raydoctor.rules.signatures import Signature
 
@@ -23,61 +28,53 @@ Observed = Sequence[tuple[Rule, Observation]]
 _MAX_TEMPLATES = 20
 _MAX_EVIDENCE = 3
 
-_VARYING = (
-    (r"\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?", "<address>"),
-    (r"\b0x[0-9a-fA-F]+|\b(?=[a-f-]*\d)[0-9a-f][0-9a-f-]{7,}\b|raysubmit_\w+", "<id>"),
-    (r"\b(?=(?:[A-Za-z_]{0,40}\d){3})[A-Za-z]\w{7,}", "<id>"),
-    (r"(?<![\w/:])(?:/[\w.@+-]+){2,}/?", "<path>"),
-    (r"(?<![A-Za-z\d])\d+(?:[.,:]\d+)*", "<n>"),
-)
-
 
 @dataclass
-class _Sighting:
-    message: str
+class _Error:
+    template: str
     evidence: Evidence
     count: int
-    explained: bool
-    in_scope: bool
+    is_explained: bool
+    is_shown: bool
     in_table: bool = False
 
 
-class _Cited:
-    def __init__(self, facts: Facts, observed: Observed) -> None:
+class _CitedLines:
+    def __init__(self, facts: Facts, observed: Observed, groups: Sequence[Group]) -> None:
         lines = defaultdict(set)
-        # A rule that fired also accounts for the lines that it set aside as told better elsewhere.
+        # A rule that fired also accounts for the matches that it left out in favour of a better source.
         for rule in {rule.id: rule for rule, _ in observed}.values():
             for hit in (hit for signature in rule.signatures for hit in _sure_hits(facts, signature)):
                 lines[hit.member.cited_as].add(hit.line.position)
-        for _, observation in observed:
+        reported = [group.lead.observation for group in groups if group.lead.rule.is_generic]
+        for observation in (*reported, *(o for rule, o in observed if not rule.is_generic)):
             for evidence in (*observation.evidence, *observation.repeats):
                 lines[evidence.file].add(evidence.position)
         self._lines = {file: sorted(positions) for file, positions in lines.items()}
 
-    def __contains__(self, file: str) -> bool:
-        return file in self._lines
-
-    def any_of(self, file: str, first: Position, last: Position) -> bool:
+    def any_between(self, file: str, first: Position, last: Position) -> bool:
         positions = self._lines.get(file, [])
         return bisect_left(positions, first) < bisect_right(positions, last)
 
 
 def _sure_hits(facts: Facts, signature: Signature) -> list[Hit]:
-    """Those that need no second look at the lines around them."""
+    """Return the hits that match whatever the lines around them say."""
     return [] if signature.require or signature.unless else facts.scan.hits[signature.pattern]
 
 
-def unexplained(facts: Facts, observed: Observed, window: Window) -> list[Unexplained]:
-    cited, by_template = _Cited(facts, observed), defaultdict(list)
-    for sighting in (*_in_logs(facts, cited, window), *_in_tables(facts, cited, window)):
-        by_template[template(sighting.message)].append(sighting)
+def unexplained(
+    facts: Facts, observed: Observed, groups: Sequence[Group], window: Window
+) -> list[Unexplained]:
+    cited, by_template = _CitedLines(facts, observed, groups), defaultdict(list)
+    for error in (*_exceptions(facts, cited, window), *_error_lines(facts, cited, window)):
+        by_template[error.template].append(error)
     found = []
-    for text, alike in by_template.items():
-        shown = [sighting for sighting in alike if sighting.in_scope]
+    for text, copies in by_template.items():
+        shown = [error for error in copies if error.is_shown]
         # Where one copy of a message is explained, so are those in other files.
-        if shown and not any(sighting.explained for sighting in alike):
-            count = max(sum(s.count for s in shown if s.in_table is side) for side in (True, False))
-            found.append(Unexplained(text, count, [s.evidence.as_reported() for s in shown[:_MAX_EVIDENCE]]))
+        if shown and not any(error.is_explained for error in copies):
+            count = max(sum(e.count for e in shown if e.in_table is side) for side in (True, False))
+            found.append(Unexplained(text, count, [e.evidence.as_reported() for e in shown[:_MAX_EVIDENCE]]))
     found.sort(key=lambda entry: -entry.count)
     if len(found) > _MAX_TEMPLATES:
         found, rest = found[: _MAX_TEMPLATES - 1], found[_MAX_TEMPLATES - 1 :]
@@ -86,41 +83,52 @@ def unexplained(facts: Facts, observed: Observed, window: Window) -> list[Unexpl
     return found
 
 
-def template(message: str) -> str:
-    text = " ".join(message[:400].split())
-    for regex, placeholder in _VARYING:
-        text = re.sub(regex, placeholder, text)
-    return shorten(text, 160)
-
-
-def _in_logs(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sighting]:
-    for error in optional(errors, facts):
-        hit, file = error.hit, error.hit.member.cited_as
-        explained = file in cited and cited.any_of(file, hit.line.position, error.lines[-1].position)
-        in_scope = window.admits(subjects_of(hit), hit.last_time)
-        yield _Sighting(error.message, hit.cite(error.line), hit.count - hit.unlike, explained, in_scope)
-        if hit.unlike:
-            yield _Sighting(
-                "More kinds of error than could be kept apart", hit.cite(), hit.unlike, False, in_scope
-            )
-
-
-def _in_tables(facts: Facts, cited: _Cited, window: Window) -> Iterator[_Sighting]:
-    """Failed jobs, tasks and constructors. A plain driver's output is in no file, so many are only here."""
-    for error in reported_errors(facts):
-        lines = [
-            line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", error.text).splitlines() if line.strip()
-        ]
-        raised = [line for line in lines if re.match(r"[\w.]*(?:Error|Exception)\b", line)]
-        if not lines or error.ongoing:
+def _exceptions(facts: Facts, cited: _CitedLines, window: Window) -> Iterator[_Error]:
+    for logged in exception_chains(facts):
+        run, chain = runs(facts).of_exception(logged), logged.chain
+        if is_routine(chain) or (logged.record and (logged.record.ongoing or logged.record.was_retried)):
             continue
-        message = raised[-1] if raised else lines[0]
-        about = error.about
-        who = subjects(
-            ("job", about.get("job")), ("node", about.get("node")), ("worker", about.get("worker"))
+        first, last = logged.cite(chain.first_line), logged.cite(chain.last_line)
+        is_explained = cited.any_between(first.file, first.position, last.position)
+        is_shown = _matters(run, logged) and window.admits(_subjects(logged), logged.time, run)
+        yield _Error(
+            logged.key, logged.evidence, logged.count, is_explained, is_shown, logged.record is not None
         )
-        evidence = Evidence(error.cited_file, error.cited_line, shorten(message, 1000))
-        explained = cited.any_of(error.cited_file, evidence.position, evidence.position)
-        yield _Sighting(
-            message, evidence, error.count, explained, window.admits(who, error.time), in_table=True
+
+
+def _matters(run: Run | None, logged: LoggedException) -> bool:
+    if run is None:
+        return True
+    is_consequence = run.first_exception is not None and (is_symptom(logged.chain) or logged is run.exception)
+    return (
+        not is_consequence
+        and not _succeeded_after(run, logged.time)
+        and (run.ending.outcome != "failed" or is_unhandled(run, logged))
+    )
+
+
+def _succeeded_after(run: Run, time: float | None) -> bool:
+    """A job's detached actors can fail long after it has succeeded."""
+    return run.ending is Ending.SUCCESS and not (time and run.ended and time > run.ended + 30)
+
+
+def _subjects(logged: LoggedException) -> frozenset[Subject]:
+    if logged.member:
+        return subjects_of(Hit(logged.member, logged.line, {}))
+    about = logged.record.about if logged.record else {}
+    return subjects(("job", about.get("job")), ("node", about.get("node")), ("worker", about.get("worker")))
+
+
+def _error_lines(facts: Facts, cited: _CitedLines, window: Window) -> Iterator[_Error]:
+    for error in optional(error_lines, facts):
+        hit, file = error.hit, error.hit.member.cited_as
+        run = runs(facts).of(file, hit.line.position, [hit.line.job])
+        is_explained = cited.any_between(file, hit.line.position, error.last_line.position)
+        is_shown = not (run and _succeeded_after(run, hit.last_time)) and window.admits(
+            subjects_of(hit), hit.last_time, run
         )
+        yield _Error(template(error.message), hit.cite(), hit.count - hit.unlike, is_explained, is_shown)
+        if hit.unlike:
+            yield _Error(
+                "More kinds of error than could be kept apart", hit.cite(), hit.unlike, False, is_shown
+            )

@@ -3,18 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from raydoctor.diagnosis.occurrences import Occurrence, Placer
+from raydoctor.diagnosis.occurrences import Occurrence, Locator
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.facts.base import Facts
+from raydoctor.facts.runs.model import Run, RunKind
 from raydoctor.rules.base import Subject
 
 
 class Window:
-    def __init__(self, facts: Facts, placer: Placer, scope: Scope, occurrences: Iterable[Occurrence]) -> None:
-        self._placer = placer
+    def __init__(
+        self, facts: Facts, locator: Locator, scope: Scope, occurrences: Iterable[Occurrence]
+    ) -> None:
+        self._locator = locator
         self._scope = scope
         # What knows only its host is on that host's nodes.
-        self._hosts = replace(scope, nodes=(*scope.nodes, *placer.places_of_nodes(scope.nodes)))
+        self._hosts = replace(scope, nodes=(*scope.nodes, *locator.places_of_nodes(scope.nodes)))
         self._start = scope.start(
             facts.clock.now or _last_time(facts, occurrences) if scope.last_seconds else None
         )
@@ -23,12 +26,21 @@ class Window:
         ongoing = occurrence.observation.ongoing and not occurrence.previous_session
         return self._admits(occurrence.ids, None if ongoing or not occurrence.span else occurrence.span[1])
 
-    def admits(self, subjects: frozenset[Subject], time: float | None) -> bool:
-        return not self._placer.is_own(subjects) and self._admits(self._placer.ids(subjects), time)
+    def holds_run(self, run: Run) -> bool:
+        return self._admits({"job": _job_ids(run)}, run.ended)
+
+    def admits(self, subjects: frozenset[Subject], time: float | None, run: Run | None) -> bool:
+        ids = self._locator.ids(subjects) | ({"job": _job_ids(run)} if run else {})
+        return not self._locator.is_own(subjects) and self._admits(ids, time)
 
     def _admits(self, ids: dict[str, set[str]], last_time: float | None) -> bool:
         in_time = not (self._start and last_time) or last_time >= self._start
         return in_time and (self._scope if "node" in ids else self._hosts).admits(ids)
+
+
+def _job_ids(run: Run) -> set[str]:
+    """A pasted program has no id, so it may be any job."""
+    return set() if run.kind is RunKind.PROGRAM else {run.name, *run.ids}
 
 
 def _last_time(facts: Facts, occurrences: Iterable[Occurrence]) -> float | None:

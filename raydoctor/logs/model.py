@@ -8,6 +8,8 @@ from functools import cached_property
 from raydoctor.bundle.model import Member
 from raydoctor.logs.evidence import Evidence, EvidenceWithin, Position, excerpt
 
+_JOB_FIELD = re.compile(r'\bjob_id"?[=:] ?"?(?!f{8})([0-9a-f]{8})\b')
+
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
@@ -74,6 +76,12 @@ class Line:
     @property
     def position(self) -> Position:
         return Position(self.number or 0, self.part)
+
+    @property
+    def job(self) -> str | None:
+        """The job of the process that wrote the line, else the job in the line's own `job_id` field."""
+        named = None if self.origin.job_id or "job_id" not in self.raw else _JOB_FIELD.search(self.raw)
+        return named[1] if named else self.origin.job_id
 
     def cite(self, member: Member, focus: str = "") -> Evidence:
         """Quote the original; of a very long one, the part that holds `focus` or else the text."""

@@ -52,7 +52,9 @@ def parse(lines: Iterable[Line]) -> Progress | None:
             found["step"].total = int(total[1])
         elif (counter := _BAR.search(text) or _counter(text)) and "Error" not in text:
             # A bar that is labelled "Epoch 3" counts the batches of that epoch.
-            inner = counter.re is _BAR and (counter["unit"] or "").lower() == "epoch" and _COUNTER.search(text)
+            inner = (
+                counter.re is _BAR and (counter["unit"] or "").lower() == "epoch" and _COUNTER.search(text)
+            )
             _note(found, inner or counter, line)
     return next((progress for progress in found.values() if progress.advances), None)
 

@@ -44,7 +44,18 @@ class RunEvent:
 
 
 # Linux's numbers, whatever system reads the log.
-_SIGNALS = {1: "HUP", 2: "INT", 3: "QUIT", 4: "ILL", 6: "ABRT", 7: "BUS", 8: "FPE", 9: "KILL", 11: "SEGV", 15: "TERM"}
+_SIGNALS = {
+    1: "HUP",
+    2: "INT",
+    3: "QUIT",
+    4: "ILL",
+    6: "ABRT",
+    7: "BUS",
+    8: "FPE",
+    9: "KILL",
+    11: "SEGV",
+    15: "TERM",
+}
 _SHELL_WORDS = {
     "Killed": 9,
     "Terminated": 15,
@@ -78,12 +89,24 @@ _EVENTS: list[tuple[Event, tuple[str, ...], str]] = [
     (Event.NODE_FAILURE, ("DUE TO NODE FAILURE",), _SLURM),
     (Event.CANCELLED, ("*** JOB ",), _SLURM),
     (Event.STEP_CANCELLED, ("*** STEP ", "srun: Job step aborted"), f"{_SLURM}|^srun"),
-    (Event.OUT_OF_MEMORY, ("oom-kill event", "oom_kill event"), r"event\S* in (?:StepId=|step )(?P<slurm>\d+)"),
-    (Event.OUT_OF_MEMORY, ("Exceeded job memory limit", ": Out Of Memory", "TERM_MEMLIMIT"), "^s(?:run|lurm)|^TERM"),
+    (
+        Event.OUT_OF_MEMORY,
+        ("oom-kill event", "oom_kill event"),
+        r"event\S* in (?:StepId=|step )(?P<slurm>\d+)",
+    ),
+    (
+        Event.OUT_OF_MEMORY,
+        ("Exceeded job memory limit", ": Out Of Memory", "TERM_MEMLIMIT"),
+        "^s(?:run|lurm)|^TERM",
+    ),
     (Event.EXITED, ("Exited with exit code",), r"^(?:srun: .*)?Exited with exit code " + _CODE),
     (Event.EXITED, ("Process finished with exit code", "Process completed with exit code"), "code " + _CODE),
     (Event.EXITED, ("command terminated with exit code",), "code " + _CODE),
-    (Event.INTERRUPTED, ("Stop signal received (e.g. via SIGINT", "has been interrupted, but the most recent"), ""),
+    (
+        Event.INTERRUPTED,
+        ("Stop signal received (e.g. via SIGINT", "has been interrupted, but the most recent"),
+        "",
+    ),
     (Event.SIGNALLED, ("*** SIG",), r"^(?:\^C)*\*\*\* (?P<signal>SIG[A-Z]+) received"),
     (
         Event.SIGNALLED,

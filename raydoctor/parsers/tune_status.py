@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from raydoctor.logs.model import Line
+from raydoctor.phrases import plural
 
 _STATUS = "PENDING|RUNNING|PAUSED|TERMINATED|ERROR"
 _SUMMARY = re.compile(r"(?:Number of trials|Trial status): ")
@@ -34,6 +35,12 @@ class Trials:
     @property
     def total(self) -> int:
         return self.failed + self.finished + self.unfinished
+
+    def __str__(self) -> str:
+        if not self.is_complete:
+            return f"{plural(self.failed, 'trial')} failed"
+        failed = f", {self.failed:,} failed" if self.failed else ""
+        return f"{self.finished:,} of {plural(self.total, 'trial')} finished{failed}"
 
 
 def parse(lines: Iterable[Line]) -> Trials | None:

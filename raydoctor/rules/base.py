@@ -81,7 +81,7 @@ def subjects_of(hit: Hit) -> frozenset[Subject]:
     origin = hit.line.origin
     return subjects(
         ("worker", origin.worker_id),
-        ("job", OWN_NAME if (origin.name or "").startswith(OWN_NAME) else origin.job_id),
+        ("job", OWN_NAME if (origin.name or "").startswith(OWN_NAME) else hit.line.job),
         ("pid", origin.pid),
         ("runs", origin.pid and (origin.name or "").partition(".")[0]),
         ("address", origin.ip),

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.facts.base import Facts
+from raydoctor.facts.exceptions.chains import TRACEBACK_PARTS, lines_without_events
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, Pattern
 from raydoctor.phrases import shorten
@@ -58,7 +59,7 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
 
     def matches(self, facts: Facts) -> Iterator["Match"]:
         for hit, groups in self._hits(facts):
-            if is_only_mentioned(hit):
+            if is_only_mentioned(hit) or (hit.member, hit.line.position) in lines_without_events(facts):
                 continue
             search = self._searcher(hit)
             required = list(map(search, self.require))
@@ -132,7 +133,7 @@ def matches_in(texts: Sequence[str], signatures: Sequence[Signature]) -> Iterato
         for index, text in enumerate(texts)
         if any(anchor in text for anchor in anchors)
     ]
-    facts = Facts(Bundle(Manifest(), members), [signature.pattern for signature in signatures])
+    facts = Facts(Bundle(Manifest(), members), [TRACEBACK_PARTS, *(s.pattern for s in signatures)])
     for signature in signatures if members else ():
         for match in signature.matches(facts):
             yield int(match.hit.member.name), match

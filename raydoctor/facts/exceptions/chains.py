@@ -16,7 +16,7 @@ from raydoctor.parsers.traceback import syntax
 from raydoctor.parsers.traceback.chains import parse_lines, parse_text
 
 _BEFORE, _AFTER = 120, 60
-_PARTS = scan_for(*syntax.ANCHORS, regex=syntax.ANCHORED_LINE, before=_BEFORE, after=_AFTER)
+TRACEBACK_PARTS = scan_for(*syntax.ANCHORS, regex=syntax.ANCHORED_LINE, before=_BEFORE, after=_AFTER)
 # Reading the lines around a match takes about 3 ms, so only this many are read.
 _MAX_READ = 400
 # The fatal exception is among the last things that a driver prints.
@@ -36,7 +36,9 @@ def exception_chains(facts: Facts) -> list[LoggedException]:
             found.append(LoggedException(chain, paste.member))
             found[-1].count = found[-1].line.repeats
     for record in reported_errors(facts):
-        found += [LoggedException(chain, record=record, count=record.count) for chain in parse_text(record.text)]
+        found += [
+            LoggedException(chain, record=record, count=record.count) for chain in parse_text(record.text)
+        ]
     return found
 
 
@@ -57,7 +59,7 @@ def _in_logs(facts: Facts) -> list[LoggedException]:
     parsed_from = {paste.member: paste.lines[0].position for paste in pastes(facts) if paste.lines}
     hits = [
         hit
-        for hit in facts.hits(_PARTS)
+        for hit in facts.hits(TRACEBACK_PARTS)
         if hit.member not in parsed_from or hit.line.position < parsed_from[hit.member]
     ]
     kinds = {id(hit): _kind(hit.line) for hit in hits}
@@ -89,12 +91,16 @@ def _worth_reading(hits: list[Hit], kinds: dict[int, _Kind]) -> list[Hit]:
         kind = kinds[id(hit)]
         if syntax.HEADER in hit.line.text:
             # Headers are all alike. One matters only if no line that names its exception was found.
-            is_followed = following and following.member is hit.member and _lines_apart(hit, following) < _BEFORE
+            is_followed = (
+                following and following.member is hit.member and _lines_apart(hit, following) < _BEFORE
+            )
             if is_followed and following and syntax.HEADER not in following.line.text:
                 continue
             kind = (hit.member.path, str(hit.line.number))
         by_kind[kind].append(hit)
-    endings = sorted((last[-_LAST_OF_A_DRIVER:] for last in of_drivers.values()), key=lambda last: -(last[-1].time or 0))
+    endings = sorted(
+        (last[-_LAST_OF_A_DRIVER:] for last in of_drivers.values()), key=lambda last: -(last[-1].time or 0)
+    )
     alike = sorted(by_kind.values(), key=lambda alike: (syntax.HEADER in alike[0].line.text, len(alike)))
     earliest = [min(copies, key=lambda hit: hit.time or float("inf")) for copies in alike]
     chosen = {id(hit) for hit in [hit for last in endings for hit in last][:_MAX_READ] + earliest[:_MAX_READ]}
@@ -107,7 +113,11 @@ def _stretches(hits: list[Hit]) -> Iterator[tuple[Member, list[Line]]]:
     for hit, following in zip(hits, [*hits[1:], None], strict=False):
         window = (*hit.before, hit.line, *hit.after)
         lines += [line for line in window if line.position > lines[-1].position] if lines else window
-        if not following or following.member is not hit.member or _lines_apart(hit, following) > _BEFORE + _AFTER:
+        if (
+            not following
+            or following.member is not hit.member
+            or _lines_apart(hit, following) > _BEFORE + _AFTER
+        ):
             yield hit.member, lines
             lines = []
 

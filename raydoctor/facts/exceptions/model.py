@@ -8,6 +8,7 @@ from raydoctor.facts.state.recorded_errors import ReportedError
 from raydoctor.logs.evidence import Evidence, Position, excerpt
 from raydoctor.logs.model import Line
 from raydoctor.logs.templates import template
+from raydoctor.parsers.traceback.context import is_symptom
 from raydoctor.parsers.traceback.model import ExceptionChain
 from raydoctor.phrases import shorten
 
@@ -35,7 +36,7 @@ class LoggedException:
     @property
     def job(self) -> str | None:
         """A job id or a submission id."""
-        return str(self.record.about.get("job") or "") or None if self.record else self.line.origin.job_id
+        return str(self.record.about.get("job") or "") or None if self.record else self.line.job
 
     @property
     def pid(self) -> int | None:
@@ -65,6 +66,11 @@ class LoggedException:
         chain = self.chain
         lines = [line for e in chain.exceptions if e not in chain.expected for line in e.lines]
         return [self.cite(line) for line in (chain.first_line, *lines)]
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether it says what failed and where, and so is worth adding to another rule's finding."""
+        return bool(self.chain.root.frames) and not is_symptom(self.chain)
 
     @property
     def where(self) -> str:

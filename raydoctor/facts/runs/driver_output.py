@@ -66,14 +66,18 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
         yield from _runs(member, lines, events[member], exceptions[member])
 
 
-def _runs(member: Member, lines: list[Line], events: list[Seen], exceptions: list[LoggedException]) -> Iterator[Run]:
+def _runs(
+    member: Member, lines: list[Line], events: list[Seen], exceptions: list[LoggedException]
+) -> Iterator[Run]:
     job = origins.of_file(member.name).job_id if member.name.startswith(_JOB_LOG) else None
     parts = [_Part(Position(), events, exceptions)] if job else _split(events, exceptions)
     is_excerpt = not job and not any(seen.event.event is Event.RAY_CONNECTED for seen in events)
     for number, part in enumerate(parts, 1):
         end = parts[number].start if number < len(parts) else None
         output = Output(file=member.cited_as, start=part.start, end=end, is_excerpt=is_excerpt)
-        own = [line for line in lines if output.holds(output.file, line.position)] if len(parts) > 1 else lines
+        own = (
+            [line for line in lines if output.holds(output.file, line.position)] if len(parts) > 1 else lines
+        )
         run = _run(member, output, own, part, job)
         if end is None:
             run.ids.add(member.cited_as)
@@ -111,12 +115,14 @@ def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: st
     slurm_job = next((seen.event.slurm_job for seen in part.events if seen.event.slurm_job), None)
     kind = RunKind.JOB if job else RunKind.SLURM_JOB if slurm_job else RunKind.PROGRAM
     name = job or slurm_job or member.cited_as.rpartition("/")[2]
-    run = Run(name=name, kind=kind, ids={name} if job or slurm_job else set(), is_inferred=True, output=output)
+    run = Run(
+        name=name, kind=kind, ids={name} if job or slurm_job else set(), is_inferred=True, output=output
+    )
     run.started = next((seen.line.time for seen in part.events if seen.event.event in STARTS), None)
     run.trials = tune_status.parse(lines)
     if reached := progress.parse(lines):
         run.progress, output.advances = str(reached), [line.position for line in reached.advances]
     if last := next((line for line in reversed(lines) if re.search(r"\w\w\w", line.text)), None):
-        output.last_line, output.last_time = last.cite(member), last.time
+        output.last_line, output.last_text, output.last_time = last.cite(member), last.text, last.time
     read_ending(run, member, lines, part.events, part.exceptions)
     return run

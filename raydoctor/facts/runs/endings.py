@@ -47,7 +47,11 @@ def read_ending(
         run.signal = exits[0].signal
     if run.ending is not Ending.EXCEPTION and run.ending is not Ending.OUT_OF_MEMORY:
         run.exception = None
-    if run.trials and run.ending in (Ending.SUCCESS, Ending.UNKNOWN) and run.trials.failed == run.trials.total:
+    if (
+        run.trials
+        and run.ending in (Ending.SUCCESS, Ending.UNKNOWN)
+        and run.trials.failed == run.trials.total
+    ):
         # Without Tune's table, other trials may have finished.
         run.ending = Ending.ALL_TRIALS_FAILED if run.trials.is_complete else Ending.UNKNOWN
         line = run.trials.last_line
@@ -73,7 +77,9 @@ def _ending(run: Run, lines: list[Line], events: list[Seen]) -> tuple[Ending, Li
     exits = [seen for seen in events if seen.event.exit_code == 0]
     finished = exits[-1].line if exits else last.get(Event.LIBRARY_FINISHED)
     if finished and run.output and not run.output.went_on_after(finished.position):
-        if _printed_after(lines, finished.position) <= _SUMMARY_LINES and not (run.trials and run.trials.unfinished):
+        if _printed_after(lines, finished.position) <= _SUMMARY_LINES and not (
+            run.trials and run.trials.unfinished
+        ):
             return Ending.SUCCESS, finished
     return Ending.UNKNOWN, None
 

@@ -19,18 +19,26 @@ def reported_exception(run: Run) -> LoggedException | None:
         return None
     cited = {(evidence.file, evidence.line) for evidence in run.evidence}
     quoted = [e for e in run.exceptions if e.record and (e.record.cited_file, e.record.cited_line) in cited]
-    return next((e for e in reversed(quoted) if not e.is_from_worker and ends_program(e.chain) is not False), None)
+    return next(
+        (e for e in reversed(quoted) if not e.is_from_worker and ends_program(e.chain) is not False), None
+    )
 
 
 def first_exception(run: Run) -> LoggedException | None:
     fatal = run.exception
     if not fatal and run.ending.outcome in ("succeeded", "stopped", "running"):
         return None
-    others = [e for e in run.exceptions if e is not fatal and not is_symptom(e.chain) and is_unhandled(run, e)]
+    others = [
+        e for e in run.exceptions if e is not fatal and not is_symptom(e.chain) and is_unhandled(run, e)
+    ]
     others = [e for e in others if _is_just_before(e, fatal, run)]
     if fatal and not is_symptom(fatal.chain) and fatal.line.origin.rank is None:
         # An actor that could not be built is replaced by a stand-in, whose methods raise other errors.
-        others = [e for e in others if e.key != fatal.key and prevents_actor_start(e.chain) and _same_process(e, fatal)]
+        others = [
+            e
+            for e in others
+            if e.key != fatal.key and prevents_actor_start(e.chain) and _same_process(e, fatal)
+        ]
     elif fatal and fatal.chain.root.type in _DEATHS:
         others = [e for e in others if _same_process(e, fatal) or prevents_actor_start(e.chain)]
     elif fatal:
@@ -51,10 +59,14 @@ def is_unhandled(run: Run, logged: LoggedException) -> bool:
 
 
 def _is_just_before(logged: LoggedException, fatal: LoggedException | None, run: Run) -> bool:
-    seconds, lines = (_UNCAUGHT_SECONDS, _UNCAUGHT_LINES) if _is_uncaught(logged) else (_LOGGED_SECONDS, _LOGGED_LINES)
+    seconds, lines = (
+        (_UNCAUGHT_SECONDS, _UNCAUGHT_LINES) if _is_uncaught(logged) else (_LOGGED_SECONDS, _LOGGED_LINES)
+    )
     end = fatal.evidence if fatal else run.output and run.output.last_line
     if end and logged.member and end.file == logged.evidence.file:
-        return (bool(run.output and run.output.is_excerpt) and not fatal) or end.position.lines_to(logged.position) <= lines
+        return (bool(run.output and run.output.is_excerpt) and not fatal) or end.position.lines_to(
+            logged.position
+        ) <= lines
     ended = run.ended or (run.output and run.output.last_time)
     if ended and logged.time:
         return ended - logged.time <= seconds
@@ -67,7 +79,12 @@ def _is_uncaught(logged: LoggedException) -> bool:
 
 
 def _is_another_process(logged: LoggedException) -> bool:
-    return logged.is_from_worker or logged.chain.task is not None or logged.line.origin.rank is not None or bool(ends_program(logged.chain))
+    return (
+        logged.is_from_worker
+        or logged.chain.task is not None
+        or logged.line.origin.rank is not None
+        or bool(ends_program(logged.chain))
+    )
 
 
 def _same_process(logged: LoggedException, fatal: LoggedException) -> bool:

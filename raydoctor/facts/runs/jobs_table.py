@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from raydoctor.facts.base import Facts
+from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
-from raydoctor.facts.state.tables import Job, jobs
+from raydoctor.facts.state.tables import Job, jobs, tasks
 from raydoctor.parsers import run_events
 from raydoctor.phrases import shorten
 
@@ -20,10 +20,12 @@ _BEFORE_THE_ENTRYPOINT = (
 
 @run_source
 def runs_in_jobs_table(facts: Facts) -> Iterator[Run]:
-    return (_run(job) for job in jobs(facts) if job.label)
+    finished = sorted((t.end_time_ms, t.job_id) for t in optional(tasks, facts) if t.state == "FINISHED")
+    last_active = {job: time / 1000 for time, job in finished}
+    return (_run(job, last_active.get(job.job_id)) for job in jobs(facts) if job.label)
 
 
-def _run(job: Job) -> Run:
+def _run(job: Job, last_active: float | None) -> Run:
     headline = shorten(job.message.strip().partition("\n")[0], 300)
     run = Run(
         name=job.label,
@@ -32,6 +34,7 @@ def _run(job: Job) -> Run:
         ids={job.job_id, job.submission_id} - {""},
         started=job.start_time / 1000 or None,
         ended=(job.end_time / 1000 or None) if job.finished else None,
+        last_active=last_active,
         evidence=[job.cite(f"{job.label} is {job.status}. {headline}".strip())],
     )
     if job.finished and not job.submission_id:

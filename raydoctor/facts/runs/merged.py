@@ -21,7 +21,7 @@ class Runs:
 
     def __init__(self, runs: list[Run]) -> None:
         self.all = runs
-        self._by_id = {name: run for run in runs for name in run.ids}
+        self._by_id = {name: run for run in runs for name in (run.name, *run.ids)}
         self._by_file: dict[str, list[Run]] = defaultdict(list)
         for run in runs:
             if run.output:
@@ -97,6 +97,7 @@ def _merge(parts: list[Run]) -> Run:
         ended=None if ending is Ending.RUNNING else _first(part.ended for part in parts),
         exit_code=_first(part.exit_code for part in agreeing),
         signal=_first(part.signal for part in agreeing),
+        last_active=_first(part.last_active for part in parts),
         progress=_first(part.progress for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),
         output=_first(_output(part, part in agreeing) for part in parts),

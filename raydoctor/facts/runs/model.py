@@ -88,6 +88,7 @@ class Output:
     # Where the run began to end.
     ending: Position | None = None
     last_line: Evidence | None = None
+    last_text: str = ""
     last_time: float | None = None
 
     def holds(self, file: str, position: Position) -> bool:
@@ -113,6 +114,8 @@ class Run:
     ended: float | None = None
     exit_code: int | None = None
     signal: str | None = None
+    # When one of its tasks last finished.
+    last_active: float | None = None
     # Such as "step 212 of 435".
     progress: str | None = None
     # The lines or records that show how it ended.
@@ -139,7 +142,9 @@ class Run:
     @property
     def how_it_ended(self) -> str:
         """Such as "failed with exit code 3", to follow `subject`."""
-        return _PHRASES.get(self.ending, "failed").format(code=self.exit_code, signal=self.signal or "a signal")
+        return _PHRASES.get(self.ending, "failed").format(
+            code=self.exit_code, signal=self.signal or "a signal"
+        )
 
     def record_exit(self, exit_code: int) -> None:
         self.exit_code, self.signal = exit_code or None, signal_of(exit_code)
@@ -147,6 +152,9 @@ class Run:
             self.ending = Ending.INTERRUPTED if self.signal == "SIGINT" else Ending.SIGNAL
         else:
             self.ending = Ending.EXIT_CODE if exit_code else Ending.SUCCESS
+
+    def was_active_within(self, seconds: float, now: float | None) -> bool:
+        return bool(now and self.last_active and now - self.last_active <= seconds)
 
     def was_running_at(self, time: float | None, margin: float = 0) -> bool:
         """Return False also if the times are not known."""

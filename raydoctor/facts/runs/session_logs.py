@@ -47,7 +47,9 @@ def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
     yield from submitted.values()
     registered = _hits(facts, _REGISTERED)
     submission_of = _submission_ids(_hits(facts, _CONNECTED), registered)
-    with_workers = {origins.of_file(m.name).job_id for m in facts.bundle.members if m.name.startswith("worker-")}
+    with_workers = {
+        origins.of_file(m.name).job_id for m in facts.bundle.members if m.name.startswith("worker-")
+    }
     for hit in registered:
         job, end = hit.groups["job"], disconnected.get(hit.groups["job"])
         run = Run(name=job, kind=RunKind.DRIVER, ids={job}, started=hit.time, evidence=[(end or hit).cite()])
@@ -91,7 +93,11 @@ def _submission_ids(connected: list[Hit], registered: list[Hit]) -> dict[str, st
     found: dict[str, list[str]] = {}
     for hit in connected:
         start = bisect_left(times, (hit.time or 0, ""))
-        soon = [job for time, job in times[start : start + 2] if time - (hit.time or 0) < _REGISTERS_WITHIN_SECONDS]
+        soon = [
+            job
+            for time, job in times[start : start + 2]
+            if time - (hit.time or 0) < _REGISTERS_WITHIN_SECONDS
+        ]
         if len(soon) == 1 and hit.line.origin.job_id:
             found.setdefault(soon[0], []).append(hit.line.origin.job_id)
     return {job: names[0] for job, names in found.items() if len(names) == 1}

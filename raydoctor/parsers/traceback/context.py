@@ -21,8 +21,20 @@ _SYMPTOM_TYPES = WRAPPERS | {
     *("ActorDiedError", "RayActorError", "ActorUnavailableError", "WorkerCrashedError", "NodeDiedError"),
     *("OwnerDiedError", "RayChannelError", "RayChannelTimeoutError", "GetTimeoutError", "TaskCancelledError"),
     *("DistBackendError", "DistNetworkError", "DistStoreError", "ChildFailedError", "ProcessExitedException"),
-    *("EngineDeadError", "AsyncEngineDeadError", "WorkerHealthCheckFailedError", "WorkerGroupStartupFailedError"),
-    *("CalledProcessError", "BrokenProcessPool", "BrokenPipeError", "EOFError", "CancelledError", "SystemExit"),
+    *(
+        "EngineDeadError",
+        "AsyncEngineDeadError",
+        "WorkerHealthCheckFailedError",
+        "WorkerGroupStartupFailedError",
+    ),
+    *(
+        "CalledProcessError",
+        "BrokenProcessPool",
+        "BrokenPipeError",
+        "EOFError",
+        "CancelledError",
+        "SystemExit",
+    ),
 }
 _SYMPTOM_MESSAGE = re.compile(
     r"(?i)\b(?:see|check|inspect)\b.{0,30}\b(?:above|logs?|previous)\b|root cause|exited unexpectedly"

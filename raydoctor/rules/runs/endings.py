@@ -25,7 +25,10 @@ _SIGNALS = {
         "Look for what sent it: a scheduler's time limit or preemption, a pod's deletion, `ray stop`, `timeout`, "
         "or a launcher that ends its other processes once one has exited.",
     ),
-    "SIGHUP": ("The terminal or SSH session that ran it was closed.", "Use `ray job submit`, `nohup` or `tmux`."),
+    "SIGHUP": (
+        "The terminal or SSH session that ran it was closed.",
+        "Use `ray job submit`, `nohup` or `tmux`.",
+    ),
 }
 _ENDINGS = {
     Ending.EXIT_CODE: (

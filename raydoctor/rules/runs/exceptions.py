@@ -51,7 +51,9 @@ def _trials_observation(run: Run, copies: list[LoggedException], is_only_cause: 
     copies = [logged for logged in copies if logged.member] or copies
     named = len({failed_trial(logged.chain) for logged in copies})
     count = run.trials.failed if is_only_cause else min(named, run.trials.failed)
-    observation = _observation(run, copies[0], "error" if run.ending is Ending.ALL_TRIALS_FAILED else "warning")
+    observation = _observation(
+        run, copies[0], "error" if run.ending is Ending.ALL_TRIALS_FAILED else "warning"
+    )
     total = f" of {run.trials.total:,}" if run.trials.is_complete else ""
     trials = f"{count:,}{total} trials" if total else plural(count, "trial")
     observation.title = f"{trials} failed with {observation.title}"
@@ -67,7 +69,9 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
     pitfall = pitfall_for(chain)
     summary = [_whose_code(chain), pitfall and pitfall.cause, _rest_of_message(chain)]
     if is_symptom(chain):
-        summary[0] = "This exception only reports that another process failed. That process's own error is not in the input."
+        summary[0] = (
+            "This exception only reports that another process failed. That process's own error is not in the input."
+        )
     elif chain.surfaced.type != chain.root.type and not chain.task:
         summary.insert(1, f"The program then raised `{shorten(str(chain.surfaced), 200)}`.")
     return Observation(
@@ -75,7 +79,10 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
         title=str(logged),
         summary=" ".join(filter(None, summary)),
         remedy=pitfall.remedy if pitfall else _SYMPTOM_ADVICE if is_symptom(chain) else _advice(chain),
-        evidence=[logged.evidence, *([logged.cite(printed)] if printed and printed is not logged.line else [])],
+        evidence=[
+            logged.evidence,
+            *([logged.cite(printed)] if printed and printed is not logged.line else []),
+        ],
         key=logged.key,
         subjects=subjects(("job", run.name), ("pid", logged.pid), ("address", address)),
         nodes=[address] if address else [],
@@ -99,7 +106,11 @@ def _whose_code(chain: ExceptionChain) -> str:
 
 def _rest_of_message(chain: ExceptionChain) -> str:
     message = " ".join(chain.root.message.split())
-    return f"The whole message is: {shorten(message, 600)}" if len(str(chain.root)) > 200 or "\n" in chain.root.message.strip() else ""
+    return (
+        f"The whole message is: {shorten(message, 600)}"
+        if len(str(chain.root)) > 200 or "\n" in chain.root.message.strip()
+        else ""
+    )
 
 
 def _advice(chain: ExceptionChain) -> str:

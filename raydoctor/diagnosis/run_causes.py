@@ -1,0 +1,142 @@
+"""Choose the finding that ended each run, or that holds it back."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from raydoctor.diagnosis.groups import Group, in_order
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.logs.evidence import Position
+from raydoctor.parsers.traceback.context import is_symptom
+from raydoctor.parsers.traceback.model import RAY
+
+# A dead node is noticed up to 90 seconds after the runs on it have failed.
+_LATE_SECONDS = 90
+# These endings are explained in themselves, so a fault elsewhere in the cluster is not their cause.
+_OWN_DOING = (Ending.EXIT_CODE, Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_LIMIT, Ending.PREEMPTED)
+
+
+def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Group]:
+    """Also link to each cause the run's later errors, and add its exception to a rule's own summary."""
+    index = _Index(groups)
+    causes = {}
+    for run in runs:
+        if run.ending is Ending.SUCCESS:
+            continue
+        cause = (
+            _holding_back(run, index) if run.ending is Ending.RUNNING else _ending(run, index, len(runs) == 1)
+        )
+        if cause:
+            causes[run] = cause = cause.root
+            if run.first_exception:
+                _link_consequences(run, cause, index)
+    return causes
+
+
+class _Index:
+    """The groups above the level of a note, most important first, by run and by the lines that they cite."""
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self.generic: dict[Run | None, Group] = {}
+        self.of_run: dict[Run | None, list[Group]] = defaultdict(list)
+        self._citing: dict[tuple[str, Position], list[Group]] = defaultdict(list)
+        for group in groups:
+            if group.lead.rule.is_generic:
+                self.generic.setdefault(group.run, group)
+        self._order = {group: number for number, group in enumerate(in_order(groups))}
+        for group in self._order:
+            if group.lead.rule.is_generic or group.lead.observation.severity == "info":
+                continue
+            for run in dict.fromkeys(o.run for o in group.occurrences if not o.is_harmless):
+                self.of_run[run].append(group)
+            for o in group.occurrences:
+                for cited in (*o.observation.evidence, *o.observation.repeats):
+                    self._citing[cited.file, cited.position].append(group)
+
+    def errors(self, run: Run | None) -> list[Group]:
+        groups = (g for g in self.of_run[run] if g.lead.observation.severity == "error")
+        return [group for group in groups if group.lead.rule.run_effect in ("ends", "blocks")]
+
+    def explaining(self, run: Run, logged: LoggedException) -> list[Group]:
+        """Return the groups that cite any of the run's copies of an exception."""
+        copies = [other for other in run.exceptions if other.key == logged.key] or [logged]
+        places = {(cited.file, cited.position) for copy in copies for cited in copy.message_lines}
+        found = {group for place in places if place[1].line for group in self._citing.get(place, ())}
+        return sorted(found, key=self._order.__getitem__)
+
+
+def _holding_back(run: Run, index: _Index) -> Group | None:
+    groups = (group for group in index.of_run[run] if group.lead.rule.run_effect in ("blocks", "slows"))
+    return next((group for group in groups if group.ongoing), None)
+
+
+def _ending(run: Run, index: _Index, is_only_run: bool) -> Group | None:
+    first, fatal = run.first_exception, run.exception
+    if fatal and fatal is not first:
+        # A link by identity to a kill or a crash is surer than an earlier exception.
+        if traced := [group for group in index.explaining(run, fatal) if group.cause]:
+            return traced[0]
+    if first and (explaining := index.explaining(run, first)):
+        _add_exception(explaining[0], run, first)
+        return explaining[0]
+    errors = index.errors(run)
+    if run.ending not in _OWN_DOING:
+        errors += [group for group in index.errors(None) if _coincides(group, run, is_only_run)]
+    if first and not is_symptom(first.chain):
+        errors = [group for group in errors if _may_explain(group, run, first)]
+    return errors[0] if errors else index.generic.get(run)
+
+
+def _coincides(group: Group, run: Run, is_only_run: bool) -> bool:
+    if group.lead.previous_session:
+        return False
+    times = [time for o in group.occurrences if not o.is_harmless for time in o.span or ()]
+    if not times or not run.started:
+        return is_only_run
+    return any(run.was_running_at(time, _LATE_SECONDS) for time in times)
+
+
+def _may_explain(group: Group, run: Run, logged: LoggedException) -> bool:
+    """Whether an error that does not cite a run's first exception is still a better cause than it."""
+    frame = logged.chain.raised_by
+    if frame and frame.package is None:
+        return False
+    if not logged.chain.root.frames and not run.exception:
+        return True
+    is_chosen = bool(run.output and run.output.is_excerpt)
+    is_rays = frame is None or frame.package == RAY
+    return (
+        (is_rays or is_chosen or not run.exception)
+        and not _is_after(group, logged)
+        or (is_rays and not logged.chain.task)
+    )
+
+
+def _is_after(group: Group, logged: LoggedException) -> bool:
+    same_file = [o.position for o in group.occurrences if o.file == logged.evidence.file]
+    if same_file:
+        return min(same_file) > logged.position
+    times = [o.span[0] for o in group.occurrences if o.span]
+    return bool(times and logged.time and min(times) > logged.time)
+
+
+def _add_exception(group: Group, run: Run, logged: LoggedException) -> None:
+    observation = group.lead.observation
+    if run.ending.outcome == "failed":
+        observation.severity = "error"
+    if logged.is_informative and group.lead.rule.family != "runs":
+        group.exception = logged
+
+
+def _link_consequences(run: Run, cause: Group, index: _Index) -> None:
+    first = run.first_exception
+    assert first
+    symptoms = {e.key: e for e in run.exceptions if e is run.exception or is_symptom(e.chain)}
+    following = {group for e in (first, *symptoms.values()) for group in index.explaining(run, e)}
+    for group in index.errors(run):
+        if (
+            not group.cause
+            and group is not cause
+            and (group in following or (cause.lead.rule.is_generic and _is_after(group, first)))
+        ):
+            group.cause, group.follows_in_run = cause, True

@@ -1,0 +1,65 @@
+"""Lower an error to a warning if the input shows that it cost no work."""
+
+from collections.abc import Iterable
+
+from raydoctor.diagnosis.occurrences import Occurrence
+from raydoctor.facts.base import Facts
+from raydoctor.facts.runs.merged import runs
+from raydoctor.facts.runs.model import Ending, Run
+
+# Ray ends a job's workers, and a cluster that the driver started, within this time of the driver's exit.
+_SHUTDOWN_SECONDS = 30
+_ENDED_FROM_OUTSIDE = (Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_LIMIT, Ending.PREEMPTED)
+
+
+def lower_if_harmless(facts: Facts, occurrences: Iterable[Occurrence]) -> None:
+    every_run = runs(facts).all
+    # A driver that has called ray.init() takes its cluster down with it.
+    last = every_run[-1] if every_run and not facts.bundle.manifest.live else None
+    for occurrence in occurrences:
+        observation, rule = occurrence.observation, occurrence.rule
+        if (
+            observation.severity != "error"
+            or observation.ongoing
+            or rule.run_effect == "none"
+            or rule.family == "runs"
+        ):
+            continue
+        if reason := _why_harmless(occurrence, last):
+            observation.severity = "warning"
+            observation.summary += f" {reason}"
+            occurrence.is_harmless = True
+
+
+def _why_harmless(occurrence: Occurrence, last: Run | None) -> str | None:
+    run = occurrence.run
+    if _is_during_shutdown(occurrence, run or last):
+        return "It happened after the run had ended, while Ray was shutting its processes down."
+    if run is None:
+        return None
+    output = run.output if run.output and run.output.file == occurrence.file else None
+    if run.ending is Ending.SUCCESS and not _began_after(occurrence, run.ended, _SHUTDOWN_SECONDS):
+        return "The run succeeded all the same."
+    if output and output.went_on_after(occurrence.position):
+        return "The run went on after it."
+    is_later = output and output.ending and occurrence.position > output.ending
+    return (
+        "It happened while the run was being ended."
+        if is_later and run.ending in _ENDED_FROM_OUTSIDE
+        else None
+    )
+
+
+def _is_during_shutdown(occurrence: Occurrence, run: Run | None) -> bool:
+    # The driver's own death is what disconnects it, and some causes are logged after their effects.
+    if not run or occurrence.observation.struck == "driver" or occurrence.rule.links.from_kernel:
+        return False
+    if run.output and run.output.file == occurrence.file:
+        return False
+    return _began_after(occurrence, run.disconnected) and not _began_after(
+        occurrence, run.disconnected, _SHUTDOWN_SECONDS
+    )
+
+
+def _began_after(occurrence: Occurrence, time: float | None, margin: float = 0) -> bool:
+    return bool(time and occurrence.span and occurrence.span[0] >= time + margin)

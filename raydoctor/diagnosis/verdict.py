@@ -1,0 +1,151 @@
+"""Write the one to three sentences that open every report."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from raydoctor.diagnosis.groups import Group
+from raydoctor.diagnosis.model import Report
+from raydoctor.facts.base import Facts
+from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.phrases import duration, listing, plural, shorten
+
+_UNEXPLAINED_ENDINGS = (Ending.FAILURE, Ending.EXIT_CODE, Ending.SIGNAL)
+_RECENT_SECONDS = 60
+# For one run, and for several.
+_OUTCOMES = {
+    "failed": ("failed", "failed"),
+    "stopped": ("was stopped", "were stopped"),
+    "running": ("is running", "are running"),
+    "succeeded": ("succeeded", "succeeded"),
+    "unknown": ("has no recorded ending", "have no recorded ending"),
+}
+
+
+def main_run(runs: Sequence[Run], causes: Mapping[Run, Group]) -> Run | None:
+    """Choose the run that the verdict is about: the latest of those that most need attention."""
+
+    def urgency(run: Run) -> int:
+        outcome, cause = run.ending.outcome, causes.get(run)
+        if outcome == "failed":
+            return 4
+        if outcome == "running":
+            return 1 if not cause else 5 if _is_stuck(cause) else 2
+        return 3 if cause else 0 if outcome == "unknown" else 1
+
+    return max(reversed(runs), key=urgency, default=None)
+
+
+def write_verdict(
+    facts: Facts, report: Report, runs: Sequence[Run], run: Run | None, cause: Group | None
+) -> str:
+    if run is None:
+        return _without_run(report)
+    sentences = _with_cause(facts, run, cause) if cause else _without_cause(facts, report, run)
+    if others := [other for other in runs if other is not run]:
+        sentences[2:] = [_of_others(others)]
+    return " ".join(sentences)
+
+
+def _is_stuck(cause: Group) -> bool:
+    return cause.lead.observation.severity == "error"
+
+
+def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
+    title = shorten(cause.lead.observation.title, 400)
+    raised = [f"The exception was {cause.exception}."] if cause.exception else []
+    if run.ending is Ending.RUNNING:
+        state = "is stuck" if _is_stuck(cause) else "is running, but is held back"
+        return [f"{run.subject} {state}{_how_far(facts, run)}: {title}."]
+    if run.ending is Ending.UNKNOWN:
+        is_shown = run.output is None and run.ended
+        return [
+            f"{title}.",
+            *raised,
+            f"{run.subject} ended{_how_far(facts, run)}."
+            if is_shown
+            else "The input does not show how the run ended.",
+        ]
+    ending = f"{run.subject} {run.how_it_ended}{_how_far(facts, run)}"
+    if cause.lead.rule.is_generic and not run.first_exception:
+        unknown = ["The cause is not in the input; the first finding says where to look."]
+        return [f"{ending}.", *(unknown if run.ending in _UNEXPLAINED_ENDINGS else [])]
+    if run.ending.outcome == "stopped":
+        return [f"{ending}.", f"It had a problem before that: {title}."]
+    return [f"{ending}: {title}.", *raised]
+
+
+def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
+    problem = next((f for f in report.findings if f.severity != "info" and f.run in (None, run.name)), None)
+    how_far = _how_far(facts, run)
+    if run.ending is Ending.UNKNOWN:
+        sentences = _unknown_ending(run, how_far)
+    elif run.ending is Ending.RUNNING and run.was_active_within(_RECENT_SECONDS, facts.clock.now):
+        sentences = [f"{run.subject} is running and making progress{how_far}."]
+    else:
+        sentences = [f"{run.subject} {run.how_it_ended}{how_far}."]
+    if problem:
+        whose = "It had" if problem.run else "The cluster has" if problem.ongoing else "The cluster had"
+        kind = "a fault" if problem.severity == "error" else "a problem"
+        sentences[1:] = [f"{whose} {kind}: {shorten(problem.title, 400)}.", *sentences[1:][-1:]]
+    return sentences
+
+
+def _unknown_ending(run: Run, how_far: str) -> list[str]:
+    if run.output is None or run.output.last_line is None:
+        if not run.ended:
+            return [f"The input does not show whether {run.subject} has ended."]
+        return [
+            f"{run.subject} ended{how_far}, but Ray does not record whether a driver succeeded.",
+            "The driver's own output shows that, and `raydoctor run -- COMMAND` keeps it.",
+        ]
+    last_line = shorten(" ".join(run.output.last_text.split()).replace("`", "'"), 160)
+    return [
+        f"The log stops{how_far} without showing how the run ended.",
+        f"Its last line is `{last_line}`.",
+        "If it is still running, `raydoctor collect --stacks` shows where it is stuck; "
+        "if not, `sacct`, `kubectl describe pod` or `dmesg` shows what ended it.",
+    ]
+
+
+def _how_far(facts: Facts, run: Run) -> str:
+    """Such as " after 41 min at step 212 of 435"."""
+    is_running = run.ending is Ending.RUNNING
+    end = facts.clock.now if is_running else run.ended or (run.output and run.output.last_time)
+    seconds = (
+        end - run.started
+        if end and run.started and (run.ended or is_running or run.ending is Ending.UNKNOWN)
+        else 0
+    )
+    words = f" after {duration(seconds)}" if seconds >= 1 else ""
+    if run.trials and run.trials.total > 1:
+        return words if run.ending is Ending.ALL_TRIALS_FAILED else f"{words} ({run.trials})"
+    return f"{words} at {run.progress}" if run.progress else words
+
+
+def _of_others(others: Sequence[Run]) -> str:
+    if len(others) == 1:
+        return f"The other run, {shorten(others[0].name, 80)}, {_OUTCOMES[others[0].ending.outcome][0]}."
+    counts: Counter[str] = Counter(run.ending.outcome for run in others)
+    parts = (
+        f"{counts[name]:,} {verbs[counts[name] > 1]}" for name, verbs in _OUTCOMES.items() if counts[name]
+    )
+    return f"Of the other {len(others):,} runs, {listing(parts, 5)}."
+
+
+def _without_run(report: Report) -> str:
+    if problem := next((finding for finding in report.findings if finding.severity != "info"), None):
+        return f"{shorten(problem.title, 400)}."
+    if not report.cluster.recognized and not report.unexplained:
+        return (
+            "Nothing in the input looks like Ray's output, so it says nothing about the cluster's health. "
+            "Give raydoctor a bundle from `raydoctor collect`, Ray's log folder, or the error as it was printed."
+        )
+    if report.cluster.live:
+        return "The cluster has no job to report on, and no fault was found in it."
+    if report.unexplained:
+        errors = plural(len(report.unexplained), "kind")
+        return (
+            f"The input has {errors} of error that no rule explains, and does not show how any run ended. "
+            "The driver's output would show that."
+        )
+    return "No fault was found, and the input shows no run. The driver's output would show how a run ended."
