@@ -72,10 +72,10 @@ def _holding_back(run: Run, index: _Index) -> Group | None:
 
 def _ending(run: Run, index: _Index, is_only_run: bool) -> Group | None:
     first, fatal = run.first_exception, run.exception
-    if fatal and fatal is not first:
-        # A link by identity to a kill or a crash is surer than an earlier exception.
-        if traced := [group for group in index.explaining(run, fatal) if group.cause]:
-            return traced[0]
+    # A link by identity to a kill or a crash is surer than an earlier exception.
+    of_fatal = index.explaining(run, fatal) if fatal and first and fatal.key != first.key else []
+    if traced := [group for group in of_fatal if group.cause]:
+        return traced[0]
     if first and (explaining := index.explaining(run, first)):
         _add_exception(explaining[0], run, first)
         return explaining[0]
@@ -105,10 +105,8 @@ def _may_explain(group: Group, run: Run, logged: LoggedException) -> bool:
         return True
     is_chosen = bool(run.output and run.output.is_excerpt)
     is_rays = frame is None or frame.package == RAY
-    return (
-        (is_rays or is_chosen or not run.exception)
-        and not _is_after(group, logged)
-        or (is_rays and not logged.chain.task)
+    return ((is_rays or is_chosen or not run.exception) and not _is_after(group, logged)) or (
+        is_rays and not logged.chain.task
     )
 
 

@@ -138,7 +138,8 @@ def _without_run(report: Report) -> str:
     if not report.cluster.recognized and not report.unexplained:
         return (
             "Nothing in the input looks like Ray's output, so it says nothing about the cluster's health. "
-            "Give raydoctor a bundle from `raydoctor collect`, Ray's log folder, or the error as it was printed."
+            "Give raydoctor a bundle from `raydoctor collect`, Ray's log folder, "
+            "or the error as it was printed."
         )
     if report.cluster.live:
         return "The cluster has no job to report on, and no fault was found in it."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from raydoctor.diagnosis.occurrences import Occurrence, Locator
+from raydoctor.diagnosis.occurrences import Locator, Occurrence
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.facts.base import Facts
 from raydoctor.facts.runs.model import Run, RunKind

@@ -16,14 +16,16 @@ from raydoctor.logs.model import Line
 _UNITS = ("step", "iteration", "round", "epoch")
 _MAY_COUNT = re.compile(r"(?i)step|iteration|round|epoch|train")
 _COUNTER = re.compile(
-    r"(?<![\w'\"./-])(?:global_|training_)?(?P<unit>step|iteration|round|epoch)(?:[:=] ?| \[?)(?P<count>\d{1,9})"
+    r"(?<![\w'\"./-])(?:global_|training_)?(?P<unit>step|iteration|round|epoch)(?:[:=] ?| \[?)"
+    r"(?P<count>\d{1,9})"
     r"(?![\w.%])(?:(?:/| of )(?P<total>\d{1,9}))?",
     re.IGNORECASE,
 )
 # A model's own output says "Step 2: ..." too, but gives no total and no metric.
 _METRIC = re.compile(r"(?i)loss|reward|acc|timing|lr\b|finished|\[ROUND|\w/\w+:\d")
 _BAR = re.compile(
-    r"(?i)(?:(?P<unit>step|iteration|epoch)|train)[^|]{0,40}%\|[^|]*\| *(?P<count>[\d.]{1,9})/(?P<total>[\d.]{1,9})"
+    r"(?i)(?:(?P<unit>step|iteration|epoch)|train)[^|]{0,40}%\|[^|]*\| *"
+    r"(?P<count>[\d.]{1,9})/(?P<total>[\d.]{1,9})"
 )
 _TOTAL = re.compile(r"Total (?:training )?steps: (\d{1,9})")
 _REACH = 300

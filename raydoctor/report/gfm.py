@@ -1,6 +1,7 @@
 """A stranger's text inside GitHub's Markdown, where it must stay text."""
 
 import re
+from collections.abc import Sequence
 
 from raydoctor.phrases import shorten
 from raydoctor.report.text import blocks, is_web_address, one_line, printable, spans
@@ -37,6 +38,12 @@ def fenced(text: str) -> str:
     text = printable(text)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header. A pipe ends a cell even inside code, so cells hold none."""
+    lines = ["| " + " | ".join(prose(cell.replace("|", "/"), 200) for cell in row) + " |" for row in rows]
+    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]]) if rows else ""
 
 
 def folded(summary: str, body: str) -> str:

@@ -11,6 +11,7 @@ from raydoctor.report import gfm, outline
 _STORIES_IN_FULL = 15
 _CONSEQUENCES_IN_FULL = 5
 _IN_THE_VERDICT = 8
+_TABLE_ROWS = 20
 _UNEXPLAINED = 10
 _STACK_GROUPS = 8
 _EVIDENCE_BYTES = 5000
@@ -31,11 +32,13 @@ def render_markdown(report: Report, limit: int = gfm.MAX_BODY) -> str:
 
 def _verdict(report: Report) -> Iterator[str]:
     verdict = outline.verdict(report)
-    yield f"## {gfm.prose(verdict.headline)}"
+    yield f"**{gfm.prose(verdict.headline, 1500)}**"
     if verdict.caveat:
         yield gfm.prose(verdict.caveat)
     if environment := outline.environment(report.cluster):
         yield gfm.prose(" · ".join(environment))
+    if runs := outline.run_table(report):
+        yield gfm.table(runs)
     if len(stories := outline.stories(report)) > 1:
         yield "\n".join(_row(story.cause) for story in outline.featured(stories, _IN_THE_VERDICT))
 
@@ -43,7 +46,7 @@ def _verdict(report: Report) -> Iterator[str]:
 def _findings(report: Report, room: int) -> list[str]:
     stories = outline.featured(outline.stories(report), _STORIES_IN_FULL)
     wanted = [finding for story in stories for finding in story.findings[: 1 + _CONSEQUENCES_IN_FULL]]
-    blocks = _fitting(map(_finding, wanted), room * 4 // 5)
+    blocks = _fitting((_finding(report, finding) for finding in wanted), room * 4 // 5)
     if rest := outline.others(report, wanted[: len(blocks)]):
         overview = f"{outline.tally(rest)}: {gfm.prose(outline.by_rule(rest), 500)}"
         rows = _fitting(map(_row, rest), room - _size([*blocks, overview]) - 200)
@@ -53,12 +56,15 @@ def _findings(report: Report, room: int) -> list[str]:
     return blocks
 
 
-def _finding(finding: Finding) -> str:
+def _finding(report: Report, finding: Finding) -> str:
     cause = [f"caused by {finding.caused_by}"] if finding.caused_by else []
     blocks = [
         f"{'####' if cause else '###'} {finding.id} {finding.severity}: {gfm.prose(finding.title, 300)}",
-        " · ".join([gfm.code(finding.rule), *map(gfm.prose, [*cause, *outline.circumstances(finding)])]),
+        " · ".join(
+            [gfm.code(finding.rule), *map(gfm.prose, [*cause, *outline.circumstances(report, finding)])]
+        ),
         gfm.paragraphs(finding.summary),
+        gfm.table(finding.table[:_TABLE_ROWS]),
         finding.remedy and gfm.paragraphs(finding.remedy, lead="**What to do:**"),
         *(
             f"**Known issue:** {gfm.link(issue.url)} {gfm.prose(outline.issue_remark(issue))}".rstrip()

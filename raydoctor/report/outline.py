@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from math import inf
 
-from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, Report
+from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, NotChecked, Report
 from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, shorten
@@ -15,14 +15,13 @@ from raydoctor.rules.base import Severity
 _NOUNS: dict[Severity, str] = {"error": "error", "warning": "warning", "info": "note"}
 _FEATURED_PER_RULE = 2
 _MAX_REASONS = 6
-# How `Missing` words an absent source. All of those make one line.
-_LACKS = "the input has no "
+_MAX_RUNS = 10
 
 
 @dataclass(frozen=True)
 class Verdict:
     headline: str
-    # "clear" only where rules ran and found nothing; "unknown" where silence proves nothing.
+    # A severity, else "clear" if all is known to be well, else "unknown".
     tone: str
     caveat: str = ""
 
@@ -74,37 +73,47 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def verdict(report: Report) -> Verdict:
+    """Return the report's verdict, with a colour for it and a line on how much else there is."""
     if alarms := [finding for finding in report.findings if finding.severity != "info"]:
         worst = min((finding.severity for finding in alarms), key=SEVERITY_RANK.__getitem__)
         causes = sum(any(f.severity != "info" for f in story.findings) for story in stories(report))
         traced = f", traced to {plural(causes, 'cause')}" if causes < len(alarms) else ""
-        return Verdict(f"Found {tally(alarms)}{traced}.", worst)
-    if report.unexplained:
+        return Verdict(report.verdict, worst, f"Found {tally(alarms)}{traced}." if len(alarms) > 1 else "")
+    if any(group.odd_one_out for group in report.stack_groups):
         return Verdict(
-            f"No known fault, but {plural(len(report.unexplained), 'kind')} of error that no rule explains.",
-            "unknown",
-            "They are listed below, and may be the problem that you are looking for.",
+            report.verdict, "unknown", "If the job hangs, start with the odd one out, under Stacks."
         )
-    if not report.cluster.recognized and not report.findings:
-        return Verdict(
-            "Nothing in the input looks like Ray's output.",
-            "unknown",
-            "This says nothing about the cluster's health. Give raydoctor a bundle from `raydoctor collect`, "
-            "Ray's log folder, or the error as it was printed.",
-        )
-    notes = f" {plural(len(report.findings), 'note')} on expected behaviour." if report.findings else ""
     limits = []
-    if unchecked := {entry.rule for entry in report.not_checked}:
+    if unchecked := {entry.rule for entry in _relevant_not_checked(report)}:
         limits.append(f"{plural(len(unchecked), 'rule')} could not be checked")
     if report.gaps:
         limits.append(f"{plural(len(report.gaps), 'source')} could not be read in full")
-    if any(group.odd_one_out for group in report.stack_groups):
-        caveat = "If the job hangs, start with the odd one out, under Stacks."
-        return Verdict("No known fault, but not every process is where its peers wait.", "unknown", caveat)
+    outcomes = {run.outcome for run in report.runs}
+    if outcomes == {"succeeded"}:
+        return Verdict(report.verdict, "clear")
     if limits:
-        caveat = f"{listing(limits)}, so a fault may have gone unseen."
-        return Verdict(f"No known fault in what could be checked.{notes}", "unknown", caveat)
-    return Verdict(f"No known fault found.{notes}", "clear")
+        return Verdict(report.verdict, "unknown", f"{listing(limits)}, so a fault may have gone unseen.")
+    is_well = report.cluster.live and not report.unexplained and outcomes <= {"succeeded", "running"}
+    return Verdict(report.verdict, "clear" if is_well else "unknown")
+
+
+def run_table(report: Report) -> list[tuple[str, ...]]:
+    """The latest runs, if there are several, with a header. Those that went wrong are kept first."""
+    if len(report.runs) < 2:
+        return []
+    kept = sorted(report.runs[::-1], key=lambda run: not run.cause)[:_MAX_RUNS]
+    rows = [
+        (shorten(run.name, 40), run.outcome, run.cause or "", moment(run.ended or ""), run.progress or "")
+        for run in report.runs
+        if any(run is other for other in kept)
+    ]
+    rest = (
+        [(f"and {len(report.runs) - len(rows):,} more", "", "", "", "")]
+        if len(report.runs) > len(rows)
+        else []
+    )
+    table = [("Run", "Outcome", "Cause", "Ended", "Progress"), *rows, *rest]
+    return list(zip(*(column for column in zip(*table, strict=True) if any(column[1:])), strict=True))
 
 
 def environment(cluster: ClusterSummary) -> list[str]:
@@ -130,9 +139,10 @@ def environment(cluster: ClusterSummary) -> list[str]:
     return [shorten(phrase, 100) for phrase in phrases if phrase]
 
 
-def circumstances(finding: Finding) -> list[str]:
-    """Where, how often and when."""
+def circumstances(report: Report, finding: Finding) -> list[str]:
+    """Return phrases for the run, the nodes, the count and the time of a finding."""
     phrases = [
+        finding.run and len(report.runs) > 1 and f"in run {shorten(finding.run, 80)}",
         finding.nodes and f"on {listing((shorten(node, 80) for node in finding.nodes), 3)}",
         finding.count > 1 and f"{'at least ' * finding.count_is_lower_bound}{finding.count:,} occurrences",
         period(finding.first_seen, finding.last_seen),
@@ -192,18 +202,23 @@ def by_rule(findings: Iterable[Finding]) -> str:
 
 def not_checked(report: Report) -> list[str]:
     """One sentence for each reason, and one for all rules whose source is simply absent."""
-    absent = [entry for entry in report.not_checked if entry.reason.startswith(_LACKS)]
+    entries = _relevant_not_checked(report)
+    absent = [entry for entry in entries if entry.lacking]
     rules_by_reason = defaultdict(list)
-    for entry in report.not_checked:
-        if not entry.reason.startswith(_LACKS):
+    for entry in entries:
+        if not entry.lacking:
             rules_by_reason[shorten(entry.reason, 300)].append(entry.rule)
     lines = [f"{listing(rules)}: {reason}" for reason, rules in rules_by_reason.items()]
     if absent:
-        sources = Counter(shorten(entry.reason.removeprefix(_LACKS), 100) for entry in absent)
+        sources = Counter(shorten(entry.lacking or "", 100) for entry in absent)
         lacking = listing((source for source, _ in sources.most_common()), 3)
-        hint = "" if report.cluster.collected_at else " `raydoctor collect` on the cluster gathers more."
-        lines.insert(0, f"{listing((entry.rule for entry in absent), 3)}, for lack of: {lacking}.{hint}")
+        lines.insert(0, f"{listing((entry.rule for entry in absent), 3)}, for lack of: {lacking}.")
     return _capped(lines)
+
+
+def _relevant_not_checked(report: Report) -> list[NotChecked]:
+    """Logs and pastes never hold live state, so its absence is listed only for a live cluster."""
+    return [entry for entry in report.not_checked if report.cluster.live or not entry.lacking]
 
 
 def gaps(report: Report) -> list[str]:

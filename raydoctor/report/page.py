@@ -2,9 +2,11 @@
 
 import re
 import sys
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import TextIO
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
@@ -61,6 +63,17 @@ class Page:
             line.append("...")
         self._lines.append(line)
 
+    def table(self, rows: Sequence[Sequence[str]], indent: int) -> None:
+        """The first row is the header. The widest columns are cut short until the table fits."""
+        cells = [[self._showable(one_line(cell)) for cell in row] for row in rows]
+        widths = [max(map(cell_len, column)) for column in zip_longest(*cells, fillvalue="")]
+        widths = [min(width, self.width) for width in widths]
+        while widths and indent + sum(widths) + 2 * (len(widths) - 1) > self.width and max(widths) > 4:
+            widths[widths.index(max(widths))] -= 1
+        for number, row in enumerate(cells):
+            line = "  ".join(_padded(cell, width) for cell, width in zip(row, widths, strict=False))
+            self._lines.append(Text.assemble(" " * indent, (line.rstrip(), "" if number else "dim")))
+
     def quote(self, text: str, indent: int, max_lines: int) -> None:
         """Someone else's lines, behind a bar so that they cannot pass for raydoctor's."""
         room = self.width - indent - 2
@@ -83,6 +96,10 @@ class Page:
 
     def _showable(self, text: str) -> str:
         return printable(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
+
+
+def _padded(cell: str, width: int) -> str:
+    return set_cell_size(cell, width) if cell_len(cell) <= width else set_cell_size(cell, width - 3) + "..."
 
 
 def _wrap(text: str, width: int) -> list[str]:

@@ -20,6 +20,7 @@ _STYLES = {
 _STORIES_IN_FULL = 8
 _CONSEQUENCES_IN_FULL = 3
 _LISTED = 12
+_TABLE_ROWS = 13
 _UNEXPLAINED = 5
 _STACK_GROUPS = 5
 _MAX_PROSE = 3000
@@ -31,7 +32,7 @@ def print_report(report: Report, file: TextIO | None = None) -> None:
     rest = outline.others(report, (finding for story in stories for finding in story.findings))
     _verdict(page, report, stories, len(rest))
     for story in stories:
-        _story(page, story)
+        _story(page, report, story)
     if rest:
         _heading(page, f"{plural(len(rest), 'more finding')}: {outline.tally(rest)}")
         _list(page, rest, 2, _LISTED)
@@ -46,6 +47,10 @@ def _verdict(page: Page, report: Report, stories: list[Story], unfeatured: int) 
     verdict = outline.verdict(report)
     page.prose(verdict.headline, style=_STYLES[verdict.tone])
     page.prose(verdict.caveat)
+    if runs := outline.run_table(report):
+        page.blank()
+        page.table(runs, 2)
+        page.blank()
     if len(stories) > 1:
         width = _label_width([story.cause for story in stories])
         for story in stories:
@@ -57,26 +62,28 @@ def _verdict(page: Page, report: Report, stories: list[Story], unfeatured: int) 
     page.phrases(outline.environment(report.cluster))
 
 
-def _story(page: Page, story: Story) -> None:
+def _story(page: Page, report: Report, story: Story) -> None:
     page.blank()
     page.prose("-" * page.width, style="dim")
-    _finding(page, story.cause, 0, evidence=1 if story.cause.severity == "info" else 4)
+    _finding(page, report, story.cause, 0, evidence=1 if story.cause.severity == "info" else 4)
     for finding in story.consequences[:_CONSEQUENCES_IN_FULL]:
         page.blank()
         page.prose(f"{finding.caused_by} led to:", 2, "bold")
-        _finding(page, finding, 4, evidence=1)
+        _finding(page, report, finding, 4, evidence=1)
     if rest := story.consequences[_CONSEQUENCES_IN_FULL:]:
         page.blank()
         page.prose(f"{story.cause.id} also led to:", 2, "bold")
         _list(page, rest, 4, 5)
 
 
-def _finding(page: Page, finding: Finding, indent: int, evidence: int) -> None:
+def _finding(page: Page, report: Report, finding: Finding, indent: int, evidence: int) -> None:
     page.prose(_title(finding), indent, "bold", _label(finding))
     indent += 2
-    page.phrases([finding.rule, *outline.circumstances(finding)], indent)
+    page.phrases([finding.rule, *outline.circumstances(report, finding)], indent)
     page.blank()
     page.prose(shorten(finding.summary, _MAX_PROSE), indent)
+    page.blank()
+    page.table(finding.table[:_TABLE_ROWS], indent)
     page.blank()
     for places, items in outline.passages(finding.evidence[:evidence]):
         page.path(places, indent)

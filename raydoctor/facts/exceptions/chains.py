@@ -22,6 +22,9 @@ _MAX_READ = 400
 # The fatal exception is among the last things that a driver prints.
 _LAST_OF_A_DRIVER = 12
 
+# These only quote a worker's exception, inside a message of their own.
+_CPP_LOGS = ("python-core-", "gcs_server.out", "raylet.out", "event_")
+
 _Kind = tuple[str | None, str]
 
 
@@ -60,7 +63,8 @@ def _in_logs(facts: Facts) -> list[LoggedException]:
     hits = [
         hit
         for hit in facts.hits(TRACEBACK_PARTS)
-        if hit.member not in parsed_from or hit.line.position < parsed_from[hit.member]
+        if (hit.member not in parsed_from or hit.line.position < parsed_from[hit.member])
+        and not hit.member.name.startswith(_CPP_LOGS)
     ]
     kinds = {id(hit): _kind(hit.line) for hit in hits}
     uncounted: Counter[_Kind] = Counter()

@@ -74,7 +74,7 @@ class LoggedException:
 
     @property
     def where(self) -> str:
-        """Such as " in normalize (etl/clean.py:88), task normalize, rank 3". It is empty if nothing is known."""
+        """Such as " in normalize (etl/clean.py:88), task normalize, rank 3". It may be empty."""
         chain, origin = self.chain, self.line.origin
         name = chain.task.name if chain.task else origin.name if origin.pid else None
         is_actor = bool(chain.task and (chain.task.actor_id or chain.task.is_constructor))

@@ -32,6 +32,9 @@ _ROUTINE = (
     r"|Cannot write to closing transport"
     # Advice or a summary that follows an error.
     r"|Error should be written to|^Remaining processes will be killed|^Trials did not complete"
+    r"|^An exception was raised from a task of operator|^Exception occurred in user code"
+    # The job manager leaves its HTTP sessions to the garbage collector.
+    r"|^Unclosed (?:client session|connector)"
     # Lines of a crash trace, which is reported as a whole.
     r"|^(?:PC: )?\s*@ |^\*\*\* |^Stack trace:|^\s*$"
 )

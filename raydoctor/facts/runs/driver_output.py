@@ -46,9 +46,9 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
         event = run_events.parse(hit.line.text)
         # A worker's crash or its own ray.init() is not the driver's, but a worker may run the training loop.
         is_relayed = (hit.line.origin.pid or hit.line.origin.name) and "slurmstepd" not in hit.line.text
-        if event and (hit.member, hit.line.position) not in lines_without_events(facts):
-            if not is_relayed or event.event is Event.LIBRARY_FINISHED:
-                events[hit.member].append(Seen(event, hit.line))
+        is_quoted = (hit.member, hit.line.position) in lines_without_events(facts)
+        if event and not is_quoted and (not is_relayed or event.event is Event.LIBRARY_FINISHED):
+            events[hit.member].append(Seen(event, hit.line))
     exceptions: dict[Member | None, list[LoggedException]] = defaultdict(list)
     for logged in exception_chains(facts):
         exceptions[logged.member].append(logged)

@@ -76,11 +76,12 @@ def _ending(run: Run, lines: list[Line], events: list[Seen]) -> tuple[Ending, Li
         return Ending.FAILURE, last[Event.JOB_FAILED]
     exits = [seen for seen in events if seen.event.exit_code == 0]
     finished = exits[-1].line if exits else last.get(Event.LIBRARY_FINISHED)
-    if finished and run.output and not run.output.went_on_after(finished.position):
-        if _printed_after(lines, finished.position) <= _SUMMARY_LINES and not (
-            run.trials and run.trials.unfinished
-        ):
-            return Ending.SUCCESS, finished
+    went_on = finished and (
+        (run.output and run.output.went_on_after(finished.position))
+        or _printed_after(lines, finished.position) > _SUMMARY_LINES
+    )
+    if finished and not went_on and not (run.trials and run.trials.unfinished):
+        return Ending.SUCCESS, finished
     return Ending.UNKNOWN, None
 
 

@@ -47,7 +47,10 @@ def first_exception(run: Run) -> LoggedException | None:
         return None
     if not fatal and not others:
         others = [e for e in run.exceptions if is_unhandled(run, e) and run.output and run.output.is_excerpt]
-    return min(others, key=lambda logged: _rank(logged, others), default=fatal)
+    first = _earliest(others) or fatal
+    return first and max(
+        (e for e in run.exceptions if e.key == first.key), key=lambda e: _detail(e, first), default=first
+    )
 
 
 def is_unhandled(run: Run, logged: LoggedException) -> bool:
@@ -92,12 +95,21 @@ def _same_process(logged: LoggedException, fatal: LoggedException) -> bool:
     return logged.pid is not None and (logged.pid == fatal.pid or str(logged.pid) in named)
 
 
-def _rank(logged: LoggedException, others: list[LoggedException]) -> tuple[object, ...]:
-    """The earliest comes first. Times are compared only if the exceptions are in different files."""
-    is_whole = bool(logged.chain.root.frames)
-    copies = [other for other in others if other.key == logged.key]
-    in_one_file = len({other.evidence.file for other in others}) == 1
-    first = min((0 if in_one_file else other.time or float("inf"), other.position) for other in copies)
-    is_sure = any(_is_uncaught(other) for other in copies)
-    has_frames = any(other.chain.root.frames for other in copies)
-    return not is_sure, not has_frames, first, not is_whole, logged.record is not None, logged.position
+def _earliest(exceptions: list[LoggedException]) -> LoggedException | None:
+    """Prefer what is known to be uncaught. Times are compared only between files."""
+    uncaught = {logged.key for logged in exceptions if _is_uncaught(logged)}
+    whole = {logged.key for logged in exceptions if logged.chain.root.frames}
+    in_one_file = len({logged.evidence.file for logged in exceptions}) == 1
+
+    def order(logged: LoggedException) -> tuple[object, ...]:
+        time = 0 if in_one_file else logged.time or float("inf")
+        return logged.key not in uncaught, logged.key not in whole, time, logged.position
+
+    return min(exceptions, key=order, default=None)
+
+
+def _detail(copy: LoggedException, first: LoggedException) -> tuple[bool, ...]:
+    """Ray repeats an exception in several places, and cuts some of the copies short."""
+    chain = copy.chain
+    is_placed = bool(chain.place and chain.place.package is None)
+    return bool(chain.root.frames), is_placed, chain.root.rank is not None, bool(chain.task), copy is first

@@ -1,4 +1,4 @@
-"""Find the runs in the logs of Ray's own processes, which are all that is left of a session that has ended."""
+"""Find the runs in the logs of Ray's own processes, which outlast the jobs table."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -54,13 +54,13 @@ def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
         job, end = hit.groups["job"], disconnected.get(hit.groups["job"])
         run = Run(name=job, kind=RunKind.DRIVER, ids={job}, started=hit.time, evidence=[(end or hit).cite()])
         run.ended = run.disconnected = end.time if end else None
+        # Ray's dashboard and job manager are drivers too. They never disconnect, and start few workers.
+        is_users = end or job in with_workers or len(registered) == 1
         if job in submission_of:
             run.ids.add(submission_of[job])
             yield run
-        # Ray's dashboard and job manager are drivers too. They never disconnect.
-        elif not any(other.was_running_at(hit.time, 5) for other in submitted.values()):
-            if end or job in with_workers or len(registered) == 1:
-                yield run
+        elif is_users and not any(other.was_running_at(hit.time, 5) for other in submitted.values()):
+            yield run
 
 
 def _hits(facts: Facts, pattern: Pattern) -> list[Hit]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.kubernetes.failure_messages import failure_messages
 from raydoctor.facts.records import read_document
 from raydoctor.facts.state.tables import Task, actors, jobs, nodes_by_id, tasks
 
@@ -53,7 +54,11 @@ def serve_applications(facts: Facts) -> dict[str, ServeUnit]:
 
 @view
 def reported_errors(facts: Facts) -> list[ReportedError]:
-    return [*_of_serve(facts), *_of_jobs(facts), *_of_actors(facts), *_of_tasks(facts)]
+    of_kuberay = [
+        ReportedError(m.text, m.row.file, m.row.line, m.about, m.time, ongoing=m.ongoing)
+        for m in failure_messages(facts)
+    ]
+    return [*of_kuberay, *_of_serve(facts), *_of_jobs(facts), *_of_actors(facts), *_of_tasks(facts)]
 
 
 def _of_serve(facts: Facts) -> Iterator[ReportedError]:

@@ -24,6 +24,8 @@ _MAX_MESSAGE_LINES = 20
 _MAX_STRAY_LINES = 12
 _MAX_EXCEPTIONS = 60
 _MAY_START = re.compile(r"Traceback \(|Error|Exception|Interrupt|File |Cell In|\.py:| in |ray::")
+# Ray's logger appends these to the last line of a record.
+_LOG_FIELDS = re.compile(r" job_id=[0-9a-f]{8}(?: \w+_id=[0-9a-f]+){0,6}$")
 _LOG_RECORD = re.compile(
     r"\W?(?:\d{4}-\d\d-\d\d|[IWEF]\d{4} |(?:INFO|WARN(?:ING)?|ERROR|DEBUG|CRITICAL)\b)|\*\*\* SIG|```|.*\d%\|"
     r"|s(?:run|lurmstepd): |Set the environment variable HYDRA|Exception (?:ignored|in thread)|\S*\$ "
@@ -102,8 +104,7 @@ class _Reader:
         elif self._chain and (relation := syntax.relation(text)):
             self._announced, self._in_message = relation, False
         elif self._is_source(line, text):
-            assert self._chain
-            self._chain.source_lines.append(line)
+            self._add_source(line, text)
         elif not self._read_exception(line, text) and not self._read_header(line, text):
             return self._read_pytest_ending(line, text) or self._read_message(line, text)
         return True
@@ -120,14 +121,19 @@ class _Reader:
         current = self._unfinished
         if current is None:
             return False
-        is_numbered, number = syntax.numbered_source(text)
-        if number and current.frames and not current.frames[-1].line:
-            current.frames[-1] = replace(current.frames[-1], line=number)
         if self._in_box:
             self._in_box = not text.startswith(("╰", "└", "+--")) or line.raw.count("│") > 1
             return True
-        is_quoted = is_numbered and not _LOG_RECORD.match(text)
-        return bool(current.frames) and (is_quoted or _indent(line) > self._frame_indent)
+        is_quoted = syntax.numbered_source(text)[0] and not _LOG_RECORD.match(text)
+        return bool(current.frames) and (is_quoted or text == "..." or _indent(line) > self._frame_indent)
+
+    def _add_source(self, line: Line, text: str) -> None:
+        assert self._chain
+        self._chain.source_lines.append(line)
+        frames = self._parts[-1].frames
+        is_numbered, number = syntax.numbered_source(text)
+        if frames and (number or not (is_numbered or frames[-1].source or self._in_box or text == "...")):
+            frames[-1] = replace(frames[-1], line=frames[-1].line or number, source=line)
 
     def _read_exception(self, line: Line, text: str) -> bool:
         unfinished = self._unfinished
@@ -141,7 +147,7 @@ class _Reader:
         if is_inside and _indent(line):
             return False
         current = unfinished or self._begin(line)
-        current.type, current.message, current.lines = name, message, [line]
+        current.type, current.message, current.lines = name, _LOG_FIELDS.sub("", message), [line]
         self._in_message = True
         if (task := syntax.task(message)) or syntax.HEADER in message:
             self._begin(line, task, Relation.WRAPPED)
@@ -184,6 +190,8 @@ class _Reader:
         return True
 
     def _read_message(self, line: Line, text: str) -> bool:
+        if self._unfinished and text.startswith(syntax.FAILED_ARGUMENT):
+            return True
         if not self._in_message or _LOG_RECORD.match(text[:200]):
             return False
         current = self._parts[-1]
@@ -226,7 +234,8 @@ class _Reader:
 
     def _expects_inner(self, last: PrintedException) -> bool:
         """Whether the message so far announces a traceback, as "[Rank 1 Error Snippet]:" does."""
-        return bool(last.type) and not self._strays and last.message.rstrip().endswith(":")
+        announces = last.message.rstrip().endswith(":") or last.type == "RaySystemError"
+        return bool(last.type) and not self._strays and announces
 
 
 def _indent(line: Line) -> int:

@@ -38,7 +38,8 @@ _SYMPTOM_TYPES = WRAPPERS | {
 }
 _SYMPTOM_MESSAGE = re.compile(
     r"(?i)\b(?:see|check|inspect)\b.{0,30}\b(?:above|logs?|previous)\b|root cause|exited unexpectedly"
-    r"|(?:closed|reset) by (?:remote )?peer|Timed out waiting|communicator was aborted|collective operation timeout"
+    r"|(?:closed|reset) by (?:remote )?peer|Timed out waiting|communicator was aborted"
+    r"|collective operation timeout"
     r"|Deploying application .* failed|failed to start \d+ times|No best trial found|did not complete"
 )
 _CONTROL_FLOW = ("KeyboardInterrupt", "SystemExit", "CancelledError", "GeneratorExit", "TaskCancelledError")
@@ -48,8 +49,8 @@ _ROUTINE_MESSAGE = re.compile(
 )
 # An agent logs these for as long as there is no dashboard or no internet.
 _ROUTINE_INTRODUCTION = re.compile(
-    r"Report event failed|Connect to dashboard failed|Usage report (?:failed|request)|Error updating node stats"
-    r"|Exception ignored|Error in atexit"
+    r"Report event failed|Connect to dashboard failed|Usage report (?:failed|request)"
+    r"|Error updating node stats|Exception ignored|Error in atexit"
 )
 # Older dashboards trip over any node that has left, or one that shared its address.
 _ROUTINE_SOURCE = ("assert len(node_ids) == len(responses)", "assert ip in self._ip_to_node_id")
@@ -79,7 +80,7 @@ def is_symptom(chain: ExceptionChain) -> bool:
 
 
 def is_routine(chain: ExceptionChain) -> bool:
-    """Return whether healthy clusters log it: at start-up, at shutdown, or for something that was asked for."""
+    """Return whether healthy clusters log it: at start-up, at shutdown, or for a requested action."""
     return bool(
         chain.root.type in _CONTROL_FLOW
         or _ROUTINE_MESSAGE.search(chain.root.message[:2000])

@@ -23,6 +23,8 @@ class Frame:
     line: int | None = None
     function: str = ""
     printed: Line | None = field(default=None, compare=False, repr=False)
+    # The line of source code that ran.
+    source: Line | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def _path(self) -> str:

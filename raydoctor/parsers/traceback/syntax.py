@@ -12,6 +12,7 @@ import re
 from raydoctor.parsers.traceback.model import Frame, Relation, Task
 
 HEADER = "Traceback (most recent call last)"
+FAILED_ARGUMENT = "At least one of the input arguments for this task could not be computed"
 # Literals of which nearly every traceback has at least one, even if its start or its end is cut off.
 ANCHORS = (HEADER, "Error: ", "Exception: ", "RayTaskError", "() (pid=", "KeyboardInterrupt")
 ANCHORED_LINE = (

@@ -52,6 +52,7 @@ def render_html(report: Report, facts: Facts) -> str:
 def _sections(report: Report, facts: Facts) -> list[Section]:
     """Those that have data."""
     planned: list[tuple[str, str, Callable[[], object]]] = [
+        ("runs", "Runs", lambda: outline.run_table(report)),
         ("findings", "Findings", lambda: outline.stories(report)),
         ("unexplained", "Unexplained", lambda: report.unexplained),
         ("timeline", "Timeline", lambda: timeline.timeline(facts, report)),
@@ -63,7 +64,7 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
         ("profiles", "Profiles", lambda: flames.flames(facts)),
         ("groups", "Placement groups", lambda: holdings.groups(facts)),
         ("objects", "Object memory", lambda: holdings.holders(facts)),
-        ("limits", "Not checked", lambda: report.gaps or report.not_checked),
+        ("limits", "Not checked", lambda: report.gaps or outline.not_checked(report)),
     ]
     sections = []
     for name, heading, prepare in planned:

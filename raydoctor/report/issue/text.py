@@ -33,7 +33,13 @@ def render_issue(report: Report, form: Form, natures: Mapping[str, Nature], atta
         f" https://github.com/{form.repository}/issues/new?{new_issue}",
         *attachment,
     ]
-    opening = [*_known(report), *_search(report, form), *_whose(report, natures), _subject(report, form)]
+    opening = [
+        report.verdict,
+        *_known(report),
+        *_search(report, form),
+        *_whose(report, natures),
+        _subject(form),
+    ]
     sections = {
         "Before you file": _advice(opening),
         "Title": form.title,
@@ -78,11 +84,10 @@ def _whose(report: Report, natures: Mapping[str, Nature]) -> Iterator[str]:
             yield f" and {len(rest):,} more"
 
 
-def _subject(report: Report, form: Form) -> str:
+def _subject(form: Form) -> str:
     if form.lead:
         return f"The title below is about {form.lead.id}. Change it if your problem is another."
-    headline = outline.verdict(report).headline
-    return f"{headline} A maintainer will have only your description and the bundle to go on."
+    return "No fault was found, so a maintainer will have only your description and the bundle to go on."
 
 
 def _advice(items: list[str]) -> str:

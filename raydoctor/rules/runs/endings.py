@@ -22,8 +22,8 @@ _SIGNALS = {
     ),
     "SIGTERM": (
         "Something outside the program told it to end. Ray prints a stack trace then, but that is no crash.",
-        "Look for what sent it: a scheduler's time limit or preemption, a pod's deletion, `ray stop`, `timeout`, "
-        "or a launcher that ends its other processes once one has exited.",
+        "Look for what sent it: a scheduler's time limit or preemption, a pod's deletion, "
+        "`ray stop`, `timeout`, or a launcher that ends its other processes once one has exited.",
     ),
     "SIGHUP": (
         "The terminal or SSH session that ran it was closed.",
@@ -41,8 +41,8 @@ _ENDINGS = {
     ),
     Ending.OUT_OF_MEMORY: (
         "Its processes used more memory than the scheduler had allocated. Ray's object store counts too.",
-        "Ask for more (`sbatch --mem`), or run fewer workers. Ray sizes its object store by the machine's memory, "
-        "so also set `--object-store-memory`.",
+        "Ask for more (`sbatch --mem`), or run fewer workers. Ray sizes its object store by the "
+        "machine's memory, so also set `--object-store-memory`.",
     ),
     Ending.NODE_FAILURE: ("The scheduler lost one of its nodes.", f"Submit it again. {_CHECKPOINT}"),
     Ending.PREEMPTED: ("The scheduler gave its nodes to another job.", f"Submit it again. {_CHECKPOINT}"),

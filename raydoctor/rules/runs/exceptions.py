@@ -15,7 +15,8 @@ from raydoctor.rules.workload.pitfalls import pitfall_for
 
 _SYMPTOM_ADVICE = (
     "Find the first error of the process that failed. It is earlier in the driver's output, or in that "
-    "process's `worker-*.err` file under `/tmp/ray/session_latest/logs`. `raydoctor collect` gathers those files."
+    "process's `worker-*.err` file under `/tmp/ray/session_latest/logs`. "
+    "`raydoctor collect` gathers those files."
 )
 
 
@@ -65,12 +66,13 @@ def _trials_observation(run: Run, copies: list[LoggedException], is_only_cause: 
 def _observation(run: Run, logged: LoggedException, severity: Severity) -> Observation:
     chain, origin = logged.chain, logged.line.origin
     address = (chain.task and chain.task.ip) or origin.ip
-    printed = chain.place and chain.place.printed
+    frame_lines = [chain.place.printed, chain.place.source] if chain.place else []
     pitfall = pitfall_for(chain)
     summary = [_whose_code(chain), pitfall and pitfall.cause, _rest_of_message(chain)]
     if is_symptom(chain):
         summary[0] = (
-            "This exception only reports that another process failed. That process's own error is not in the input."
+            "This exception only reports that another process failed. "
+            "That process's own error is not in the input."
         )
     elif chain.surfaced.type != chain.root.type and not chain.task:
         summary.insert(1, f"The program then raised `{shorten(str(chain.surfaced), 200)}`.")
@@ -79,10 +81,7 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
         title=str(logged),
         summary=" ".join(filter(None, summary)),
         remedy=pitfall.remedy if pitfall else _SYMPTOM_ADVICE if is_symptom(chain) else _advice(chain),
-        evidence=[
-            logged.evidence,
-            *([logged.cite(printed)] if printed and printed is not logged.line else []),
-        ],
+        evidence=list(dict.fromkeys([logged.evidence, *map(logged.cite, filter(None, frame_lines))])),
         key=logged.key,
         subjects=subjects(("job", run.name), ("pid", logged.pid), ("address", address)),
         nodes=[address] if address else [],
@@ -98,7 +97,7 @@ def _whose_code(chain: ExceptionChain) -> str:
     if frame is None:
         return "The traceback's frames are not in the input."
     if frame.package is None:
-        return f"Your own code raised it, in `{frame}`."
+        return "Your own code raised it."
     owner = "Ray" if frame.package == RAY else f"The library `{frame.package}`"
     caller = f", under your call in `{place}`" if place and place.package is None else ""
     return f"{owner} raised it, in `{frame}`{caller}."
@@ -121,7 +120,7 @@ def _advice(chain: ExceptionChain) -> str:
         return f"Start at `{frame}`."
     owner = "Ray" if frame.package == RAY else f"`{frame.package}`"
     if place.package is None:
-        return f"Check what `{place}` passes to {owner}. If that is right, search the issues of {owner} for the message."
+        return f"Check what `{place}` passes to {owner}. If that is right, search its issues for the message."
     return f"Check your configuration and the version of {owner}, then search its issues for the message."
 
 
