@@ -101,9 +101,15 @@ def run_table(report: Report) -> list[tuple[str, ...]]:
     """The latest runs, if there are several, with a header. Those that went wrong are kept first."""
     if len(report.runs) < 2:
         return []
-    kept = sorted(report.runs[::-1], key=lambda run: not run.cause)[:_MAX_RUNS]
+    kept = sorted(report.runs, key=lambda run: bool(run.cause))[-_MAX_RUNS:]
     rows = [
-        (shorten(run.name, 40), run.outcome, run.cause or "", moment(run.ended or ""), run.progress or "")
+        (
+            shorten(run.name, 40),
+            run.outcome,
+            run.cause or "",
+            moment(run.ended or "")[:16],
+            run.progress or "",
+        )
         for run in report.runs
         if any(run is other for other in kept)
     ]
@@ -171,7 +177,7 @@ def passages(evidence: Iterable[Evidence]) -> list[tuple[str, list[Evidence]]]:
     """Neighbouring items from one file, under one name such as "raylet.out:12,40"."""
     found = []
     for file, group in groupby(evidence, lambda item: item.file):
-        items = list(group)
+        items = sorted(group, key=lambda item: item.line or 0)
         lines = ",".join(dict.fromkeys(str(item.line) for item in items if item.line is not None))
         found.append((f"{file}:{lines}" if lines else file, items))
     return found
