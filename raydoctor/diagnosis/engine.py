@@ -50,12 +50,13 @@ def diagnose(
     visible = {g: [o for o in g.occurrences if o.rule.id in shown and window.holds(o)] for g in groups}
     shown_runs = [run for run in runs(facts).all if window.holds_run(run)]
     main = main_run(shown_runs, causes)
+    cause = causes.get(main) if main else None
     findings = _findings(
-        facts, {g: members for g, members in visible.items() if members}, main and causes.get(main)
+        facts, {g: members for g, members in visible.items() if members}, cause and cause.root
     )
     report = Report(
         runs=[
-            summarize_run(facts, run, findings.get(causes[run]) if run in causes else None)
+            summarize_run(facts, run, findings.get(causes[run].root) if run in causes else None)
             for run in shown_runs
         ],
         cluster=summarize(facts, has_findings=any(not group.lead.rule.is_generic for group in groups)),
@@ -65,7 +66,7 @@ def diagnose(
         stack_groups=stack_groups(facts),
         gaps=gaps(facts),
     )
-    report.verdict = write_verdict(facts, report, shown_runs, main, main and causes.get(main))
+    report.verdict = write_verdict(facts, report, shown_runs, main, cause)
     return report
 
 

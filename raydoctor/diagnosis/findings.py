@@ -31,7 +31,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
     evidence = _evidence(group)
     if group.exception:
-        sentences.append(f"The exception was {group.exception}.")
+        sentences.append(group.about_exception)
         evidence = list(dict.fromkeys([*evidence[:1], group.exception.evidence.as_reported(), *evidence[1:]]))
     if others := len({observation.title for observation in counted} - {title}):
         title += f" (and {others:,} more like it)"

@@ -33,6 +33,22 @@ class Group:
         return owners.pop() if len(owners) == 1 else None
 
     @property
+    def about_exception(self) -> str:
+        """A sentence on `exception`. Its message is left out if the finding was made from that message."""
+        logged = self.exception
+        if logged is None:
+            return ""
+        lines = {logged.cite(line).source for line in logged.chain.root.lines}
+        is_quoted = any(
+            cited.source in lines for o in self.occurrences for cited in o.observation.evidence[:1]
+        )
+        return (
+            f"The {logged.chain.root.type} was raised{logged.where}."
+            if is_quoted
+            else f"The exception was {logged}."
+        )
+
+    @property
     def root(self) -> "Group":
         return [self, *self.ancestors()][-1]
 

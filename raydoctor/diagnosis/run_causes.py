@@ -12,24 +12,25 @@ from raydoctor.parsers.traceback.model import RAY
 
 # A dead node is noticed up to 90 seconds after the runs on it have failed.
 _LATE_SECONDS = 90
-# These endings are explained in themselves, so a fault elsewhere in the cluster is not their cause.
-_OWN_DOING = (Ending.EXIT_CODE, Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_LIMIT, Ending.PREEMPTED)
+# The program or its owner chose these endings, so a fault elsewhere in the cluster is not their cause.
+_CHOSEN = (Ending.EXIT_CODE, Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_LIMIT, Ending.PREEMPTED)
 
 
 def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Group]:
-    """Also link to each cause the run's later errors, and add its exception to a rule's own summary."""
+    """Return each run's direct cause. The run's later errors are linked to it as consequences."""
     index = _Index(groups)
     causes = {}
     for run in runs:
-        if run.ending is Ending.SUCCESS:
-            continue
-        cause = (
-            _holding_back(run, index) if run.ending is Ending.RUNNING else _ending(run, index, len(runs) == 1)
-        )
+        if run.ending is Ending.RUNNING:
+            cause = _holding_back(run, index)
+        else:
+            cause = None if run.ending is Ending.SUCCESS else _ending(run, index, len(runs) == 1)
         if cause:
-            causes[run] = cause = cause.root
+            causes[run] = cause
+            if run.ending.outcome == "failed":
+                cause.lead.observation.severity = "error"
             if run.first_exception:
-                _link_consequences(run, cause, index)
+                _link_consequences(run, run.first_exception, cause.root, index)
     return causes
 
 
@@ -37,12 +38,9 @@ class _Index:
     """The groups above the level of a note, most important first, by run and by the lines that they cite."""
 
     def __init__(self, groups: Sequence[Group]) -> None:
-        self.generic: dict[Run | None, Group] = {}
+        self.generic = {group.run: group for group in reversed(groups) if group.lead.rule.is_generic}
         self.of_run: dict[Run | None, list[Group]] = defaultdict(list)
         self._citing: dict[tuple[str, Position], list[Group]] = defaultdict(list)
-        for group in groups:
-            if group.lead.rule.is_generic:
-                self.generic.setdefault(group.run, group)
         self._order = {group: number for number, group in enumerate(in_order(groups))}
         for group in self._order:
             if group.lead.rule.is_generic or group.lead.observation.severity == "info":
@@ -57,9 +55,10 @@ class _Index:
         groups = (g for g in self.of_run[run] if g.lead.observation.severity == "error")
         return [group for group in groups if group.lead.rule.run_effect in ("ends", "blocks")]
 
-    def explaining(self, run: Run, logged: LoggedException) -> list[Group]:
-        """Return the groups that cite any of the run's copies of an exception."""
-        copies = [other for other in run.exceptions if other.key == logged.key] or [logged]
+    def explaining(self, run: Run, *exceptions: LoggedException) -> list[Group]:
+        """Return the groups that cite any of the run's copies of these exceptions."""
+        keys = {logged.key for logged in exceptions}
+        copies = [*exceptions, *(other for other in run.exceptions if other.key in keys)]
         places = {(cited.file, cited.position) for copy in copies for cited in copy.message_lines}
         found = {group for place in places if place[1].line for group in self._citing.get(place, ())}
         return sorted(found, key=self._order.__getitem__)
@@ -72,18 +71,17 @@ def _holding_back(run: Run, index: _Index) -> Group | None:
 
 def _ending(run: Run, index: _Index, is_only_run: bool) -> Group | None:
     first, fatal = run.first_exception, run.exception
-    # A link by identity to a kill or a crash is surer than an earlier exception.
+    # A link from the driver's error to a kill or a crash is surer than an earlier exception.
     of_fatal = index.explaining(run, fatal) if fatal and first and fatal.key != first.key else []
-    if traced := [group for group in of_fatal if group.cause]:
+    if traced := [group for group in of_fatal if group.cause and group.root.lead.observation.struck]:
         return traced[0]
-    if first and (explaining := index.explaining(run, first)):
-        _add_exception(explaining[0], run, first)
-        return explaining[0]
     errors = index.errors(run)
-    if run.ending not in _OWN_DOING:
+    if run.ending not in _CHOSEN:
         errors += [group for group in index.errors(None) if _coincides(group, run, is_only_run)]
-    if first and not is_symptom(first.chain):
-        errors = [group for group in errors if _may_explain(group, run, first)]
+    if first:
+        errors = index.explaining(run, first) or [g for g in errors if _may_explain(g, run, first)]
+        if errors and first.is_informative and errors[0].lead.rule.family != "runs":
+            errors[0].exception = first
     return errors[0] if errors else index.generic.get(run)
 
 
@@ -97,44 +95,35 @@ def _coincides(group: Group, run: Run, is_only_run: bool) -> bool:
 
 
 def _may_explain(group: Group, run: Run, logged: LoggedException) -> bool:
-    """Whether an error that does not cite a run's first exception is still a better cause than it."""
-    frame = logged.chain.raised_by
+    """Return whether an error that does not cite a run's first exception is still a better cause than it."""
+    chain, frame = logged.chain, logged.chain.raised_by
+    if is_symptom(chain) or not (chain.root.frames or run.exception):
+        return True
     if frame and frame.package is None:
         return False
-    if not logged.chain.root.frames and not run.exception:
-        return True
-    is_chosen = bool(run.output and run.output.is_excerpt)
     is_rays = frame is None or frame.package == RAY
-    return ((is_rays or is_chosen or not run.exception) and not _is_after(group, logged)) or (
-        is_rays and not logged.chain.task
-    )
+    # Ray's own exception in a driver is usually its reaction to a fault, which may be logged after it.
+    if is_rays and not chain.task:
+        return True
+    return (is_rays or run.is_excerpt or not run.exception) and not _is_after(group, logged)
 
 
 def _is_after(group: Group, logged: LoggedException) -> bool:
-    same_file = [o.position for o in group.occurrences if o.file == logged.evidence.file]
-    if same_file:
+    if same_file := [o.position for o in group.occurrences if o.file == logged.evidence.file]:
         return min(same_file) > logged.position
     times = [o.span[0] for o in group.occurrences if o.span]
     return bool(times and logged.time and min(times) > logged.time)
 
 
-def _add_exception(group: Group, run: Run, logged: LoggedException) -> None:
-    observation = group.lead.observation
-    if run.ending.outcome == "failed":
-        observation.severity = "error"
-    if logged.is_informative and group.lead.rule.family != "runs":
-        group.exception = logged
-
-
-def _link_consequences(run: Run, cause: Group, index: _Index) -> None:
-    first = run.first_exception
-    assert first
-    symptoms = {e.key: e for e in run.exceptions if e is run.exception or is_symptom(e.chain)}
-    following = {group for e in (first, *symptoms.values()) for group in index.explaining(run, e)}
+def _link_consequences(run: Run, first: LoggedException, cause: Group, index: _Index) -> None:
+    symptoms = [e for e in run.exceptions if e is run.exception or is_symptom(e.chain)]
+    following = set(index.explaining(run, first, *symptoms))
+    pids = {str(e.pid) for e in run.exceptions if e.key == first.key}
     for group in index.errors(run):
+        is_later = _is_after(group, first) or bool(pids & group.lead.ids.get("pid", set()))
         if (
             not group.cause
             and group is not cause
-            and (group in following or (cause.lead.rule.is_generic and _is_after(group, first)))
+            and (group in following or (cause.lead.rule.is_generic and is_later))
         ):
             group.cause, group.follows_in_run = cause, True

@@ -85,7 +85,7 @@ def unexplained(
 
 def _exceptions(facts: Facts, cited: _CitedLines, window: Window) -> Iterator[_Error]:
     for logged in exception_chains(facts):
-        run, chain = runs(facts).of_exception(logged), logged.chain
+        run, chain = runs(facts).owner_of.get(logged), logged.chain
         if is_routine(chain) or (logged.record and (logged.record.ongoing or logged.record.was_retried)):
             continue
         first, last = logged.cite(chain.first_line), logged.cite(chain.last_line)
@@ -122,7 +122,7 @@ def _subjects(logged: LoggedException) -> frozenset[Subject]:
 def _error_lines(facts: Facts, cited: _CitedLines, window: Window) -> Iterator[_Error]:
     for error in optional(error_lines, facts):
         hit, file = error.hit, error.hit.member.cited_as
-        run = runs(facts).of(file, hit.line.position, [hit.line.job])
+        run = runs(facts).of(file, hit.line.position, [hit.line.job], hit.line.origin.pid)
         is_explained = cited.any_between(file, hit.line.position, error.last_line.position)
         is_shown = not (run and _succeeded_after(run, hit.last_time)) and window.admits(
             subjects_of(hit), hit.last_time, run

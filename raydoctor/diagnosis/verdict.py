@@ -26,6 +26,8 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, Group]) -> Run | None:
 
     def urgency(run: Run) -> int:
         outcome, cause = run.ending.outcome, causes.get(run)
+        if run.is_watched:
+            return 6
         if outcome == "failed":
             return 4
         if outcome == "running":
@@ -46,32 +48,41 @@ def write_verdict(
     return " ".join(sentences)
 
 
+def _title(group: Group) -> str:
+    return shorten(group.lead.observation.title, 400)
+
+
 def _is_stuck(cause: Group) -> bool:
     return cause.lead.observation.severity == "error"
 
 
 def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
-    title = shorten(cause.lead.observation.title, 400)
-    raised = [f"The exception was {cause.exception}."] if cause.exception else []
+    title = _title(cause.root)
+    # The sentence after the one that names the cause.
+    more = (
+        [f"That led to: {_title(cause)}."] if cause.cause else [cause.about_exception] * bool(cause.exception)
+    )
     if run.ending is Ending.RUNNING:
         state = "is stuck" if _is_stuck(cause) else "is running, but is held back"
-        return [f"{run.subject} {state}{_how_far(facts, run)}: {title}."]
+        return [f"{run.subject} {state}{_how_far(facts, run)}: {title}.", *more]
     if run.ending is Ending.UNKNOWN:
         is_shown = run.output is None and run.ended
         return [
             f"{title}.",
-            *raised,
+            *more,
             f"{run.subject} ended{_how_far(facts, run)}."
             if is_shown
             else "The input does not show how the run ended.",
         ]
     ending = f"{run.subject} {run.how_it_ended}{_how_far(facts, run)}"
     if cause.lead.rule.is_generic and not run.first_exception:
+        if run.message:
+            return [f"{ending}: {run.message}."]
         unknown = ["The cause is not in the input; the first finding says where to look."]
         return [f"{ending}.", *(unknown if run.ending in _UNEXPLAINED_ENDINGS else [])]
     if run.ending.outcome == "stopped":
         return [f"{ending}.", f"It had a problem before that: {title}."]
-    return [f"{ending}: {title}.", *raised]
+    return [f"{ending}: {title}.", *more]
 
 
 def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
@@ -79,10 +90,14 @@ def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
     how_far = _how_far(facts, run)
     if run.ending is Ending.UNKNOWN:
         sentences = _unknown_ending(run, how_far)
-    elif run.ending is Ending.RUNNING and run.was_active_within(_RECENT_SECONDS, facts.clock.now):
+    elif (
+        run.ending is Ending.RUNNING
+        and not run.message
+        and run.was_active_within(_RECENT_SECONDS, facts.clock.now)
+    ):
         sentences = [f"{run.subject} is running and making progress{how_far}."]
     else:
-        sentences = [f"{run.subject} {run.how_it_ended}{how_far}."]
+        sentences = [f"{run.subject} {run.how_it_ended}{how_far}{f': {run.message}' if run.message else ''}."]
     if problem:
         whose = "It had" if problem.run else "The cluster has" if problem.ongoing else "The cluster had"
         kind = "a fault" if problem.severity == "error" else "a problem"
@@ -96,13 +111,13 @@ def _unknown_ending(run: Run, how_far: str) -> list[str]:
             return [f"The input does not show whether {run.subject} has ended."]
         return [
             f"{run.subject} ended{how_far}, but Ray does not record whether a driver succeeded.",
-            "The driver's own output shows that, and `raydoctor run -- COMMAND` keeps it.",
+            "The driver's own output shows how it ended, and `raydoctor run -- COMMAND` keeps that output.",
         ]
     last_line = shorten(" ".join(run.output.last_text.split()).replace("`", "'"), 160)
     return [
         f"The log stops{how_far} without showing how the run ended.",
         f"Its last line is `{last_line}`.",
-        "If it is still running, `raydoctor collect --stacks` shows where it is stuck; "
+        "If it is still running, `raydoctor collect` shows where it is stuck; "
         "if not, `sacct`, `kubectl describe pod` or `dmesg` shows what ended it.",
     ]
 

@@ -16,7 +16,7 @@ _TRACE_PART = re.compile(
     r"|Fatal Python error: |Stack \(most recent call first\)|\*\*\* (?:SIG[A-Z]+ received|StackTrace Inf)"
 )
 _RAISED = re.compile(rf"(?<![\w.])(?<!raise ){EXCEPTION}(?:\(\w+\))?: ")
-_FRAME = re.compile(r'\s*File "[^"]{1,500}", line \d+, in (?:<\w+>|\w+)')
+_FRAME = re.compile(r'\s*File "[^"]{1,500}", line \d+, in(?: <\w+>| (?!\w+Error:)\w+|(?= |$))')
 
 
 def is_bar(text: str) -> bool:

@@ -15,11 +15,13 @@ from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import without_foreign_prefixes
 from raydoctor.logs.times import Times, has_local_time
 
-# Text past these is streamed like a log. The size is that of all texts together.
+# Of longer text, only the end is repaired and the rest is searched like a log. The sizes are totals.
 MAX_PASTE_SIZE = 4_000_000
 MAX_PASTE_LINES = 50_000
+_ENDS_SIZE, _SMALLEST_END = 1_000_000, 20_000
 
 _FENCE = re.compile(r"[\s>]*(?:```+|~~~+)[\w+-]{0,20}\s*$")
+_BOX_EDGE = " \t─╭╮╰╯"
 _FILE_HEADING = re.compile(r"==> (.+) <==$")
 # A whole line set as code or in bold, or with a fence or tag at one end.
 _MARKUP = re.compile(
@@ -37,22 +39,49 @@ class Paste:
     continued: dict[int | None, list[tuple[int | None, str]]] = field(default_factory=dict)
 
 
-def to_repair(members: Iterable[Member]) -> set[Member]:
-    """The pasted members that fit the limit, the smallest first."""
+def bytes_to_repair(members: Iterable[Member]) -> dict[Member, int]:
+    """Return how much of each pasted member's end to repair. The smallest are repaired whole."""
     pasted = sorted((member for member in members if member.is_pasted), key=lambda member: member.size)
     totals = accumulate(member.size for member in pasted)
-    return {member for member, total in zip(pasted, totals, strict=True) if total <= MAX_PASTE_SIZE}
+    whole = sum(total <= MAX_PASTE_SIZE for total in totals)
+    rest = pasted[whole:][: _ENDS_SIZE // _SMALLEST_END]
+    # Decoding UTF-16 can make text half as long again.
+    return {member: 2 * member.size for member in pasted[:whole]} | {
+        member: _ENDS_SIZE // len(rest) for member in rest
+    }
 
 
-def has_few_lines(content: bytes) -> bool:
-    """Also those that repair would make."""
+class TextEnd:
+    """Passes on the start of a text, and keeps back its last lines."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self.content = b""
+        self.first_number = 1
+
+    def before(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self.content += chunk
+            yield self._release(len(self.content) - self._size)
+        while not _has_few_lines(self.content):
+            yield self._release(len(self.content) // 2)
+
+    def _release(self, count: int) -> bytes:
+        end = self.content.find(b"\n", count - 1) + 1 or count if count > 0 else 0
+        start, self.content = self.content[:end], self.content[end:]
+        self.first_number += start.count(b"\n")
+        return start
+
+
+def _has_few_lines(content: bytes) -> bool:
+    """Count the lines that repair would make, too."""
     lone_returns = content.count(b"\r") - content.count(b"\r\n")
     return sum(map(content.count, (b"\n", b"\\n", b"<br>"))) + lone_returns <= MAX_PASTE_LINES
 
 
-def repair(member: Member, content: str, clock: Clock, anchors: Anchors) -> Paste:
+def repair(member: Member, content: str, clock: Clock, anchors: Anchors, first_number: int = 1) -> Paste:
     raws = [raw.rstrip("\r") for raw in content.rstrip("\r\n").split("\n" if "\n" in content else "\r")]
-    numbers = list(_numbers(raws))
+    numbers = list(_numbers(raws, first_number))
     whole_lines = [(indexes, text, list(_pieces(text))) for indexes, text in _unwrapped(raws, anchors)]
     dated = any(has_local_time(piece.text) for _, _, pieces in whole_lines for piece in pieces)
     times = Times(clock, member.host, has_local_times=dated)
@@ -73,8 +102,8 @@ def repair(member: Member, content: str, clock: Clock, anchors: Anchors) -> Past
     return paste
 
 
-def _numbers(raws: list[str]) -> Iterator[int | None]:
-    number: int | None = 1
+def _numbers(raws: list[str], first: int) -> Iterator[int | None]:
+    number: int | None = first
     for raw in raws:
         yield number
         count = cuts.lines_cut(raw) if cuts.is_marker(raw) else 1
@@ -97,8 +126,8 @@ def _unwrapped(raws: list[str], anchors: Anchors) -> Iterator[tuple[list[int], s
 def _without_margin(lines: list[str]) -> list[str]:
     """What is before every line was put there after any wrapping; what is before some was wrapped too."""
     stripped = [without_foreign_prefixes(line) for line in lines]
-    if all(bare != line or not line.strip() for line, bare in zip(lines, stripped, strict=True)):
-        lines = stripped
+    if all(bare != line or not line.strip(_BOX_EDGE) for line, bare in zip(lines, stripped, strict=True)):
+        lines = [line if line.strip(_BOX_EDGE) else "" for line in stripped]
     indent = min((len(line) - len(line.lstrip(" ")) for line in lines if line.strip()), default=0)
     # The middle of a traceback is indented by less, and of its own accord.
     return [line[4:] for line in lines] if indent >= 4 else lines
@@ -107,6 +136,8 @@ def _without_margin(lines: list[str]) -> list[str]:
 def _pieces(text: str) -> Iterator[Piece]:
     if not _FENCE.match(text) and ("`" in text or "**" in text or "<" in text):
         text = _MARKUP.sub(lambda markup: markup[2] or "", text[:MAX_LINE]) + text[MAX_LINE:]
+        # Markdown has read the underscores of `__init__.py` as bold.
+        text = text.replace("**init**", "__init__")
     for line in joined_lines.split_numbered(text):
         for piece in clean(line):
             for part in joined_lines.split_trace(piece.text):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate
 from threading import Event
 
 from raydoctor.bundle.model import Member
@@ -17,7 +17,7 @@ from raydoctor.logs.mentions import is_mention
 from raydoctor.logs.model import Hit, Line, Pattern
 from raydoctor.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
 from raydoctor.logs.parallel import in_order
-from raydoctor.logs.pasted import Paste, has_few_lines, repair, to_repair
+from raydoctor.logs.pasted import Paste, TextEnd, bytes_to_repair, repair
 from raydoctor.logs.repeats import LAST, Candidate, Folder, Hits
 from raydoctor.logs.times import Times
 
@@ -33,12 +33,12 @@ class Scan:
 
 
 def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -> Scan:
-    anchors, repaired = Anchors(patterns), to_repair(members)
+    anchors, repaired = Anchors(patterns), bytes_to_repair(members)
 
     def search(batch: list[Member], abandoned: Event) -> _Found:
         found = _Found()
         for member in batch:
-            found.add(_Search(member, anchors, clock, member in repaired, abandoned).run())
+            found.add(_Search(member, anchors, clock, repaired.get(member), abandoned).run())
         return found
 
     whole = _Found()
@@ -79,7 +79,7 @@ class _Search:
     """The search of one member."""
 
     def __init__(
-        self, member: Member, anchors: Anchors, clock: Clock, repairing: bool, abandoned: Event
+        self, member: Member, anchors: Anchors, clock: Clock, repairing: int | None, abandoned: Event
     ) -> None:
         self.member = member
         self._found = _Found()
@@ -91,13 +91,20 @@ class _Search:
 
     def run(self) -> _Found:
         chunks = as_utf8(self._chunks())
-        head = b"".join(chunks) if self._repairing else b""
-        if self._repairing and has_few_lines(head):
-            paste = repair(self.member, decode(head), self._clock, self._anchors)
-            self._found.pastes.append(paste)
-            self._search_paste(paste)
-        else:
-            self._search_log(chain([head], chunks))
+        if self._repairing is None:
+            self._search_log(chunks)
+            return self._found
+        ending = TextEnd(self._repairing)
+        self._search_log(filter(None, ending.before(chunks)))
+        paste = repair(self.member, decode(ending.content), self._clock, self._anchors, ending.first_number)
+        self._found.pastes.append(paste)
+        self._search_paste(paste)
+        if ending.first_number > 1:
+            self._found.problems.setdefault(
+                self.member.cited_as,
+                f"it is long, so tables and wrapped lines were read only from line "
+                f"{ending.first_number:,} on; all of it was searched for errors",
+            )
         return self._found
 
     def _chunks(self) -> Iterator[bytes]:

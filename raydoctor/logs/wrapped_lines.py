@@ -20,33 +20,10 @@ _WHOLE_FRAME = re.compile(r'File ".*", line \d+,? in (?:<\w+>|[\w.]+)$')
 # Lower-case words go on with a sentence, but `key: value` and `name = value` start a line.
 _GOES_ON = re.compile(r" ?(?![\w.-]+(?::(?: |$)| = |\())[a-z\d]")
 # No message ends in one of these.
-_LINKING_WORDS = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "are",
-        "as",
-        "at",
-        "be",
-        "by",
-        "for",
-        "from",
-        "has",
-        "have",
-        "if",
-        "in",
-        "is",
-        "of",
-        "or",
-        "that",
-        "the",
-        "to",
-        "was",
-        "were",
-        "with",
-    ]
-)
+_LINKING_WORDS = {
+    *("a", "an", "and", "are", "as", "at", "be", "by", "for", "from", "has", "have", "if", "in", "is", "of"),
+    *("or", "that", "the", "to", "was", "were", "with"),
+}
 _SHORT_WORDS = _LINKING_WORDS | {"do", "id", "ip", "it", "ms", "no", "not", "on", "s", "so", "up", "us", "we"}
 _HEX_END = re.compile(r"(?<![g-z])[0-9a-f]+$")
 _HEX_START = re.compile(r"[0-9a-f]+\b")
@@ -64,19 +41,22 @@ def joints(lines: Sequence[str], is_one_message: Callable[[str, str], bool]) -> 
         for between in ("", " ")
         if is_one_message(lines[index - 1], between + lines[index])
     }
+    lengths = sorted(map(len, lines), reverse=True)
+    # Text in a box or a narrow pane shows its width, since many of its lines fill it exactly.
+    is_narrow = lines and lengths[0] >= _NARROWEST and lengths.count(lengths[0]) >= max(8, len(lines) / 4)
+    possible = range(min(lengths[0], _WIDTHS.start), _WIDTHS.stop) if is_narrow else _WIDTHS
     loose = [
         index
         for index in range(1, len(lines))
-        if len(lines[index - 1]) < _WIDTHS.stop
-        and len(lines[index - 1]) + len(_first_word(lines[index])) >= _WIDTHS.start
+        if len(lines[index - 1]) < possible.stop
+        and len(lines[index - 1]) + len(_first_word(lines[index])) >= possible.start
         and _may_continue(lines[index - 1], lines[index])
     ]
     if not loose:
         return proven
-    lengths = sorted(map(len, lines), reverse=True)
     # A few lines may be longer: prose around the output, or lines that the terminal itself joined.
     allowed = lengths[: max(2, len(lines) // 5) + 1]
-    widths = [width for width in dict.fromkeys(allowed) if width in _WIDTHS]
+    widths = [width for width in dict.fromkeys(allowed) if width in possible]
     widths.sort(key=lengths.count, reverse=True)
     readings = [_reading(lines, loose, width, lengths.index(width)) for width in widths[:_WIDTHS_TRIED]]
     scored = [(score + len(found.items() & proven.items()), found) for score, found in readings]

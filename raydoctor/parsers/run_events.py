@@ -21,6 +21,8 @@ class Event(Enum):
     JOB_SUCCEEDED = auto()
     JOB_FAILED = auto()
     JOB_STOPPED = auto()
+    # The shell, Python or argparse rejects a command line.
+    BAD_COMMAND = auto()
     EXITED = auto()
     SIGNALLED = auto()
     INTERRUPTED = auto()
@@ -80,6 +82,13 @@ _EVENTS: list[tuple[Event, tuple[str, ...], str]] = [
         r"^(?:\$|.{0,40}\w@.{1,150}[$#]) (?:python[\d.]*|torchrun|serve run|ray (?:start|job submit)) ",
     ),
     (Event.EXITED, ("entrypoint command failed with exit code",), "with exit code " + _CODE),
+    (
+        Event.BAD_COMMAND,
+        (": can't open file '", ": No module named "),
+        r"^\S*python[\w.]*: (?:can't open|No module)",
+    ),
+    (Event.BAD_COMMAND, (": command not found", ": not found"), r"^\S*sh: (?:line )?\d+: .* not found$"),
+    (Event.BAD_COMMAND, (".py: error: ",), r"^\S+\.py: error: "),
     (Event.JOB_SUCCEEDED, ("' succeeded",), _JOB + "succeeded"),
     (Event.JOB_FAILED, ("' failed",), _JOB + "failed"),
     (Event.JOB_STOPPED, ("' was stopped",), _JOB + "was stopped"),

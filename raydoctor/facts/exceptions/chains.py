@@ -2,10 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 
 from raydoctor.bundle.model import Member
-from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.state.recorded_errors import reported_errors
@@ -30,14 +29,8 @@ _Kind = tuple[str | None, str]
 
 @view
 def exception_chains(facts: Facts) -> list[LoggedException]:
-    """Each file's are in the order of its lines."""
-    found: list[LoggedException] = []
-    with suppress(Missing):
-        found += _in_logs(facts)
-    for paste in pastes(facts):
-        for chain in parse_lines(paste.lines):
-            found.append(LoggedException(chain, paste.member))
-            found[-1].count = found[-1].line.repeats
+    """Return the tracebacks of all logs in the order of their lines, then those of the state tables."""
+    found = list(_in_text(facts))
     for record in reported_errors(facts):
         found += [
             LoggedException(chain, record=record, count=record.count) for chain in parse_text(record.text)
@@ -50,11 +43,21 @@ def lines_without_events(facts: Facts) -> set[tuple[Member, Position]]:
     """The source lines that tracebacks quote, and the exceptions that their programs expected."""
     return {
         (logged.member, line.position)
-        for logged in exception_chains(facts)
+        for logged in _in_text(facts)
         if logged.member
         for line in (*logged.chain.source_lines, *(line for e in logged.chain.expected for line in e.lines))
         if line.number
     }
+
+
+@view
+def _in_text(facts: Facts) -> list[LoggedException]:
+    found = optional(_in_logs, facts)
+    for paste in pastes(facts):
+        for chain in parse_lines(paste.lines):
+            found.append(LoggedException(chain, paste.member))
+            found[-1].count = found[-1].line.repeats
+    return found
 
 
 def _in_logs(facts: Facts) -> list[LoggedException]:

@@ -8,9 +8,11 @@ from raydoctor.facts.state.recorded_errors import ReportedError
 from raydoctor.logs.evidence import Evidence, Position, excerpt
 from raydoctor.logs.model import Line
 from raydoctor.logs.templates import template
-from raydoctor.parsers.traceback.context import is_symptom
+from raydoctor.parsers.traceback.context import ends_actor, is_symptom
 from raydoctor.parsers.traceback.model import ExceptionChain
 from raydoctor.phrases import shorten
+
+_CUT_OFF = "An exception whose name is cut off"
 
 
 @dataclass(eq=False)
@@ -26,7 +28,7 @@ class LoggedException:
     @cached_property
     def key(self) -> str:
         """The same for every copy and repeat of one exception."""
-        return template(str(self.chain.root))
+        return template(str(self.chain.root) or _CUT_OFF)
 
     @property
     def line(self) -> Line:
@@ -70,13 +72,15 @@ class LoggedException:
     @property
     def is_informative(self) -> bool:
         """Whether it says what failed and where, and so is worth adding to another rule's finding."""
-        return bool(self.chain.root.frames) and not is_symptom(self.chain)
+        return bool(self.chain.root.frames or ends_actor(self.chain)) and not is_symptom(self.chain)
 
     @property
     def where(self) -> str:
         """Such as " in normalize (etl/clean.py:88), task normalize, rank 3". It may be empty."""
         chain, origin = self.chain, self.line.origin
-        name = chain.task.name if chain.task else origin.name if origin.pid else None
+        name = (
+            chain.task.name if chain.task else origin.name if origin.pid and chain.root.rank is None else None
+        )
         is_actor = bool(chain.task and (chain.task.actor_id or chain.task.is_constructor))
         kind = "actor" if is_actor else "task" if chain.task else "worker"
         rank = origin.rank if chain.root.rank is None else chain.root.rank
@@ -84,7 +88,7 @@ class LoggedException:
         return " in " * any(parts) + ", ".join(shorten(str(part), 160) for part in parts if part)
 
     def __str__(self) -> str:
-        return shorten(str(self.chain.root) or "An exception that is cut off", 200).rstrip(".") + self.where
+        return shorten(str(self.chain.root) or _CUT_OFF, 200).rstrip(".") + self.where
 
     def cite(self, line: Line) -> Evidence:
         if self.member:

@@ -123,6 +123,9 @@ def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: st
     if reached := progress.parse(lines):
         run.progress, output.advances = str(reached), [line.position for line in reached.advances]
     if last := next((line for line in reversed(lines) if re.search(r"\w\w\w", line.text)), None):
-        output.last_line, output.last_text, output.last_time = last.cite(member), last.text, last.time
+        output.last_line, output.last_text = last.cite(member), last.text
+        # A line takes the latest time above it, which is too early if the run has made progress since.
+        dated = next(line for line in lines if line.time == last.time)
+        output.last_time = None if output.went_on_after(dated.position) else last.time
     read_ending(run, member, lines, part.events, part.exceptions)
     return run

@@ -10,6 +10,7 @@ from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers.run_events import Event, RunEvent
 from raydoctor.parsers.traceback.context import ends_program
+from raydoctor.phrases import shorten
 
 STARTS = (Event.COMMAND_TYPED, Event.JOB_SUBMITTED, Event.RAY_CONNECTED)
 # The scheduler's own verdicts. They explain whatever the program printed while it was being ended.
@@ -40,6 +41,10 @@ def read_ending(
     output = run.output
     assert output
     run.exception = _fatal_exception(output, lines, events, exceptions)
+    rejected = [seen.line for seen in events if seen.event.event is Event.BAD_COMMAND]
+    # A shell script goes on after a command that is not found.
+    if rejected and not run.exception and _printed_after(lines, rejected[-1].position) <= _CLOSING_LINES:
+        run.message = f"`{shorten(rejected[-1].text.replace('`', ''), 200)}`"
     run.ending, line = _ending(run, lines, events)
     exits = [seen.event for seen in events if seen.event.exit_code or seen.event.signal]
     if exits and run.ending.outcome == "failed":
@@ -57,7 +62,7 @@ def read_ending(
         line = run.trials.last_line
     if line and run.ending is not Ending.UNKNOWN:
         run.evidence, output.ending = [line.cite(member)], line.position
-        run.ended = line.time if run.started and line.time and line.time > run.started else None
+        run.ended = output.last_time and line.time
     elif output.last_line:
         run.evidence = [output.last_line]
 
@@ -72,8 +77,8 @@ def _ending(run: Run, lines: list[Line], events: list[Seen]) -> tuple[Ending, Li
             return ending, last[event]
     if failure:
         return failure
-    if Event.JOB_FAILED in last:
-        return Ending.FAILURE, last[Event.JOB_FAILED]
+    if Event.JOB_FAILED in last or run.message:
+        return Ending.FAILURE, last.get(Event.JOB_FAILED) or last[Event.BAD_COMMAND]
     exits = [seen for seen in events if seen.event.exit_code == 0]
     finished = exits[-1].line if exits else last.get(Event.LIBRARY_FINISHED)
     went_on = finished and (

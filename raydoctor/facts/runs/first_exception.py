@@ -4,13 +4,14 @@ import re
 
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.model import Ending, Run
-from raydoctor.parsers.traceback.context import ends_program, is_routine, is_symptom, prevents_actor_start
+from raydoctor.parsers.traceback.context import ends_actor, ends_program, is_routine, is_symptom
 
 # Other ranks wait up to 30 minutes for a rank that has failed.
 _UNCAUGHT_SECONDS, _UNCAUGHT_LINES = 2000, 5000
 # An exception that a worker only logged may have been handled, so it must be just before the end.
 _LOGGED_SECONDS, _LOGGED_LINES = 120, 400
 _DEATHS = ("ActorDiedError", "RayActorError", "ActorUnavailableError", "WorkerCrashedError", "NodeDiedError")
+_WITHOUT_REASON = (Ending.UNKNOWN, Ending.FAILURE, Ending.EXIT_CODE, Ending.ALL_TRIALS_FAILED)
 
 
 def reported_exception(run: Run) -> LoggedException | None:
@@ -19,38 +20,25 @@ def reported_exception(run: Run) -> LoggedException | None:
         return None
     cited = {(evidence.file, evidence.line) for evidence in run.evidence}
     quoted = [e for e in run.exceptions if e.record and (e.record.cited_file, e.record.cited_line) in cited]
-    return next(
-        (e for e in reversed(quoted) if not e.is_from_worker and ends_program(e.chain) is not False), None
-    )
+    uncaught = [e for e in quoted if not e.is_from_worker and ends_program(e.chain) is not False]
+    return uncaught[-1] if uncaught else None
 
 
 def first_exception(run: Run) -> LoggedException | None:
-    fatal = run.exception
-    if not fatal and run.ending.outcome in ("succeeded", "stopped", "running"):
-        return None
-    others = [
-        e for e in run.exceptions if e is not fatal and not is_symptom(e.chain) and is_unhandled(run, e)
-    ]
-    others = [e for e in others if _is_just_before(e, fatal, run)]
-    if fatal and not is_symptom(fatal.chain) and fatal.line.origin.rank is None:
-        # An actor that could not be built is replaced by a stand-in, whose methods raise other errors.
-        others = [
-            e
-            for e in others
-            if e.key != fatal.key and prevents_actor_start(e.chain) and _same_process(e, fatal)
-        ]
-    elif fatal and fatal.chain.root.type in _DEATHS:
-        others = [e for e in others if _same_process(e, fatal) or prevents_actor_start(e.chain)]
-    elif fatal:
-        others = [e for e in others if _is_another_process(e)] + [fatal] * (not is_symptom(fatal.chain))
-    elif run.ending not in (Ending.UNKNOWN, Ending.FAILURE, Ending.EXIT_CODE, Ending.ALL_TRIALS_FAILED):
-        return None
-    if not fatal and not others:
-        others = [e for e in run.exceptions if is_unhandled(run, e) and run.output and run.output.is_excerpt]
-    first = _earliest(others) or fatal
-    return first and max(
-        (e for e in run.exceptions if e.key == first.key), key=lambda e: _detail(e, first), default=first
-    )
+    # What the run has outlived once does not end it later, unless the driver says so.
+    handled = {e.key for e in run.exceptions if not is_unhandled(run, e)}
+    unhandled = [e for e in run.exceptions if e.key not in handled]
+    candidates = [e for e in unhandled if not is_symptom(e.chain) and _is_near_the_end(e, run)]
+    if run.exception:
+        first = _earliest(_behind(run.exception, candidates, run)) or run.exception
+    elif run.ending in _WITHOUT_REASON:
+        first = _earliest(candidates or unhandled * run.is_excerpt)
+    else:
+        # Launchers and servers end their other processes once one has failed.
+        is_reaction = run.ending is Ending.SIGNAL and run.signal in ("SIGTERM", "SIGABRT")
+        first = _earliest([e for e in candidates if is_reaction and _is_uncaught(e)])
+    copies = [e for e in run.exceptions if first and e.key == first.key]
+    return max(copies, key=lambda copy: (*_detail(copy), copy is first), default=first)
 
 
 def is_unhandled(run: Run, logged: LoggedException) -> bool:
@@ -61,33 +49,39 @@ def is_unhandled(run: Run, logged: LoggedException) -> bool:
     return not (output and output.file == logged.evidence.file and output.went_on_after(logged.position))
 
 
-def _is_just_before(logged: LoggedException, fatal: LoggedException | None, run: Run) -> bool:
-    seconds, lines = (
-        (_UNCAUGHT_SECONDS, _UNCAUGHT_LINES) if _is_uncaught(logged) else (_LOGGED_SECONDS, _LOGGED_LINES)
-    )
-    end = fatal.evidence if fatal else run.output and run.output.last_line
+def _behind(fatal: LoggedException, candidates: list[LoggedException], run: Run) -> list[LoggedException]:
+    """Return the exceptions of which the driver's own may be only a consequence."""
+    if fatal.chain.root.type in _DEATHS:
+        return [e for e in candidates if _same_process(e, fatal) or ends_actor(e.chain)]
+    if is_symptom(fatal.chain) or fatal.line.origin.rank is not None:
+        return [
+            e for e in candidates if e.is_from_worker or e.line.origin.rank is not None or _is_uncaught(e)
+        ]
+    # A program that waits for an actor which could not start fails in many ways. Tune expects such failures.
+    return [e for e in candidates if ends_actor(e.chain) and not run.trials and not _is_later(e, fatal)]
+
+
+def _is_later(logged: LoggedException, other: LoggedException) -> bool:
+    if logged.evidence.file == other.evidence.file:
+        return logged.position > other.position and not _same_process(logged, other)
+    return bool(logged.time and other.time and logged.time > other.time + _LOGGED_SECONDS)
+
+
+def _is_near_the_end(logged: LoggedException, run: Run) -> bool:
+    is_uncaught = _is_uncaught(logged)
+    end = run.exception.evidence if run.exception else run.output and run.output.last_line
     if end and logged.member and end.file == logged.evidence.file:
-        return (bool(run.output and run.output.is_excerpt) and not fatal) or end.position.lines_to(
-            logged.position
-        ) <= lines
+        limit = _UNCAUGHT_LINES if is_uncaught or (run.is_excerpt and not run.exception) else _LOGGED_LINES
+        return end.position.lines_to(logged.position) <= limit
     ended = run.ended or (run.output and run.output.last_time)
     if ended and logged.time:
-        return ended - logged.time <= seconds
-    return _is_uncaught(logged)
+        return ended - logged.time <= (_UNCAUGHT_SECONDS if is_uncaught else _LOGGED_SECONDS)
+    return is_uncaught
 
 
 def _is_uncaught(logged: LoggedException) -> bool:
     chain = logged.chain
-    return bool(chain.task or prevents_actor_start(chain) or ends_program(chain))
-
-
-def _is_another_process(logged: LoggedException) -> bool:
-    return (
-        logged.is_from_worker
-        or logged.chain.task is not None
-        or logged.line.origin.rank is not None
-        or bool(ends_program(logged.chain))
-    )
+    return bool(chain.task or ends_actor(chain) or ends_program(chain))
 
 
 def _same_process(logged: LoggedException, fatal: LoggedException) -> bool:
@@ -108,8 +102,8 @@ def _earliest(exceptions: list[LoggedException]) -> LoggedException | None:
     return min(exceptions, key=order, default=None)
 
 
-def _detail(copy: LoggedException, first: LoggedException) -> tuple[bool, ...]:
+def _detail(copy: LoggedException) -> tuple[bool, ...]:
     """Ray repeats an exception in several places, and cuts some of the copies short."""
     chain = copy.chain
     is_placed = bool(chain.place and chain.place.package is None)
-    return bool(chain.root.frames), is_placed, chain.root.rank is not None, bool(chain.task), copy is first
+    return bool(chain.root.frames), is_placed, chain.root.rank is not None, bool(chain.task)

@@ -41,7 +41,7 @@ def _run(job: Job, last_active: float | None) -> Run:
         # Ray does not see a plain driver's exit status, and lists every one that has ended as SUCCEEDED.
         run.ending, run.evidence = Ending.UNKNOWN, [job.cite(f"Driver {job.label} has ended.")]
     elif job.error_type in _BEFORE_THE_ENTRYPOINT:
-        run.ending = Ending.NEVER_STARTED
+        run.ending, run.message = Ending.NEVER_STARTED, headline.rstrip(".")
     elif job.status == "FAILED" and (event := run_events.parse(headline)) and event.exit_code:
         run.record_exit(event.exit_code)
     return run

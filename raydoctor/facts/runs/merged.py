@@ -11,6 +11,7 @@ from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.runs.first_exception import first_exception, reported_exception
 from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Output, Run, RunKind
+from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
 
 T = TypeVar("T")
@@ -19,26 +20,28 @@ T = TypeVar("T")
 class Runs:
     """Every run in the input, oldest first."""
 
-    def __init__(self, runs: list[Run]) -> None:
+    def __init__(self, runs: list[Run], job_of_pid: dict[int, str]) -> None:
+        self._job_of_pid = job_of_pid
         self.all = runs
+        self.owner_of: dict[LoggedException, Run] = {}
         self._by_id = {name: run for run in runs for name in (run.name, *run.ids)}
         self._by_file: dict[str, list[Run]] = defaultdict(list)
         for run in runs:
             if run.output:
                 self._by_file[run.output.file].append(run)
 
-    def of(self, file: str, position: Position, jobs: Iterable[str | None] = ()) -> Run | None:
+    def of(
+        self, file: str, position: Position, jobs: Iterable[str | None] = (), pid: int | None = None
+    ) -> Run | None:
         """Return the run whose output holds a line, else the one run that the job ids name."""
+        # Ray sometimes relays a worker's output to the drivers of other jobs too.
+        if pid and (owner := self._by_id.get(self._job_of_pid.get(pid, ""))) and file in self._by_file:
+            return owner
         for run in self._by_file.get(file, ()):
             if run.output and run.output.holds(file, position):
                 return run
         named = {self._by_id[name] for name in jobs if name in self._by_id}
         return named.pop() if len(named) == 1 else self._by_id.get(file)
-
-    def of_exception(self, logged: LoggedException) -> Run | None:
-        if logged.member and logged.member.area == "previous-logs":
-            return None
-        return self.of(logged.evidence.file, logged.position, [logged.job])
 
 
 @view
@@ -48,16 +51,39 @@ def runs(facts: Facts) -> Runs:
     started, latest = {}, 0.0
     for run in merged:
         latest = started[run] = run.started or latest
-    found = Runs(sorted(merged, key=started.__getitem__))
-    for logged in exception_chains(facts):
-        if owner := found.of_exception(logged):
-            owner.exceptions.append(logged)
+    found = Runs(sorted(merged, key=started.__getitem__), _jobs_by_pid(facts))
+    _assign_exceptions(found, exception_chains(facts))
     for run in found.all:
         run.exception = run.exception or reported_exception(run)
         if run.exception and run.ending in (Ending.FAILURE, Ending.EXIT_CODE):
             run.ending = Ending.EXCEPTION
         run.first_exception = first_exception(run)
     return found
+
+
+def _jobs_by_pid(facts: Facts) -> dict[int, str]:
+    """Read the names of workers' logs. A pid that several jobs have used is left out."""
+    jobs = defaultdict(set)
+    for member in facts.bundle.members:
+        if member.area == "logs" and member.name.startswith("worker-"):
+            origin = origins.of_file(member.name)
+            jobs[origin.pid].add(origin.job_id)
+    return {pid: job for pid, (job, *others) in jobs.items() if pid and job and not others}
+
+
+def _assign_exceptions(found: Runs, exceptions: list[LoggedException]) -> None:
+    """A copy in a log that names no job goes to the one run that has the same exception."""
+    current = [logged for logged in exceptions if not logged.member or logged.member.area != "previous-logs"]
+    owners = {e: found.of(e.evidence.file, e.position, [e.job], e.line.origin.pid) for e in current}
+    by_key = defaultdict(set)
+    for logged, owner in owners.items():
+        by_key[logged.key].update([owner] if owner else [])
+    for logged, owner in owners.items():
+        if not owner and not logged.job and len(by_key[logged.key]) == 1:
+            (owner,) = by_key[logged.key]
+        if owner:
+            owner.exceptions.append(logged)
+            found.owner_of[logged] = owner
 
 
 def _from_sources(facts: Facts) -> list[Run]:
@@ -98,6 +124,8 @@ def _merge(parts: list[Run]) -> Run:
         exit_code=_first(part.exit_code for part in agreeing),
         signal=_first(part.signal for part in agreeing),
         last_active=_first(part.last_active for part in parts),
+        message=_first(part.message for part in agreeing),
+        is_watched=any(part.kind is RunKind.COMMAND for part in parts),
         progress=_first(part.progress for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),
         output=_first(_output(part, part in agreeing) for part in parts),
@@ -115,7 +143,9 @@ def _output(part: Run, agrees: bool) -> Output | None:
 def _agrees(part: Run, believed: Run) -> bool:
     # Tune exits with 0 even if every trial has failed.
     hidden = part.ending is Ending.ALL_TRIALS_FAILED and believed.ending is Ending.SUCCESS
-    return hidden or part.ending.outcome == believed.ending.outcome
+    # A program that is stopped exits with a signal or an error, which does not say who asked for it.
+    was_stopped = part.ending.outcome == "stopped" and believed.ending in (Ending.SIGNAL, Ending.EXIT_CODE)
+    return hidden or was_stopped or part.ending.outcome == believed.ending.outcome
 
 
 def _first(values: Iterable[T | None]) -> T | None:

@@ -114,6 +114,10 @@ class Run:
     ended: float | None = None
     exit_code: int | None = None
     signal: str | None = None
+    # What a record or the output's last line gives as the reason for its state.
+    message: str | None = None
+    # `raydoctor run` started it, so the report is about this run.
+    is_watched: bool = False
     # When one of its tasks last finished.
     last_active: float | None = None
     # Such as "step 212 of 435".
@@ -131,6 +135,10 @@ class Run:
     # Set once runs are merged: all of the run's exceptions, and the one with which its failure began.
     exceptions: list[LoggedException] = field(default_factory=list)
     first_exception: LoggedException | None = None
+
+    @property
+    def is_excerpt(self) -> bool:
+        return bool(self.output and self.output.is_excerpt)
 
     @property
     def subject(self) -> str:

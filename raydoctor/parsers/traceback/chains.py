@@ -227,7 +227,7 @@ class _Reader:
             self._chain.exceptions.append(current)
             return current
         current = PrintedException(task=task)
-        introduction = f"{self._previous[:500]}\n{lead[:500]}".strip()
+        introduction = f"{self._previous[:500]}\n{lead[:250]} {lead[250:][-250:]}".strip()
         self._chain = ExceptionChain(line, line, introduction, exceptions=[current])
         self._chains.append(self._chain)
         return current

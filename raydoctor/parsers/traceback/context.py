@@ -1,8 +1,9 @@
 """Tell from a traceback whether it ended its program, and whether it only reports another failure."""
 
 import re
+from itertools import pairwise
 
-from raydoctor.parsers.traceback.model import RAY, ExceptionChain
+from raydoctor.parsers.traceback.model import RAY, ExceptionChain, Relation
 from raydoctor.parsers.traceback.root import WRAPPERS
 
 # What Python, asyncio, multiprocessing, Ray and Tune print before a traceback that the program outlives.
@@ -54,7 +55,7 @@ _ROUTINE_INTRODUCTION = re.compile(
 )
 # Older dashboards trip over any node that has left, or one that shared its address.
 _ROUTINE_SOURCE = ("assert len(node_ids) == len(responses)", "assert ip in self._ip_to_node_id")
-_CANNOT_START = re.compile("in its creation task|failed to import on the worker")
+_ENDS_ACTOR = re.compile("in its creation task|failed to import on the worker|Worker exits unexpectedly")
 
 
 def ends_program(chain: ExceptionChain) -> bool | None:
@@ -66,8 +67,13 @@ def ends_program(chain: ExceptionChain) -> bool | None:
         return False
     if chain.from_notebook or _HYDRA in chain.introduction:
         return True
-    outermost = next((e.frames[0] for e in reversed(chain.exceptions) if e.frames and not e.task), None)
-    if outermost and outermost.function in _ENTRY_POINTS:
+    # The frames of a wrapped exception, and those after a task's header, are another process's.
+    own = [e for e in chain.exceptions if e.frames and e.relation is not Relation.WRAPPED]
+    callers = [
+        e for e, inner in pairwise(chain.exceptions) if e in own and inner.relation is Relation.WRAPPED
+    ]
+    starts = (e.frames[0] for e in [*(e for e in own[-1:] if not e.task), *callers[:1]])
+    if outermost := next((frame for frame in starts if frame.function in _ENTRY_POINTS), None):
         # Ray's daemons and workers are programs too, but not the user's.
         return outermost.package != RAY or not outermost.file.endswith(".py")
     return False if _LOGGED.search(chain.introduction) and chain.root.frames else None
@@ -89,9 +95,10 @@ def is_routine(chain: ExceptionChain) -> bool:
     )
 
 
-def prevents_actor_start(chain: ExceptionChain) -> bool:
+def ends_actor(chain: ExceptionChain) -> bool:
+    """Return whether it kept an actor from starting, or ended its worker."""
     texts = (chain.introduction, *(e.message[:300] for e in chain.exceptions))
-    return bool(chain.task and chain.task.is_constructor) or any(map(_CANNOT_START.search, texts))
+    return bool(chain.task and chain.task.is_constructor) or any(map(_ENDS_ACTOR.search, texts))
 
 
 def failed_trial(chain: ExceptionChain) -> str | None:

@@ -13,6 +13,11 @@ _NATIVE = (
     "Native code crashed, and its stack is not in the input.",
     "Run the program with `PYTHONFAULTHANDLER=1`, which prints the Python line at the crash.",
 )
+_BAD_COMMAND = (
+    "The command ended before the program did any work.",
+    "Check the command line. A submitted job runs on the cluster, so its files must be there too: "
+    "`ray job submit --working-dir .` uploads them.",
+)
 # The summary and the remedy, by signal and by ending.
 _SIGNALS = {
     "SIGKILL": (
@@ -62,7 +67,7 @@ def failed_runs(facts: Facts) -> Iterator[Observation]:
             last_line = [run.output.last_line] if run.output and run.output.last_line else []
             yield Observation(
                 severity="error",
-                title=f"{run.subject} {run.how_it_ended}",
+                title=f"{run.subject} {run.how_it_ended}{f': {run.message}' if run.message else ''}",
                 summary=summary,
                 remedy=remedy,
                 evidence=list(dict.fromkeys([*run.evidence, *last_line])),
@@ -77,4 +82,6 @@ def failed_runs(facts: Facts) -> Iterator[Observation]:
 def _explanation(run: Run) -> tuple[str, str]:
     if run.ending is Ending.SIGNAL:
         return _SIGNALS.get(run.signal or "", _NATIVE)
+    if run.message and run.ending in (Ending.FAILURE, Ending.EXIT_CODE) and run.output:
+        return _BAD_COMMAND
     return _ENDINGS.get(run.ending, ("The input does not show why.", _READ_THE_LOG))

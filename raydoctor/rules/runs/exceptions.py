@@ -7,7 +7,7 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Ending, Run
-from raydoctor.parsers.traceback.context import failed_trial, is_symptom, prevents_actor_start
+from raydoctor.parsers.traceback.context import ends_actor, failed_trial, is_symptom
 from raydoctor.parsers.traceback.model import RAY, ExceptionChain
 from raydoctor.phrases import plural, shorten
 from raydoctor.rules.base import Observation, Severity, check, subjects
@@ -24,8 +24,7 @@ _SYMPTOM_ADVICE = (
 def first_exceptions(facts: Facts) -> Iterator[Observation]:
     for run in runs(facts).all:
         if logged := run.first_exception:
-            is_chosen = bool(run.output and run.output.is_excerpt)
-            is_sure = run.ending.outcome == "failed" or is_chosen or prevents_actor_start(logged.chain)
+            is_sure = run.ending.outcome == "failed" or run.is_excerpt or ends_actor(logged.chain)
             observation = _observation(run, logged, "error" if is_sure else "warning")
             if run.exception and run.exception.key != logged.key:
                 observation.summary += f" The driver then failed with {_quoted(run.exception)}."
@@ -97,7 +96,7 @@ def _whose_code(chain: ExceptionChain) -> str:
     if frame is None:
         return "The traceback's frames are not in the input."
     if frame.package is None:
-        return "Your own code raised it."
+        return "It was raised in your own code, outside any installed package."
     owner = "Ray" if frame.package == RAY else f"The library `{frame.package}`"
     caller = f", under your call in `{place}`" if place and place.package is None else ""
     return f"{owner} raised it, in `{frame}`{caller}."
