@@ -8,6 +8,8 @@ from raydoctor.bundle.manifest import Manifest
 
 MANIFEST = "manifest.json"
 REPORT = "report.md"
+# A Slurm job's record, and the start of the paths of its output files.
+SLURM_JOB, SLURM_OUTPUT = "cluster/slurm-job.json", "text/slurm-"
 
 
 @dataclass(frozen=True, eq=False)

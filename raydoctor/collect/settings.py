@@ -127,6 +127,8 @@ class Settings:
     since: float | None = None
     max_size: int | None = None
     user_logs: bool = True
+    # If False, a Slurm job's output files are left out, because the caller already has that output.
+    job_output: bool = True
     # Log lines that hold one of these are the last to be cut.
     literals: Sequence[str] = ()
     timeout: float = 120

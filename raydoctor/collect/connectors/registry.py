@@ -6,6 +6,7 @@ CONNECTORS = {
     "ray": "ray_tasks:RayTaskConnector",
     "dashboard": "dashboard:DashboardConnector",
     "kubernetes": "kubernetes:KubernetesConnector",
+    "slurm": "slurm:SlurmConnector",
     "ssh": "ssh:SshConnector",
 }
 AUTO = "auto"

@@ -86,11 +86,14 @@ class EntryPointFinder:
     def _take_this_host(self, here: HostScan) -> None:
         entry, access, cluster = self._entry, self._settings.access, self._cluster_on(here, or_default=False)
         # What the user named has failed. A cluster that runs here is likely the same; an old session is not.
-        if entry.gaps and (not cluster or "pid" not in cluster or (access.address and access.dashboard_url)):
+        named_failed = entry.gaps and (access.hosts or access.dashboard_url)
+        if named_failed and (
+            not cluster or "pid" not in cluster or (access.address and access.dashboard_url)
+        ):
             return
         if cluster:
             entry.targets.append(target := here.target(cluster))
-            if entry.gaps:
+            if named_failed:
                 entry.notes.append("What was named did not answer, so this is the cluster on this host.")
             if others := list(filter(None, target.others.values())):
                 entry.notes.append(
@@ -100,7 +103,9 @@ class EntryPointFinder:
             dashboard = f"{self._address.rpartition(':')[0]}:{DASHBOARD_PORT}"
             python = here.found.get("python")
             entry.head = here.target({"gcs_address": self._address, "python": python, "dashboard": dashboard})
-        elif not self._connections.platforms:
+        elif self._connections.platforms:
+            entry.notes.append("Found no Ray session of this job, so the bundle has none of Ray's logs.")
+        else:
             missing = f"no session {self._session}" if self._session else "no Ray processes"
             raise RaydoctorError(
                 f"Found {missing} on this host, and no session folder in"

@@ -8,13 +8,13 @@ from raydoctor.probe.protocol import Json
 KUBERAY_CONTAINERS = ("autoscaler", "wait-gcs-ready", "wait-for-tls-ip-san", "ray-history-collector")
 
 _USER_OUTPUT = re.compile(
-    r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*|command-output\.log"
+    r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*|command-output\.log|slurm-.*"
     # It repeats each job's status, which quotes the job's output.
     r"|event_EXPORT_SUBMISSION_JOB.*"
 )
 _PER_WORKER = re.compile(r"python-core-.*|io_worker-.*|event_CORE_WORKER.*|event_EXPORT.*")
 _CORE = re.compile(
-    r"(?:raylet|gcs_server|monitor|debug_state|command-output|event_(?:RAYLET|GCS|AUTOSCALER|JOBS))\b.*"
+    r"(?:raylet|gcs_server|monitor|debug_state|command-output|slurm|event_(?:RAYLET|GCS|AUTOSCALER|JOBS))\b.*"
 )
 _ROTATED = re.compile(r".*\.\d+")
 _WORKER_JOB = re.compile(r"worker-[0-9a-f]+-([0-9a-f]{8})-\d+\..*")

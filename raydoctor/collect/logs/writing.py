@@ -22,7 +22,7 @@ _QUEUED_FILES, _QUEUED_BYTES = 16, 8 << 20
 
 
 def receive_logs(
-    transport: Transport, request: Json, seconds: float, host: str, writer: BundleWriter
+    transport: Transport, request: Json, seconds: float, host: str | None, writer: BundleWriter
 ) -> None:
     """Raises `TransportError` if the transfer breaks off; the files that came whole are kept."""
     pending: deque[tuple[Future[None], int]] = deque()
@@ -35,7 +35,7 @@ def receive_logs(
                 if frame.kind == "outcome":
                     writer.record(msgspec.convert({**frame.meta, "host": host}, Outcome))
                 elif frame.kind == "log_start":
-                    path = f"hosts/{host}/{frame.meta['name']}"
+                    path = f"hosts/{host}/{frame.meta['name']}" if host else frame.meta["name"]
                     body = takewhile(lambda part: part.kind != "log_end", frames)
                     head = list(islice(body, _FRAMES_HELD))
                     if len(head) < _FRAMES_HELD:

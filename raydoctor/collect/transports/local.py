@@ -4,6 +4,8 @@ import sys
 import threading
 from collections.abc import Generator
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 from raydoctor.collect.logs.in_memory import FAST_TOOLS
 from raydoctor.collect.transports.command import CommandTransport
@@ -17,7 +19,10 @@ class LocalTransport(CommandTransport):
     is_local = True
 
     def __init__(self) -> None:
-        super().__init__("local", [sys.executable, *PYTHON_ARGUMENTS])
+        # The probe starts without site-packages. Where there is no /proc, it imports psutil from this folder.
+        psutil = find_spec("psutil")
+        folder = [str(Path(psutil.origin).parents[1])] if psutil and psutil.origin else []
+        super().__init__("local", [sys.executable, *PYTHON_ARGUMENTS, *folder])
         self._stopped = threading.Event()
 
     def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:

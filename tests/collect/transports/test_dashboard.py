@@ -115,10 +115,10 @@ def test_a_private_ca_is_trusted_only_when_named(collect, tmp_path):
 
 
 def test_each_bad_answer_costs_only_its_own_table(collect, dashboard):
-    busy = iter([(429, b"busy"), (500, b"Max number of in-progress requests"), table([{"task_id": "1"}])])
+    busy = iter([(429, b"busy"), (500, b"Max number of in-progress requests")])
     event = {"eventId": "e", "customFields": {"jobId": "01000000"}}
     dashboard.routes |= {
-        "/api/v0/tasks": lambda request: next(busy),
+        "/api/v0/tasks": lambda request: next(busy, table([{"task_id": "1"}])),
         "/api/v0/workers": (429, b"busy"),
         "/api/v0/actors": (200, {"result": False, "msg": "Traceback (most recent call last):\nKeyError: 1"}),
         "/api/v0/objects": table([{"object_id": "1"}], partial_failure_warning="1 raylet failed"),

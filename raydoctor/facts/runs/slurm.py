@@ -1,0 +1,55 @@
+"""Find how a Slurm job ended, from its record in scontrol or sacct."""
+
+from collections.abc import Iterator
+
+from raydoctor.bundle.model import SLURM_JOB, SLURM_OUTPUT
+from raydoctor.facts.base import Facts
+from raydoctor.facts.records import Record, read_rows
+from raydoctor.facts.runs.command_record import RECORD
+from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
+
+# States in which Slurm ended the job.
+_IMPOSED = {
+    "TIMEOUT": Ending.TIME_LIMIT,
+    "DEADLINE": Ending.TIME_LIMIT,
+    "OUT_OF_MEMORY": Ending.OUT_OF_MEMORY,
+    "NODE_FAIL": Ending.NODE_FAILURE,
+    "BOOT_FAIL": Ending.NEVER_STARTED,
+    "PREEMPTED": Ending.PREEMPTED,
+    "CANCELLED": Ending.CANCELLED,
+}
+# While a job is COMPLETING, only its reason shows the state that it will have.
+_REASONS = {"TimeLimit": "TIMEOUT", "OutOfMemory": "OUT_OF_MEMORY", "NodeDown": "NODE_FAIL"}
+
+
+class SlurmJob(Record, kw_only=True):
+    job_id: str
+    state: str
+    reason: str = ""
+    exit_code: int = 0
+    signal: int = 0
+    start_time: float | None = None
+    end_time: float | None = None
+    time_limit: str = ""
+
+
+@run_source
+def slurm_runs(facts: Facts) -> Iterator[Run]:
+    """A job that is still running is not a run: it is only the allocation in which Ray's jobs run."""
+    for job in read_rows(facts, SLURM_JOB, SlurmJob):
+        state = _REASONS.get(job.reason, "") if job.state == "COMPLETING" else job.state
+        run = Run(name=job.job_id, kind=RunKind.SLURM_JOB, started=job.start_time, ended=job.end_time)
+        if state in _IMPOSED:
+            run.ending, run.ids = _IMPOSED[state], {job.job_id, RECORD}
+            detail = f"its time limit is {job.time_limit}" if state == "TIMEOUT" else ""
+        elif state in ("COMPLETED", "FAILED"):
+            # The status is that of the script's last command, so a traceback in the output says more.
+            run.record_exit(128 + job.signal if job.signal else job.exit_code)
+            run.ending = Ending.FAILURE if state == "FAILED" and run.ending is Ending.SUCCESS else run.ending
+            run.is_inferred = True
+            run.ids = {job.job_id, *(f"{SLURM_OUTPUT}{job.job_id}.{suffix}" for suffix in ("out", "err"))}
+            detail = f"its exit code is {job.exit_code}:{job.signal}"
+        else:
+            continue
+        run.evidence = [job.cite("; ".join(filter(None, [f"Slurm job {job.job_id} is {job.state}", detail])))]
+        yield run

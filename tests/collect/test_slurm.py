@@ -1,0 +1,99 @@
+"""Slurm's states and failures that the live test does not stage. Scripts stand in for its commands."""
+
+import os
+import time
+
+import pytest
+
+from raydoctor.collect.settings import Access
+from raydoctor.errors import RaydoctorError
+from tests.support.analysis import diagnose_path
+from tests.support.bundles import collect_in_process
+
+STARTED = 1_790_000_000
+# Shortened from Slurm 22.05, with SLURM_TIME_FORMAT=%s.
+JOB = """JobId={id} ArrayJobId=7 ArrayTaskId={task} JobName=train lr=0.1
+   JobState={state} Reason={reason} Dependency=(null)
+   Requeue=1 Restarts=0 BatchFlag=1 Reboot=0 ExitCode={exit}
+   RunTime=00:10:00 TimeLimit=00:10:00 TimeMin=N/A
+   StartTime=1790000000 EndTime=1790000600 Deadline=N/A
+   ReqNodeList=(null) ExcNodeList=(null)
+   NodeList=gpu-01
+   Command=/home/someone/job.sh JobState=FAKE
+   StdErr={output}
+   StdOut={output}
+
+"""
+FORGOTTEN = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv("SLURMD_NODENAME", "gpu-01")
+    (tmp_path / "job.out").write_text("epoch 1, a private prompt\n")
+
+    def collect(state="", reason="None", exit="0:0", scontrol="", sacct="exit 1", **settings):
+        fields = {"reason": reason, "exit": exit, "output": tmp_path / "job.out"}
+        jobs = JOB.format(id=8, task=1, state="RUNNING", **fields) + JOB.format(
+            id=7, task=2, state=state, **fields
+        )
+        scontrol = '[ "$2" = hostnames ] && exec echo "$3"\n' + (scontrol or f"echo '{jobs}'")
+        for name, script in (("scontrol", scontrol), ("sacct", sacct)):
+            (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+            (tmp_path / name).chmod(0o755)
+        return collect_in_process(tmp_path, Access(via="slurm"), **settings)
+
+    return collect
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "exit", "outcome", "words"),
+    [
+        ("COMPLETED", "None", "0:0", "succeeded", "succeeded"),
+        ("FAILED", "NonZeroExitCode", "3:0", "failed", "exit code 3"),
+        ("FAILED", "RaisedSignal", "0:11", "failed", "SIGSEGV"),
+        ("COMPLETING", "TimeLimit", "0:15", "failed", "time limit"),
+        ("OUT_OF_MEMORY", "OutOfMemory", "0:125", "failed", "memory"),
+        ("CANCELLED", "None", "0:15", "stopped", "Slurm job 7"),
+    ],
+)
+def test_the_jobs_state_is_the_runs_ending(slurm, state, reason, exit, outcome, words):
+    report = diagnose_path(slurm(state, reason, exit).path)
+    assert [(run.name, run.outcome) for run in report.runs] == [("7", outcome)]
+    assert words in report.verdict
+
+
+def test_a_running_allocation_is_not_a_run(slurm):
+    bundle = slurm("RUNNING", user_logs=False)
+    assert bundle.json("cluster/slurm-job.json")[0]["name"] == "train lr=0.1"
+    assert not diagnose_path(bundle.path).runs
+    assert not bundle.holds("private prompt")
+    assert not bundle.holds("someone")
+
+
+def test_accounting_knows_a_job_that_the_controller_has_forgotten(slurm):
+    row = "7|CANCELLED by 1000|0:0|1790000000|1790000600|00:10:00|main|gpu-01|cpu=2,node=1|a|b"
+    (record,) = slurm(scontrol=FORGOTTEN, sacct=f"echo '{row}'").json("cluster/slurm-job.json")
+    assert (record["state"], record["name"], record["end_time"]) == ("CANCELLED", "a|b", STARTED + 600)
+
+
+def test_an_unknown_job_is_an_error_that_quotes_both_commands(slurm):
+    with pytest.raises(RaydoctorError, match=r"Invalid job id specified; .*storage is disabled"):
+        slurm(scontrol=FORGOTTEN, sacct="echo 'Slurm accounting storage is disabled' >&2; exit 1")
+
+
+def test_a_missing_output_file_is_a_gap(slurm, tmp_path):
+    (tmp_path / "job.out").unlink()
+    assert slurm("FAILED").gaps[None, "slurm output"] == "No such file or directory"
+
+
+def test_only_a_session_that_began_during_the_job_is_collected(slurm, tmp_path):
+    names = [
+        time.strftime("session_%Y-%m-%d_%H-%M-%S_0_1", time.localtime(STARTED + s)) for s in (-900, 60, 900)
+    ]
+    for name in names:
+        (tmp_path / "ray" / name / "logs").mkdir(parents=True)
+    assert slurm("TIMEOUT").manifest["session"] == names[1]
