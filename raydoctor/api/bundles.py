@@ -122,21 +122,23 @@ def finish(
     writer: "BundleWriter", settings: "Settings", scope: "Scope | None", notes: Sequence[str] = ()
 ) -> Written:
     """Diagnose within `scope`, or not at all if it is None, and write the zip."""
+    from raydoctor.bundle.review import review_notes
+
     report = None if scope is None else add_diagnosis(writer, _catalogue(), scope)
-    notes = [
-        *map(writer.redactor.text, notes),
-        *commit(writer, settings.max_size, settings.user_logs, report),
-    ]
+    *advice, where = commit(writer, settings.max_size, settings.user_logs, report)
+    notes = [*map(writer.redactor.text, notes), *advice, *review_notes(writer.staged()), where]
     return Written(writer.destination, report, notes)
 
 
 def add_diagnosis(writer: "BundleWriter", catalogue: "Catalogue", scope: "Scope | None" = None) -> "Report":
     """Diagnose the staged members, and stage the report as report.md."""
     from raydoctor.bundle.model import REPORT
+    from raydoctor.bundle.review import mask_again
     from raydoctor.diagnosis.engine import diagnose
     from raydoctor.facts.base import Facts
     from raydoctor.report.markdown import render_markdown
 
+    mask_again(writer)
     report = diagnose(Facts(writer.staged(), catalogue.patterns), catalogue, scope)
     writer.add(REPORT, [render_markdown(report).encode()])
     return report
@@ -146,9 +148,11 @@ def commit(
     writer: "BundleWriter", cap: int | None, user_logs: bool, report: "Report | None" = None
 ) -> list[str]:
     """Write the zip within the size cap, keeping the lines that `report` cites. Return notes for the user."""
+    from raydoctor.bundle.review import mask_again
     from raydoctor.collect.logs.size_cap import enforce
     from raydoctor.probe.logs import SIZE_CAP
 
+    mask_again(writer)
     if cap:
         enforce(writer, cap, _catalogue().anchors, _citations(report) if report else ())
     manifest = writer.staged().manifest

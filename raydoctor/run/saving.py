@@ -95,7 +95,7 @@ def _save(request: Request) -> None:
     from raydoctor.api.commands import collect_command
     from raydoctor.api.verbose import log_to_stderr
     from raydoctor.report.markdown import render_markdown
-    from raydoctor.report.text import one_line
+    from raydoctor.report.text import one_line, printable
 
     if request.verbose:
         log_to_stderr(request.record.argv)
@@ -106,8 +106,9 @@ def _save(request: Request) -> None:
         options = replace(options, output=tempfile.mkdtemp(prefix="raydoctor-"))
     written = collect_command(options, request.record, request.output, request.processes)
     assert written.report
-    for line in (written.report.verdict, *written.notes):
-        say(one_line(line))
+    say(one_line(written.report.verdict))
+    for note in written.notes:
+        say("\n".join(map(printable, note.splitlines())))
     say(f"`raydoctor analyze {written.path}` shows the evidence and what to do.")
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
