@@ -65,7 +65,7 @@ class FailureCollector:
             from raydoctor.api.sessions import ProcessTree
 
             record = CommandRecord(
-                argv=sys.orig_argv, started=started, ended=time.time(), exception=type(error).__name__
+                argv=_command_line(), started=started, ended=time.time(), exception=type(error).__name__
             )
             # `ray.init()` may have been called long before the block.
             processes = ProcessTree(os.getpid(), psutil.Process().create_time())
@@ -76,6 +76,13 @@ class FailureCollector:
             _log.warning("%s The bundle is %s.", self.verdict or "The program failed.", self.path)
         except Exception:
             _log.exception("Could not write a bundle.")
+
+
+def _command_line() -> list[str]:
+    """In Jupyter, the kernel's own command line says nothing, so return the notebook's name."""
+    if "ipykernel_launcher" in sys.orig_argv:
+        return [os.environ.get("JPY_SESSION_NAME") or "notebook"]
+    return sys.orig_argv
 
 
 def _is_failure(error: BaseException | None) -> bool:

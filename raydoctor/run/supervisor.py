@@ -20,6 +20,7 @@ from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.run.output import Transcript, open_relays
 from raydoctor.run.saving import Request, Saver, say
 from raydoctor.run.signals import FORWARDED, Forwarder, Inbox, signal_name
+from raydoctor.run.slurm import cancellation_message
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ _TICK = 0.25
 _SLOWEST_SCAN = 2
 # Slurm and Kubernetes send SIGKILL 30 s after SIGTERM. The command gets the first seconds to end by itself.
 _TERM_WAIT, _TERM_TIMEOUT, _TERM_SAMPLE = 4, 12, 0.5
+# Slurm signals children before their parents, so the command can end before raydoctor gets SIGTERM.
+_TERM_LAG = 2
 # A command that ends this soon after Ctrl-C was stopped on purpose, whatever its exit status.
 _INTERRUPT_WINDOW = 30
 _NOT_FAILURES = (0, -signal.SIGINT, 128 + signal.SIGINT, -signal.SIGPIPE)
@@ -67,7 +70,7 @@ class _Supervisor:
         # When each signal last arrived; for SIGTERM, when it first did.
         self._received: dict[int, float] = {}
         self._saver: Saver | None = None
-        # SIGTERM came before the command ended, and so is the reason for its end.
+        # SIGTERM is the reason for the command's end.
         self._terminated = False
         self._saved_for_sigterm = False
 
@@ -91,7 +94,8 @@ class _Supervisor:
         for number in numbers:
             if number != signal.SIGTERM or number not in self._received:
                 self._received[number] = time.monotonic()
-        self._terminated |= signal.SIGTERM in numbers and self._ended is None
+        if signal.SIGTERM in numbers and time.time() < (self._ended or math.inf) + _TERM_LAG:
+            self._terminated = True
         if self._command.poll() is None:
             if forwarded := [number for number in numbers if number in FORWARDED]:
                 self._forwarder.forward(forwarded)
@@ -161,6 +165,7 @@ class _Supervisor:
             exit_code=None if code is None or code < 0 else code,
             signal=signal_name(-code) if code and code < 0 else None,
             terminated=self._terminated,
+            slurm_message=cancellation_message() if self._terminated or code == -signal.SIGTERM else None,
             silent_seconds=silence,
         )
         verbose = _log.isEnabledFor(logging.DEBUG)

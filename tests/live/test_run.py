@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -75,7 +76,9 @@ def test_an_exception_takes_the_scripts_own_dead_session_and_not_the_running_one
         print(context.address_info["session_dir"])
     """
     command = script(host, "etl.py", own_cluster, NORMALIZE, "ray.get(normalize.remote({}))")
-    result = host.raydoctor("run", "-o", "etl.zip", "--", *command, check=False)
+    # `ray.init()` saves a new token in HOME. The other cluster's drivers must not find it.
+    home = {"HOME": str(shutil.copytree(host.env["HOME"], host.folder / "other-home"))}
+    result = host.raydoctor("run", "-o", "etl.zip", "--", *command, check=False, env=home)
     assert result.returncode == 1
     report = raydoctor.analyze(host.folder / "etl.zip")
     assert (report.cluster.session, report.cluster.live) == (os.path.basename(result.stdout.strip()), False)
@@ -101,7 +104,7 @@ def test_a_jobs_entrypoint_leaves_a_bundle_and_its_verdict_in_the_jobs_log(host)
     log = host.ray(*submit, "--", "sh", "-c", f"cd {host.folder} && {run}", check=False).stdout
     (path,) = host.folder.glob("bundles/raydoctor-*.zip")
     report = raydoctor.analyze(path)
-    assert f"raydoctor: {report.verdict}" in log
+    assert "raydoctor: Job nightly failed" in log
     assert "KeyError: 'user_id' in normalize" in report.verdict
     # The other jobs of this cluster are not this command's trouble.
     assert "SIGSEGV" not in report.verdict

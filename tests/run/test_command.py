@@ -12,6 +12,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+import raydoctor
 from raydoctor.bundle import cuts
 from raydoctor.run.output import Transcript
 from tests.support.analysis import ROOT
@@ -147,6 +148,20 @@ def test_a_command_that_ignores_sigterm_is_saved_while_it_runs(start, tmp_path):
     assert (record["terminated"], record["ended"], output) == (True, None, "step 7\n")
     process.communicate()
     assert process.returncode == 3
+
+
+@pytest.mark.parametrize(("reason", "outcome"), [("", "stopped"), ("DUE TO TIME LIMIT ", "failed")])
+def test_slurms_reason_for_sigterm_is_read_from_the_jobs_output_file(start, tmp_path, reason, outcome):
+    message = f"*** JOB 7 ON node1 CANCELLED AT 2026-03-01T14:00:00 {reason}***"
+    with (tmp_path / "slurm-7.out").open("a") as file:
+        command = ["sh", "-c", "echo started; exec sleep 600"]
+        process = start(command, "-o", "b.zip", stderr=file, env={"SLURM_JOB_ID": "7"})
+        process.stdout.readline()
+        file.write(f"slurmstepd: error: {message}\n")
+    os.killpg(process.pid, signal.SIGTERM)
+    assert process.wait() == -signal.SIGTERM
+    (run,) = raydoctor.analyze(tmp_path / "b.zip").runs
+    assert (run.outcome, run.evidence[0].text) == (outcome, message)
 
 
 def test_a_fault_in_raydoctor_leaves_the_exit_status_alone(start, tmp_path):

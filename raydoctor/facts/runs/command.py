@@ -1,6 +1,5 @@
 """The run of a command that `raydoctor run` or `collect_on_failure` watched."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import PurePath
 
@@ -10,8 +9,16 @@ from raydoctor.facts.records import read_document
 from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
 from raydoctor.logs.evidence import Evidence
+from raydoctor.parsers import run_events
+from raydoctor.parsers.run_events import Event
 
 _MAX_NAME = 60
+_SLURM_ENDINGS = {
+    Event.CANCELLED: Ending.CANCELLED,
+    Event.TIME_LIMIT: Ending.TIME_LIMIT,
+    Event.PREEMPTED: Ending.PREEMPTED,
+    Event.NODE_FAILURE: Ending.NODE_FAILURE,
+}
 
 
 @run_source
@@ -21,7 +28,7 @@ def command_runs(facts: Facts) -> Iterator[Run]:
     ending, description = _ending(record)
     words = [PurePath(word).name or word for word in record.argv[:1]] + record.argv[1:]
     yield Run(
-        name=phrases.shorten(" ".join(shlex.join(words).split()), _MAX_NAME),
+        name=phrases.shorten(" ".join(" ".join(words).split()), _MAX_NAME),
         kind=RunKind.COMMAND,
         ending=ending,
         ids={*record.job_ids, *(member.cited_as for member in members)},
@@ -34,6 +41,8 @@ def command_runs(facts: Facts) -> Iterator[Run]:
 
 
 def _ending(record: CommandRecord) -> tuple[Ending, str]:
+    if (message := record.slurm_message) and (found := run_events.parse(message)):
+        return _SLURM_ENDINGS.get(found.event, Ending.SIGNAL), message
     if record.terminated:
         return Ending.SIGNAL, "the command received SIGTERM"
     if record.signal:

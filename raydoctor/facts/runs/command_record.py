@@ -17,6 +17,8 @@ class CommandRecord:
     signal: str | None = None
     # SIGTERM was sent to the command, whether or not it had ended it yet.
     terminated: bool = False
+    # Slurm's reason for that SIGTERM, as it wrote it to the job's output file.
+    slurm_message: str | None = None
     # Set by `collect_on_failure`: the type of the exception whose traceback is the output.
     exception: str | None = None
     # Set by --stall: how long the command had printed nothing.

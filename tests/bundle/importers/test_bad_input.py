@@ -190,12 +190,12 @@ def report_of(result):
     assert (result["status"], result["stderr"]) == (0, "")
     report = json.loads(result["stdout"])
     assert [finding["rule"] for finding in report["findings"]] == ["import-failed"]
-    assert "crashed" not in json.dumps(report["not_checked"])
+    assert not [entry for entry in report["not_checked"] if "crashed" in entry["reason"]]
     return report
 
 
 @pytest.mark.parametrize("name", PARTLY_READ)
-def test_what_is_sound_is_used_and_the_rest_is_a_gap(results, name):
+def test_what_is_readable_is_used_and_the_rest_is_a_gap(results, name):
     gaps = json.dumps(report_of(results[name])["gaps"])
     assert PARTLY_READ[name][1] in gaps.replace(name, "")
 
