@@ -18,6 +18,8 @@ class Thread(Struct):
     cpu_percent: float = 0
     # Of the same interval: it was ready to run, but every core was taken.
     waiting_percent: float = 0
+    # The CPU time since it started, at each of the two samples.
+    cpu_seconds: list[float] = []
 
     @property
     def demand_percent(self) -> float:
@@ -62,6 +64,11 @@ class Process(Record):
     def demand_percent(self) -> float:
         """What it would have used with cores to spare."""
         return max(sum(thread.demand_percent for thread in self.threads), self.cpu_percent or 0)
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The CPU time of its live threads since they started."""
+        return sum(max(thread.cpu_seconds, default=0) for thread in self.threads)
 
     @property
     def is_zombie(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.processes.ranks import ranks
 from raydoctor.facts.processes.stacks import Frame, Stack, stacks
 from raydoctor.facts.processes.tables import processes
 from raydoctor.facts.state import tables
@@ -59,7 +60,13 @@ class Position:
 
     frame: Frame
     inside: str
+    # True in a call that returns only when all ranks have made it.
     in_collective: bool = False
+    # The function that `frame` calls, or "".
+    call: str = ""
+
+    def describe(self) -> str:
+        return f"`{self.call}`, called from `{self.frame}`" if self.call else f"`{self.frame}`"
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,19 @@ def position_of(stack: Stack) -> Position | None:
     calls = [frame for frame in stack.frames[:index][::-1] if not _WRAPPER.fullmatch(_function(frame))]
     collective = next(filter(_is_collective, calls), None)
     call = collective or next(iter(calls), None)
-    return Position(stack.frames[index], _call_name(call) if call else "", collective is not None)
+    if call is None:
+        return Position(stack.frames[index], "")
+    api = _api_name(call)
+    return Position(stack.frames[index], api or str(call), collective is not None, api or _function(call))
+
+
+def find_position(facts: Facts, node_id: str, pid: int) -> tuple[Position, Evidence] | None:
+    """Return where a process is in the user's code, and its stack. The task's thread is preferred."""
+    threads = stacks_by_process(facts).get((tables.host_of_node(facts, node_id), pid), [])
+    for stack in sorted(threads, key=lambda stack: not stack.thread_name.startswith(("Main", "Training"))):
+        if position := position_of(stack):
+            return position, stack.cite_frames(position.frame)
+    return None
 
 
 def _function(frame: Frame) -> str:
@@ -106,14 +125,19 @@ def _function(frame: Frame) -> str:
 
 
 def _is_collective(frame: Frame) -> bool:
-    return bool(_COLLECTIVE.fullmatch(_function(frame)) and _COLLECTIVE_LIBRARY.search(frame.filename))
+    is_known = _COLLECTIVE.fullmatch(_function(frame)) and _COLLECTIVE_LIBRARY.search(frame.filename)
+    return bool(is_known) or _api_name(frame) == "ray.train.report"
 
 
-def _call_name(frame: Frame) -> str:
-    is_api = (
-        owner_of(frame) == "ray" and frame.filename.endswith("worker.py") and frame.name in ("get", "wait")
+def _api_name(frame: Frame) -> str:
+    """Return the public name of a blocking Ray function, or "" for any other frame."""
+    if owner_of(frame) != "ray":
+        return ""
+    if frame.name == "report" and "/train/" in frame.filename:
+        return "ray.train.report"
+    return (
+        f"ray.{frame.name}" if frame.filename.endswith("worker.py") and frame.name in ("get", "wait") else ""
     )
-    return f"ray.{frame.name}" if is_api else str(frame)
 
 
 @view
@@ -166,7 +190,9 @@ def _names(facts: Facts) -> dict[tuple[str | None, int], tuple[str, tuple[str, s
     for actor in optional(tables.actors, facts):
         if actor.alive:
             key = tables.host_of_node(facts, actor.node_id), actor.pid
-            names[key] = actor.repr_name or actor.class_name, (actor.job_id, actor.class_name)
+            rank = ranks(facts).get(actor.actor_id)
+            name = (actor.repr_name or actor.class_name) if rank is None else f"rank {rank}"
+            names[key] = name, (actor.job_id, actor.class_name)
     return names
 
 

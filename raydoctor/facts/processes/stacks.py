@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.records import Record, read_rows
+from raydoctor.logs.evidence import Evidence
 
 
 class Frame(Struct, frozen=True):
@@ -14,7 +15,7 @@ class Frame(Struct, frozen=True):
     line: int = 0
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.filename.rpartition('/')[2]}:{self.line})"
+        return f"{self.name.rpartition('<locals>.')[2]} ({self.filename.rpartition('/')[2]}:{self.line})"
 
 
 class Stack(Record):
@@ -27,12 +28,16 @@ class Stack(Record):
     active: bool = False
     frames: list[Frame] = []
 
+    def cite_frames(self, first: Frame) -> Evidence:
+        """Quote a frame and its two callers."""
+        return self.cite(" <- ".join(map(str, self.frames[self.frames.index(first) :][:3])))
+
 
 @view
 def stacks(facts: Facts) -> list[Stack]:
     dumps = [member for member in facts.bundle.members if member.area == "stacks"]
     if not dumps:
-        raise Missing("the input has no stacks")
+        raise Absent("stacks")
     found = []
     for member in dumps:
         with suppress(Missing):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.processes.pasted_threads import pasted_thread_usage
-from raydoctor.facts.processes.stacks import stacks
+from raydoctor.facts.processes.stack_groups import stacks_by_process
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, ProcessTable, Thread, process_tables
 from raydoctor.facts.state.tables import Actor, actors, host_label, host_of_node
 from raydoctor.logs.evidence import Evidence
@@ -16,7 +16,6 @@ from raydoctor.rules.base import Observation, Subject, check, subjects
 _AWAKE, _BUSY, _BUSY_AT_A_GLANCE = 5, 15, 40
 # These are never quite idle, on the healthiest of clusters.
 _SERVES_OWN_ACTOR = re.compile(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b")
-# A worker whose main thread is busier than this is running short tasks, and was caught between two.
 _QUIET_MAIN_THREAD = 5
 # Of all the CPU time in a pasted profile.
 _NOTABLE_SHARE = 20
@@ -34,7 +33,9 @@ def mislabelled_threads(facts: Facts) -> Iterator[Observation]:
         ray_cpu = sum(process.cpu_percent or 0 for process in table.rows if process.concerns_ray)
         cases = []
         for process in table.rows:
-            named_idle = [thread for thread in process.threads if thread.name == IDLE_TITLE]
+            named_idle = [
+                thread for thread in _without_collector(facts, process) if thread.name == IDLE_TITLE
+            ]
             floor = _BUSY_AT_A_GLANCE if _SERVES_OWN_ACTOR.match(process.title) else _AWAKE
             if process.role == "worker" and _demand(named_idle) >= floor:
                 actor = _actor_in(facts, process)
@@ -115,9 +116,9 @@ def _busy_when_sampled(facts: Facts, table: ProcessTable) -> Iterator[Observatio
     for process in table.rows:
         if process.role != "worker" or not process.is_idle_worker:
             continue
-        main = [thread for thread in process.threads if thread.tid == process.pid]
-        left = [t for t in process.threads if t not in main and not t.name.startswith(_RAYS_OWN_THREADS)]
-        if _demand(left) < _BUSY or _demand(main) > _QUIET_MAIN_THREAD or _actor_in(facts, process):
+        others = (thread for thread in _without_collector(facts, process) if thread.tid != process.pid)
+        left = [thread for thread in others if not thread.name.startswith(_RAYS_OWN_THREADS)]
+        if _demand(left) < _BUSY or runs_short_tasks(process) or _actor_in(facts, process):
             continue
         thread = max(left, key=lambda thread: thread.demand_percent)
         running, frames = _running(facts, process, thread)
@@ -164,6 +165,18 @@ def looks_busy(process: Process) -> bool:
     return (process.cpu_percent or 0) >= _BUSY_AT_A_GLANCE
 
 
+def runs_short_tasks(process: Process) -> bool:
+    """Return True for a worker that is titled `ray::IDLE` only because it was seen between two tasks."""
+    return _demand([thread for thread in process.threads if thread.tid == process.pid]) > _QUIET_MAIN_THREAD
+
+
+def _without_collector(facts: Facts, process: Process) -> list[Thread]:
+    """Leave out the thread in which Ray runs Python's garbage collector when the object store is full."""
+    dumped = stacks_by_process(facts).get((process.host, process.pid), [])
+    collectors = {stack.os_thread_id for stack in dumped if stack.thread_name == "PythonGCThread"}
+    return [thread for thread in process.threads if thread.tid not in collectors]
+
+
 def _demand(threads: list[Thread]) -> float:
     return sum(thread.demand_percent for thread in threads)
 
@@ -191,13 +204,9 @@ def _actor_in(facts: Facts, process: Process) -> Actor | None:
 
 def _running(facts: Facts, process: Process, thread: Thread) -> tuple[str, list[Evidence]]:
     """A sentence on the Python function that the thread is in, and the frames that show it."""
-    for stack in optional(stacks, facts):
-        if (stack.host, stack.pid, stack.os_thread_id) == (
-            process.host,
-            process.pid,
-            thread.tid,
-        ) and stack.frames:
-            return f" It is in `{stack.frames[0]}`.", [stack.cite(" <- ".join(map(str, stack.frames[:3])))]
+    for stack in stacks_by_process(facts).get((process.host, process.pid), []):
+        if stack.os_thread_id == thread.tid and stack.frames:
+            return f" It is in `{stack.frames[0]}`.", [stack.cite_frames(stack.frames[0])]
     return "", []
 
 

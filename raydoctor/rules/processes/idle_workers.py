@@ -10,7 +10,7 @@ from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import duration, listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
-from raydoctor.rules.processes.idle_cpu import looks_busy
+from raydoctor.rules.processes.idle_cpu import looks_busy, runs_short_tasks
 
 # A job's workers exit within seconds of it.
 _EXIT_GRACE_SECONDS = 60
@@ -30,7 +30,7 @@ _REPORT_THE_LEAK = (
 def warm_pool(facts: Facts) -> Iterator[Observation]:
     """One finding for the whole cluster, since it is the same non-event everywhere."""
     normal = [pool for pool in pools(facts) if not pool.is_held and not _outlived(facts, pool)]
-    workers = [worker for pool in normal for worker in pool.workers if not looks_busy(worker)]
+    workers = [worker for pool in normal for worker in pool.workers if not _is_working(worker)]
     if not workers:
         return
     limits = [pool.limit for pool in normal if pool.limit is not None]
@@ -56,6 +56,10 @@ def warm_pool(facts: Facts) -> Iterator[Observation]:
         count=len(workers),
         ongoing=True,
     )
+
+
+def _is_working(worker: Process) -> bool:
+    return looks_busy(worker) or runs_short_tasks(worker)
 
 
 @check("idle-workers-leaked")

@@ -11,6 +11,7 @@ from raydoctor.facts.state.tables import jobs_by_id
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.resources import describe, group_of, plain
 from raydoctor.rules.base import Observation, Severity, subjects
+from raydoctor.rules.scheduling.library_terms import Wording, in_library_terms
 
 
 @dataclass
@@ -60,11 +61,14 @@ def observe(facts: Facts, pending: PendingRequest, cause: Cause) -> Observation:
     ]
     times = [time for hit in hits for time in (hit.time, hit.last_time) if time and not pending.live]
     times += filter(None, (pending.since, snapshot.time if pending.listed else None))
+    wording = in_library_terms(facts, pending, cause.headline, cause.holders) or Wording(
+        f"{_who(pending)} {verb} get {what}: {cause.headline}", cause.remedy
+    )
     return Observation(
         severity=cause.severity,
-        title=f"{_who(pending)} {verb} get {what}: {cause.headline}",
+        title=wording.title,
         summary=" ".join(" ".join(sentences).split()),
-        remedy=cause.remedy,
+        remedy=wording.remedy,
         evidence=[
             *shown,
             *pending.listed[:3],

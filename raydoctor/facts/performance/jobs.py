@@ -1,0 +1,27 @@
+"""The job that wrote a log line, and whether that job still runs."""
+
+import re
+
+from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.state import tables
+from raydoctor.logs.model import Hit
+
+_DRIVER_LOG = re.compile(r"job-driver-(.+)\.log")
+
+
+def job_of(facts: Facts, hit: Hit) -> str:
+    """Return the job's id, its submission id if the id is unknown, or ""."""
+    if named := _DRIVER_LOG.fullmatch(hit.member.name):
+        ids = (job.job_id for job in optional(tables.jobs, facts) if job.submission_id == named[1])
+        return next(ids, "") or named[1]
+    return hit.line.origin.job_id or ""
+
+
+def may_be_running(facts: Facts, job_id: str) -> bool:
+    """Return True if the cluster was up and does not list the job as ended."""
+    job = tables.jobs_by_id(facts).get(job_id)
+    return bool(facts.bundle.manifest.live) and not (job and job.finished)
+
+
+def of_this_session(hits: list[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.member.area != "previous-logs"]

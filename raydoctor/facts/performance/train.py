@@ -1,0 +1,104 @@
+"""Ray Train's worker groups: where each rank is, and which ranks wait for the others."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.performance.jobs import of_this_session
+from raydoctor.facts.processes.ranks import is_train_worker, ranks
+from raydoctor.facts.processes.stack_groups import Position, find_position
+from raydoctor.facts.state import tables
+from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import scan_for
+
+_REPORT = scan_for("Reporting training result ", files=("ray-train-app-worker-*",))
+# `ray.train.report`, `barrier` and `broadcast_from_rank_zero` all wait in this call.
+_SYNCHRONIZE = "SynchronizationActor.broadcast_from_rank_zero"
+
+
+@dataclass
+class Rank:
+    actor: tables.Actor
+    # None if the log that lists the ranks is missing.
+    number: int | None
+    position: Position | None
+    stack: Evidence | None
+    # True if it waits for the other ranks. None if the input cannot tell.
+    waits: bool | None
+
+    @property
+    def name(self) -> str:
+        return f"pid {self.actor.pid}" if self.number is None else str(self.number)
+
+
+@dataclass
+class WorkerGroup:
+    job_id: str
+    ranks: list[Rank]
+    # The unfinished calls in which ranks wait for each other. Collectives of PyTorch are not among them.
+    calls: list[tables.Task]
+    # When one of its ranks called `ray.train.report`, oldest first.
+    reports: list[float]
+
+    @property
+    def seconds_between_reports(self) -> float:
+        gaps = [later - earlier for earlier, later in pairwise(self.reports[-16:])]
+        return median(gaps) if gaps else 0
+
+
+@view
+def train_jobs(facts: Facts) -> set[str]:
+    return {actor.job_id for actor in optional(tables.actors, facts) if is_train_worker(actor)}
+
+
+@view
+def worker_groups(facts: Facts) -> list[WorkerGroup]:
+    members = defaultdict(list)
+    for actor in tables.actors(facts):
+        if actor.alive and is_train_worker(actor):
+            members[actor.job_id, actor.placement_group_id].append(actor)
+    running = [task for task in optional(tables.tasks, facts) if task.running and task.name == _SYNCHRONIZE]
+    # A caller holds the reference to its call's result.
+    ids, callers = {task.task_id for task in running}, defaultdict(set)
+    for reference in optional(tables.object_references, facts) if running else ():
+        if reference.task_id in ids:
+            callers[reference.ip, reference.pid].add(reference.task_id)
+    groups = []
+    for (job_id, _), actors in members.items():
+        own = {a.actor_id: callers[_address(facts, a), a.pid] for a in actors}
+        own_ids = set().union(*own.values())
+        # One job can run several groups, as Tune does.
+        is_alone = sum(job == job_id for job, _ in members) == 1
+        calls = [task for task in running if task.task_id in own_ids or (is_alone and task.job_id == job_id)]
+        complete = bool(calls) and len(own_ids) == len(calls)
+        found = [_rank(facts, actor, bool(own[actor.actor_id]) if complete else None) for actor in actors]
+        found.sort(key=lambda rank: (rank.number or 0, rank.actor.pid))
+        groups.append(WorkerGroup(job_id, found, calls, _reports(facts, found[0].actor)))
+    return groups
+
+
+def _address(facts: Facts, actor: tables.Actor) -> str:
+    node = tables.nodes_by_id(facts).get(actor.node_id)
+    return node.node_ip if node else ""
+
+
+def _rank(facts: Facts, actor: tables.Actor, has_call: bool | None) -> Rank:
+    position, stack = find_position(facts, actor.node_id, actor.pid) or (None, None)
+    waits = position.in_collective if position and has_call is None else has_call
+    return Rank(actor, ranks(facts).get(actor.actor_id), position, stack, waits)
+
+
+def _reports(facts: Facts, actor: tables.Actor) -> list[float]:
+    workers = [
+        w.worker_id
+        for w in optional(tables.workers, facts)
+        if (w.node_id, w.pid) == (actor.node_id, actor.pid)
+    ]
+    try:
+        hits = of_this_session(facts.hits(_REPORT))
+    except Missing:
+        return []
+    own = (hit for hit in hits if any(worker in hit.member.name for worker in workers))
+    return sorted({time for hit in own for time in (hit.time, hit.last_time) if time})

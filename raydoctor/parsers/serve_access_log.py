@@ -1,0 +1,33 @@
+"""The line that Serve's proxies and replicas log for each request.
+
+INFO 2025-01-07 09:00:05,701 proxy 10.0.0.5 146c354d-568c-4317-add3-64031abf4a3f -- GET /rank 200 8494.4ms
+"""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+_REQUEST = re.compile(
+    r"^INFO (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),\d{3} \S+ \S+ ([\w-]{8,64}) .{0,300}? (\d{1,12}\.\d)ms\r?$",
+    re.MULTILINE,
+)
+
+
+class Request(NamedTuple):
+    # In the host's time zone.
+    ended: datetime
+    seconds: float
+    text: str
+
+
+def parse(text: str) -> dict[str, Request]:
+    """Return the requests by id."""
+    found = {}
+    for match in _REQUEST.finditer(text):
+        try:
+            found[match[2]] = Request(
+                datetime.fromisoformat(match[1]), float(match[3]) / 1000, match[0].rstrip()
+            )
+        except ValueError:
+            continue
+    return found

@@ -1,0 +1,23 @@
+"""Stage slow jobs and their healthy twins on a private host."""
+
+import json
+import shutil
+from pathlib import Path
+
+from tests.support.hosts import wait_until
+
+_SUBMIT = """
+import json, sys, urllib.request
+for job in json.loads(sys.argv[1]):
+    urllib.request.urlopen("http://127.0.0.1:8265/api/jobs/", json.dumps(job).encode())
+"""
+
+
+def stage(host, scenes, timeout=150):
+    """Submit each of `scenes`, such as "core:straggler", as a job, and wait until all are under way."""
+    for script in Path(__file__).parent.glob("[a-z]*.py"):
+        shutil.copy(script, host.folder)
+    pairs = [scene.split(":") for scene in scenes]
+    jobs = [{"submission_id": name, "entrypoint": f"python {file}_jobs.py {name}"} for file, name in pairs]
+    host.run(host.python, "-c", _SUBMIT, json.dumps(jobs))
+    wait_until(lambda: all((host.folder / f"{name}.ready").exists() for _, name in pairs), scenes, timeout)
