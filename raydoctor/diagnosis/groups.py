@@ -42,11 +42,12 @@ class Group:
         is_quoted = any(
             cited.source in lines for o in self.occurrences for cited in o.observation.evidence[:1]
         )
-        return (
-            f"The {logged.chain.root.type} was raised{logged.where}."
-            if is_quoted
-            else f"The exception was {logged}."
+        if not is_quoted:
+            return f"The exception was {logged}."
+        is_worth_naming = (
+            logged.pid or logged.chain.task or (logged.chain.place and not logged.chain.place.package)
         )
+        return f"The {logged.chain.root.type} was raised{logged.where}." if is_worth_naming else ""
 
     @property
     def root(self) -> "Group":

@@ -29,7 +29,7 @@ def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Gro
             causes[run] = cause
             if run.ending.outcome == "failed":
                 cause.lead.observation.severity = "error"
-            if run.first_exception:
+            if run.first_exception and not is_symptom(run.first_exception.chain):
                 _link_consequences(run, run.first_exception, cause.root, index)
     return causes
 

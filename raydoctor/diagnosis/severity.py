@@ -1,5 +1,6 @@
 """Lower an error to a warning if the input shows that it cost no work."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from raydoctor.diagnosis.occurrences import Occurrence
@@ -16,19 +17,19 @@ def lower_if_harmless(facts: Facts, occurrences: Iterable[Occurrence]) -> None:
     every_run = runs(facts).all
     # A driver that has called ray.init() takes its cluster down with it.
     last = every_run[-1] if every_run and not facts.bundle.manifest.live else None
-    for occurrence in occurrences:
-        observation, rule = occurrence.observation, occurrence.rule
-        if (
-            observation.severity != "error"
-            or observation.ongoing
-            or rule.run_effect == "none"
-            or rule.family == "runs"
-        ):
-            continue
-        if reason := _why_harmless(occurrence, last):
-            observation.severity = "warning"
-            observation.summary += f" {reason}"
-            occurrence.is_harmless = True
+    errors: dict[tuple[str, str], dict[Occurrence, str | None]] = defaultdict(dict)
+    for o in occurrences:
+        is_past_error = o.observation.severity == "error" and not o.observation.ongoing
+        if is_past_error and o.rule.run_effect != "none" and o.rule.family != "runs":
+            errors[o.rule.id, o.observation.key][o] = _why_harmless(o, last)
+    for reasons in errors.values():
+        # A line without a time is judged like the other reports of the same fault.
+        dated = {reason for occurrence, reason in reasons.items() if occurrence.span}
+        shared = dated.pop() if len(dated) == 1 else None
+        for occurrence, reason in reasons.items():
+            if why := reason or (not occurrence.span and not occurrence.pasted and shared):
+                occurrence.observation.severity, occurrence.is_harmless = "warning", True
+                occurrence.observation.summary += f" {why}"
 
 
 def _why_harmless(occurrence: Occurrence, last: Run | None) -> str | None:

@@ -43,6 +43,7 @@ def write_verdict(
     if run is None:
         return _without_run(report)
     sentences = _with_cause(facts, run, cause) if cause else _without_cause(facts, report, run)
+    sentences = [sentence for sentence in sentences if sentence]
     if others := [other for other in runs if other is not run]:
         sentences[2:] = [_of_others(others)]
     return " ".join(sentences)
@@ -59,21 +60,13 @@ def _is_stuck(cause: Group) -> bool:
 def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
     title = _title(cause.root)
     # The sentence after the one that names the cause.
-    more = (
-        [f"That led to: {_title(cause)}."] if cause.cause else [cause.about_exception] * bool(cause.exception)
-    )
+    more = [f"That led to: {_title(cause)}." if cause.cause else cause.about_exception]
     if run.ending is Ending.RUNNING:
         state = "is stuck" if _is_stuck(cause) else "is running, but is held back"
         return [f"{run.subject} {state}{_how_far(facts, run)}: {title}.", *more]
     if run.ending is Ending.UNKNOWN:
-        is_shown = run.output is None and run.ended
-        return [
-            f"{title}.",
-            *more,
-            f"{run.subject} ended{_how_far(facts, run)}."
-            if is_shown
-            else "The input does not show how the run ended.",
-        ]
+        is_open = "" if run.is_excerpt else "The input does not show how the run ended."
+        return [f"{title}.", *more, f"{run.subject} ended{_how_far(facts, run)}." if run.ended else is_open]
     ending = f"{run.subject} {run.how_it_ended}{_how_far(facts, run)}"
     if cause.lead.rule.is_generic and not run.first_exception:
         if run.message:
@@ -82,6 +75,8 @@ def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
         return [f"{ending}.", *(unknown if run.ending in _UNEXPLAINED_ENDINGS else [])]
     if run.ending.outcome == "stopped":
         return [f"{ending}.", f"It had a problem before that: {title}."]
+    if run.ending in _UNEXPLAINED_ENDINGS:
+        ending = f"{run.subject} failed{_how_far(facts, run)}"
     return [f"{ending}: {title}.", *more]
 
 
@@ -164,4 +159,6 @@ def _without_run(report: Report) -> str:
             f"The input has {errors} of error that no rule explains, and does not show how any run ended. "
             "The driver's output would show that."
         )
+    if report.findings:
+        return f"No fault was found. {shorten(report.findings[0].title, 400)}, which is expected."
     return "No fault was found, and the input shows no run. The driver's output would show how a run ended."

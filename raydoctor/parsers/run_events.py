@@ -58,6 +58,7 @@ _SIGNALS = {
     11: "SEGV",
     15: "TERM",
 }
+_WINDOWS_STATUSES = {0xC000013A: "SIGINT", 0xC0000005: "SIGSEGV", 0xC0000409: "SIGABRT"}
 _SHELL_WORDS = {
     "Killed": 9,
     "Terminated": 15,
@@ -144,5 +145,7 @@ def parse(text: str) -> RunEvent | None:
 
 def signal_of(exit_code: int | None) -> str | None:
     """Return the signal behind an exit code: Python reports signal N as -N, and a shell as 128 + N."""
+    if exit_code and exit_code & 0xFFFFFFFF in _WINDOWS_STATUSES:
+        return _WINDOWS_STATUSES[exit_code & 0xFFFFFFFF]
     name = _SIGNALS.get(-exit_code if exit_code < 0 else exit_code - 128) if exit_code else None
     return name and f"SIG{name}"

@@ -98,6 +98,9 @@ def _own_failure(run: Run, events: list[Seen]) -> tuple[Ending, Line] | None:
     has_finished = False
     for event, line in events:
         has_finished |= event.event is Event.LIBRARY_FINISHED
+        if event.signal == "SIGTERM" and not event.exit_code and run.is_excerpt:
+            # Every process of Ray's prints this when it is shut down, and an excerpt does not say which did.
+            continue
         if event.event is Event.STEP_CANCELLED and has_finished:
             # Slurm is ending the `ray start` steps that the program left behind.
             return None

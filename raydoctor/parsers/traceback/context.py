@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from raydoctor.parsers.traceback.model import RAY, ExceptionChain, Relation
 from raydoctor.parsers.traceback.root import WRAPPERS
+from raydoctor.parsers.traceback.syntax import HEADER
 
 # What Python, asyncio, multiprocessing, Ray and Tune print before a traceback that the program outlives.
 _SURVIVED = re.compile(
@@ -76,7 +77,10 @@ def ends_program(chain: ExceptionChain) -> bool | None:
     if outermost := next((frame for frame in starts if frame.function in _ENTRY_POINTS), None):
         # Ray's daemons and workers are programs too, but not the user's.
         return outermost.package != RAY or not outermost.file.endswith(".py")
-    return False if _LOGGED.search(chain.introduction) and chain.root.frames else None
+    first = chain.exceptions[0]
+    is_whole = HEADER in chain.first_line.text and first.frames and not chain.task
+    was_caught_by_ray = is_whole and first.frames[0].package == RAY and len(chain.exceptions) == 1
+    return False if was_caught_by_ray or (_LOGGED.search(chain.introduction) and chain.root.frames) else None
 
 
 def is_symptom(chain: ExceptionChain) -> bool:
