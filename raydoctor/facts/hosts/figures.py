@@ -43,8 +43,25 @@ class Gpu(Struct):
     bus_id: str = ""
     memory_total: int | None = None
     memory_used: int | None = None
+    utilization_percent: float | None = None
+    # Since the driver was loaded.
     uncorrected_ecc_errors: int | None = None
+    # A faulty memory row is replaced by a spare one at the next reset, or could not be replaced.
+    row_remap_pending: bool = False
+    row_remap_failed: bool = False
+    thermal_slowdown: bool = False
+    temperature: int | None = None
+    clock_mhz: int | None = None
+    max_clock_mhz: int | None = None
+    # Empty if nvidia-smi's pids are not those of this host's process table.
     processes: list[GpuProcess] = []
+
+
+class NvidiaSmiError(Struct):
+    message: str = ""
+    exit_status: int | None = None
+    # Set if it gave no answer in this time.
+    hung_seconds: float = 0
 
 
 class Host(Record):
@@ -65,6 +82,9 @@ class Host(Record):
     # The root, Ray's session folder and /dev/shm.
     disks: list[Disk] = []
     gpus: list[Gpu] = []
+    # False if nvidia-smi ran in a container and gave the machine's pids. Older bundles do not say.
+    gpu_pids_are_local: bool | None = None
+    nvidia_smi_error: NvidiaSmiError | None = None
 
 
 @view
@@ -75,7 +95,16 @@ def hosts(facts: Facts) -> list[Host]:
             with suppress(Missing):
                 host = read_document(facts, member.path, Host)
                 host.name, host.cited_file = member.host, member.cited_as
+                if not _has_local_gpu_pids(host):
+                    for gpu in host.gpus:
+                        gpu.processes = []
                 found.append(host)
     if not found:
         raise Absent("host figures")
     return found
+
+
+def _has_local_gpu_pids(host: Host) -> bool:
+    return (
+        host.root_pid_namespace is not False if host.gpu_pids_are_local is None else host.gpu_pids_are_local
+    )
