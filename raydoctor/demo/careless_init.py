@@ -13,7 +13,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from raydoctor.probe import procfs
+import psutil
 
 _SET_NAME, _SET_CHILD_SUBREAPER = 15, 36
 
@@ -38,7 +38,7 @@ def _run_all(commands: list[list[str]]) -> None:
 
 def _end_descendants() -> None:
     """Each child's own children are adopted as it dies, so this ends with none left."""
-    while children := [pid for pid, stat in procfs.all_stats().items() if stat.ppid == os.getpid()]:
+    while children := [child.pid for child in psutil.Process().children()]:
         for pid in children:
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(pid, signal.SIGKILL)

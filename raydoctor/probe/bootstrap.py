@@ -1,4 +1,4 @@
-"""The first thing a node runs: it imports the rest of the probe from memory."""
+"""Import the probe's modules from memory. This is the first code that a node runs."""
 
 from __future__ import annotations
 
@@ -34,5 +34,7 @@ class _MemoryImporter:
 
 def load(sources: dict[str, str]) -> ModuleType:
     """Return the probe's `main` module."""
+    # On raydoctor's own host, the interpreter's argument is the folder that has psutil.
+    sys.path += sys.argv[1:]
     sys.meta_path.insert(0, _MemoryImporter(sources))
     return importlib.import_module(f"{PACKAGE}.main")

@@ -15,12 +15,16 @@ _BELOW_RAY_NODE = re.compile(r"(/ray[-_]node_\w+)/.*")
 
 
 def cgroup_of(pid: int | None) -> Json:
-    """Return the figures of this process's cgroup, or of ours if the process is gone."""
-    return cgroup_limits(procfs.read(f"/proc/{pid}/cgroup") or procfs.read("/proc/self/cgroup"))
+    return cgroup_limits(membership_of(pid))
+
+
+def membership_of(pid: int | None) -> str:
+    """Return the text of /proc/PID/cgroup, or the probe's own if that process is gone."""
+    return procfs.read(f"/proc/{pid}/cgroup") or procfs.read("/proc/self/cgroup")
 
 
 def cgroup_limits(membership: str, root: str = "/sys/fs/cgroup") -> Json:
-    """`membership` is the text of /proc/PID/cgroup."""
+    """Return the tightest limits on a process, given the text of its /proc/PID/cgroup."""
     paths = {}
     for line in membership.splitlines():
         _, controllers, path = line.split(":", 2)

@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import partial
 
 from .context import Context
-from .dashboard import MAX_ROWS, Dashboard, Fetch, plain_http
-from .gcs import Gcs
+from .dashboard import Dashboard, Fetch, plain_http
+from .gcs import RAY_MEGABYTES, Gcs
 from .gcs_health import check_alive, split_address
 from .protocol import Json, Output
 from .registrations import logged_nodes
 from .source_table import CLUSTER_SOURCES
-from .sources import NotApplicable, SourceError
+from .sources import NotApplicable, Skipped, SourceError
 
 _HEALTH_SECONDS, _HTTP_SECONDS, _CACHE_SECONDS = 8, 15, 3
 
@@ -34,7 +34,11 @@ def _start_sources(context: Context) -> None:
             raise
         context.start_all(source for source in CLUSTER_SOURCES if source.over_http)
     else:
-        context.gcs = Gcs(context.interpreter, address)
+        try:
+            context.memory.reserve(RAY_MEGABYTES)
+            context.gcs = Gcs(context.interpreter, address)
+        except Skipped as error:
+            context.why_no_gcs = error
         context.start_all(CLUSTER_SOURCES)
 
 
@@ -58,7 +62,7 @@ def connect_dashboard(context: Context) -> Dashboard:
         context.output.info(**about)
         address = about["dashboard"]
     fetch = context.fetch or _dashboard_at(address, context)
-    dashboard = Dashboard(fetch, _HTTP_SECONDS, context.request.get("max_rows", MAX_ROWS))
+    dashboard = Dashboard(fetch, _HTTP_SECONDS, context.max_rows, context.seconds_left)
     version = dashboard.get("/api/version")
     context.output.info(ray_version=version["ray_version"], session=version.get("session_name"))
     return dashboard

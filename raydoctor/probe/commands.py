@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, Iterator, Mapping, Sequence
 
 from .sources import SourceError, TimedOut
+from .system import own_uid
 
 # Less than the second that the collector gives a probe to stop.
 _START_SECONDS = 0.5
@@ -41,17 +42,23 @@ def _child(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[byt
         _running.discard(child)
 
 
-def run(argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, **options: Any) -> str:
-    """The command's output. A failure raises with the last of what it said."""
-    with _child(argv, stderr=subprocess.PIPE, env=env, **options) as child:
+def capture(argv: Sequence[str], seconds: float, **options: Any) -> subprocess.CompletedProcess[bytes]:
+    """Run a command, whatever its exit status. Raises `SourceError` if it cannot start or is too slow."""
+    with _child(argv, stderr=subprocess.PIPE, **options) as child:
         try:
             output, errors = child.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
             raise TimedOut(f"no answer in {seconds:.0f} s") from None
-    output = output or b""
-    if child.returncode:
-        raise SourceError(last_words(errors or output) or f"{argv[0]} ended with status {child.returncode}")
-    return output.decode(errors="replace")
+    return subprocess.CompletedProcess(argv, child.returncode, output or b"", errors)
+
+
+def run(argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, **options: Any) -> str:
+    """Return a command's output. If it fails, raise `SourceError` with the last lines that it printed."""
+    result = capture(argv, seconds, env=env, **options)
+    if result.returncode:
+        message = last_words(result.stderr or result.stdout)
+        raise SourceError(message or f"{argv[0]} ended with status {result.returncode}")
+    return result.stdout.decode(errors="replace")
 
 
 @contextmanager
@@ -100,9 +107,9 @@ def as_user(uid: int, gid: int) -> dict[str, Any]:
     Anyone can start a process that looks like a raylet, so what it names never runs with more rights
     than its owner has.
     """
-    if uid in (0, os.geteuid()):
+    if uid in (0, own_uid()):
         return {}
-    if os.geteuid() != 0:
+    if own_uid() != 0:
         raise SourceError(f"the cluster belongs to uid {uid}: run raydoctor as that user or as root")
 
     def drop_privileges() -> None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import importlib
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import TYPE_CHECKING, Any, Callable, Iterable
 
+from .dashboard import MAX_ROWS, Dashboard, Fetch
 from .interpreter import Interpreter
+from .memory import MemoryBudget
 from .protocol import Json, Output
-from .sources import NotApplicable, Source, SourceError, Sources
+from .sources import NotApplicable, Skipped, Source, SourceError, Sources
 
 if TYPE_CHECKING:
-    from .dashboard import Dashboard, Fetch
     from .gcs import Gcs
+
+# What a table's row takes while it is converted, sent and decoded.
+_ROW_MEGABYTES, _MIN_ROWS = 0.03, 500
 
 
 class Context(Sources):
@@ -29,6 +33,10 @@ class Context(Sources):
         # Set if the sources run in raydoctor's own process, with only the dashboard's HTTP API.
         self.fetch = fetch
         self.gcs: Gcs | None = None
+        self.why_no_gcs = SourceError("the GCS was not reached")
+        self.memory = MemoryBudget() if fetch else MemoryBudget.measure(self.cluster.get("pid"))
+        affordable_rows = max(self.memory.megabytes_left / _ROW_MEGABYTES, _MIN_ROWS)
+        self.max_rows = int(min(request.get("max_rows", MAX_ROWS), affordable_rows))
         # The rows of the state tables that have been read so far, by source name.
         self.rows: dict[str, list[Json]] = {}
 
@@ -51,7 +59,7 @@ class Context(Sources):
     def ask_gcs(self, query: str, **arguments: object) -> Any:
         """Call a function of `gcs_script` in the cluster's interpreter."""
         if not self.gcs:
-            raise SourceError("the GCS was not reached")
+            raise self.why_no_gcs
         return self.gcs.get(query, **arguments)
 
     def send_token(self) -> None:
@@ -60,8 +68,16 @@ class Context(Sources):
             self.output.secret(self.interpreter.token)
 
     def start_all(self, sources: Iterable[Source]) -> None:
-        requested = [source for source in sources if source.is_requested(self.request)]
-        self.start_together({source.name: partial(self._call, source) for source in requested})
+        """Start the sources that were requested, and skip those for which there is not enough memory."""
+        readers: dict[str, Callable[[], object]] = {}
+        for source in (source for source in sources if source.is_requested(self.request)):
+            try:
+                self.memory.reserve(source.megabytes)
+            except Skipped as error:
+                self.output.outcome(source.name, error.status, str(error))
+            else:
+                readers[source.name] = partial(self._call, source)
+        self.start_together(readers)
 
     def _call(self, source: Source) -> object:
         module, _, function = source.reader.partition(".")

@@ -9,40 +9,66 @@ import socket
 import time
 import uuid
 from contextlib import suppress
-from typing import Any, Callable, Mapping, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, Mapping, NamedTuple, Tuple
 from urllib.parse import urlencode
 
 from .gcs_health import split_address
 from .protocol import Json
 from .sources import SourceError, TimedOut
 
-# Takes a path with its query and a time limit; gives the status and the body.
+# Takes a path with its query and a time limit, and returns the status and the body.
 Fetch = Callable[[str, float], Tuple[int, bytes]]
 
-# Older dashboards answer 500 without one, and newer ones hold back from what looks like a browser.
+# Older dashboards answer 500 without a user agent, and newer ones restrict what looks like a browser.
 USER_AGENT = "raydoctor"
 MAX_ROWS = 10_000
 _HEALTH_SECONDS = 2
 _PAUSES = (0.5, 1, 2, 0)
 _BUSY = b"Max number of in-progress requests"
-# When Ray truncates a table, the rows in these states are asked for by name.
-_WANTED_STATES = {
-    "actors": ("state", "ALIVE", "PENDING_CREATION", "RESTARTING"),
-    "tasks": ("state", "RUNNING", "FAILED", "PENDING_NODE_ASSIGNMENT", "SUBMITTED_TO_WORKER"),
-    "workers": ("exit_type", "SYSTEM_ERROR", "NODE_OUT_OF_MEMORY", "USER_ERROR"),
-    "placement_groups": ("state", "CREATED", "PENDING", "RESCHEDULING"),
-    "nodes": ("state", "ALIVE"),
+_LOWERED_LIMIT = re.compile(r"exceeds the supported limit (\d+)")
+
+
+class Filter(NamedTuple):
+    key: str
+    value: str
+    predicate: str = "="
+
+
+def _filters(key: str, *values: str) -> list[Filter]:
+    return [Filter(key, value) for value in values]
+
+
+# If a table is too long or too slow to list whole, these rows are asked for separately.
+_IMPORTANT_ROWS = {
+    "actors": _filters("state", "ALIVE", "PENDING_CREATION", "RESTARTING"),
+    "workers": _filters("exit_type", "SYSTEM_ERROR", "NODE_OUT_OF_MEMORY", "USER_ERROR")
+    + _filters("is_alive", "True"),
+    "placement_groups": _filters("state", "CREATED", "PENDING", "RESCHEDULING"),
+    "nodes": _filters("state", "ALIVE"),
+    "objects": _filters("type", "WORKER"),
 }
 
 
 class Table(NamedTuple):
     rows: list[Json]
+    # How many more rows Ray has. None if there are more, but Ray does not say how many.
     rows_cut: int | None = 0
     warning: str = ""
 
+    def with_rows(self, rows: list[Json]) -> Table:
+        """Return this incomplete table with a longer list of rows."""
+        missing = (self.rows_cut or 0) - (len(rows) - len(self.rows))
+        return Table(rows, missing if self.rows_cut and missing > 0 else None, self.warning)
+
+
+def merge_rows(name: str, listings: list[list[Json]]) -> list[Json]:
+    """Join listings of one table. A row that is in several keeps its first position and its last value."""
+    identity = (f"{name[:-1]}_id", "attempt_number", *(("ip", "pid") if name == "objects" else ()))
+    return list({tuple(map(row.get, identity)): row for rows in listings for row in rows}.values())
+
 
 def plain_http(address: str, token: str | None) -> Fetch:
-    """Straight to the dashboard: no proxy, and no redirect that could carry the token away."""
+    """Connect directly. A proxy or a redirect could send the token to another host."""
     headers = {"User-Agent": USER_AGENT, **({"Authorization": f"Bearer {token}"} if token else {})}
 
     def fetch(path: str, seconds: float) -> tuple[int, bytes]:
@@ -62,11 +88,11 @@ def plain_http(address: str, token: str | None) -> Fetch:
 
 
 class Refused(SourceError):
-    """The dashboard is there, but will not serve us."""
+    """The dashboard is running, but it is too busy or it rejected the credentials."""
 
 
 def patiently(fetch: Fetch, path: str, seconds: float) -> tuple[int, bytes]:
-    """Ask again while the dashboard is too busy."""
+    """Fetch a path, and retry a few times while the dashboard is too busy."""
     for pause in _PAUSES:
         status, body = fetch(path, seconds)
         if not _is_busy(status, body):
@@ -78,12 +104,12 @@ def patiently(fetch: Fetch, path: str, seconds: float) -> tuple[int, bytes]:
 def refusal(status: int, text: str) -> SourceError:
     if status == 401:
         return Refused(
-            "HTTP 401: the dashboard wants a token; set RAY_AUTH_TOKEN, or for a proxy give --header"
+            "HTTP 401: the dashboard needs a token; set RAY_AUTH_TOKEN, or for a proxy give --header"
         )
     if status == 403:
-        return Refused("HTTP 403: the dashboard turned us away; check RAY_AUTH_TOKEN and --header")
+        return Refused("HTTP 403: the dashboard refused the request; check RAY_AUTH_TOKEN and --header")
     kind = Refused if _is_busy(status, text.encode(errors="replace")) else SourceError
-    return kind(f"HTTP {status}: {_gist(text)}")
+    return kind(f"HTTP {status}: {_short_message(text)}")
 
 
 def _is_busy(status: int, body: bytes) -> bool:
@@ -91,12 +117,21 @@ def _is_busy(status: int, body: bytes) -> bool:
 
 
 class Dashboard:
-    def __init__(self, fetch: Fetch, seconds: float, max_rows: int = MAX_ROWS) -> None:
-        self._fetch, self._seconds, self._max_rows = fetch, seconds, max_rows
+    """`seconds` limits each request. `time_left` can shorten that limit as a deadline comes near."""
+
+    def __init__(
+        self,
+        fetch: Fetch,
+        seconds: float,
+        max_rows: int = MAX_ROWS,
+        time_left: Callable[[float], float] = float,
+    ) -> None:
+        self._fetch, self._seconds, self._max_rows, self._time_left = fetch, seconds, max_rows, time_left
 
     def get(self, path: str, query: Mapping[str, object] | None = None) -> Any:
-        """A route's JSON, out of its envelope if it has one."""
-        status, body = patiently(self._fetch, f"{path}?{urlencode(query)}" if query else path, self._seconds)
+        """Return a route's JSON, without Ray's {result, msg, data} envelope."""
+        url = f"{path}?{urlencode(query)}" if query else path
+        status, body = patiently(self._fetch, url, self._time_left(self._seconds))
         try:
             reply = json.loads(body)
         except ValueError:
@@ -107,13 +142,13 @@ class Dashboard:
         return reply["data"] if enveloped else reply
 
     def reaches_gcs(self) -> bool:
-        """The route gives up after a tenth of a second, so only its "yes" counts."""
+        """Return True if the GCS is healthy. False proves nothing: the route gives up after 0.1 s."""
         with suppress(SourceError):
             return self._fetch("/api/gcs_healthz", min(self._seconds, _HEALTH_SECONDS)) == (200, b"success")
         return False
 
     def node_summaries(self) -> list[Json]:
-        """The dashboard's own copy of the nodes, which outlives the GCS."""
+        """Return the dashboard's own copy of the node table, which it keeps after the GCS dies."""
         summaries: list[Json] = self.get("/nodes", {"view": "summary", "fresh": uuid.uuid4().hex})["summary"]
         return summaries
 
@@ -130,7 +165,7 @@ class Dashboard:
         ]
 
     def events(self) -> Table:
-        """From the route that still works after a worker's crash has broken the state API's."""
+        """Read events from /events, which still works after a worker's crash has broken the State API's."""
         by_job = self.get("/events", {"fresh": uuid.uuid4().hex})["events"]
         return Table([_snake_cased(event) for events in by_job.values() for event in events])
 
@@ -141,39 +176,57 @@ class Dashboard:
                 jobs = self.get("/api/jobs/")
                 jobs.sort(key=lambda job: (job.get("status") != "RUNNING", -(job.get("start_time") or 0)))
                 return Table(jobs[: self._max_rows][::-1], max(len(jobs) - self._max_rows, 0))
-        reply = self._list(name)
-        rows: list[Json] = reply["result"]
-        if reply["total"] > len(rows) and name in _WANTED_STATES:
-            key, *states = _WANTED_STATES[name]
-            filters = [(key, state) for state in states] + ([("is_alive", "True")] * (name == "workers"))
-            wanted = [row for each in filters for row in self._list(name, each)["result"]]
-            identity = (f"{name[:-1]}_id", "attempt_number")
-            rows = list({tuple(map(row.get, identity)): row for row in wanted + rows}.values())
-        truncated = (
-            len(reply["result"]) < reply["num_filtered"] or reply["num_after_truncation"] < reply["total"]
+        try:
+            table = self.list_rows(name)
+        except TimedOut as error:
+            if not (important := self._important_rows(name)):
+                raise
+            return Table(merge_rows(name, important), None, f"only live and failed rows were read: {error}")
+        if table.rows_cut == 0:
+            return table
+        return table.with_rows(merge_rows(name, [*self._important_rows(name), table.rows]))
+
+    def _important_rows(self, name: str) -> list[list[Json]]:
+        listings = []
+        with suppress(SourceError):
+            for only in _IMPORTANT_ROWS.get(name, ()):
+                listings.append(self.list_rows(name, only).rows)
+        return listings
+
+    def list_rows(self, name: str, only: Filter | None = None) -> Table:
+        """Make one State API listing."""
+        limit, seconds = self._max_rows, self._time_left(self._seconds)
+        query: Json = {
+            "limit": limit,
+            "detail": 1,
+            "timeout": max(int(seconds) - 1, 1),
+            "exclude_driver": True,
+        }
+        if only:
+            query.update(zip(("filter_keys", "filter_values", "filter_predicates"), only))
+        try:
+            reply = self.get(f"/api/v0/{name}", query)["result"]
+        except SourceError as error:
+            lowered = _LOWERED_LIMIT.search(str(error))
+            if not lowered or int(lowered[1]) >= limit:
+                raise
+            self._max_rows = int(lowered[1])
+            return self.list_rows(name, only)
+        rows, fetched, warning = (
+            reply["result"],
+            reply["num_after_truncation"],
+            reply.get("partial_failure_warning"),
         )
-        return Table(
-            rows,
-            max(reply["total"] - len(rows), 0) if truncated else 0,
-            reply.get("partial_failure_warning") or "",
-        )
+        # The total of tasks leaves out those that the GCS withheld, so a full reply is the only sign of them.
+        if name == "tasks" and fetched >= MAX_ROWS:
+            return Table(rows, None, warning or "")
+        is_cut = len(rows) < reply["num_filtered"] or fetched < reply["total"]
+        return Table(rows, max(reply["total"] - len(rows), 0) if is_cut else 0, warning or "")
 
     def node_detail(self, node_id: str) -> Json:
         # The dashboard answers a URL that it has seen from its cache, however old.
         detail: Json = self.get(f"/nodes/{node_id}", {"fresh": uuid.uuid4().hex})["detail"]
         return detail
-
-    def _list(self, name: str, only: Sequence[str] = ()) -> Any:
-        query = {
-            "limit": self._max_rows,
-            "detail": 1,
-            "timeout": max(int(self._seconds) - 1, 1),
-            "exclude_driver": True,
-        }
-        filtered = (
-            {"filter_keys": only[0], "filter_predicates": "=", "filter_values": only[1]} if only else {}
-        )
-        return self.get(f"/api/v0/{name}", {**query, **filtered})["result"]
 
 
 def _snake_cased(value: Any) -> Any:
@@ -184,6 +237,6 @@ def _snake_cased(value: Any) -> Any:
     }
 
 
-def _gist(text: str) -> str:
+def _short_message(text: str) -> str:
     lines = text.strip().splitlines()
     return (lines[-1] if text.startswith("Traceback") else " ".join(lines))[:300]

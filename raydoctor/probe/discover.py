@@ -9,8 +9,9 @@ import time
 
 from . import procfs
 from .protocol import Json, Output
-from .roles import NATIVE_ROLES, in_other_container, role_of, session_of
+from .roles import NATIVE_ROLES, in_other_container, option, role_of, session_of
 from .sessions import is_session, sessions_in, temp_dirs
+from .system import own_uid, system
 
 
 def run(request: Json, output: Output) -> None:
@@ -23,7 +24,7 @@ def run(request: Json, output: Output) -> None:
         hostname=socket.gethostname(),
         identity=_identity(),
         utc_offset=time.localtime().tm_gmtoff,
-        uid=os.geteuid() if hasattr(os, "geteuid") else None,
+        uid=own_uid(),
         clusters=running + [{"session_dir": path} for path in past],
         looked_in=looked_in,
         python=_python_with_ray(),
@@ -42,13 +43,13 @@ def _identity() -> str | None:
 
 
 def _running_clusters() -> list[Json]:
-    """Newest first."""
+    """Describe each cluster that has a raylet or GCS on this host, newest first."""
     clusters: dict[str, Json] = {}
-    for pid in procfs.ids("/proc"):
-        argv = procfs.arguments(pid)
+    for pid in system.pids():
+        argv = system.arguments(pid)
         role = role_of(argv)
         session = session_of(argv) if role else None
-        owner = procfs.owner(pid) if session else None
+        owner = system.owner(pid) if session else None
         if not session or not owner or not is_session(session) or in_other_container(pid, session):
             continue
         cluster = clusters.setdefault(session, {"session_dir": session, "owner": owner, "nodes": []})
@@ -59,14 +60,14 @@ def _running_clusters() -> list[Json]:
 
 
 def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
-    address = procfs.option(argv, "--node_ip_address", "--node-ip-address")
+    address = option(argv, "--node_ip_address", "--node-ip-address")
     if role in NATIVE_ROLES and (role == "raylet" or "pid" not in cluster):
         cluster["pid"] = pid
-        if slurm_job := procfs.environment(pid).get("SLURM_JOB_ID"):
+        if slurm_job := system.environment(pid).get("SLURM_JOB_ID"):
             cluster["slurm_job"] = slurm_job
     if role == "raylet":
-        cluster["nodes"].append({"node_id": procfs.option(argv, "--node_id"), "address": address})
-        command = procfs.option(argv, "--python_worker_command")
+        cluster["nodes"].append({"node_id": option(argv, "--node_id"), "address": address})
+        command = option(argv, "--python_worker_command")
         if command:
             cluster["python"] = command.split()[0]
     elif role == "gcs_server":
@@ -74,16 +75,16 @@ def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
     elif os.path.isabs(argv[0]):
         cluster.setdefault("python", argv[0])
     if role == "monitor":
-        cluster["has_autoscaler"] = procfs.option(argv, "--autoscaling-config") is not None
-    if role == "dashboard" and procfs.option(argv, "--port"):
-        cluster["dashboard"] = f"{procfs.option(argv, '--host')}:{procfs.option(argv, '--port')}"
-    gcs_address = procfs.option(argv, "--gcs-address")
+        cluster["has_autoscaler"] = option(argv, "--autoscaling-config") is not None
+    if role == "dashboard" and option(argv, "--port"):
+        cluster["dashboard"] = f"{option(argv, '--host')}:{option(argv, '--port')}"
+    gcs_address = option(argv, "--gcs-address")
     if gcs_address:
         cluster["gcs_address"] = gcs_address
 
 
 def _python_with_ray() -> str | None:
-    """The interpreter behind the `ray` command, for a cluster that has no node on this host."""
+    """Return the interpreter of the `ray` command, for a cluster that has no node on this host."""
     command = shutil.which("ray")
     beside = os.path.join(os.path.dirname(os.path.realpath(command)), "python") if command else ""
     return beside if os.path.exists(beside) else None

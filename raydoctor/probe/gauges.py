@@ -1,82 +1,73 @@
-"""A host's counts and levels, cheap enough to read every few seconds."""
+"""A host's process counts, memory and disk space. They are cheap enough to read every few seconds."""
 
 from __future__ import annotations
 
-import os
-import shutil
 from contextlib import suppress
 
 from . import procfs
-from .cgroup import cgroup_limits
+from .cgroup import cgroup_limits, membership_of
+from .memory import used_and_limit
+from .process_info import Process
 from .protocol import Json
 from .roles import NATIVE_ROLES, OTHER_CLUSTER, assign_roles
+from .system import system
 
-_LEADERS = 3
+_TOP_PROCESSES = 3
+# Over less CPU time than this, a percentage is mostly rounding.
+_MIN_CPU_SECONDS = 0.5
 
 
 class Gauges:
     def __init__(self, session_dir: str, ray_pid: int | None) -> None:
         self._session_dir = session_dir
-        self._cgroups = procfs.read(f"/proc/{ray_pid}/cgroup") or procfs.read("/proc/self/cgroup")
-        self._booted = procfs.boot_time()
-        self._cpu = _cpu_ticks()
-        self.stats = procfs.all_stats()
+        self._membership = membership_of(ray_pid)
+        self._cpu = system.cpu_seconds()
+        self.processes: dict[int, Process] = {}
+        self._update_processes()
         self._roles: dict[int, str] = {}
-        self._roles_of: set[tuple[int, int, str]] = set()
+        self._roles_of: set[tuple[int, float, str]] = set()
 
     def read(self) -> Json:
-        """Rows for `history/hosts.json` and `history/processes.json`."""
-        earlier = {pid: stat for pid, stat in self.stats.items() if stat.state == "Z"}
-        # A zombie cannot change, and there may be tens of thousands.
-        looks = ((pid, earlier.get(pid) or procfs.stat(f"/proc/{pid}")) for pid in procfs.ids("/proc"))
-        self.stats = {pid: stat for pid, stat in looks if stat}
-        live = {pid: stat for pid, stat in self.stats.items() if stat.state != "Z"}
-        dead = [pid for pid in self.stats if pid not in live]
-        rows = [self._process(pid, live[pid], role) for pid, role in self._ray_roles(live).items()]
-        threads = sum(stat.thread_count for stat in live.values())
+        """Return rows for `history/hosts.json` and `history/processes.json`."""
+        old_zombies = self._update_processes()
+        live = {pid: process for pid, process in self.processes.items() if process.state != "Z"}
+        dead = [pid for pid in self.processes if pid not in live]
+        rows = [_row(pid, live[pid], role) for pid, role in self._ray_roles(live).items()]
+        threads = sum(process.thread_count for process in live.values())
         host = {
             "processes": len(live),
-            "zombies": sum(pid in earlier or self.stats[pid].ppid == 1 for pid in dead),
+            "zombies": sum(pid in old_zombies or self.processes[pid].ppid == 1 for pid in dead),
             "threads": threads,
             "descriptors": sum(row["descriptors"] or 0 for row in rows),
             "cpu_percent": self._cpu_percent(),
             **self._levels(threads + len(dead)),
         }
-        return {"host": host, "processes": [_described(row) for row in _notable(rows)]}
+        return {"host": host, "processes": [_with_details(row) for row in _top_processes(rows)]}
 
-    def _ray_roles(self, live: dict[int, procfs.Stat]) -> dict[int, str]:
-        population = {(pid, stat.start_ticks, stat.name) for pid, stat in live.items()}
+    def _update_processes(self) -> dict[int, Process]:
+        """Read the process table, and return the zombies of the previous one."""
+        # A zombie cannot change, and there may be tens of thousands, so each is read only once.
+        zombies = {pid: process for pid, process in self.processes.items() if process.state == "Z"}
+        found = ((pid, zombies.get(pid) or system.process(pid)) for pid in system.pids())
+        self.processes = {pid: process for pid, process in found if process}
+        return zombies
+
+    def _ray_roles(self, live: dict[int, Process]) -> dict[int, str]:
+        population = {(pid, process.started, process.name) for pid, process in live.items()}
         if population != self._roles_of:
-            roles = assign_roles(live, {pid: procfs.arguments(pid) for pid in live}, self._session_dir, ())
+            roles = assign_roles(live, {pid: system.arguments(pid) for pid in live}, self._session_dir, ())
             self._roles = {pid: role.name for pid, role in roles.items() if role.name != OTHER_CLUSTER}
             self._roles_of = population
         return self._roles
 
-    def _process(self, pid: int, stat: procfs.Stat, role: str) -> Json:
-        pages = procfs.read(f"/proc/{pid}/statm").split()
-        private_pages = int(pages[1]) - int(pages[2]) if len(pages) > 2 else 0
-        return {
-            "pid": pid,
-            "started": procfs.start_time(stat, self._booted),
-            "role": role,
-            "title": stat.name,
-            "memory": private_pages * os.sysconf("SC_PAGE_SIZE"),
-            "descriptors": _count(f"/proc/{pid}/fd"),
-            "threads": stat.thread_count,
-        }
-
     def _cpu_percent(self) -> float | None:
-        (busy_before, all_before), self._cpu = self._cpu, _cpu_ticks()
-        busy, elapsed = self._cpu[0] - busy_before, self._cpu[1] - all_before
-        # A few ticks say nothing.
-        return round(100 * busy / elapsed, 1) if elapsed >= 50 else None
+        (busy_before, total_before), self._cpu = self._cpu, system.cpu_seconds()
+        busy, elapsed = self._cpu[0] - busy_before, self._cpu[1] - total_before
+        return round(100 * busy / elapsed, 1) if elapsed >= _MIN_CPU_SECONDS else None
 
     def _levels(self, tasks: int) -> Json:
-        cgroup, memory = cgroup_limits(self._cgroups), procfs.counters("/proc/meminfo")
-        limit = memory.get("MemTotal", 0) * 1024
-        used = limit - memory.get("MemAvailable", 0) * 1024
-        if (cgroup.get("memory_limit") or limit) < limit and cgroup["memory_used"]:
-            limit, used = cgroup["memory_limit"], cgroup["memory_used"] - cgroup["memory_cache"]
+        cgroup = cgroup_limits(self._membership)
+        used, limit = used_and_limit(cgroup)
         levels: Json = {"memory_used": used, "memory_limit": limit}
         pid_max = procfs.number("/proc/sys/kernel/pid_max")
         if cgroup.get("pids_limit") and (not pid_max or cgroup["pids_limit"] < pid_max):
@@ -84,35 +75,34 @@ class Gauges:
         else:
             levels.update(pids_used=tasks, pids_limit=pid_max)
         with suppress(OSError):
-            levels["disk_free"] = shutil.disk_usage(self._session_dir).free
+            levels["disk_free"] = system.disk_usage(self._session_dir).free
         return levels
 
 
-def _notable(rows: list[Json]) -> list[Json]:
-    chosen = [row for row in rows if row["role"] in NATIVE_ROLES][:_LEADERS]
+def _row(pid: int, process: Process, role: str) -> Json:
+    return {
+        "pid": pid,
+        "started": process.started,
+        "role": role,
+        "title": process.name,
+        "memory": max(process.rss - (system.shared_memory(pid) or 0), 0),
+        "descriptors": system.descriptor_count(pid),
+        "threads": process.thread_count,
+    }
+
+
+def _top_processes(rows: list[Json]) -> list[Json]:
+    """Select the raylets and the GCS, and the processes with the most memory, descriptors or threads."""
+    chosen = [row for row in rows if row["role"] in NATIVE_ROLES][:_TOP_PROCESSES]
     others = [row for row in rows if row not in chosen]
     for figure in ("memory", "descriptors", "threads"):
-        chosen += sorted(others, key=lambda row: -(row[figure] or 0))[:_LEADERS]
+        chosen += sorted(others, key=lambda row: -(row[figure] or 0))[:_TOP_PROCESSES]
     return list({row["pid"]: row for row in chosen}.values())
 
 
-def _described(row: Json) -> Json:
+def _with_details(row: Json) -> Json:
     if row["role"] == "worker":
-        row["title"] = next(iter(procfs.arguments(row["pid"])), row["title"]).strip()[:100]
-    for line in procfs.read(f"/proc/{row['pid']}/limits").splitlines():
-        if line.startswith("Max open files") and line.split()[3].isdigit():
-            row["descriptor_limit"] = int(line.split()[3])
+        row["title"] = next(iter(system.arguments(row["pid"])), row["title"]).strip()[:100]
+    if limit := system.limits(row["pid"]).get("open_files"):
+        row["descriptor_limit"] = limit
     return row
-
-
-def _count(folder: str) -> int | None:
-    try:
-        return len(os.listdir(folder))
-    except OSError:
-        return None
-
-
-def _cpu_ticks() -> tuple[int, int]:
-    """Busy and in all, over every core. Waiting for a disk is not busy."""
-    ticks = [int(field) for field in procfs.read("/proc/stat").partition("\n")[0].split()[1:9]]
-    return sum(ticks) - sum(ticks[3:5]), sum(ticks)

@@ -14,6 +14,8 @@ from .interpreter import Interpreter
 from .protocol import Json
 from .sources import SourceError, TimedOut
 
+# The memory of an interpreter that has imported Ray.
+RAY_MEGABYTES = 90
 _REPLY = b"raydoctor-reply "
 # The first reply includes the time to import Ray.
 _REPLY_SECONDS, _FIRST_REPLY_SECONDS = 20, 45

@@ -1,7 +1,8 @@
-"""Whether the GCS answers. Ray's own clients block for minutes on a dead one, and need Ray to be installed.
+"""Check that the GCS answers, with two gRPC calls over a minimal HTTP/2 client.
 
-So this makes two gRPC calls by hand. A greeting alone would not do: gRPC's threads answer it even when the
-GCS's main loop is stuck.
+The probe has only the standard library, which has no HTTP/2. Ray's own client takes 90 MB and a second to
+load, and blocks for minutes on a dead GCS. Connecting alone proves nothing, because gRPC's threads complete
+the handshake even when the GCS's main loop is stuck.
 """
 
 from __future__ import annotations

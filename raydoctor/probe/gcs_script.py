@@ -8,13 +8,15 @@ of this, so each function may fail alone.
 from __future__ import annotations
 
 import importlib
+import itertools
 import json
 import os
 import sys
 import threading
 import time
+from collections import defaultdict
 from functools import lru_cache
-from typing import Any
+from typing import Any, Iterator
 
 _SECONDS = 8
 # The state API's words for each NodeDeathInfo.Reason.
@@ -133,6 +135,40 @@ def jobs() -> object:
         }
         for job in _state().job_table()
     ]
+
+
+def tasks(limit: int, sample: int, state: str = "", equal: bool = True) -> object:
+    """Return the State API's rows, and how many were left out. Of more than `limit`, `sample` are kept."""
+    from ray._private.gcs_utils import create_gcs_channel
+    from ray.core.generated import gcs_service_pb2, gcs_service_pb2_grpc
+    from ray.util.state.common import protobuf_to_task_state_dict
+
+    # Fetching a task costs far less than converting it, so a filtered query fetches more to choose from.
+    request = gcs_service_pb2.GetTaskEventsRequest(limit=5 * limit if state else limit)
+    request.filters.exclude_driver = True
+    if hasattr(request.filters, "state_filters"):
+        if state:
+            request.filters.state_filters.add(state=state, predicate="EQUAL" if equal else "NOT_EQUAL")
+    elif hasattr(request.filters, "state"):
+        if state:
+            # This Ray has no "not equal". Queued actor calls are the unfinished tasks that matter most.
+            request.filters.state = state if equal else "SUBMITTED_TO_WORKER"
+    elif state:
+        return [], None
+    else:
+        # This Ray has no filter by state, so the unfiltered listing is all there is.
+        sample = limit
+    with create_gcs_channel(sys.argv[1]) as channel:
+        reply = gcs_service_pb2_grpc.TaskInfoGcsServiceStub(channel).GetTaskEvents(request, timeout=_SECONDS)
+    events = list(reply.events_by_task)
+    if state:
+        # Take one call of each caller in turn, so that a flood from one does not hide the others' calls.
+        turns: dict[bytes, Iterator[int]] = defaultdict(itertools.count)
+        events.sort(key=lambda event: next(turns[event.task_info.parent_task_id]))
+    kept = events[:sample] if reply.num_truncated or len(events) > limit else events
+    # Ray counts the truncated tasks among the dropped ones.
+    left_out = len(events) - len(kept) + max(reply.num_status_task_events_dropped, reply.num_truncated)
+    return [protobuf_to_task_state_dict(event) for event in kept], left_out
 
 
 def raylets() -> object:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import shutil
+import platform
 import time
 from contextlib import suppress
 
@@ -11,9 +11,7 @@ from . import procfs
 from .cgroup import cgroup_of
 from .context import Context
 from .protocol import Json
-
-# The kernel gives its first PID namespace this inode.
-_ROOT_PID_NAMESPACE = "pid:[4026531836]"
+from .system import system
 
 
 def read(context: Context) -> None:
@@ -22,8 +20,8 @@ def read(context: Context) -> None:
     if figures["cgroup"].get("cpu_periods") is not None:
         time.sleep(context.seconds_left(seconds))
         figures["cgroup"]["cpu_throttled_percent"] = _throttled_percent(figures["cgroup"], cgroup_of(pid))
-    gpus = context.result("gpus") or []
-    context.output.json("host.json", {**figures, "sample_seconds": seconds, "gpus": gpus})
+    gpus = context.result("gpus") or {"gpus": []}
+    context.output.json("host.json", {**figures, "sample_seconds": seconds, **gpus})
 
 
 def _throttled_percent(before: Json, after: Json) -> float:
@@ -32,22 +30,22 @@ def _throttled_percent(before: Json, after: Json) -> float:
 
 
 def host_figures(session_dir: str, ray_pid: int | None) -> Json:
-    memory = procfs.counters("/proc/meminfo")
+    total, available = system.memory()
     release = dict(line.partition("=")[::2] for line in procfs.read("/etc/os-release").splitlines())
-    machine = os.uname()
+    machine = platform.uname()
     return {
-        "hostname": machine.nodename,
-        "system": release.get("PRETTY_NAME", machine.sysname).strip('"'),
-        "kernel": f"{machine.sysname} {machine.release} {machine.machine}",
+        "hostname": machine.node,
+        "system": release.get("PRETTY_NAME", machine.system).strip('"'),
+        "kernel": f"{machine.system} {machine.release} {machine.machine}",
         "time": round(time.time(), 3),
         "time_zone": time.strftime("%Z %z"),
-        "boot_time": procfs.boot_time(),
+        "boot_time": system.boot_time(),
         "cpu_count": os.cpu_count(),
-        "load": [round(load, 2) for load in os.getloadavg()],
-        "memory_total": memory.get("MemTotal", 0) * 1024,
-        "memory_available": memory.get("MemAvailable", 0) * 1024,
+        "load": [round(load, 2) for load in system.load_average()],
+        "memory_total": total,
+        "memory_available": available,
         "pid_max": procfs.number("/proc/sys/kernel/pid_max"),
-        "root_pid_namespace": os.readlink("/proc/self/ns/pid") == _ROOT_PID_NAMESPACE,
+        "root_pid_namespace": procfs.in_root_pid_namespace(),
         "cgroup": cgroup_of(ray_pid),
         "disks": _disks("/", session_dir, "/dev/shm"),
     }
@@ -57,6 +55,6 @@ def _disks(*paths: str) -> list[Json]:
     disks = []
     for path in paths:
         with suppress(OSError):
-            usage = shutil.disk_usage(path)
+            usage = system.disk_usage(path)
             disks.append({"path": path, "total": usage.total, "free": usage.free})
     return disks

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from typing import IO, Any, ContextManager
 
-from . import commands, procfs
+from . import commands
 from .credentials import find_token
 from .protocol import Json
 from .sources import Skipped
+from .system import own_uid, system
 
 
 class Interpreter:
@@ -16,7 +17,7 @@ class Interpreter:
         self.path: str | None = cluster.get("python")
         self._owner = cluster.get("owner")
         # The raylet's environment has the cluster's TLS and token settings; ours may not.
-        self.environment = procfs.environment(cluster["pid"]) if cluster.get("pid") else {}
+        self.environment = system.environment(cluster["pid"]) if cluster.get("pid") else {}
         self.token = self._find_token()
         if not self.environment:
             self.environment = dict(os.environ)
@@ -41,11 +42,11 @@ class Interpreter:
         return [self.path, *arguments]
 
     def _find_token(self) -> str | None:
-        trusted = not self._owner or self._owner[0] in (0, os.geteuid())
+        trusted = not self._owner or self._owner[0] in (0, own_uid())
         if not trusted and "RAY_AUTH_TOKEN" not in self.environment:
             # Another user's process names the file, so it is read with that user's rights.
             default = os.path.join(self.environment.get("HOME", "/"), ".ray", "auth_token")
             path = self.environment.get("RAY_AUTH_TOKEN_PATH", default)
-            if os.geteuid() == 0 and os.path.isfile(path):
+            if own_uid() == 0 and os.path.isfile(path):
                 return commands.run(["cat", "--", path], 5, **self.user()).strip()
         return (find_token(self.environment) if self.environment else None) or find_token(os.environ)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import sys
 import time
 
 from . import sessions
 from .context import Context
-from .sources import Skipped
+from .sources import NotApplicable, Skipped
 
 _READ_ALL, _BUFFER_SIZE = 3, 10
 _ENTRY = re.compile(r"(?:<\d+>)?\[ *(\d+\.\d+)\] ?(.*)")
 
 
 def read(context: Context) -> None:
+    if sys.platform != "linux":
+        raise NotApplicable
     context.output.text("kernel.log", kernel_messages(sessions.start_time(context.cluster["session_dir"])))
 
 

@@ -9,30 +9,39 @@ from contextlib import closing
 from typing import Iterator
 
 from . import procfs
-from .protocol import Json
-from .roles import role_of, session_of
+from .context import Context
+from .roles import option, role_of, session_of
 from .sources import Skipped, SourceError
+from .system import system
 
-KEPT = re.compile(r"ray_(?:tasks|resources|data_|serve_|train_|object_store_mem|spill|gcs_task_man)")
+KEPT = re.compile(
+    r'ray_(?:tasks\{.*State="FINISHED"|data_iter_(?:user|total_blocked|time_to_first_batch)_seconds'
+    r"|serve_(?:deployment_queued_queries|num_ongoing_requests_at_replicas"
+    r'|event_loop_scheduling_latency_ms_(?:count|bucket.*le="500.0")))'
+)
+_TIMEOUT = 10
 
 
-def read_metrics(cluster: Json, sample_seconds: float, timeout: float) -> str:
-    """Return two readings, `sample_seconds` apart, in Prometheus' text format with a time on each line."""
-    ports = list(_ports(cluster["session_dir"]))
+def read(context: Context) -> None:
+    """Write two readings, one sampling interval apart, in the Prometheus text format with timestamps."""
+    ports = list(_ports(context.cluster["session_dir"]))
     if not ports:
         raise Skipped("no Ray node on this host exports metrics")
-    second_reading = time.monotonic() + sample_seconds
-    lines = [line for port in ports for line in _read(port, timeout)]
-    time.sleep(max(second_reading - time.monotonic(), 0))
-    return "".join(lines + [line for port in ports for line in _read(port, timeout)])
+    second_reading = time.monotonic() + context.request["sample"]
+    lines = [line for port in ports for line in _read(port, context.seconds_left(_TIMEOUT))]
+    # `watch` keeps its earlier readings, so it needs only one.
+    if "snapshot_interval" not in context.request:
+        time.sleep(max(second_reading - time.monotonic(), 0))
+        lines += [line for port in ports for line in _read(port, context.seconds_left(_TIMEOUT))]
+    context.output.text("metrics.txt", "".join(lines))
 
 
 def _ports(session_dir: str) -> Iterator[int]:
-    for argv in map(procfs.arguments, procfs.ids("/proc")):
+    for argv in map(system.arguments, system.pids()):
         if role_of(argv) == "raylet" and session_of(argv) == session_dir:
             # Recent Rays pass 0 here. The agent then picks a port and writes it to a file, or -1 for none.
-            chosen = procfs.number(f"{session_dir}/metrics_export_port_{procfs.option(argv, '--node_id')}")
-            port = chosen or int(procfs.option(argv, "--metrics_export_port") or 0)
+            chosen = procfs.number(f"{session_dir}/metrics_export_port_{option(argv, '--node_id')}")
+            port = chosen or int(option(argv, "--metrics_export_port") or 0)
             if port > 0:
                 yield port
 

@@ -16,7 +16,7 @@ import time
 from functools import partial
 from typing import Callable
 
-from . import procfs, survey
+from . import survey
 from .context import Context
 from .follow import Follower
 from .gauges import Gauges
@@ -94,12 +94,12 @@ class _Monitor:
     def _watch_host(self, session_dir: str) -> None:
         gauges = Gauges(session_dir, self._cluster.get("pid"))
         follower = Follower(f"{session_dir}/logs", self._output.send)
-        ours, booted = self._cluster.get("pid"), procfs.boot_time()
-        # A young daemon may have come too late to be discovered.
+        ours = self._cluster.get("pid")
+        # A daemon that has only just started may have been missed by discovery.
         known = {
             pid
             for pid in _daemons(gauges)
-            if pid == ours or procfs.start_time(gauges.stats[pid], booted) < time.time() - _YOUNG_SECONDS
+            if pid == ours or gauges.processes[pid].started < time.time() - _YOUNG_SECONDS
         }
 
         def look() -> bool:
@@ -180,4 +180,4 @@ def _until_one_ends(jobs: list[Callable[[], None]]) -> None:
 
 
 def _daemons(gauges: Gauges) -> set[int]:
-    return {pid for pid, stat in gauges.stats.items() if stat.name in NATIVE_ROLES and stat.state != "Z"}
+    return {pid for pid, each in gauges.processes.items() if each.name in NATIVE_ROLES and each.state != "Z"}

@@ -1,35 +1,27 @@
-"""Reading /proc. A process may vanish or be off limits at any moment, which reads as empty."""
+"""Read processes and memory from /proc. A process that has ended, or may not be read, reads as empty."""
 
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import time
-from typing import NamedTuple
+from contextlib import suppress
+from functools import lru_cache
 
-TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
+from .process_info import Process, Thread
 
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
+_PAGE_SIZE = os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 4096
+_LIMITS = {"Max open files": "open_files", "Max processes": "processes"}
+# The kernel gives its first PID namespace this inode.
+_ROOT_PID_NAMESPACE = "pid:[4026531836]"
 
-class Stat(NamedTuple):
-    name: str
-    state: str
-    ppid: int
-    cpu_ticks: int
-    thread_count: int
-    start_ticks: int
-    rss_pages: int
-    wait_status: int
-
-
-class Scheduling(NamedTuple):
-    """Seconds that a thread has spent on a core, and ready to run but waiting for one."""
-
-    ran: float
-    waited: float
+disk_usage = shutil.disk_usage
 
 
 def read(path: str) -> str:
-    # Bare descriptors: a file object adds system calls, and one sample reads thousands of these files.
+    # A file object would add system calls, and one sample reads thousands of these files.
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -49,60 +41,63 @@ def number(path: str) -> int | None:
 
 
 def counters(path: str) -> dict[str, int]:
-    """A file of `name value` lines."""
+    """Parse a file of `name value` lines."""
     rows = (line.split() for line in read(path).splitlines())
     return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
 
 
-def ids(folder: str) -> list[int]:
+def _numbered_entries(folder: str) -> list[int]:
     try:
         return sorted(int(name) for name in os.listdir(folder) if name.isdigit())
     except OSError:
         return []
 
 
-def stat(folder: str) -> Stat | None:
-    # The name may itself hold spaces and brackets.
+def pids() -> list[int]:
+    return _numbered_entries("/proc")
+
+
+def process(pid: int) -> Process | None:
+    return _stat(f"/proc/{pid}")
+
+
+def _stat(folder: str) -> Process | None:
+    # The name may contain spaces and brackets.
     head, _, tail = read(f"{folder}/stat").rpartition(")")
     fields = tail.split()
     if len(fields) < 22:
         return None
-    return Stat(
+    return Process(
         name=head.partition("(")[2],
         state=fields[0],
         ppid=int(fields[1]),
-        cpu_ticks=int(fields[11]) + int(fields[12]),
+        started=round(boot_time() + int(fields[19]) / _TICKS_PER_SECOND, 2),
+        cpu_seconds=(int(fields[11]) + int(fields[12])) / _TICKS_PER_SECOND,
         thread_count=int(fields[17]),
-        start_ticks=int(fields[19]),
-        rss_pages=int(fields[21]),
+        rss=int(fields[21]) * _PAGE_SIZE,
         wait_status=int(fields[49]) if len(fields) > 49 else 0,
     )
 
 
-def scheduling(folder: str) -> Scheduling | None:
-    """None where the kernel keeps no such account, as under gVisor."""
+def threads(pid: int, thread_count: int) -> dict[int, Thread]:
+    found = {}
+    for tid in [pid] if thread_count == 1 else _numbered_entries(f"/proc/{pid}/task"):
+        folder = f"/proc/{pid}/task/{tid}"
+        if stat := _stat(folder):
+            found[tid] = Thread(stat.name, *(_scheduler_times(folder) or (stat.cpu_seconds, 0)))
+    return found
+
+
+def _scheduler_times(folder: str) -> tuple[float, float] | None:
+    """Return the seconds that a thread ran and waited. Some kernels, such as gVisor's, do not count them."""
     fields = read(f"{folder}/schedstat").split()
     if len(fields) < 2 or fields[0] == "0":
         return None
-    return Scheduling(int(fields[0]) / 1e9, int(fields[1]) / 1e9)
-
-
-def all_stats() -> dict[int, Stat]:
-    stats = ((pid, stat(f"/proc/{pid}")) for pid in ids("/proc"))
-    return {pid: found for pid, found in stats if found}
+    return int(fields[0]) / 1e9, int(fields[1]) / 1e9
 
 
 def arguments(pid: int) -> list[str]:
     return [argument for argument in read(f"/proc/{pid}/cmdline").split("\0") if argument.strip()]
-
-
-def option(argv: list[str], *names: str) -> str | None:
-    """The value of the first `--name=value`."""
-    for argument in argv:
-        name, _, value = argument.partition("=")
-        if name in names and value:
-            return value
-    return None
 
 
 def environment(pid: int) -> dict[str, str]:
@@ -115,10 +110,54 @@ def owner(pid: int) -> tuple[int, int] | None:
     return (status["Uid"], status["Gid"]) if "Uid" in status else None
 
 
+def shared_memory(pid: int) -> int | None:
+    pages = read(f"/proc/{pid}/statm").split()
+    return int(pages[2]) * _PAGE_SIZE if len(pages) > 2 else None
+
+
+def descriptor_count(pid: int) -> int | None:
+    return len(_numbered_entries(f"/proc/{pid}/fd")) or None
+
+
+def has_open(pid: int, path: str) -> bool:
+    for descriptor in _numbered_entries(f"/proc/{pid}/fd"):
+        with suppress(OSError):
+            if os.readlink(f"/proc/{pid}/fd/{descriptor}") == path:
+                return True
+    return False
+
+
+def limits(pid: int) -> dict[str, int]:
+    """Return the soft limits "open_files" and "processes". One that is unlimited is left out."""
+    rows = ((line[:26].strip(), line[26:47].strip()) for line in read(f"/proc/{pid}/limits").splitlines())
+    return {_LIMITS[name]: int(soft) for name, soft in rows if name in _LIMITS and soft.isdigit()}
+
+
+def memory() -> tuple[int, int]:
+    """Return the machine's total and available memory in bytes."""
+    kilobytes = counters("/proc/meminfo")
+    return kilobytes.get("MemTotal", 0) * 1024, kilobytes.get("MemAvailable", 0) * 1024
+
+
+def cpu_seconds() -> tuple[float, float]:
+    """Return the busy time and the total time of all cores. Waiting for a disk does not count as busy."""
+    seconds = [int(field) / _TICKS_PER_SECOND for field in read("/proc/stat").partition("\n")[0].split()[1:9]]
+    return sum(seconds) - sum(seconds[3:5]), sum(seconds)
+
+
+def in_root_pid_namespace() -> bool | None:
+    """Return False in a container that has its own pids, and None where there is no /proc."""
+    try:
+        return os.readlink("/proc/self/ns/pid") == _ROOT_PID_NAMESPACE
+    except OSError:
+        return None
+
+
+def load_average() -> tuple[float, float, float]:
+    return os.getloadavg()
+
+
+@lru_cache(None)
 def boot_time() -> float:
-    """Finer than /proc/stat's, which is in whole seconds."""
+    """Compute the boot time from the clocks, since /proc/stat has it only in whole seconds."""
     return round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), 2) if sys.platform == "linux" else 0
-
-
-def start_time(process: Stat, booted: float) -> float:
-    return round(booted + process.start_ticks / TICKS_PER_SECOND, 2)

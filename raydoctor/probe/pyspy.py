@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
@@ -20,6 +21,8 @@ _NEEDS_PTRACE = (
     "py-spy may not read other processes: run as root, or give the container the SYS_PTRACE capability "
     "(securityContext.capabilities.add on Kubernetes, --cap-add with Docker)"
 )
+# The commands of raydoctor itself, which may run inside a job.
+_RAYDOCTOR = re.compile(r"\S+ (?:-m |\S*/)raydoctor |.* from raydoctor\.run\.saving import")
 _GONE = ("No such process", "No such file", "Failed to get process executable")
 
 
@@ -124,6 +127,7 @@ def _python_processes(processes: list[Json]) -> list[Json]:
         if process["state"] != "Z"
         and process["role"] not in ("", "gpu", OTHER_CLUSTER, *NATIVE_ROLES)
         and (process["role"] != "descendant" or process["name"].startswith(("python", "pt_")))
+        and not _RAYDOCTOR.match(process["command"])
     ]
     return sorted(python, key=lambda process: process["role"] not in ("worker", "driver"))
 
@@ -137,4 +141,7 @@ def _find(interpreter: Interpreter, ours: str | None) -> tuple[str, dict[str, An
         return theirs, user
     if ours:
         return ours, {}
-    raise Skipped("py-spy is not installed on this host: `pip install py-spy`")
+    raise Skipped(
+        "py-spy is not installed on this host; run `pip install py-spy` in Ray's environment there, "
+        "or `pip install 'raydoctor[stacks]'` if raydoctor runs on that host"
+    )

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from .context import Context
+from .gcs import RAY_MEGABYTES
+from .sources import Skipped
 
 # `ray memory` waits far longer than this for a frozen raylet, and then fails.
 _SECONDS = 25
 
 
 def read_status(context: Context) -> None:
-    if context.gcs:
-        text = _run(context, "status", "--verbose")
-    else:
-        text = str(context.dashboard().get("/api/cluster_status", {"format": 1})["clusterStatus"])
-    context.output.text("ray-status.txt", text)
+    """Run `ray status --verbose`. Without the GCS or enough memory, take the dashboard's shorter text."""
+    with suppress(Skipped):
+        if context.gcs:
+            context.memory.reserve(RAY_MEGABYTES)
+            context.output.text("ray-status.txt", _run(context, "status", "--verbose"))
+            return
+    status = context.dashboard().get("/api/cluster_status", {"format": 1})
+    context.output.text("ray-status.txt", str(status["clusterStatus"]))
 
 
 def read_memory(context: Context) -> None:

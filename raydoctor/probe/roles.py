@@ -1,4 +1,4 @@
-"""Which processes are Ray's, and what each is to it."""
+"""Recognise Ray's processes, and name the role of each: raylet, worker, driver and so on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from typing import Collection, Iterator, NamedTuple
 
-from . import procfs
+from .process_info import Process
 
 OTHER_CLUSTER = "other-cluster"
 NATIVE_ROLES = ("raylet", "gcs_server")
@@ -29,7 +29,9 @@ _TITLE_ROLES = {
     "ray-dashboard-": "dashboard",
     "ray::": "worker",
 }
-_SESSION = re.compile(r"(/[^=]*?/session_\d{4}-\d\d-\d\d_[\d_-]+)(?:/|$)")
+_SESSION = re.compile(r"((?:/|[A-Za-z]:)[^=]*?[/\\]session_\d{4}-\d\d-\d\d_[\d_-]+)(?:[/\\]|$)")
+# The code that loads a probe is on its command line, and contains this.
+_PROBE_MARK = 'print("raydoctor-time"'
 _DRIVER_LOG = re.compile(r"python-core-driver-\w+_(\d+)\.log")
 
 
@@ -41,7 +43,7 @@ class Role(NamedTuple):
 def role_of(argv: list[str]) -> str:
     if not argv:
         return ""
-    program = os.path.basename(argv[0])
+    program = re.sub(r".*[/\\]|\.exe$", "", argv[0])
     if program in NATIVE_ROLES:
         return program
     for prefix, role in _TITLE_ROLES.items():
@@ -49,13 +51,22 @@ def role_of(argv: list[str]) -> str:
             return role
     if program.lower().startswith("python"):
         for script, role in _SCRIPT_ROLES.items():
-            if any(argument.endswith(script) for argument in argv[1:4]):
+            if any(argument.replace("\\", "/").endswith(script) for argument in argv[1:4]):
                 return role
     return ""
 
 
+def option(argv: list[str], *names: str) -> str | None:
+    """Return the value of the first `--name=value` argument that has one of these names."""
+    for argument in argv:
+        name, _, value = argument.partition("=")
+        if name in names and value:
+            return value
+    return None
+
+
 def session_of(argv: list[str]) -> str | None:
-    """The session folder that a Ray daemon's arguments point into."""
+    """Return the session folder that a Ray daemon's arguments point into."""
     for argument in argv:
         match = _SESSION.match(argument.partition("=")[2]) if argument.startswith("--") else None
         if match:
@@ -72,25 +83,28 @@ def in_other_container(pid: int, session_dir: str) -> bool:
 
 
 def assign_roles(
-    stats: dict[int, procfs.Stat], argvs: dict[int, list[str]], session_dir: str, gpu_holders: Collection[int]
+    processes: dict[int, Process], argvs: dict[int, list[str]], session_dir: str, gpu_holders: Collection[int]
 ) -> dict[int, Role]:
     own = {pid: role_of(argv) for pid, argv in argvs.items()}
     sessions = {pid: session_of(argvs[pid]) for pid, role in own.items() if role}
     running = {sessions[pid] for pid, role in own.items() if role in NATIVE_ROLES}
     others = {session for session in running if session and not _same_session(session, session_dir)}
-    for pid in _drivers(stats, session_dir):
+    for pid in _drivers(processes, session_dir):
         own[pid] = own.get(pid) or "driver"
 
     roles: dict[int, Role] = {}
-    for pid in _parents_first(stats):
-        parent = roles.get(stats[pid].ppid, Role(""))
+    for pid in _parents_first(processes):
+        parent = roles.get(processes[pid].ppid, Role(""))
         name = own.get(pid, "")
         session = sessions.get(pid)
         foreign = session in others or in_other_container(pid, session) if session else None
         if foreign or (parent.name == OTHER_CLUSTER and not session):
             roles[pid] = Role(OTHER_CLUSTER)
         elif name == "raylet":
-            roles[pid] = Role(name, procfs.option(argvs[pid], "--node_id") or "")
+            roles[pid] = Role(name, option(argvs[pid], "--node_id") or "")
+        elif any(_PROBE_MARK in argument for argument in argvs.get(pid, ())):
+            # raydoctor may run inside a job. Its probes and their children are not part of that job.
+            continue
         elif name or parent.name not in ("", "gpu"):
             roles[pid] = Role(name or "descendant", parent.node_id)
         elif pid in gpu_holders:
@@ -102,26 +116,25 @@ def _same_session(one: str, other: str) -> bool:
     return os.path.basename(one) == os.path.basename(other)
 
 
-def _parents_first(stats: dict[int, procfs.Stat]) -> Iterator[int]:
+def _parents_first(processes: dict[int, Process]) -> Iterator[int]:
     children = defaultdict(list)
-    for pid, stat in stats.items():
-        children[stat.ppid].append(pid)
-    pending = [pid for pid, stat in stats.items() if stat.ppid not in stats]
+    for pid, process in processes.items():
+        children[process.ppid].append(pid)
+    pending = [pid for pid, process in processes.items() if process.ppid not in processes]
     while pending:
         pid = pending.pop()
         yield pid
         pending += children[pid]
 
 
-def _drivers(stats: dict[int, procfs.Stat], session_dir: str) -> Iterator[int]:
-    """A driver is any program that called `ray.init`; only its log's name gives it away."""
-    booted = procfs.boot_time()
+def _drivers(processes: dict[int, Process], session_dir: str) -> Iterator[int]:
+    """Find the programs that called `ray.init`, by the pids in the names of their log files."""
     try:
         for entry in os.scandir(f"{session_dir}/logs"):
             match = _DRIVER_LOG.fullmatch(entry.name)
             pid = int(match[1]) if match else 0
-            # A process that started after the log's last line has only inherited the pid.
-            if pid in stats and procfs.start_time(stats[pid], booted) <= entry.stat().st_mtime + 1:
+            # A process that started after the log's last line has reused the pid.
+            if pid in processes and processes[pid].started <= entry.stat().st_mtime + 1:
                 yield pid
     except OSError:
         return

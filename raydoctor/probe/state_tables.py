@@ -20,6 +20,11 @@ def _read(name: str, context: Context) -> None:
             strategies = {row["placement_group_id"]: row["strategy"] for row in context.ask_gcs(name)}
             for row in table.rows:
                 row["strategy"] = strategies.get(row["placement_group_id"])
+    send_table(context, name, table)
+
+
+def send_table(context: Context, name: str, table: Table) -> None:
+    """Write the table's file. Raises `Partial` if the table came with a warning."""
     context.rows[name.replace("_", " ")] = table.rows
     context.output.json(f"{name.replace('cluster_', '').replace('_', '-')}.json", table.rows, table.rows_cut)
     if table.warning:
@@ -43,7 +48,6 @@ nodes = partial(_read, "nodes")
 actors = partial(_read, "actors")
 jobs = partial(_read, "jobs")
 placement_groups = partial(_read, "placement_groups")
-tasks = partial(_read, "tasks")
 workers = partial(_read, "workers")
 objects = partial(_read, "objects")
 cluster_events = partial(_read, "cluster_events")

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-
 from . import procfs, sessions
 from .context import Context
-from .gpus import read_gpus
 from .listing import list_logs
 from .protocol import Json, Output
 from .source_table import HOST_SOURCES
+from .system import own_uid
 
 
 def run(request: Json, output: Output) -> None:
@@ -26,11 +24,7 @@ def list_session_logs(context: Context) -> None:
     list_logs(f"{session_dir}/logs", previous, context.output)
 
 
-def gpus(context: Context) -> list[Json]:
-    return read_gpus(context.seconds_left(10))
-
-
 def _user_names(cluster: Json) -> list[str]:
-    uids = {str(uid) for uid in (os.geteuid(), *(cluster.get("owner") or ())[:1])}
+    uids = {str(uid) for uid in (own_uid(), *(cluster.get("owner") or ())[:1])}
     entries = (line.split(":") for line in procfs.read("/etc/passwd").splitlines())
     return [entry[0] for entry in entries if len(entry) > 2 and entry[2] in uids]

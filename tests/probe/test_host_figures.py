@@ -1,7 +1,11 @@
 """Figures that a test machine may lack (cgroup v2, GPUs) come from stand-ins in the documented formats."""
 
+import os
 import time
 
+import pytest
+
+from raydoctor.probe import gpus
 from raydoctor.probe.cgroup import cgroup_limits
 from raydoctor.probe.gpus import read_gpus
 from raydoctor.probe.kernel import with_wall_clock
@@ -30,6 +34,14 @@ def test_cgroup_v2_takes_the_tightest_limit_among_ancestors(tmp_path):
     assert cgroup_limits("0::/pod/ray\n", str(tmp_path)).items() >= {**expected, "pids_limit": 1024}.items()
 
 
+@pytest.mark.parametrize("leaf", ["system/leaf", "system"])
+def test_with_resource_isolation_the_oom_count_includes_the_workers_group(tmp_path, leaf):
+    write(tmp_path, {"cgroup.controllers": "memory"})
+    write(tmp_path / "ray-node_ab12", {"memory.events": "oom_kill 3"})
+    write(tmp_path / "ray-node_ab12" / leaf, {"memory.events": "oom_kill 0"})
+    assert cgroup_limits(f"0::/ray-node_ab12/{leaf}\n", str(tmp_path))["oom_kills"] == 3
+
+
 def test_cgroup_v1_in_a_container_that_sees_only_its_own_group(tmp_path):
     write(
         tmp_path / "memory",
@@ -55,9 +67,18 @@ esac"""
     write(tmp_path, {"nvidia-smi": script})
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    busy, free = read_gpus(30)
+    busy, free = read_gpus(30)["gpus"]
     assert (busy["uncorrected_ecc_errors"], busy["processes"]) == (2, [{"pid": 4242, "memory": 1000 << 20}])
     assert (free["uncorrected_ecc_errors"], free["processes"]) == (None, [])
+
+
+def test_in_a_container_gpu_pids_count_only_if_they_have_the_cuda_device_open(tmp_path, monkeypatch):
+    monkeypatch.setattr("raydoctor.probe.procfs.in_root_pid_namespace", lambda: False)
+    monkeypatch.setattr(gpus, "_CUDA_DEVICE", str(tmp_path / "nvidia-uvm"))
+    assert not gpus._are_local({os.getpid()})
+    with (tmp_path / "nvidia-uvm").open("w"):
+        assert gpus._are_local({os.getpid()})
+        assert not gpus._are_local({os.getpid(), os.getppid()})
 
 
 def test_kernel_messages_start_with_the_session():

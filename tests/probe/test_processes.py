@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from raydoctor.probe.processes import sample_processes, secret_bearing_details
+from raydoctor.probe.processes import details_with_secrets, sample_processes
 from raydoctor.probe.pyspy import busiest
 from raydoctor.probe.roles import role_of
 from raydoctor.redact.redactor import Redactor
@@ -44,7 +44,7 @@ def test_threads_that_share_a_core_are_seen_to_wait_for_it():
 
 
 def test_without_the_schedulers_account_cpu_time_comes_from_ticks(monkeypatch):
-    monkeypatch.setattr("raydoctor.probe.procfs.scheduling", lambda folder: None)
+    monkeypatch.setattr("raydoctor.probe.procfs._scheduler_times", lambda folder: None)
     row = next(row for row in sample_processes(0, "", ()) if row["pid"] == os.getpid())
     assert row["threads"][0]["cpu_seconds"][1] > 0
     assert "waiting_percent" not in row["threads"][0]
@@ -72,7 +72,7 @@ def test_a_password_with_spaces_and_the_whole_environment_are_learnt():
     redactor, pipes = Redactor(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(argv, env={"ANY": "hunter2hunter2"}, **pipes) as driver:
         driver.stdout.readline()
-        for detail in secret_bearing_details([{"pid": driver.pid, "environment": {}}]):
+        for detail in details_with_secrets([{"pid": driver.pid, "environment": {}}]):
             redactor.learn(json.loads(detail))
     assert redactor.text(" ".join([*argv[3:], "hunter2hunter2"])) == "--password [masked] [masked]"
 

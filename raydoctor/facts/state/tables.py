@@ -1,7 +1,10 @@
-"""Ray's state tables, with their times on the collector's clock like all others."""
+"""Ray's state tables, with their times converted to the collector's clock."""
 
+from typing import TypeVar
+
+from raydoctor.bundle.manifest import Outcome
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.records import read_rows
+from raydoctor.facts.records import Record, read_rows
 from raydoctor.facts.state.rows import (
     SUPERVISOR_PREFIX,
     Actor,
@@ -15,8 +18,9 @@ from raydoctor.facts.state.rows import (
     WorkerStats,
     short_id,
 )
+from raydoctor.phrases import plural
 
-# The rows go with their tables.
+# The row types can be imported with their tables.
 __all__ = [
     "SUPERVISOR_PREFIX",
     "Actor",
@@ -31,10 +35,31 @@ __all__ = [
     "short_id",
 ]
 
+R = TypeVar("R", bound=Record)
+# The tables whose source has another name in the manifest.
+_SOURCES = {"worker-stats": "raylet figures", "node-stats": "raylet figures"}
+
+
+def _read_table(facts: Facts, table: str, row_type: type[R]) -> list[R]:
+    """Read a table's rows. If some are missing, every rule that reads the table reports that."""
+    path = f"cluster/{table}.json"
+    rows = read_rows(facts, path, row_type)
+    counts = [cut.count for entry in facts.bundle.manifest.files if entry.path == path for cut in entry.cuts]
+    if counts:
+        total = "a longer table" if None in counts else f"{len(rows) + sum(filter(None, counts)):,}"
+        facts.note_partial(f"{path} has only {plural(len(rows), 'row')} of {total}")
+    elif any(_is_partial_read(outcome, table) for outcome in facts.bundle.manifest.sources):
+        facts.note_partial(f"Ray gave only part of {path}")
+    return rows
+
+
+def _is_partial_read(outcome: Outcome, table: str) -> bool:
+    return outcome.status == "partial" and _SOURCES.get(table, table.replace("-", " ")) == outcome.source
+
 
 @view
 def nodes(facts: Facts) -> list[Node]:
-    rows = read_rows(facts, "cluster/nodes.json", Node)
+    rows = _read_table(facts, "nodes", Node)
     head = next((host_of_node(facts, node.node_id) for node in rows if node.is_head_node), None)
     for node in rows:
         _set_back(node, facts.clock.lead_of(head), "start_time_ms", "end_time_ms")
@@ -43,12 +68,12 @@ def nodes(facts: Facts) -> list[Node]:
 
 @view
 def actors(facts: Facts) -> list[Actor]:
-    return read_rows(facts, "cluster/actors.json", Actor)
+    return _read_table(facts, "actors", Actor)
 
 
 @view
 def tasks(facts: Facts) -> list[Task]:
-    rows = read_rows(facts, "cluster/tasks.json", Task)
+    rows = _read_table(facts, "tasks", Task)
     for task in rows:
         if lead := clock_lead(facts, task.node_id):
             _set_back(task, lead, "creation_time_ms", "start_time_ms", "end_time_ms")
@@ -59,7 +84,7 @@ def tasks(facts: Facts) -> list[Task]:
 
 @view
 def workers(facts: Facts) -> list[Worker]:
-    rows = read_rows(facts, "cluster/workers.json", Worker)
+    rows = _read_table(facts, "workers", Worker)
     for worker in rows:
         _set_back(worker, clock_lead(facts, worker.node_id), "start_time_ms", "end_time_ms")
     return rows
@@ -67,17 +92,17 @@ def workers(facts: Facts) -> list[Worker]:
 
 @view
 def worker_stats(facts: Facts) -> list[WorkerStats]:
-    return read_rows(facts, "cluster/worker-stats.json", WorkerStats)
+    return _read_table(facts, "worker-stats", WorkerStats)
 
 
 @view
 def node_stats(facts: Facts) -> list[NodeStats]:
-    return read_rows(facts, "cluster/node-stats.json", NodeStats)
+    return _read_table(facts, "node-stats", NodeStats)
 
 
 @view
 def jobs(facts: Facts) -> list[Job]:
-    rows = read_rows(facts, "cluster/jobs.json", Job)
+    rows = _read_table(facts, "jobs", Job)
     for job in rows:
         _set_back(job, clock_lead(facts, job.driver_node_id), "start_time", "end_time")
     return rows
@@ -85,7 +110,7 @@ def jobs(facts: Facts) -> list[Job]:
 
 @view
 def placement_groups(facts: Facts) -> list[PlacementGroup]:
-    rows = read_rows(facts, "cluster/placement-groups.json", PlacementGroup)
+    rows = _read_table(facts, "placement-groups", PlacementGroup)
     for group in rows:
         nanoseconds = str(group.stats.get("creation_request_received_ns", ""))
         group.created_ms = int(nanoseconds) / 1e6 if nanoseconds.isdecimal() else 0
@@ -95,7 +120,7 @@ def placement_groups(facts: Facts) -> list[PlacementGroup]:
 
 @view
 def object_references(facts: Facts) -> list[ObjectReference]:
-    return read_rows(facts, "cluster/objects.json", ObjectReference)
+    return _read_table(facts, "objects", ObjectReference)
 
 
 @view
@@ -109,19 +134,19 @@ def jobs_by_id(facts: Facts) -> dict[str, Job]:
 
 
 def is_whole(facts: Facts, table: str) -> bool:
-    """Whether a table such as "tasks" is there with all of the rows that Ray had."""
+    """Return True if the input has a table such as "tasks", and no row was cut from it."""
     path = f"cluster/{table}.json"
     return facts.bundle.get(path) is not None and path not in cut_files(facts)
 
 
 @view
 def cut_files(facts: Facts) -> set[str]:
-    """Their paths in the bundle."""
+    """Return the paths of the bundle's files that lost lines or rows."""
     return {entry.path for entry in facts.bundle.manifest.files if entry.cuts}
 
 
 def host_label(facts: Facts, host: str | None) -> str | None:
-    """What a user calls this host: its Ray address where that is known, else its name."""
+    """Return the host's Ray address if it is known, and otherwise its name."""
     addresses = next((entry.addresses for entry in facts.bundle.manifest.hosts if entry.name == host), [])
     return addresses[0] if addresses else host
 
@@ -131,7 +156,7 @@ def host_of_node(facts: Facts, node_id: str) -> str | None:
 
 
 def clock_lead(facts: Facts, node_id: str = "") -> float:
-    """In seconds. What no known node did was recorded by the GCS, on the head's clock."""
+    """Return the seconds by which a node's clock is ahead. For an unknown node, use the head's clock."""
     leads = _clock_leads(facts)
     return leads.get(node_id, leads[""])
 
@@ -145,7 +170,7 @@ def _clock_leads(facts: Facts) -> dict[str, float]:
 
 
 def _set_back(row: object, seconds: float, *fields: str) -> None:
-    """The fields are in milliseconds, and 0 or None where the time is unknown."""
+    """Subtract `seconds` from fields that hold milliseconds. 0 or None is an unknown time, and is kept."""
     for name in fields:
         if seconds and (time := getattr(row, name)):
             setattr(row, name, time - 1000 * seconds)

@@ -1,0 +1,42 @@
+"""Collect from a head whose GCS stores 100,000 tasks, with memory to spare and under a memory limit."""
+
+import json
+import time
+import zipfile
+
+from benchmarks.measure import show
+from tests.support import many_tasks as scene
+from tests.support.analysis import alarms, diagnose_path
+from tests.support.hosts import Host
+from tests.support.memory_limit import memory_limit
+
+# The GCS's allocator returns freed memory over about ten seconds.
+_SETTLE_SECONDS = 15
+
+
+def many_tasks():
+    with Host() as host:
+        host.start_ray()
+        scene.stage(host, finished=100_000)
+        time.sleep(_SETTLE_SECONDS)
+        with memory_limit(500) as limit:
+            _measure(host, "100,000 tasks, 500 MB to spare", preexec_fn=limit.join)
+        _measure(host, "100,000 tasks")
+
+
+def _measure(host, name, **options):
+    before, _ = scene.gcs_megabytes(host)
+    started = time.perf_counter()
+    bundle = host.collect(**options)
+    seconds = time.perf_counter() - started
+    time.sleep(_SETTLE_SECONDS)
+    after, peak = scene.gcs_megabytes(host)
+    with zipfile.ZipFile(bundle) as archive:
+        failed = sum(row["state"] == "FAILED" for row in json.loads(archive.read("cluster/tasks.json")))
+    deadlock = "found" if "actor-deadlock" in alarms(diagnose_path(bundle)) else "not found"
+    figures = (
+        f"{seconds:.1f} s; {failed} of {scene.FAILED_TASKS} failed tasks; deadlock {deadlock}; "
+        f"GCS {before:.0f} MB, at its peak {peak / before - 1:+.0%}, afterwards {after / before - 1:+.0%}"
+    )
+    met = failed == scene.FAILED_TASKS and peak < 1.1 * before
+    show(f"collect {name}", figures, "all failed tasks, GCS under +10%", met)
