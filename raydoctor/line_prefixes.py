@@ -18,12 +18,13 @@ RAY = (
 # PyTorch puts the global rank before a traceback's lines, and `torchrun --tee` the local rank before all.
 RANK = r"\[(?:rank|(?P<tee>default))(?P<rank>\d{1,9})\]:(?(tee)| ?)"
 
+# Docker Compose. The first cell of a table's row can look the same.
+COMPOSE = r"[a-z][\w.-]{0,60}[-_]\w{1,20} +\|(?: |$)"
+
 # Other prefixes that tell the lines of one process from those of another.
 PROCESS_LABELS = (
     # kubectl logs --prefix
     r"\[pod/[^\]\s]+\] ?",
-    # Docker Compose
-    r"[a-z][\w.-]{0,60}[-_]\w{1,20} +\|(?: |$)(?![^|]*\|)",
     # srun --label
     r" {0,3}\d{1,4}:(?: |$)",
     # mpirun --tag-output

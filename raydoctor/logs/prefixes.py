@@ -19,6 +19,7 @@ _FOREIGN = re.compile(
         (
             *line_prefixes.STAMPS,
             *line_prefixes.PROCESS_LABELS,
+            rf"{line_prefixes.COMPOSE}(?![^|]*\|)",
             # A Markdown cell, an exception group, or rich's box.
             r" {0,8}[|│](?: |$)",
             # A plain time stamp is a prefix only before what usually starts a line.

@@ -24,7 +24,7 @@ _GENERIC = (
     r"|actor|task|job|agent|monitor|object|memory|system|daemon|service|autoscaler|logs?|hosts|text|linux"
     # Folders that stand where a user's would.
     r"|home|scratch|te?mp\w*|work(space|dir)?|projects?|(check|end)points?|ckpts?|models?|datasets?|cache|hub|runs?"
-    r"|outputs?|results?|experiments?|ray_\w+|spill\w*|jobs|slurm|envs?|\.?venv|(ana|mini)?conda\d?|build\w*|src"
+    r"|outputs?|results?|experiments?|ray_\w+|spill\w*|jobs|slurm|envs?|\.?venv|(ana|mini)?(conda|forge)\d?|ec2|build\w*|src"
     r"|code|public|share|opt|bin|lib|me|pytorch|torch|vllm|verl|huggingface|hf\w{0,6}|wandb|session_\w+|error"
 )
 # These are also words, so they are replaced only where a name would stand.

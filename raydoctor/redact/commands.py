@@ -13,7 +13,13 @@ _QUOTE = r"""\\*["']"""
 _ARGUMENT = rf"""(?:{_QUOTE})?([^\s"'\\]+)"""
 _SAME_COMMAND = r"[^\n;&|]{0,200}?"
 # The arguments of `wandb login`, `huggingface_hub.login(`, `aws configure set` and so on.
-_LOGIN = r"(?:[ ._]login[ (]|add-authtoken |(?:config|configure|token|secret) set )([^\n;&|]{1,300})"
+_LOGIN = (
+    r"(?:[ ._]login[ (]|add-authtoken |(?:config|configure|token|secret) (?:set |(?=-)))([^\n;&|]{1,300})"
+)
+
+
+# A command as `subprocess` prints it. It is searched again with spaces between its arguments.
+ARGUMENT_LIST = r"""login\\*["'],|["'], ?\\*["'](-[a-zA-Z]|--user|--from-literal)"""
 
 
 def _find_logins(text: str, start: int, end: int) -> Iterator[Span]:
@@ -25,8 +31,13 @@ def _find_logins(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 FINDERS = (
+    Finder((ARGUMENT_LIST,), lambda text, start, end: (), lambda line: 1),
+    shape(_COMMAND, "--from-literal", rf"--from-literal[ =](?:{_QUOTE})?[\w.-]+={_ARGUMENT}"),
     Finder(
-        literals("login |login(|add-authtoken|config set |configure set |token set |secret set "),
+        literals(
+            "login |login(|add-authtoken|config set |configure set |token set |secret set "
+            "|config -|configure -"
+        ),
         _find_logins,
     ),
     shape(
@@ -59,6 +70,7 @@ FINDERS = (
     ),
     # ODBC. Anywhere else, PWD is the working directory.
     shape(_CONNECTION, ";PWD=|; PWD=|;pwd=|; pwd=", r"""; ?(?:PWD|pwd)=(?![/{])([^\s;"'\\]+)"""),
+    shape(_CONNECTION, "%3BPWD%3D|%3Bpwd%3D", r"""(?i)%3BPWD%3D((?:(?!%3B)[^\s&"'\\])+)"""),
     # ODBC puts a value in braces when it contains a semicolon.
     shape(_CONNECTION, "PWD={|Pwd={|pwd={|assword={", r"; ?(?i:pwd|password)=\{((?:[^}\n]|\}\})+)\}"),
     # Oracle: user/password@host

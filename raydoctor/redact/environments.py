@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from raydoctor.redact import names, syntax, values
 from raydoctor.redact.search import Finder, line_start, literals
-from raydoctor.redact.spans import ENVIRONMENT, Span, compiled
+from raydoctor.redact.spans import ENVIRONMENT, NAMED, Span, compiled
 from raydoctor.redact.syntax import GAP, QUOTE, Value
 
 _HEADING = r"(?:env_vars|envVars|[Ee]nv(?:ironment)? var(?:iable)?s|[Ee]nvironment|environ|\benv)"
@@ -17,6 +17,11 @@ _MAPPING = rf"{_HEADING}({QUOTE})?(?: ?[:=] ?|\()\{{"
 _YAML_BLOCK = rf"( *)(?:- )?({_HEADING}):[ \t]*\r?\n"
 _NAME_AND_VALUE = (
     rf"name({QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?,?({GAP})(?:{QUOTE})?value(?:{QUOTE})?: ?"
+)
+# Hadoop's settings, and those of NuGet and Spring.
+_XML_PAIR = (
+    rf"<name>([\w.-]{{1,200}})</name>{GAP}<value>([^<\n]*)"
+    rf"""| (?:key|name)={QUOTE}([\w.-]{{1,200}}){QUOTE} value={QUOTE}([^"'\\\n]*)"""
 )
 # From the start of an entry, so that one entry's value is never paired with the next one's name.
 _VALUE_FIRST = rf"(?m)\{{{QUOTE}value{QUOTE}: ?|^( *- )value: ?"
@@ -89,6 +94,13 @@ def _in_value_name_pairs(text: str, start: int, end: int) -> Iterator[Span]:
             yield from _hidden_entry(text, name[1], value)
 
 
+def _in_xml(text: str, start: int, end: int) -> Iterator[Span]:
+    for pair in compiled(_XML_PAIR).finditer(text, line_start(text, max(start - 1, 0)), end):
+        name, group = pair[1] or pair[3], 2 if pair[1] else 4
+        if names.is_secret(name, pair[group]):
+            yield Span(*pair.span(group), NAMED, name)
+
+
 def _in_go_structs(text: str, start: int, end: int) -> Iterator[Span]:
     for pair in compiled(_GO_VARIABLE).finditer(text, start, end):
         after = compiled(r"[, ]ValueFrom:").search(text, pair.end(), min(end, pair.end() + 2**16))
@@ -145,6 +157,7 @@ FINDERS = (
     Finder(_MAPPING_ANCHORS, _in_mappings, _one_line),
     Finder(literals(""" value:|"value"|"value\\|'value'"""), _in_name_value_pairs, _one_line),
     Finder(literals("""- value:|{"value"|"value\\|{'value'"""), _in_value_name_pairs, _one_line),
+    Finder(literals('<value>|" value='), _in_xml, _one_line),
     Finder(literals("{Name:"), _in_go_structs),
     Finder(literals("_HEADERS"), _in_headers, _one_line),
     Finder(literals("export |-e |--env"), _in_commands),

@@ -14,7 +14,7 @@ _ANCHORS = (
     rb"[A-Za-z0-9]{6}([0-9][g-zG-Z]|[g-zG-Z][0-9]|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z])[A-Za-z0-9]{6}",
     rb"\W([0-9a-f]{28}|[0-9a-f]{36}|[0-9a-f]{60})([1-9a-f][0-9a-f]{3}|0[1-9a-f][0-9a-f]{2}|00[1-9a-f][0-9a-f]|000[1-9a-f])[^\w/.]",
 )
-_WORD = r"\\+[nrt]|\x1b\[[\d;]*m|([A-Za-z0-9+_-]{16,}(?:/[A-Za-z0-9+]+)*=*)"
+_WORD = r"\\+[nrt]|(?:\x1b|\\u001b|\\x1b)\[[\d;]*m|([A-Za-z0-9+_-]{16,}(?:/[A-Za-z0-9+]+)*=*)"
 _NAME_BEFORE = r"""([A-Za-z_][\w.-]*)[\\"'\s:=(\[]+$"""
 _LONGEST_KEY = 300
 # C++ symbols, temporary files, vLLM's requests, GPUs, containers and Ray's base64 ids and settings.

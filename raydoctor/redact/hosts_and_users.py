@@ -5,7 +5,7 @@ from functools import partial
 
 from raydoctor.redact import values
 from raydoctor.redact.identities import HOST, USER, WORD_START, is_public_host
-from raydoctor.redact.search import Finder, literals
+from raydoctor.redact.search import Finder, line_end, literals
 from raydoctor.redact.spans import Span, compiled
 
 _LABELS = r"[A-Za-z][A-Za-z0-9-]{0,62}(?<!-)(?:\.[A-Za-z][A-Za-z0-9-]{0,62}){0,8}"
@@ -25,7 +25,7 @@ _PLACEHOLDERS = {
 _PLACES = (
     # NCCL, Open MPI and UCX
     ("] NCCL | NCCL WARN", r"<START><HOST>:\d+:\d+ \[\d+\] "),
-    ("NCCL ", r"(?:peer|from|to|with|Pid +\d+ on) +<NUMBERED>(?:<\d+>| device)"),
+    ("NCCL | device ", r"(?:peer|from|to|with|Pid +\d+ on) +<NUMBERED>(?:<\d+>| device)"),
     # Slurm
     ("srun: ", r"srun: (?:error: )?<NODES>: tasks? \d"),
     (" ON ", r"\*\*\* (?:JOB|STEP) [\w.]+ ON <HOST> "),
@@ -34,6 +34,9 @@ _PLACES = (
     ("Nodes |Node failure", r"(?:salloc: Nodes|Node failure on) <NODES>"),
     ("UserId=|uid=", r"UserId=<USER>\(\d"),
     ("uid=", r"uid=\d+\(<USER>\)"),
+    ("Starting HEAD|Starting WORKER", r"Starting (?:HEAD|WORKER \d+) (?:at|on) <HOST>"),
+    # pdsh, which DeepSpeed uses, puts the host before each line.
+    (": [20", r"(?:(?<![^\n])|(?<=\) )|(?<=\[0m ))<NUMBERED>: \[20\d\d-"),
     # torchrun and c10d
     ("The node '", r"The node '<HOST>_\d+_\d+'"),
     ("socket|Socket", r"[\[(]<NUMBERED>(?:\]:|, )\d{2,5}\b"),
@@ -49,6 +52,12 @@ _PLACES = (
     ("@", r"<START><USER>@<HOST>(?::[~/]|: Permission| [^\s\]]{1,80}(?:\][$#]| [%$] )|'s password)"),
     ("ssh ", r"\bssh [^\n@]{0,300}?(?<= )<USER>@(?:<HOST>|\d)"),
     ("ssh: |ermanently added|onnection to ", r"(?:to host|hostname|added|Connection to) '?<NUMBERED>"),
+    # ps aux, ps -ef and ls -l
+    (
+        " ?  | pts/",
+        r"(?<!\S)<USER>\+? +\d+ +(?:\d+\.\d +\d+\.\d +\d+ +\d+|\d+ +\d+ +[\w:]{4,5}) +(?:\?|pts/)",
+    ),
+    ("-rw|drw", r"[-d]rw[-rwxsStT]{7}[.+@]? +\d+ +<USER> "),
     # uname and syslog
     ("Linux ", r"Linux <HOST> \d+\.\d+\.\d+"),
     (" kernel: |]: ", r"[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d <HOST> (?:kernel|[\w.-]+\[\d+\]):"),
@@ -62,17 +71,22 @@ _PLACES = (
     ("USER|LOGNAME|user|User", r"\b(?:(?:SUDO_|SLURM_JOB_)?USER|LOGNAME|(?i:user_?name))<IS><USER><END>"),
     ("USER=|LOGNAME=", r"\b(?:(?:SUDO_|SLURM_JOB_)?USER|LOGNAME)=<USER>"),
     # Folders that are named after their owner
+    ("hdfs://", r"hdfs://[^/\s]*/user/<USER>"),
     (
-        "/home|/Users/|\\Users\\|/users/|/user/|/u/|/people/|scratch|/fsx/",
-        r"(?:/(?:home[s\d]?\d?|Users|users?|u|people|\w?scratch\d{0,2}|fsx)/"
-        r"(?:(?:users?|home|scratch|sd|gpfs|\w|\d+)/)*|\\Users\\+)<USER>",
+        "/home|/Users/|\\Users\\|/users/|/u/|/people/|scratch|/fsx/",
+        r"(?:/(?:home[s\d]?\d?|Users|users|u|people|\w?scratch\d{0,2}|fsx)/"
+        r"(?:(?:users|home|scratch|sd|gpfs|\w|\d+)/)*|\\Users\\+)<USER>",
     ),
     (
-        "torchinductor_|pytest-of-|hsperfdata_|/tmp/ray_|/tmp/ray-",
+        "torchinductor_|pytest-of-|hsperfdata_",
         r"(?:/torchinductor_|/pytest-of-|/hsperfdata_)<USER>",
     ),
 )
-# Open MPI, UCX and DeepSpeed start a line with `[host:pid]`.
+_COLUMNS = {
+    "USER": r"(?<![^\s|])<USER>$",
+    **dict.fromkeys(("NODELIST", "NODELIST(REASON)"), r"(?<![^\s|])(?=\S*\d)<NODES>$"),
+}
+# Open MPI and UCX start a line with `[host:pid]`.
 _BRACKETED = r"\[<NUMBERED> *:\d{3,8} *(?::\d+ *){0,2}\]"
 
 
@@ -86,12 +100,31 @@ def _find(pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
                 yield Span(*match.span(group), HOST if group == "host" else USER)
 
 
+def _in_slurm_tables(text: str, start: int, end: int) -> Iterator[Span]:
+    """Read squeue's, sinfo's and sacct's columns. Counting from the right skips any prefix."""
+    headings = text[start:end].upper().replace("|", " ").split()
+    columns = {
+        index - len(headings): _COLUMNS[word] for index, word in enumerate(headings) if word in _COLUMNS
+    }
+    while columns and end + 1 < len(text):
+        start, end = end + 1, line_end(text, end + 1)
+        cells = list(compiled(r"\([^()\n]*\)|[^\s|]+").finditer(text, start, end))
+        if len(cells) < len(headings) or any(cell[0] in _COLUMNS for cell in cells):
+            return
+        for index, pattern in columns.items():
+            yield from _find(_filled(pattern), text, *cells[index].span())
+
+
+def _filled(pattern: str) -> str:
+    return compiled(r"<([A-Z]+)>").sub(lambda slot: _PLACEHOLDERS[slot[1]], pattern)
+
+
 def _finder(anchors: tuple[str, ...], pattern: str) -> Finder:
-    filled = compiled(r"<([A-Z]+)>").sub(lambda slot: _PLACEHOLDERS[slot[1]], pattern)
-    return Finder(anchors, partial(_find, filled))
+    return Finder(anchors, partial(_find, _filled(pattern)))
 
 
 FINDERS = (
     *(_finder(literals(words), pattern) for words, pattern in _PLACES),
+    Finder(literals(" NODELIST| NodeList|JOBID "), _in_slurm_tables),
     _finder((r"[a-z\d] *:\d{3,8} *[:\]]",), _BRACKETED),
 )

@@ -36,7 +36,7 @@ _URL_HOST = rf"""(?:https?|ray|rediss?|grpc|ssh|tcp|postgres\w*|mysql|mongodb):/
 _PUBLIC_HOST = (
     r"(?:^|\.)(?:ray\.io|github\.(?:com|io)|githubusercontent\.com|pypi\.org|pythonhosted\.org|python\.org"
     r"|pytorch\.org|tensorflow\.org|huggingface\.co|nvidia\.com|kubernetes\.io|k8s\.io|readthedocs\.io"
-    r"|anaconda\.(?:org|com)|apache\.org|pydantic\.dev|vllm\.ai|wandb\.ai|swanlab\.cn|comet\.com|example\.com|pypa\.io"
+    r"|anaconda\.(?:org|com)|apache\.org|pydantic\.dev|vllm\.ai|wandb\.(?:ai|me)|swanlab\.cn|comet\.com|example\.com|pypa\.io"
     r"|google\.internal|googleapis\.com)$"
     # Java packages end in `.internal` too.
     r"|^(?:java|jdk|sun|com|org|io|google|ray)\.|^kubernetes\.default"

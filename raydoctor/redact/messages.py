@@ -8,6 +8,7 @@ A message is a line and the lines from the same process that continue it. It is 
 Hyperscan found an anchor whose finder reads more than one line.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
@@ -15,15 +16,18 @@ from typing import NamedTuple
 
 from raydoctor import line_prefixes
 from raydoctor.line_prefixes import CLOCK, DATE, ZONE
+from raydoctor.redact.commands import ARGUMENT_LIST
 from raydoctor.redact.excerpt import Excerpt, Range
 from raydoctor.redact.search import Search, line_end, line_start
 from raydoctor.redact.spans import Span, compiled, keeping_json_valid
 from raydoctor.redact.streaming import OVERLAP
 
 _COLOUR = r"\x1b\[[\d;]{0,40}[mK]"
-_WRITER = "|".join((line_prefixes.RAY, line_prefixes.RANK, *line_prefixes.PROCESS_LABELS))
+_WRITER = "|".join(
+    (line_prefixes.RAY, line_prefixes.RANK, line_prefixes.COMPOSE, *line_prefixes.PROCESS_LABELS)
+)
 _LEVEL = r"(?:DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL)"
-_PLACE = r"[\w./<>:-]{1,100}"
+_PLACE = r"(?!pod/)[\w<][\w./<>:-]{0,100}"
 # Analysis keeps a logger's header. Here it goes too, since some programs repeat it on each line of a message.
 _LOG_HEADER = (
     rf"(?:{_LEVEL} )?\[?(?:(?:{DATE}|\d\d-\d\d) )?{CLOCK}(?:[.,]\d+)?{ZONE}?\]?"
@@ -31,13 +35,18 @@ _LOG_HEADER = (
     rf"(?: ?\[{_PLACE}\])?(?: --?| \|)?(?:[ \t]|$)"
 )
 _PREFIX = rf"(?P<writer>{_WRITER})|{'|'.join(line_prefixes.STAMPS)}|{_LOG_HEADER}"
+# After a time stamp, this is either a separator or the start of a list item or a table's row.
+_SEPARATOR = rf"(?:{CLOCK}[\d.,:+Z-]*|\]) ( *[-|] ?)$"
 _MAX_PREFIXES, _MAX_PREFIX_LENGTH = 8, 2000
 
 _ADDED_BY_RAY = r" \[repeated \d+x across cluster\]"
 # The upright of rich's boxes and guides, in UTF-8.
 _UPRIGHT = r"\xe2\x94\x82"
 # Where pprint or a formatter split one string into several literals.
-_STRING_BREAK = r"""(?m)["'] *\r?\n +b?(?:'(?=(?:[^'\\\n]|\\.)*'(?! *:))|"(?=(?:[^"\\\n]|\\.)*"(?! *:)))"""
+_STRING_BREAK = (
+    r"""(?m)["'] *\r?\n +b?(?:'(?=(?:[^'\\\n]|\\.)*'(?! *[:=]))|"(?=(?:[^"\\\n]|\\.)*"(?! *[:=])))"""
+)
+_ARGUMENT_BREAK = r"""\\*["'],\s*\\*["']"""
 _SHELL_BREAK = r"(?<= )\\\r?\n[ \t]*"
 _ENDS_IN_A_BREAK = rf""" (?:["']|\\)(?:\s|{_UPRIGHT}|{_COLOUR}|{_ADDED_BY_RAY.strip()})*$"""
 # Inside a JSON string or a repr.
@@ -53,6 +62,8 @@ class _Line(NamedTuple):
     writer: tuple[str, ...]
     # Without colour codes.
     prefix: str
+    # The length of what may be a separator, after the prefix.
+    separator: int
     indent: int
     # The first character after the indent, if there is one.
     opening: str
@@ -154,35 +165,52 @@ class _Messages:
             compiled(_COLOUR).sub("", self._text[start : min(end, start + _MAX_PREFIX_LENGTH)]).rstrip("\r")
         )
         writer, position = [], 0
+        separator: re.Match[str] | None = None
         for _ in range(_MAX_PREFIXES):
             if not (prefix := compiled(_PREFIX).match(head, position)):
                 break
             position = prefix.end()
+            if not prefix["writer"] and (separator := compiled(_SEPARATOR).search(prefix[0])):
+                position -= len(separator[1])
+                break
             if prefix["writer"]:
                 writer.append(prefix["writer"].strip())
         body = head[position:].replace("\xe2\x94\x82", " ")
         content = body.lstrip(" \t")
-        return _Line(start, end, tuple(writer), head[:position], len(body) - len(content), content[:1])
+        return _Line(
+            start,
+            end,
+            tuple(writer),
+            head[:position],
+            len(separator[1]) if separator else 0,
+            len(body) - len(content),
+            content[:1],
+        )
 
     def _message(self, lines: list[_Line]) -> Excerpt:
         whole = Excerpt(self._text, [(line.start, min(line.end + 1, len(self._text))) for line in lines])
         message = whole.replace(compiled(_COLOUR))
         if any(line.prefix for line in lines):
             bodies: list[Range] = []
-            start = 0
+            start, is_separated = 0, all(line.separator for line in lines)
             for line in lines:
                 end = min(line_end(message.text, start) + 1, len(message.text))
-                bodies.append((start + len(line.prefix), end))
+                bodies.append((start + len(line.prefix) + line.separator * is_separated, end))
                 start = end
             message = Excerpt(message, bodies).replace(compiled(_ADDED_BY_RAY))
-        return message.replace(compiled(_UPRIGHT), " ").replace(compiled(f"{_STRING_BREAK}|{_SHELL_BREAK}"))
+        return message.replace(compiled(_UPRIGHT), " ").replace(compiled(_SHELL_BREAK))
 
 
 def _located(search: Search, message: Excerpt) -> Iterator[Span]:
-    for span in search.spans(message.text.encode("latin-1")):
-        ranges = list(message.locate(span.start, span.end))
-        replacement = span.replacement if len(ranges) == 1 else None
-        yield from (Span(start, end, span.kind, span.name, replacement) for start, end in ranges)
+    """Search the message, and again with its string literals joined, if it has any to join."""
+    joined = message.replace(compiled(_STRING_BREAK))
+    if compiled(ARGUMENT_LIST).search(joined.text):
+        joined = joined.replace(compiled(_ARGUMENT_BREAK), " ")
+    for view in dict.fromkeys([message, joined]):
+        for span in search.spans(view.text.encode("latin-1")):
+            ranges = list(view.locate(span.start, span.end))
+            replacement = span.replacement if len(ranges) == 1 else None
+            yield from (Span(start, end, span.kind, span.name, replacement) for start, end in ranges)
 
 
 def _in_escaped_lines(search: Search, text: str, start: int) -> Iterator[Span]:
@@ -192,6 +220,8 @@ def _in_escaped_lines(search: Search, text: str, start: int) -> Iterator[Span]:
         return
     lines = Excerpt(text, [(start, end)]).replace(compiled(_ESCAPED_COLOUR))
     lines = lines.replace(compiled(_ESCAPED_BREAK), "\n")
+    for code in ("2502", "2514"):
+        lines = lines.replace(compiled(rf"\\+u{code}"), chr(int(code, 16)).encode().decode("latin-1"))
     if "\n" not in lines.text:
         return
     spans = []

@@ -17,6 +17,7 @@ _RARE_WORDS = (
     "passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie|authorization"
     "|connection_string|connectionstring|connection-string|conn_str"
     "|api_key|api-key|apikey|api key|access_key|access.key|accesskey|access key|private_key|key-data"
+    "|access token|auth token|license key"
     "|auth_token|access_token|api_token|hf_token|token_value|token_str|token\x1b|key\x1b|token%3d|key%3d"
     "|token>|key>|?key=|&key="
 )
@@ -25,6 +26,7 @@ _SIGN = r"""[\\"'\]]* *[:=][ \\"'\[]*"""
 _ANCHORS = (
     *literals(_RARE_WORDS, ignore_case=True),
     *literals(_FLAGS),
+    r"""--[\w-]+[_-](token|keys?|pass|pwd?|auth|pat|dsn)[\s"'\\]""",
     *literals("TOKEN|KEY|PASS|AUTH|_PW|PWD|JWT|_PAT|DSN"),
     # The common stems count only before a value that could be a secret: not `token=12` or `key=value`.
     rf"(?i)(token|[\w-]key|_pass|auth|pwd|_pw|jwt|_pat|dsn){_SIGN}([^\d \n][^ \n]|\d\w)[^ \n]{{4}}",
@@ -62,6 +64,11 @@ _COMMON_WORDS = (
 )
 # What follows `Cannot refresh token:` is the reason why.
 _FAILURE = r"(?:[\w.]{0,80}(?:Error|Exception|Timeout|ConnectionPool)[:(\s]|[45]\d\d [A-Z][a-z])"
+_SENTENCE = (
+    r"(?i)\b(?:(?:api|access|secret|auth|license)[ _-]?(?:key|token)|password|secret|credential)s?"
+    r"""[ ,.(][\w ,.()]{0,100}?\b(?P<word>\w{1,30})\)?:? [\\"'`(]*"""
+    r"""(?P<value>[\w+/-]{20,300}=*)(?![\w:=/-]|\.\w)"""
+)
 # The rest of a string that rich or a terminal folded.
 _FOLDED = r"""\r?\n((?:[ \t]*[^\s"']+[ \t\r]*\n){0,20}[ \t]*[^\s"':=(\[{]+=*)["'](?!\w)"""
 # Judging a value takes only its beginning, which keeps a line of a million near misses linear.
@@ -81,6 +88,7 @@ def _context(line: str) -> int:
 
 def _find(text: str, start: int, end: int) -> Iterator[Span]:
     yield from next_lines.find(text, start, end)
+    yield from _in_sentences(text, start, end)
     line = text[start : end + _GLANCE].lower()
     position = 0
     while (pair := compiled(_PAIR).search(line, position)) and start + pair.start() < end:
@@ -92,10 +100,19 @@ def _find(text: str, start: int, end: int) -> Iterator[Span]:
                 yield span
 
 
+def _in_sentences(text: str, start: int, end: int) -> Iterator[Span]:
+    """Yield generated values that an error quotes, as in `API key is too short: abc123`."""
+    for sentence in compiled(_SENTENCE).finditer(text, start, end):
+        if values.is_generated_token(sentence["value"]) and not names.is_label(sentence["word"]):
+            yield Span(*sentence.span("value"), NAMED)
+
+
 def _name(text: str, stem: int, end: int) -> str:
     before = text[max(0, stem - 100) : stem]
     outside = before.rstrip(_NAME_CHARACTERS)
     name = before[len(outside) :] + text[stem:end]
+    if outside.endswith("%") and compiled(r"[0-9A-F]{2}\w").match(name):
+        return name[2:]
     if outside.endswith("\\") and name[0] in "nrt":
         return name[1:]
     if name.lower() == "key" and outside.lower().endswith(("api ", "access ", "secret ")):

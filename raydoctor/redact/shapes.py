@@ -17,7 +17,7 @@ _VENDOR_PREFIXES = (
     "nvapi-|gsk_|xai-|r8_|pplx-|csk-|fw_|tgp_v1_|lsv2_|pcsk_|tvly-|jina_|rpa_|KGAT_|aph0_|ath0_|pnu_|dapi"
     # Clouds, databases and secret stores
     "|LTAI|AKID|AKLT|ABSK|bedrock-api-key-|doo_v1_|dop_v1_|dor_v1_|HRKU-|fo1_|fm1a_|fm1r_|fm2_|tk-us-|sha256~"
-    "|pscale_|hvs.|hvb.|ops_eyJ|dp.pt.|dp.st.|AGE-SECRET-KEY-|pul-|tskey-"
+    "|pscale_|hvs.|hvb.|ops_eyJ|dp.pt.|dp.st.|AGE-SECRET-KEY-|pul-|tskey-|ico-"
     # Code and packages
     "|glpat-|glcbt-|gldt-|glffct-|glft-|glimt-|glagent-|gloas-|glptt-|glrt-|glsoat-|GR1348941|ATATT3|sgp_"
     "|pypi-Ag|npm_|dckr_pat_|dckr_oat_|rubygems_|CLOJARS_|AKCp|cmVmd"
@@ -25,17 +25,17 @@ _VENDOR_PREFIXES = (
     "|glc_|glsa_|eyJrIjoi|sntrys_|sntryu_|dt0c01.|NRAK-|SG.|xkeysib-|lin_api_|ntn_|PMAK-|rdme_|p8e-|fio-u-"
     # Payments and shops
     "|sk_live_|sk_test_|sk_prod_|rk_live_|rk_test_|rk_prod_|whsec_|sq0atp-|sq0csp-|shpat_|shpca_|shppa_|shpss_"
-    "|shippo_|duffel_|EZAK|EZTK|FLWSECK|EAAC|EAAM"
+    "|shippo_|duffel_|EZAK|EZTK|FLWSECK|EAAC|EAAM|sm_aat_|sm_pat_|sm_sat_|s-s4t2|authress_"
 )
 
 # The arguments of `shape`.
 _SHAPES = (
-    ("AWS key", "AKIA|ASIA|ABIA", r"A[KSB]IA[A-Z0-9]{16,}"),
+    ("AWS key", "AKIA|ASIA|ABIA|ACCA", r"A[KS]IA[A-Z0-9]{16,}|\b(?:ABIA|ACCA)(?=[A-Z]*\d)[A-Z2-7]{16}\b"),
     # An id's secret has no shape of its own, but is often printed next to it.
     ("AWS key", "AKIA|ASIA", rf"A[KS]IA[A-Z0-9]{{16}}.{{0,80}}?{_AWS_SECRET}"),
     ("AWS key", "IQoJb3|FwoGZX|FQoGZX|FQoDYX", r"(?:IQoJb3|FwoGZX|FQoGZX|FQoDYX)[A-Za-z0-9+/%]{40,}=*"),
     ("Google key", "AIza|ya29.|GOCSPX-", r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}"),
-    ("Azure key", "7Q~|8Q~", r"[\w~.-]{3}[78]Q~[\w~.-]{30,}"),
+    ("Azure key", "Q~", r"[\w~.-]{3}\dQ~[\w~.-]{30,}"),
     ("Azure key", "+ASt", r"[A-Za-z0-9+/]{76}\+ASt[A-Za-z0-9+/]{6}=="),
     ("Azure key", "account.key.", r"""account\.key\.[\w.]{1,200}[\\"'=:, ]{1,20}([A-Za-z0-9+/]{20,}=*)"""),
     ("Hugging Face token", "hf_|api_org_", r"(?:hf|api_org)_[A-Za-z0-9]{20,}"),
@@ -49,6 +49,8 @@ _SHAPES = (
     ("Slack token", "xox|xapp-", r"(?:xox[abceoprs](?:\.xox[bp])?|xapp)-[A-Za-z0-9-]{10,}"),
     # The actors table holds a failed constructor's exception in this form, with any secret in its message.
     ("pickle in base64", "gASV|gAWV", rf"{_START}gA[SW]V[A-Za-z0-9+/]{{3}}AAAAAA[A-Za-z0-9+/]{{8,}}=*"),
+    ("vendor key", ":AA", rf"{_START}\d{{8,10}}:AA[\w-]{{33}}"),
+    ("JWT", "ZXlK", rf"{_START}ZXlK[\w+/-]{{40,}}=*"),
     ("vendor key", ".atlasv1.", r"\w{14}\.atlasv1\.[\w=-]{40,}"),
     (
         "JWT",
@@ -80,7 +82,7 @@ def _find_shape(kind: str, pattern: str, text: str, start: int, end: int) -> Ite
 
 def _find_vendor_keys(text: str, start: int, end: int) -> Iterator[Span]:
     prefixes = _VENDOR_PREFIXES.replace(".", r"\.")
-    pattern = rf"{_START}(?:{prefixes})([\w+-][\w+/-]{{11,}}(?:\.[\w-]{{9,}})*=*)"
+    pattern = rf"{_START}(?:{prefixes})([\w+-][\w+/=-]{{11,}}(?:\.[\w=-]{{9,}})*)"
     for match in compiled(pattern).finditer(text, start, end):
         # A file such as `npm_cache/<hash>` starts with a prefix too.
         if values.looks_random(match[1]) and not compiled(r"[a-z_-]+/").match(match[1]):

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from raydoctor.redact import names, values
+from raydoctor.redact.commands import ARGUMENT_LIST
 from raydoctor.redact.environments import is_variable_name
 from raydoctor.redact.names import Secrecy
-from raydoctor.redact.spans import ENVIRONMENT, NAMED
+from raydoctor.redact.spans import ENVIRONMENT, NAMED, compiled
 
 _ENVIRONMENTS = ("environment", "environ", "env_vars", "envVars", "env")
 
@@ -83,7 +84,7 @@ class Walk:
         return self._hide(ENVIRONMENT, name, value)
 
     def _list(self, name: str, items: list[object]) -> list[object]:
-        copy, flag = [], ""
+        copy, flag, items = [], "", self._as_command(items)
         for item, following in pairwise([*items, None]):
             text = item if isinstance(item, str) else None
             copy.append(self.value(item, name) if text is None else self._argument(name, flag, text))
@@ -92,6 +93,14 @@ class Walk:
             elif flag and not (isinstance(following, str) and values.is_further_secret(following)):
                 flag = ""
         return copy
+
+    def _as_command(self, items: list[object]) -> list[object]:
+        """Search the words of a command together, since `-p` says nothing without `docker login`."""
+        words = [item for item in items if isinstance(item, str) and " " not in item]
+        if len(words) < len(items) or not compiled(ARGUMENT_LIST).search(repr(words)):
+            return items
+        masked = self.on_text(" ".join(words)).split(" ")
+        return [*masked] if len(masked) == len(items) else items
 
     def _argument(self, name: str, flag: str, argument: str) -> object:
         """In a list, an argument is whole, spaces and quotes included."""

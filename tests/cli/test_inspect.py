@@ -94,3 +94,13 @@ def test_anything_else_is_refused(tmp_path, inspect, name):
     status, output = inspect(tmp_path / name)
     assert status == 2
     assert output.startswith("raydoctor: ")
+
+
+def test_values_that_look_generated_are_listed(tmp_path, inspect):
+    value = generated("unknown", 32)
+    with BundleWriter(tmp_path / "b.zip", Redactor()) as writer:
+        writer.add(LOG, [f"start\nsigned in with {value}\n".encode()])
+        writer.commit()
+    _, output = inspect(tmp_path / "b.zip")
+    assert f"{LOG}:2: {value[:6]}... (32 characters)" in output
+    assert value not in output

@@ -1,0 +1,107 @@
+"""Output of real programs is masked, and masked the same whatever is put around its lines."""
+
+import json
+import random
+
+import pytest
+
+from raydoctor.redact.redactor import Redactor
+from tests.redact.test_text import GENERATED, HARMLESS, NAMED
+from tests.support.credentials import PRIVATE_KEY, traces_of
+from tests.support.samples import SAMPLES, filled
+
+# {0} tells one process from another, and {1} changes from line to line.
+PROCESS_PREFIXES = [
+    "(Trainer pid=412{0}) ",
+    "\x1b[36m(RayTrainWorker pid=412{0}, ip=10.0.3.7)\x1b[0m ",
+    "\x1b[2m\x1b[36m(MapWorker(MapBatches(Judge)) pid=9{0})\x1b[0m ",
+    "[rank{0}]: ",
+    "[default{0}]:",
+    "[pod/train-worker-{0}/ray-worker] ",
+    "{0}: ",
+    "[1,{0}]<stdout>:",
+    "ray-worker-{0}  | ",
+]
+TIME_PREFIXES = [
+    "2026-03-01T09:00:{1:02}.123456789Z ",
+    "2026-03-01T09:00:{1:02}.1+00:00 stdout F ",
+    "[2026-03-01 09:00:{1:02}] ",
+    "2026-03-01 09:00:{1:02},120 - train - INFO - ",
+    "2026-03-01 09:00:{1:02}.120 | ERROR    | train:step:88 - ",
+    "2026-03-01 09:00:{1:02},120\tINFO train.py:88 -- ",
+    "ERROR 03-01 09:00:{1:02} [core.py:588] ",
+    "Mar  1 09:00:{1:02} node7 ray[812]: ",
+]
+TEMPLATES = [
+    *SAMPLES["secret"].values(),
+    *SAMPLES["evidence"].values(),
+    *(template.replace("§", "<KEY>") for template in NAMED + GENERATED),
+    *HARMLESS,
+    PRIVATE_KEY,
+]
+
+
+@pytest.mark.parametrize("name", SAMPLES["secret"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_secrets_are_masked(name, ending):
+    text, secrets = filled(SAMPLES["secret"][name], name)
+    masked = Redactor().text(text.replace("\n", ending))
+    assert [piece for secret in secrets for piece in traces_of(secret, masked)] == []
+    assert masked.count(ending) == text.count("\n")
+    assert Redactor().text(masked) == masked
+
+
+@pytest.mark.parametrize("name", SAMPLES["secret"])
+def test_secrets_are_masked_in_output_that_a_json_record_quotes(name):
+    text, secrets = filled(SAMPLES["secret"][name], name)
+    relayed = "".join(f"\x1b[36m(f pid=1)\x1b[0m {line}" for line in text.splitlines(keepends=True))
+    record = json.loads(Redactor().text(json.dumps({"message": f"Job failed:\n{relayed}", "pid": 1})))
+    assert [secret for secret in secrets if secret in record["message"]] == []
+    assert record["pid"] == 1
+
+
+@pytest.mark.parametrize("name", SAMPLES["identity"])
+def test_a_name_that_is_recognised_once_is_replaced_everywhere(name):
+    text, names = filled(SAMPLES["identity"][name], name)
+    masked = Redactor(anonymize=True).text(f"seen earlier: {' '.join(names)}\n{text}")
+    assert [name for name in names if name in masked] == []
+
+
+@pytest.mark.parametrize("name", SAMPLES["evidence"])
+def test_evidence_is_kept(name):
+    text = SAMPLES["evidence"][name]
+    assert Redactor().text(text) == text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_prefix_never_changes_what_is_masked(seed):
+    dice, redactor = random.Random(seed), Redactor()
+    for template in TEMPLATES:
+        first = dice.choice(PROCESS_PREFIXES)
+        others = [prefix for prefix in PROCESS_PREFIXES + TIME_PREFIXES if prefix != first]
+        parts = [first, *dice.sample(others, dice.randrange(3))]
+        dice.shuffle(parts)
+        prefix = "".join(parts)
+        texts = [filled(template, seed)[0], filled(dice.choice(TEMPLATES), seed + 100)[0]]
+        processes = [
+            list(zip(text.splitlines(), redactor.text(text).splitlines(), strict=True)) for text in texts
+        ]
+        turns = [number for number, lines in enumerate(processes) for _ in lines]
+        dice.shuffle(turns)
+        given = expected = ""
+        for second, number in enumerate(turns):
+            line, masked = processes[number].pop(0)
+            given += f"{prefix.format(number, second % 60)}{line}\n"
+            expected += f"{prefix.format(number, second % 60)}{masked}\n"
+        assert redactor.text(given) == expected, given
+
+
+@pytest.mark.parametrize("prefix", TIME_PREFIXES)
+def test_a_time_stamp_alone_never_changes_what_is_masked(prefix):
+    def stamped(text):
+        return "".join(f"{prefix.format(0, n % 60)}{line}\n" for n, line in enumerate(text.splitlines()))
+
+    redactor = Redactor()
+    for template in TEMPLATES:
+        text, _ = filled(template, prefix)
+        assert redactor.text(stamped(text)) == stamped(redactor.text(text))
