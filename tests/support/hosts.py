@@ -92,7 +92,9 @@ class Host:
         )
         assert self._holder.stdout.readline(), "the host did not start"
         (self.init_pid,) = children(self._holder.pid)
-        self._started = []
+        # Ends the host if pytest is killed, which closes this pipe.
+        guard = ["sh", "-c", 'read line; kill -KILL "$0"', str(self._holder.pid)]
+        self._started = [subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True)]
 
     def __enter__(self):
         return self
