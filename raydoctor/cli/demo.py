@@ -15,9 +15,10 @@ EXAMPLES = """
 
 
 def demo(output: BundleFile = None) -> None:
-    """Break a throwaway Ray cluster in five ways, and diagnose it.
+    """Break a throwaway Ray cluster, and diagnose it.
 
-    Needs Linux and Ray. It uses loopback and its own folders and ports, and leaves other clusters alone.
+    Stages a failed job, a slow job and five other faults. Needs Linux and Ray. It uses loopback and its own
+    folders and ports, and leaves other clusters alone.
     """
     from raydoctor.demo.cluster import troubled_cluster
     from raydoctor.report.terminal import print_report
