@@ -13,6 +13,7 @@ from raydoctor.bundle.masked_view import learn_own_credentials
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.collector import Collector
+from raydoctor.collect.connectors.registry import AUTO
 from raydoctor.collect.logs.size_cap import SMALLEST_CAP
 from raydoctor.collect.repack import repack
 from raydoctor.collect.settings import Settings
@@ -29,10 +30,15 @@ def collect_command(
     # --host does not choose the cluster: it only says how to reach more nodes.
     is_named = options.address or options.session_dir or options.access().selected == "kubernetes"
     session = None if is_named else processes.used_session()
-    if session:
-        record = replace(record, job_ids=session.job_ids)
-        options = replace(options, jobs=options.jobs or (session.job_ids if session.shared else ()))
-    settings = replace(bundles.settings_of(options), session=session.folder if session else None)
+    has_cluster = session or is_named or options.hosts or _environment_names_a_cluster()
+    record = replace(record, job_ids=session.job_ids if session else [])
+    if session and session.shared:
+        options = replace(options, jobs=options.jobs or session.job_ids)
+    if os.environ.get("SLURM_JOB_ID") and not has_cluster and options.access().selected in (AUTO, "slurm"):
+        # The driver may have failed to connect. Only sessions of this Slurm job can be its cluster.
+        options, has_cluster = replace(options, via="slurm"), True
+    folder = session.folder if session else None
+    settings = replace(bundles.settings_of(options), session=folder, job_output=False)
     path = Path(options.output or ".")
     destination = path / bundles.default_name() if path.is_dir() else path
     with BundleWriter(destination, options.redactor(), overwrite=destination is path) as writer:
@@ -40,7 +46,7 @@ def collect_command(
         learn_own_credentials(writer.redactor)
         writer.redactor.learn(asdict(record))
         writer.redactor.learn(output)
-        if session or is_named or options.hosts or _environment_names_a_cluster():
+        if has_cluster:
             notes = _collect_cluster(_leaving_room(settings, len(output)), writer)
         else:
             notes = ["The command used no Ray cluster on this host. --address names one elsewhere."]

@@ -27,8 +27,9 @@ _log = logging.getLogger(__name__)
 _TICK = 0.25
 # A scan reads every process of the host, so scans become rarer as the command ages.
 _SLOWEST_SCAN = 2
-# Slurm and Kubernetes send SIGKILL 30 s after SIGTERM. The command gets the first seconds to end by itself.
-_TERM_WAIT, _TERM_TIMEOUT, _TERM_SAMPLE = 4, 12, 0.5
+# Slurm and Kubernetes send SIGKILL 30 s after SIGTERM. The command gets the first 4 s to end by itself,
+# and collecting stops after 20 s, to leave time for the diagnosis and the zip.
+_TERM_WAIT, _TERM_DEADLINE, _TERM_SAMPLE = 4, 20, 0.5
 # Slurm signals children before their parents, so the command can end before raydoctor gets SIGTERM.
 _TERM_LAG = 2
 # A command that ends this soon after Ctrl-C was stopped on purpose, whatever its exit status.
@@ -151,7 +152,8 @@ class _Supervisor:
         options, code = self._options, self._command.returncode
         if signal.SIGTERM in self._received:
             self._saved_for_sigterm = True
-            options = replace(options, timeout=_TERM_TIMEOUT, sample=_TERM_SAMPLE)
+            seconds = max(_TERM_DEADLINE - self._since(signal.SIGTERM), _TERM_WAIT)
+            options = replace(options, timeout=seconds, sample=_TERM_SAMPLE)
         if self._saver:
             self._saver.cancel()
             stalled = self._saver.succeeded and self._saver.record.silent_seconds

@@ -24,10 +24,8 @@ TOKEN = "hf_" + "Qw3rTy9uIoP4aSdF7gHjK2lZxC5vBnM8qW"
 
 
 @pytest.fixture(autouse=True)
-def _quiet_and_alone(capfd, monkeypatch, tmp_path):
+def _nothing_is_printed(capfd, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
-        monkeypatch.delenv(name, raising=False)
     yield
     assert capfd.readouterr() == ("", "")
 

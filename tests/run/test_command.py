@@ -154,8 +154,11 @@ def test_a_command_that_ignores_sigterm_is_saved_while_it_runs(start, tmp_path):
 def test_slurms_reason_for_sigterm_is_read_from_the_jobs_output_file(start, tmp_path, reason, outcome):
     message = f"*** JOB 7 ON node1 CANCELLED AT 2026-03-01T14:00:00 {reason}***"
     with (tmp_path / "slurm-7.out").open("a") as file:
-        command = ["sh", "-c", "echo started; exec sleep 600"]
-        process = start(command, "-o", "b.zip", stderr=file, env={"SLURM_JOB_ID": "7"})
+        # Slurm's own programs must not be found.
+        job = {"SLURM_JOB_ID": "7", "PATH": str(tmp_path)}
+        process = start(
+            "print(flush=True); import time; time.sleep(600)", "-o", "b.zip", stderr=file, env=job
+        )
         process.stdout.readline()
         file.write(f"slurmstepd: error: {message}\n")
     os.killpg(process.pid, signal.SIGTERM)

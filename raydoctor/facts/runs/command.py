@@ -36,6 +36,7 @@ def command_runs(facts: Facts) -> Iterator[Run]:
         ended=record.ended,
         exit_code=record.exit_code,
         signal="SIGTERM" if record.terminated else record.signal,
+        message=description if ending is Ending.RUNNING else None,
         evidence=[Evidence(members[0].cited_as, None, description)],
     )
 
@@ -53,4 +54,4 @@ def _ending(record: CommandRecord) -> tuple[Ending, str]:
         ending = Ending.EXIT_CODE if record.exit_code else Ending.SUCCESS
         return ending, f"the command exited with status {record.exit_code}"
     silence = phrases.duration(record.silent_seconds or 0)
-    return Ending.RUNNING, f"the command was running, and had printed nothing for {silence}"
+    return Ending.RUNNING, f"it had printed nothing for {silence}"
