@@ -63,7 +63,7 @@ def _file_cache(folder: str, prefix: str = "") -> int:
 
 
 def _cpu(quotas: dict[str, list[str]]) -> Json:
-    """`quotas` has each folder's quota and period. Throttling is counted in the group that sets the limit."""
+    """Return the tightest CPU limit, given each folder's quota and period, and that group's throttling."""
     limits = [(int(q[0]) / int(q[1]), folder) for folder, q in quotas.items() if q[1:] and q[0].isdigit()]
     if not limits:
         return {"cpu_limit": None}

@@ -12,11 +12,11 @@ from typing import IO, Any, Iterator, Mapping, Sequence
 from .sources import SourceError, TimedOut
 from .system import own_uid
 
-# Less than the second that the collector gives a probe to stop.
+# This must be less than the one second that the collector gives a probe to stop.
 _START_SECONDS = 0.5
 
 _running: set[subprocess.Popen[bytes]] = set()
-# The threads that are starting a child. Not a lock: one program on a dead mount must not hold up the rest.
+# The threads that are starting a child. With a lock, one program on a dead mount would block all others.
 _starting: set[int] = set()
 _ending = threading.Event()
 
@@ -28,7 +28,7 @@ def _child(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[byt
     try:
         if _ending.is_set():
             raise SourceError("the collection was stopped")
-        # From the root folder, so that `python -c` imports nothing from the user's.
+        # Run in the root folder, so that `python -c` imports nothing from the user's folder.
         child = subprocess.Popen(argv, cwd="/", **options)
         _running.add(child)
     except OSError as error:
@@ -65,7 +65,7 @@ def run(argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = Non
 def stream(
     argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, **options: Any
 ) -> Iterator[IO[bytes]]:
-    """The command's output as it comes. At the deadline it just ends."""
+    """Yield a command's output as a stream. At the deadline the command is killed, and the stream ends."""
     options.setdefault("stderr", subprocess.DEVNULL)
     with _child(argv, env=env, **options) as child:
         assert child.stdout
@@ -80,12 +80,13 @@ def stream(
 
 
 def last_words(output: bytes) -> str:
+    """Return the last three lines of a failed command's output, as one line for a message."""
     lines = output.decode(errors="replace").split("Stack backtrace:")[0].splitlines()
     return " ".join([line.strip() for line in lines if line.strip()][-3:])[-500:]
 
 
 def end_all() -> None:
-    """For a probe that is about to exit: no child starts after this."""
+    """Kill every child and prevent new ones. Call this before the probe exits."""
     _ending.set()
     deadline = time.monotonic() + _START_SECONDS
     while _starting and time.monotonic() < deadline:
@@ -95,17 +96,17 @@ def end_all() -> None:
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
-    # Waiting matters: under a PID 1 that never reaps, an orphan would stay as a zombie.
+    # Wait for it, or it stays a zombie under a PID 1 that never reaps.
     with suppress(OSError, subprocess.TimeoutExpired):
         child.kill()
         child.wait(1)
 
 
 def as_user(uid: int, gid: int) -> dict[str, Any]:
-    """Options for running a program that a process of this owner named.
+    """Return the `Popen` options that run a program as the cluster's owner.
 
-    Anyone can start a process that looks like a raylet, so what it names never runs with more rights
-    than its owner has.
+    Anyone can start a process that looks like a raylet, so the interpreter that it names must never
+    run with more rights than its owner has.
     """
     if uid in (0, own_uid()):
         return {}

@@ -1,4 +1,4 @@
-"""The cluster's token, found as Ray finds it."""
+"""Find the cluster's auth token in the places where Ray looks for it."""
 
 from __future__ import annotations
 

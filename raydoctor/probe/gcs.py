@@ -23,7 +23,7 @@ _A_YEAR = 365 * 86400
 
 
 class Gcs:
-    """Any thread may use it. After the subprocess hangs or ends, every query fails at once."""
+    """A thread-safe GCS client. After its subprocess hangs or ends, every query fails at once."""
 
     def __init__(self, interpreter: Interpreter, address: str) -> None:
         self.failure: SourceError | None = None

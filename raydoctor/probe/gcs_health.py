@@ -19,9 +19,9 @@ _DATA, _HEADERS, _RESET, _SETTINGS, _GO_AWAY = 0, 1, 3, 4, 7
 _END_STREAM, _END_HEADERS, _ACKNOWLEDGE = 1, 4, 1
 _EMPTY_MESSAGE = bytes(5)
 _GET_CLUSTER_ID = "/ray.rpc.NodeInfoGcsService/GetClusterId"
-# Field 2 of its reply, 28 bytes long. Every other call must quote it.
+# The cluster id is field 2 of the reply, and 28 bytes long. Every other call must include it.
 _CLUSTER_ID = re.compile(rb"\x12\x1c(.{28})", re.DOTALL)
-# Newer servers keep nodes on a thread of their own, but actors on the main loop. This lists none.
+# Newer servers answer node queries on a separate thread. This cheap actor query tests the main loop.
 _LIST_NO_ACTORS = "/ray.rpc.ActorInfoGcsService/ListNamedActors"
 
 
@@ -31,23 +31,23 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def check_alive(address: str, seconds: float, token: str | None = None) -> None:
-    """Raises `SourceError` unless the GCS answers. A refusal is an answer too."""
-    deadline, greeted = time.monotonic() + seconds, False
+    """Raise `SourceError` if the GCS does not answer. A rejected request counts as an answer."""
+    deadline, connected = time.monotonic() + seconds, False
     headers = {":authority": address, "content-type": "application/grpc", "te": "trailers"}
     headers.update({"authorization": f"Bearer {token}"} if token else {})
     try:
         with socket.create_connection(split_address(address), seconds) as peer:
             peer.sendall(_PREFACE + _frame(_SETTINGS, 0, 0))
-            # A GCS that speaks TLS hangs up on plain text, and so is never sent the token.
+            # A GCS that uses TLS closes a plain connection here, before the token is sent.
             if _next_frame(peer, deadline)[0] != _SETTINGS:
                 return
-            greeted = True
+            connected = True
             peer.sendall(_frame(_SETTINGS, _ACKNOWLEDGE, 0))
             cluster_id = _CLUSTER_ID.search(_call(peer, 1, _GET_CLUSTER_ID, headers, deadline))
             if cluster_id:
                 _call(peer, 3, _LIST_NO_ACTORS, {**headers, "ray_cluster_id": cluster_id[1].hex()}, deadline)
     except socket.timeout:
-        how = "takes connections, but did not answer a request" if greeted else "did not answer"
+        how = "takes connections, but did not answer a request" if connected else "did not answer"
         raise TimedOut(f"the GCS at {address} {how} in {seconds:.0f} s") from None
     except (ConnectionResetError, BrokenPipeError):
         return
@@ -58,7 +58,7 @@ def check_alive(address: str, seconds: float, token: str | None = None) -> None:
 def _call(
     peer: socket.socket, stream_id: int, method: str, headers: dict[str, str], deadline: float
 ) -> bytes:
-    """Send an empty message, and return the reply's."""
+    """Call a gRPC method with an empty message, and return the bytes of the reply."""
     headers = {":method": "POST", ":scheme": "http", ":path": method, **headers}
     block = b"".join(b"\0" + _literal(name) + _literal(value) for name, value in headers.items())
     peer.sendall(_frame(_HEADERS, _END_HEADERS, stream_id, block))
@@ -73,7 +73,7 @@ def _call(
 
 
 def _literal(text: str) -> bytes:
-    """An HPACK string: its length, seven bits at a time, and its bytes."""
+    """Encode an HPACK string literal: the length, seven bits at a time, and then the bytes."""
     data = text.encode()
     if len(data) < 127:
         return bytes([len(data)]) + data
@@ -89,10 +89,10 @@ def _frame(kind: int, flags: int, stream_id: int, payload: bytes = b"") -> bytes
 
 
 def _next_frame(peer: socket.socket, deadline: float) -> tuple[int, int, int, bytes]:
-    """Its kind, flags, stream and payload."""
+    """Read one HTTP/2 frame, and return its type, flags, stream id and payload."""
     header = _receive(peer, 9, deadline)
     length, kind, flags, stream_id = struct.unpack(">IBBI", b"\0" + header)
-    # No frame here is that long, so it is not HTTP/2.
+    # No reply to these calls reaches 64 kB, so the peer does not speak HTTP/2.
     if header[0]:
         return _GO_AWAY, 0, 0, b""
     return kind, flags, stream_id, _receive(peer, length, deadline)

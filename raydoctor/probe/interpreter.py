@@ -1,4 +1,4 @@
-"""The cluster's own Python. Only it can talk to the GCS, since Ray demands matching versions."""
+"""Run commands in the cluster's Python. Ray's clients work only with the cluster's own versions."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ def serve(request: Json) -> None:
         signal.signal(signal.SIGHUP, _stop)
     send = frame_writer(sys.stdout.buffer, request.get("compress", False))
     threading.Thread(target=_stop_when_abandoned, daemon=True).start()
-    threading.Thread(target=_beat, args=(send,), daemon=True).start()
+    threading.Thread(target=_send_heartbeats, args=(send,), daemon=True).start()
     # When the network is cut, nothing tells us that the collector has gone.
     threading.Thread(
         target=_stop_after, args=(1.2 * request["seconds"] + _OVERTIME_SECONDS,), daemon=True
@@ -39,8 +39,8 @@ def serve(request: Json) -> None:
     os._exit(0)
 
 
-def _beat(send: Callable[[Frame], None]) -> None:
-    """Lets the collector tell a slow step from a lost host."""
+def _send_heartbeats(send: Callable[[Frame], None]) -> None:
+    """Send heartbeats, so that the collector can tell a slow step from a lost host."""
     with suppress(OSError):
         while True:
             time.sleep(_HEARTBEAT_SECONDS)

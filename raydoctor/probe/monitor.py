@@ -50,7 +50,7 @@ class _Monitor:
         self._gcs = Gcs(self._interpreter, self._address)
         self._gcs_lock = threading.Lock()
         self._surveyed = False
-        # What the last snapshot and this one sent to be searched for secrets.
+        # The texts that the last snapshot and this one have sent to be searched for secrets.
         self._searched_before: set[bytes] = set()
         self._searched: set[bytes] = set()
 

@@ -1,4 +1,4 @@
-"""What the probe sends back: frames, each a line of JSON followed by `size` bytes."""
+"""The probe's replies. Each frame is a line of JSON, followed by `size` bytes of data."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import IO, Any, Callable, Dict, Iterator, NamedTuple
 
 Json = Dict[str, Any]
 
-_WORTH_PACKING = 512
+_MIN_COMPRESSED_BYTES = 512
 _MAX_HEADER = 1 << 20
 
 
@@ -22,24 +22,24 @@ class Frame(NamedTuple):
 
 
 class Output:
-    """The probe's voice. Any thread may speak, but only one may be sending a log."""
+    """Sends frames to the collector. Any thread may use it, but only one at a time may send a log."""
 
     def __init__(self, send: Callable[[Frame], None]) -> None:
         self.send = send
 
     def json(self, name: str, value: object, rows_cut: int | None = 0) -> None:
-        """A JSON file. `rows_cut` counts rows that Ray withheld; None if it does not say how many."""
+        """Send a JSON file. `rows_cut` is the number of rows that are missing, or None if unknown."""
         self.send(Frame("json", {"name": name, "rows_cut": rows_cut}, _encode(value)))
 
     def text(self, name: str, text: str) -> None:
         self.send(Frame("text", {"name": name}, text.encode(errors="replace")))
 
     def info(self, **values: object) -> None:
-        """Values for the collector itself, which are not a file of the bundle."""
+        """Send values that the collector needs. They do not become a file of the bundle."""
         self.send(Frame("info", {}, _encode(values)))
 
     def learn(self, source: object) -> None:
-        """Text or JSON in which to look for secrets. It is never stored."""
+        """Send text or JSON to be searched for secrets. It is never stored."""
         self.send(Frame("learn", {}, _encode(source)))
 
     def secret(self, value: str) -> None:
@@ -50,7 +50,7 @@ class Output:
         self.send(Frame("outcome", meta))
 
     def log_start(self, name: str, size: int | None, modified: float | None, whole: bool = False) -> None:
-        """`whole` promises that no cut follows, which spares the collector counting lines."""
+        """Start a log. `whole` means that no cut follows, so the collector need not count lines."""
         self.send(Frame("log_start", {"name": name, "size": size, "modified": modified, "whole": whole}))
 
     def log_data(self, data: bytes) -> None:
@@ -72,13 +72,13 @@ def frame_writer(stream: IO[bytes], compress: bool = False) -> Callable[[Frame],
     lock = threading.Lock()
 
     def send(frame: Frame) -> None:
-        packed = compress and len(frame.data) > _WORTH_PACKING
+        packed = compress and len(frame.data) > _MIN_COMPRESSED_BYTES
         data = zlib.compress(frame.data, 1) if packed else frame.data
         header = json.dumps([frame.kind, frame.meta, len(data), packed]).encode()
         with lock:
             stream.write(header + b"\n")
             stream.write(data)
-            # A log's end follows, and each flush wakes the collector.
+            # Each flush wakes the collector, so a log is flushed only at its end.
             if frame.kind not in ("log_start", "log_data"):
                 stream.flush()
 
@@ -86,7 +86,7 @@ def frame_writer(stream: IO[bytes], compress: bool = False) -> Callable[[Frame],
 
 
 def read_frames(stream: IO[bytes]) -> Iterator[Frame]:
-    """The frames before "done". Raises `EOFError` if the stream breaks off or is garbled."""
+    """Yield frames until "done". Raises `EOFError` if the stream ends early or is corrupt."""
     while True:
         try:
             kind, meta, size, packed = json.loads(stream.readline(_MAX_HEADER))

@@ -1,4 +1,4 @@
-"""The cluster's nodes as the GCS's log has them, for when the GCS itself cannot say."""
+"""Read the cluster's nodes from gcs_server.out, for when the GCS does not answer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _NODE_ID = re.compile(rb"\b[0-9a-f]{56}\b")
 
 
 def logged_nodes(session_dir: str) -> list[Json]:
-    """Those that joined and were not seen to leave."""
+    """Return the nodes that registered and were not logged as removed."""
     nodes: dict[bytes, Json] = {}
     with suppress(OSError), open(f"{session_dir}/logs/gcs_server.out", "rb") as log:
         allowance = _MAX_BYTES

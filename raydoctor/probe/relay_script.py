@@ -1,8 +1,8 @@
-"""Runs in the cluster's interpreter, as a driver: starts the probe on other nodes and passes its bytes on.
+"""A Ray driver that runs the probe on other nodes as tasks, and relays its input and output.
 
-Standard input is a socket. Its first message held this script; the second holds the settings; each later
-one carries two descriptors: a connection, on which we behave as the probe's loader does, and a file for
-what went wrong.
+Standard input is a socket. Its first message holds this script, and the second the settings. Each later
+message carries two descriptors: a connection on which this script acts as the probe's loader, and a file
+for error messages.
 """
 
 from __future__ import annotations
@@ -59,17 +59,17 @@ class Relay:
             logging_level="error",
             _node_ip_address=settings["node_address"],
         )
-        harmless = {"num_cpus": 0, "max_retries": 0}
-        self._clock = ray.remote(**harmless)(raydoctor_clock)
+        options = {"num_cpus": 0, "max_retries": 0}
+        self._clock = ray.remote(**options)(raydoctor_clock)
         self._probe = ray.remote(
-            **harmless, num_returns="streaming", _generator_backpressure_num_objects=_PIECES_AHEAD
+            **options, num_returns="streaming", _generator_backpressure_num_objects=_PIECES_AHEAD
         )(raydoctor_probe)
 
     def serve(self, node_id: str, connection: socket.socket, lines: IO[bytes]) -> None:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         there = {"scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
-        # The first time that a loader tells is only its sign of life.
+        # A loader's first line only shows that it has started, so the time in it is not used.
         connection.sendall(b"raydoctor-time 0\n")
         line = lines.readline()
         while line == b"\n":
@@ -89,13 +89,13 @@ class Relay:
 
 
 def _answer(relay: Future[Relay], node_id: str, descriptors: array.array[int]) -> None:
-    # In this order, the complaint is written before the connection closes.
+    # In this order, the error is written before the connection closes.
     connection = socket.socket(fileno=descriptors[0])
-    with connection, connection.makefile("rb") as lines, open(descriptors[1], "w") as complaint:
+    with connection, connection.makefile("rb") as lines, open(descriptors[1], "w") as errors:
         try:
             relay.result().serve(node_id, connection, lines)
         except Exception as error:
-            complaint.write(f"{type(error).__name__}: {getattr(error, 'cause', None) or error}")
+            errors.write(f"{type(error).__name__}: {getattr(error, 'cause', None) or error}")
 
 
 def _listen(control: socket.socket, relay: Future[Relay], finished: threading.Event) -> None:

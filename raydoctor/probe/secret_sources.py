@@ -1,4 +1,4 @@
-"""The logs in which secrets are spelled out: the cluster's config, runtime environments, command lines."""
+"""The logs that hold secrets next to their names: configs, runtime environments and command lines."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from typing import Iterator
 
 from .protocol import Json
 
-# These begin with the host's name and the job's command line. The rest has no end, and teaches little.
+# Only the start of these logs is searched. It has the host's name or the job's command line.
 _OPENINGS = {"raylet.": 16 << 10, "job-driver-": 4 << 10}
 
-# The start of each name, and how much of such a file a node sends. Those of which there are many come last.
+# The bytes to search, by the start of the file's name. The kinds with many files come last.
 _LENGTHS = {
     "monitor.": 128 << 10,
     "runtime_env_agent.": 4 << 20,
@@ -21,16 +21,16 @@ _LENGTHS = {
     "runtime_env_setup-": 128 << 10,
     **_OPENINGS,
 }
-TELLTALES = tuple(_LENGTHS)
+SECRET_LOG_PREFIXES = TELLTALES = tuple(_LENGTHS)
 
 
 def opening_length(name: str) -> int | None:
-    """How many bytes to learn from, of a log that is telling only at its start."""
+    """Return how many bytes to search, if this log has secrets only at its start."""
     return next((length for prefix, length in _OPENINGS.items() if name.startswith(prefix)), None)
 
 
 def logs_with_secrets(logs: list[Json]) -> Iterator[tuple[Json, int]]:
-    """The logs of a listing to learn secrets from, and how many bytes of each."""
+    """Yield the logs of a listing that are searched for secrets, with the bytes to read from each."""
     for prefix, length in _LENGTHS.items():
         for log in logs:
             if log["name"].rpartition("/")[2].startswith(prefix):

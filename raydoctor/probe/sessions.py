@@ -1,4 +1,4 @@
-"""Ray's session folders."""
+"""Find Ray's session folders."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def temp_dirs() -> list[str]:
 
 
 def is_session(path: str) -> bool:
-    """True also for a session that this user may not look into."""
+    """Return True if the folder has a logs folder, or if this user may not look into it."""
     try:
         os.stat(os.path.join(path, "logs"))
     except OSError as error:
@@ -24,7 +24,7 @@ def is_session(path: str) -> bool:
 
 
 def sessions_in(temp_dir: str) -> list[str]:
-    """Oldest first."""
+    """List the session folders in one of Ray's temp folders, oldest first."""
     try:
         names = sorted(filter(_NAME.fullmatch, os.listdir(temp_dir)))
     except OSError:
@@ -33,7 +33,7 @@ def sessions_in(temp_dir: str) -> list[str]:
 
 
 def previous_logs(session_dir: str, running: list[str]) -> str | None:
-    """The log folder of the last session that ended before this one."""
+    """Return the log folder of the last session that ended before this one."""
     temp_dir, name = os.path.split(session_dir)
     folders = {
         os.path.basename(path): f"{path}/logs" for path in sessions_in(temp_dir) if path not in running

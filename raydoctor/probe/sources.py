@@ -18,7 +18,7 @@ class Source(NamedTuple):
     reader: str
     # A key of the request. The source is read only if that is set.
     option: str = ""
-    # The memory that it takes on the node. When memory is short, the later rows are skipped first.
+    # The memory that it takes on the node. When memory is short, earlier rows get theirs first.
     megabytes: int = 0
     # It also works with only the dashboard's HTTP API.
     over_http: bool = False

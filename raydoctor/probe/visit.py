@@ -11,7 +11,7 @@ from . import survey
 from .protocol import Json, Output
 
 _WORKER_OUTPUT = re.compile(r"worker-([0-9a-f]+)-.*\.out")
-# They print nothing, so their files hold only Ray's markers.
+# raydoctor's tasks print nothing, so their workers' files hold only Ray's markers.
 _ONLY_OUR_MARKERS = re.compile(rb"(?::job_id:([0-9a-f]{8})\n)?(?::task_name:raydoctor_\w+\n)+")
 _MAX_BYTES = 1024
 

@@ -6,9 +6,14 @@ from contextlib import ExitStack
 
 import pytest
 
+from raydoctor.collect.transports.stream import LOADER
+from raydoctor.probe import pyspy
+from raydoctor.probe.interpreter import Interpreter
+from raydoctor.probe.process_info import Process
 from raydoctor.probe.processes import details_with_secrets, sample_processes
 from raydoctor.probe.pyspy import busiest
-from raydoctor.probe.roles import role_of
+from raydoctor.probe.roles import assign_roles, role_of
+from raydoctor.probe.sources import Skipped
 from raydoctor.redact.redactor import Redactor
 from tests.support.hosts import wait_until
 
@@ -96,3 +101,22 @@ def test_processes_may_vanish_during_the_scan(tmp_path):
 )
 def test_roles(command, role):
     assert role_of(command.split()) == role
+
+
+def test_a_missing_py_spy_is_a_gap_that_says_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Skipped, match=r"pip install py-spy.*raydoctor\[stacks\]"):
+        pyspy._find(Interpreter({"python": str(tmp_path / "python")}), None)
+
+
+def test_a_probe_that_runs_inside_a_job_is_not_part_of_that_job():
+    argvs = {
+        2: ["ray::Trainer"],
+        3: ["python", "-c", LOADER],
+        4: ["python", "-m", "ray"],
+        5: ["python", "a.py"],
+    }
+    parents = {2: 1, 3: 2, 4: 3, 5: 2}
+    processes = {pid: Process("python", "S", parent, 0, 0, 1, 0) for pid, parent in parents.items()}
+    roles = assign_roles(processes, argvs, "", ())
+    assert {pid: role.name for pid, role in roles.items()} == {2: "worker", 5: "descendant"}

@@ -18,7 +18,7 @@ class _Pod(Record):
 
 @view
 def packages(facts: Facts) -> dict[str, dict[str, str]]:
-    """Versions by host and package. Names are lower case, with `-` for `_`."""
+    """Return versions by host and package. Package names are in lower case, with `-` for `_`."""
     found: dict[str, dict[str, str]] = {}
     for member in facts.bundle.members:
         if member.area == "packages.txt" and member.host:
@@ -33,6 +33,6 @@ def packages(facts: Facts) -> dict[str, dict[str, str]]:
 
 
 def kuberay_versions(facts: Facts) -> list[str]:
-    """From KubeRay 1.6 on, the operator notes its version on the head pod."""
+    """Return the operator's version, which KubeRay 1.6 and later write on the head pod."""
     pods = read_rows(facts, "kubernetes/pods.json", _Pod)
     return [version for pod in pods if (version := pod.metadata.annotations.get("ray.io/kuberay-version"))]

@@ -27,7 +27,7 @@ class Versions:
 
 @view
 def versions(facts: Facts) -> Versions:
-    """Text that mentions several versions, as a mismatch or a comparison does, gives none."""
+    """Find the Ray and Python versions. If the text mentions several, the version stays unknown."""
     manifest = facts.bundle.manifest
     if manifest.ray_version and manifest.python_version:
         return Versions(manifest.ray_version, manifest.python_version)
@@ -46,12 +46,12 @@ def versions(facts: Facts) -> Versions:
 
 
 def _release(version: str) -> tuple[int, ...]:
-    """For comparing: "2.9.3rc1" is (2, 9, 3)."""
+    """Convert a version such as "2.9.3rc1" to (2, 9, 3)."""
     return tuple(int(part) for part in re.findall(r"\d{1,6}", version)[:3])
 
 
 def is_before(version: str | None, other: str) -> bool | None:
-    """None where that is unknown. Nightly builds have had one number, such as 3.0.0.dev0, for years."""
+    """Return None for an unknown version or a nightly build: 3.0.0.dev0 has been in use for years."""
     return _release(version) < _release(other) if version and "dev" not in version else None
 
 
