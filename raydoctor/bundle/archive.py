@@ -27,7 +27,8 @@ def write_zip(output: IO[bytes], members: Mapping[str, Deflated]) -> int:
         stream = archive.fp
         assert stream is not None
         for path, member in members.items():
-            # zipfile has no call for data that is already deflated, so only its headers are used.
+            # zipfile cannot take data that is already deflated, so it writes only the headers. Its own zlib
+            # packs logs at 134 MB/s where ISA-L does 565, and the size cap needs the sizes beforehand.
             info = zipfile.ZipInfo(path, time.gmtime()[:6])
             info.compress_type = zipfile.ZIP_DEFLATED
             info.external_attr = 0o100600 << 16

@@ -22,6 +22,8 @@ class Spool:
         self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder, buffering=_BUFFER)  # noqa: SIM115
         self._lock = threading.Lock()
         self._end, self._at_end = 0, True
+        # Its thread starts with the first large member.
+        self._helper = ThreadPoolExecutor(1)
 
     def add(self, chunks: Iterable[bytes]) -> Deflated:
         """A large member is deflated on a second thread while its next chunk is read and masked."""
@@ -31,25 +33,29 @@ class Spool:
         def pack(chunk: bytes) -> None:
             self._append(deflater.compress(chunk))
 
-        with ThreadPoolExecutor(1) as helper:
-            packing: Future[None] | None = None
+        packing: Future[None] | None = None
+        try:
             for chunk in chunks:
                 crc = isal_zlib.crc32(chunk, crc)
                 size += len(chunk)
                 if packing:
                     packing.result()
                 if size > _LARGE:
-                    packing = helper.submit(pack, chunk)
+                    packing = self._helper.submit(pack, chunk)
                 else:
                     pack(chunk)
-        if packing:
-            packing.result()
+        finally:
+            if packing:
+                packing.result()
         self._append(deflater.flush())
-        # A full disk must show now, not when the member is read.
-        self._file.flush()
         return Deflated(self._read_at, start, self._end - start, size, crc)
 
+    def flush(self) -> None:
+        with self._lock:
+            self._file.flush()
+
     def close(self) -> None:
+        self._helper.shutdown()
         try:
             self._file.close()
         except OSError:

@@ -95,7 +95,13 @@ class BundleWriter:
         return ZIP_END_SIZE + manifest + sum(map(self.packed_size, self._staged))
 
     def staged(self) -> Bundle:
-        """What a reader would see if the bundle were committed now."""
+        """Return what a reader would see if the bundle were committed now."""
+        # A full disk must be reported as that, and not as a member that cannot be read.
+        try:
+            for spool in self._spools:
+                spool.flush()
+        except OSError as error:
+            raise self._cannot_write(error) from error
         members = [
             Member(path, entry.size, deflated.chunks)
             for path, (entry, deflated) in sorted(self._staged.items())

@@ -33,10 +33,13 @@ class FileLog(Log):
 
     def read(self, start: int, end: int) -> bytes:
         try:
-            with open(self._open(), "rb", buffering=0) as file:
+            descriptor = self._open()
+            try:
                 if start:
-                    file.seek(start)
-                return file.read(end - start) or b""
+                    os.lseek(descriptor, start, os.SEEK_SET)
+                return os.read(descriptor, end - start)
+            finally:
+                os.close(descriptor)
         except OSError as error:
             self.error = error
             return b""

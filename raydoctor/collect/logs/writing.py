@@ -17,6 +17,8 @@ from raydoctor.probe.protocol import Frame, Json
 
 # Masking and deflating release the GIL. A file of up to this many frames is handed to another thread whole.
 _THREADS, _FRAMES_HELD = 2, 3
+# With a smaller file, threads would spend more time passing the GIL than they save.
+_WORTH_A_THREAD = 64 << 10
 # Enough that a large file at the front of the queue does not leave the other thread idle.
 _QUEUED_FILES, _QUEUED_BYTES = 16, 8 << 20
 
@@ -38,11 +40,13 @@ def receive_logs(
                     path = f"hosts/{host}/{frame.meta['name']}" if host else frame.meta["name"]
                     body = takewhile(lambda part: part.kind != "log_end", frames)
                     head = list(islice(body, _FRAMES_HELD))
-                    if len(head) < _FRAMES_HELD:
-                        size = sum(len(part.data) for part in head)
-                        pending.append((pool.submit(add_log, writer, path, frame.meta, head), size))
-                    else:
+                    size = sum(len(part.data) for part in head)
+                    if len(head) == _FRAMES_HELD:
                         add_log(writer, path, frame.meta, chain(head, body))
+                    elif size < _WORTH_A_THREAD:
+                        add_log(writer, path, frame.meta, head)
+                    else:
+                        pending.append((pool.submit(add_log, writer, path, frame.meta, head), size))
                 while len(pending) > _QUEUED_FILES or sum(size for _, size in pending) > _QUEUED_BYTES:
                     pending.popleft()[0].result()
         finally:

@@ -1,21 +1,20 @@
-"""Work that is done in this process and may hang. Its threads are left behind, never waited for."""
+"""Run work that may hang on daemon threads, which the process does not wait for when it exits."""
 
-import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import TypeVar
 
-from raydoctor.collect.transports.base import STOPPED, TransportError
+from raydoctor.collect.transports.base import STOPPED, TransportError, too_slow
 from raydoctor.probe.protocol import Frame, Output
 from raydoctor.probe.sources import SourceError
 
 T = TypeVar("T")
 U = TypeVar("U")
-_GLANCE_SECONDS = 0.1
-_CHUNKS_AHEAD = 16
+_POLL_SECONDS = 0.1
+# Frames are handed over in batches, because waking a thread costs more than reading a small log.
+_BATCH_BYTES = 4 << 20
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -41,40 +40,41 @@ def side_by_side(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
 def frames_of(
     step: Callable[[Output], None], seconds: float, stopped: threading.Event
 ) -> Generator[Frame, None, None]:
-    """Run a step as the probe would, and yield what it says."""
-    deadline = time.monotonic() + seconds
-    frames: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
-    room, abandoned = threading.Semaphore(_CHUNKS_AHEAD), threading.Event()
+    """Run a step on a thread, as the probe would run it, and yield its frames."""
+    deadline, changed = time.monotonic() + seconds, threading.Condition()
+    frames: list[Frame] = []
+    size, abandoned = 0, False
 
     def send(frame: Frame) -> None:
-        if frame.kind == "log_data":
-            room.acquire()
-            if abandoned.is_set():
-                room.release()
-                raise TransportError(STOPPED)
-        frames.put(frame)
+        nonlocal size
+        with changed:
+            while frame.kind == "log_data" and (abandoned or size >= _BATCH_BYTES):
+                if abandoned:
+                    raise TransportError(STOPPED)
+                changed.notify_all()
+                changed.wait()
+            frames.append(frame)
+            size += len(frame.data)
 
-    done = in_background(lambda: step(Output(send)))
-    done.add_done_callback(lambda _: frames.put(None))
+    def wake(_: object = None) -> None:
+        with changed:
+            changed.notify_all()
+
+    done, finished = in_background(lambda: step(Output(send))), False
+    done.add_done_callback(wake)
     try:
-        while frame := _next(frames, deadline, seconds, stopped):
-            if frame.kind == "log_data":
-                room.release()
-            yield frame
+        while not finished:
+            if stopped.is_set() or time.monotonic() > deadline:
+                raise TransportError(STOPPED if stopped.is_set() else too_slow(seconds))
+            with changed:
+                if size < _BATCH_BYTES and not done.done():
+                    changed.wait(_POLL_SECONDS)
+                finished, batch, frames, size = done.done(), frames, [], 0
+                changed.notify_all()
+            yield from batch
     finally:
-        abandoned.set()
-        room.release()
+        abandoned = True
+        wake()
     if error := done.exception():
-        said = str(error) if isinstance(error, SourceError) else f"{type(error).__name__}: {error}"
-        raise TransportError(said) from error
-
-
-def _next(
-    frames: queue.SimpleQueue[Frame | None], deadline: float, seconds: float, stopped: threading.Event
-) -> Frame | None:
-    while not stopped.is_set():
-        if time.monotonic() > deadline:
-            raise TransportError(f"not done in {seconds:.0f} s; a longer --timeout may help")
-        with suppress(queue.Empty):
-            return frames.get(timeout=_GLANCE_SECONDS)
-    raise TransportError(STOPPED)
+        reason = str(error) if isinstance(error, SourceError) else f"{type(error).__name__}: {error}"
+        raise TransportError(reason) from error

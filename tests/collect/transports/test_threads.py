@@ -26,7 +26,7 @@ def test_a_step_reads_only_a_little_ahead_and_ends_when_nobody_listens():
     def step(output):
         try:
             for number in range(1000):
-                output.log_data(b"chunk")
+                output.log_data(bytes(1 << 20))
                 sent.append(number)
         finally:
             ended.set()
