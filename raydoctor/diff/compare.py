@@ -1,7 +1,8 @@
-"""Compare two diagnosed inputs. What one of them does not say is never reported as a change."""
+"""Compare two diagnosed inputs. A value that one of them lacks is not reported as a change."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Literal, TypeVar, get_args
 
 from raydoctor.diagnosis.identity import identities
@@ -16,7 +17,7 @@ from raydoctor.resources import describe
 T = TypeVar("T")
 
 _SIDES: tuple[Literal["A", "B"], ...] = ("A", "B")
-# Memory is never the same twice.
+# Smaller changes in memory are noise.
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.01, 100_000
 
 
@@ -41,7 +42,7 @@ class _Sides:
         self.not_compared: dict[str, NotCompared] = {}
 
     def read(self, what: str, view: Callable[[Facts], T]) -> list[tuple[T, T]]:
-        """The view of A and of B, or nothing if either lacks it."""
+        """Return the view of A and of B as one pair, or no pair if either lacks it."""
         found: list[T] = []
         lacking: list[NotCompared] = []
         for name, facts in zip(_SIDES, self._facts, strict=True):
@@ -60,7 +61,7 @@ class _Sides:
 def _versions(before: ClusterSummary, after: ClusterSummary) -> Iterator[Change]:
     for name, field in (("Ray", "ray_version"), ("Python", "python_version"), ("System", "system")):
         old, new = getattr(before, field), getattr(after, field)
-        # Logs may tell only that it is Python 3.11.
+        # Logs may give only the minor version, such as 3.11.
         if old and new and not f"{old}.".startswith(f"{new}.") and not new.startswith(f"{old}."):
             yield Change(name=name, before=old, after=new)
 
@@ -83,7 +84,14 @@ def _findings(before: Report, after: Report) -> list[FindingChange]:
     unpaired = {finding.id: finding for finding in before.findings}
     changes = []
     for finding in after.findings:
-        candidates = (known[name] for name in identities(finding) if name in known)
+        candidates = chain(
+            (known[name] for name in identities(finding) if name in known),
+            (
+                old
+                for old in unpaired.values()
+                if _is_same_request(old, finding) or _is_same_request(finding, old)
+            ),
+        )
         if old := next((candidate for candidate in candidates if candidate.id in unpaired), None):
             changes.append(
                 FindingChange(change=_trend(old, finding), before=unpaired.pop(old.id), after=finding)
@@ -93,6 +101,14 @@ def _findings(before: Report, after: Report) -> list[FindingChange]:
     for finding in unpaired.values():
         changes.append(FindingChange(change="gone", before=finding, checked_in_both=_ran(finding, after)))
     return sorted(changes, key=lambda change: get_args(FindingTrend).index(change.change))
+
+
+def _is_same_request(warned: Finding, listed: Finding) -> bool:
+    """Pair a placement group with autoscaler v1's warning, which gives only one bundle or their sum."""
+    shape, bundles = warned.details.get("resources"), listed.details.get("bundles")
+    if not shape or not isinstance(bundles, list) or warned.ongoing or not listed.ongoing:
+        return False
+    return shape in (listed.details.get("resources"), *(bundle["resources"] for bundle in bundles))
 
 
 def _trend(before: Finding, after: Finding) -> FindingTrend:
@@ -105,7 +121,7 @@ def _ran(finding: Finding, other: Report) -> bool:
 
 
 def _node_changes(before: list[tables.Node], after: list[tables.Node]) -> list[Change]:
-    """Node by node within one cluster. Two clusters share no ids, so their nodes are counted by size."""
+    """Compare nodes by id within one cluster, and by size between two clusters."""
     same_cluster = {node.node_id for node in before} & {node.node_id for node in after}
 
     def values(nodes: list[tables.Node]) -> Mapping[str, Value]:
@@ -118,7 +134,7 @@ def _node_changes(before: list[tables.Node], after: list[tables.Node]) -> list[C
 
 
 def _size(node: tables.Node) -> str:
-    """Ray measures a node's memory as it starts, so that differs even between twins."""
+    """Describe a node's size without its memory, which differs even between identical machines."""
     own = {name: n for name, n in node.resources_total.items() if not _is_incidental(name)}
     return f"{'head' if node.is_head_node else 'worker'} with {describe(own) or 'no resources'}"
 

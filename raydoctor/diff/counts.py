@@ -1,4 +1,4 @@
-"""How much of everything there is, in the cluster and on each host."""
+"""The counts and sizes that `diff` compares, for the cluster and for each host."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -27,12 +27,12 @@ def whole_process_tables(facts: Facts) -> dict[str, list[Process]]:
         if f"hosts/{table.host}/processes.json" not in cut
     }
     if not tables:
-        raise Missing("the input has no process table that is whole")
+        raise Missing("the input has no complete process table")
     return tables
 
 
 def paired(before: Mapping[str, Counts], after: Mapping[str, Counts]) -> Iterator[tuple[str, Counts, Counts]]:
-    """Each host that both have; if there is none, all hosts together. Only what both could see counts."""
+    """Pair the counts that both inputs have, by host, or over all hosts if they share none."""
     pairs = [(host, before[host], after[host]) for host in before if host in after]
     if not pairs:
         names = [
@@ -44,7 +44,7 @@ def paired(before: Mapping[str, Counts], after: Mapping[str, Counts]) -> Iterato
 
 
 def grown_processes(before: Mapping[str, list[Process]], after: Mapping[str, list[Process]]) -> list[Change]:
-    """The processes that lived through both and have gained the most memory."""
+    """Return the processes that are in both inputs and have gained the most memory."""
     earlier = {(p.host, p.pid, round(p.started)): p for rows in before.values() for p in rows if p.started}
     grown = []
     for process in (process for rows in after.values() for process in rows if process.concerns_ray):
@@ -73,7 +73,7 @@ def _total(by_host: Mapping[str, Counts]) -> Counts:
 
 
 def _memory(process: Process) -> int:
-    """Shared pages are mostly the object store, which every worker maps."""
+    """Return private memory. Shared pages are mostly the object store, which every worker maps."""
     return max((process.rss or 0) - (process.shared or 0), 0)
 
 
@@ -112,7 +112,7 @@ def _by_state(table: str, noun: str, states: Callable[[Facts], list[str]]) -> Ca
     def count(facts: Facts) -> Counts:
         found = Counter(states(facts))
         if not tables.is_whole(facts, table):
-            raise Missing(f"the input has no cluster/{table}.json that is whole")
+            raise Missing(f"the input has no complete cluster/{table}.json")
         return {f"{noun} {state}": found[state] for state in sorted(found)}
 
     return count
@@ -121,7 +121,7 @@ def _by_state(table: str, noun: str, states: Callable[[Facts], list[str]]) -> Ca
 def _object_store(facts: Facts) -> Counts:
     stats = tables.node_stats(facts)
     if not stats:
-        raise Missing("the input has no raylet's figures")
+        raise Missing("the input has no raylet statistics")
     return {
         "object store in use": Bytes(sum(node.object_store_used for node in stats)),
         "object store capacity": Bytes(sum(node.object_store_capacity for node in stats)),

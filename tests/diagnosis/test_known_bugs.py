@@ -29,3 +29,11 @@ def test_a_bug_is_not_offered_to_a_release_that_has_its_fix():
         assert [issue.fixed_in for issue in known_issues("node-idle-stuck", held, version)] == ["1.13.0"]
     for version in ("1.13.0", "2.9.3"):
         assert not known_issues("node-idle-stuck", held, version)
+
+
+def test_an_older_release_is_told_to_upgrade():
+    error = "AssertionError: Invalid status transition from QUEUED to RAY_STOP_REQUESTED"
+    (issue,) = only(diagnose_text(f"Ray version: 2.52.1\n{error}"), "autoscaler-crashed").known_issues
+    assert issue.note.endswith("This is Ray 2.52.1: upgrade to 2.54.0 or later.")
+    (issue,) = only(diagnose_text(error), "autoscaler-crashed").known_issues
+    assert issue.note.endswith("If your Ray is older than 2.54.0, upgrade.")

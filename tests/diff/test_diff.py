@@ -9,6 +9,7 @@ from raydoctor.diff import render
 from raydoctor.diff.compare import compare
 from raydoctor.report.gfm import MAX_BODY
 from tests.support.analysis import FIXTURES, bundle_of, diagnose_bundle, facts_of
+from tests.support.clusters import Cluster, status
 from tests.support.commands import raydoctor
 
 HEALTHY, FAULTY = (FIXTURES / "bundles" / name for name in ("ray-2.60-healthy.zip", "ray-2.60.zip"))
@@ -172,3 +173,37 @@ def test_raw_input_is_masked_and_the_suffix_picks_the_format(tmp_path):
 )
 def test_wrong_usage_is_explained(arguments, words):
     assert words in raydoctor("diff", *arguments, status=2).stderr
+
+
+GROUP_IN_STATUS = status(
+    ["0.0/4.0 CPU", "0B/9.00GiB memory"],
+    ["{'GPU': 1.0, 'CPU': 1.0} * 2 (STRICT_PACK): 1+ pending placement groups"],
+)
+GROUP_IN_WARNING = (
+    "2024-03-01 10:00:00,290\tINFO monitor.py:438 -- :event_summary:Error: No available node types can "
+    "fulfill resource request defaultdict(<class 'float'>, {'CPU': 2.0, 'GPU': 2.0}). Add suitable node "
+    "types.\n"
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        {"text/stdin": GROUP_IN_STATUS},
+        {"hosts/head/logs/monitor.log": GROUP_IN_WARNING},
+        {"hosts/head/logs/monitor.log": GROUP_IN_STATUS + GROUP_IN_WARNING},
+    ],
+    ids=["status", "warning", "both"],
+)
+def test_one_placement_group_is_one_finding_in_text_and_in_live_state(text):
+    cluster = Cluster()
+    cluster.group("trainers", [{"CPU": 1, "GPU": 1}] * 2, strategy="STRICT_PACK")
+    for sides in ((text, cluster.bundle()), (cluster.bundle(), text)):
+        assert [entry.change for entry in diff_of(*sides).findings] == ["same"]
+
+
+def test_a_task_is_not_taken_for_a_placement_group_of_the_same_size():
+    before, after = Cluster(), Cluster()
+    before.group("trainers", [{"GPU": 1}])
+    after.waiting("train", {"GPU": 1})
+    assert [entry.change for entry in diff_of(before.bundle(), after.bundle()).findings] == ["new", "gone"]

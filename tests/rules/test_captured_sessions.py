@@ -51,7 +51,7 @@ def test_a_failed_job_hangs_under_its_supervisors_crash(name):
         only(report, "job-supervisor-died"),
     )
     assert (crash.count, job.count, job.caused_by) == (1, 1, crash.id)
-    assert "holds no crash trace" in about(report, "worker-died", "Loader").summary
+    assert "has no crash trace" in about(report, "worker-died", "Loader").summary
     assert not report.unexplained
 
 

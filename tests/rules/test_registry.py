@@ -6,7 +6,7 @@ from raydoctor.rules.base import CHECKS
 from raydoctor.rules.matching import EXCUSES
 from tests.support.analysis import ROOT, catalogue
 
-FILES = sorted((ROOT / "raydoctor" / "rules").rglob("*.toml"))
+FILES = sorted((ROOT / "raydoctor" / "rules").glob("*/*.toml"))
 RULES = catalogue().rules
 
 

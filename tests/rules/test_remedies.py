@@ -14,7 +14,8 @@ from tests.support.hosts import RAY_PYTHON, require
 
 NAME = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]*[a-z]|RAY_\w*[a-zA-Z0-9])(?![\w*])")
 OTHER_PROGRAMS = {
-    "docker": {"--init", "--pids-limit", "--shm-size", "--ulimit"},
+    "docker": {"--init", "--pids-limit", "--security-opt", "--shm-size", "--ulimit"},
+    "sbatch": {"--mem", "--time"},
     "pip": {"--extra-index-url"},
 }
 

@@ -1,4 +1,4 @@
-"""The snapshot of a live cluster: from the GCS's own account, else worked out from the state tables."""
+"""The snapshot of a live cluster: from the GCS's autoscaler state, or else from the state tables."""
 
 import base64
 import re
@@ -169,7 +169,7 @@ def _node(facts: Facts, node: _Node, source: str) -> NodeState:
 
 
 def _hex(node_id: str) -> str:
-    """Protobuf's JSON form has bytes in base64."""
+    """Return a node id in hex. Protobuf's JSON form has it in base64."""
     with suppress(ValueError):
         return node_id if re.fullmatch(r"[0-9a-f]{56}", node_id) else base64.b64decode(node_id).hex()
     return node_id
@@ -179,7 +179,7 @@ def _demand(entry: _Counted, source: str, kind: str) -> Demand:
     shape = wanted(entry.request.resources_bundle)
     constraints = tuple(
         LabelConstraint(constraint.label_key, constraint.label_values, constraint.operator.endswith("NOT_IN"))
-        # Further selectors are fallbacks, any of which will do.
+        # Further selectors are fallbacks, and any of them is enough.
         for selector in (entry.request.label_selectors if len(entry.request.label_selectors) == 1 else ())
         for constraint in selector.label_constraints
     )
@@ -200,7 +200,7 @@ def _launch(entry: _Instances, source: str, state: str) -> Launch:
 
 
 def _read_tables(facts: Facts, result: Snapshot) -> None:
-    """All that a collection through the dashboard can tell: no idle clocks, and no objects."""
+    """Fill the snapshot from the dashboard's tables, which lack idle times and object sizes."""
     tasks = optional(tables.tasks, facts)
     taken: dict[str, list[Resources]] = {}
     holders: list[tables.Actor | tables.Task] = [a for a in optional(tables.actors, facts) if a.alive]

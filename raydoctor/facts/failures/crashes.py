@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.failures.crash_banners import TRACE_LINES, Banner, Form, banners
-from raydoctor.facts.failures.crash_frames import (
+from raydoctor.facts.processes.identity import ProcessIdentity, by_process, role_named, writer_of
+from raydoctor.facts.processes.worker_lookup import roster
+from raydoctor.logs.model import Hit
+from raydoctor.parsers.failures.fatal_signals import PATTERNS, TRACE_LINES, Banner, Form, parse_banner
+from raydoctor.parsers.failures.stack_traces import (
     NativeFrame,
     PythonFrame,
     native_frames,
     python_frames,
     role_in_frames,
 )
-from raydoctor.facts.processes.identity import ProcessIdentity, by_process
-from raydoctor.facts.processes.worker_lookup import roster
-from raydoctor.logs.model import Hit
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Crash:
 
     @property
     def first(self) -> Banner:
-        """The most telling banner, from the file that says the most."""
+        """The most informative banner. A `.err` file has more of the trace than its copies."""
         return min(
             self.banners, key=lambda banner: (banner.form, not banner.hit.member.name.endswith(".err"))
         )
@@ -39,17 +39,17 @@ class Crash:
         return next((b.hit.groups["library"] for b in self.banners if "library" in b.hit.groups), None)
 
     @property
-    def last_words(self) -> Banner | None:
+    def abort_message(self) -> Banner | None:
         return next((banner for banner in self.banners if banner.reason), None)
 
     @property
-    def lost_its_top(self) -> bool:
-        """Whether only the end of the native trace is there, above Python's report."""
-        return self.first.form in (Form.PYTHON, Form.REMNANT)
+    def is_top_missing(self) -> bool:
+        """True if the input has only the end of the native trace, above Python's report."""
+        return self.first.form in (Form.PYTHON, Form.PYTHON_TAIL)
 
     @cached_property
     def native(self) -> tuple[Hit, list[NativeFrame]]:
-        if self.lost_its_top:
+        if self.is_top_missing:
             return self.first.hit, native_frames([*self.first.preamble, *self.first.trace])
         found = ((banner.hit, native_frames(banner.trace)) for banner in (self.first, *self.banners))
         return next((pair for pair in found if pair[1]), (self.first.hit, []))
@@ -61,7 +61,7 @@ class Crash:
         return next((pair for pair in found if pair[1]), (self.first.hit, []))
 
     def time(self, facts: Facts) -> float | None:
-        """Without a zone, only a log header's time compares with the other lines' times."""
+        """Return the time of the crash. The banner's epoch is usable only if the time zone is known."""
         for hit in (banner.hit for banner in self.banners):
             if "epoch" in hit.groups and facts.clock.zone_known:
                 return facts.clock.from_epoch(hit.member.host, int(hit.groups["epoch"]))
@@ -72,7 +72,10 @@ class Crash:
 
 @view
 def crashes(facts: Facts) -> list[Crash]:
-    found = sorted(banners(facts), key=lambda banner: (banner.hit.member.path, banner.hit.line.position))
+    parsed = (parse_banner(form, hit) for form, pattern in PATTERNS.items() for hit in facts.hits(pattern))
+    found = sorted(
+        filter(None, parsed), key=lambda banner: (banner.hit.member.path, banner.hit.line.position)
+    )
     if any(banner.signal for banner in found):
         found = [banner for banner in found if banner.signal]
     in_files = [replace(crash, who=_identify(facts, crash)) for crash in _join_neighbours(found)]
@@ -80,30 +83,44 @@ def crashes(facts: Facts) -> list[Crash]:
         Crash(who, [banner for part in parts for banner in part.banners])
         for who, parts in by_process(in_files, lambda crash: crash.who)
     ]
-    return _without_echoes(merged)
+    return _merge_outside_reports(merged)
 
 
 def _join_neighbours(found: list[Banner]) -> list[Crash]:
-    """A bare banner names no process, but the next one, with a log header, does."""
+    """Group the consecutive banners of one crash. Often only the second names its process."""
     joined: list[Crash] = []
     for banner in found:
-        if joined and _continues(joined[-1], banner):
-            joined[-1].who = joined[-1].who.completed_by(banner.who)
+        who = _victim(banner)
+        if joined and _continues(joined[-1], banner, who):
+            joined[-1].who = joined[-1].who.completed_by(who)
             joined[-1].banners.append(banner)
         else:
-            joined.append(Crash(banner.who, [banner]))
+            joined.append(Crash(who, [banner]))
     return joined
 
 
-def _continues(crash: Crash, banner: Banner) -> bool:
+def _victim(banner: Banner) -> ProcessIdentity:
+    form, hit = banner.form, banner.hit
+    process, pid = hit.groups.get("process", ""), int(hit.groups.get("pid", 0))
+    if form not in (Form.EXIT_STATUS, Form.KERNEL):
+        writer = writer_of(hit)
+        if form is Form.SHELL and writer.role == "worker":
+            # No shell waits for a worker, so this was a command that the worker ran.
+            return ProcessIdentity(pid=pid, job=writer.job, address=writer.address, host=writer.host)
+        return ProcessIdentity(pid=pid).completed_by(writer)
+    role = role_named(process) if process else "driver"
+    return ProcessIdentity(role=role, name="" if role else process, pid=pid, host=hit.member.host or "")
+
+
+def _continues(crash: Crash, banner: Banner, who: ProcessIdentity) -> bool:
     last, hit = crash.banners[-1].hit, banner.hit
     distance = last.line.position.lines_to(hit.line.position)
-    if last.member is not hit.member or distance > 2 * TRACE_LINES or crash.who.differs_from(banner.who):
+    if last.member is not hit.member or distance > 2 * TRACE_LINES or crash.who.differs_from(who):
         return False
     if banner.form in (Form.SHELL, Form.EXIT_STATUS) and crash.who.role == "worker":
         return False
     # Only Ray's banner comes twice, with the same time.
-    alike = [b for b in crash.banners[-8:] if b.form is banner.form and b.form is not Form.LAST_WORDS]
+    alike = [b for b in crash.banners[-8:] if b.form is banner.form and b.form is not Form.ABORT_MESSAGE]
     epoch = hit.groups.get("epoch")
     return all(epoch and earlier.hit.groups.get("epoch") == epoch for earlier in alike)
 
@@ -111,13 +128,13 @@ def _continues(crash: Crash, banner: Banner) -> bool:
 def _identify(facts: Facts, crash: Crash) -> ProcessIdentity:
     # Workers share the raylet's standard error until they open their own, and a raylet runs no Python.
     who, python = crash.who, crash.python[1]
-    if any(frame.file == "default_worker.py" for frame in python) or (python and who.role == "raylet"):
+    if any(frame.name == "default_worker.py" for frame in python) or (python and who.role == "raylet"):
         who = replace(who, role="worker")
     return roster(facts).complete(replace(who, role=who.role or role_in_frames(crash.native[1])))
 
 
-def _without_echoes(found: list[Crash]) -> list[Crash]:
-    """An exit status or a kernel line adds nothing to a crash whose own trace is there."""
+def _merge_outside_reports(found: list[Crash]) -> list[Crash]:
+    """Attach exit statuses and kernel lines to the crash that has a trace, if there is one."""
     traced = {(c.signal, c.who.role, c.who.host): c for c in found if c.first.form < Form.SHELL}
     kept = []
     for crash in found:

@@ -62,8 +62,10 @@ class PendingRequest:
 def pending_requests(facts: Facts) -> list[PendingRequest]:
     snapshot = latest_snapshot(facts)
     warnings = [w for p in WARNINGS for hit in session_hits(facts, p) for w in parse_warning(p, hit)]
-    found = [*_work(facts, snapshot), *_groups(facts, snapshot)] if _is_settled(facts, snapshot) else []
+    found = [*_work(facts, snapshot), *_groups(facts, snapshot)]
     _add_warnings(found, warnings, snapshot)
+    if not _is_settled(facts, snapshot):
+        found = [pending for pending in found if pending.warnings]
     for pending in found:
         pending.capacity = Capacity(pending.request, snapshot, autoscaler_config(facts))
         pending.ended = _has_ended(facts, pending, snapshot)

@@ -1,4 +1,4 @@
-"""Who holds resources: actors and placement groups for as long as they live, tasks while they run."""
+"""The actors, placement groups and running tasks that hold resources."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Who waits for whom, from the task and actor tables.
+"""Which running tasks and actors wait for which calls, from the task and actor tables.
 
 Ray's tables show a task in `ray.get` as RUNNING like any other, so a wait is inferred: a running task has
 submitted a call that has not ended, and still holds the reference to its result.
@@ -11,7 +11,7 @@ from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.tables import Actor, Task
 
-# The id of an actor's creation task is this and the actor's id.
+# The id of an actor's creation task is this prefix and the actor's id.
 _CREATION = "f" * 16
 
 
@@ -22,12 +22,12 @@ class Caller:
     id: str
     actor: Actor | None
     running: list[Task] = field(default_factory=list)
-    # Its calls that have not ended, less those whose result it is known to have let go of.
+    # Its unfinished calls, except those whose result it no longer refers to.
     calls: list[Task] = field(default_factory=list)
 
 
 def callee_id(call: Task) -> str:
-    """The `Caller` that runs this call, or would."""
+    """Return the id of the `Caller` that runs this call, or will run it."""
     return call.actor_id or call.task_id
 
 

@@ -14,7 +14,7 @@ _TOLERATED_SECONDS = 5
 
 @check("clock-skew")
 def skewed_hosts(facts: Facts) -> Iterator[Observation]:
-    """The collector's own clock may be the wrong one, so hosts are compared with the middle one of them."""
+    """Compare each host's clock with the median. The collector's own clock may be the wrong one."""
     clocks = [
         (host.clock_offset, host.clock_error or 0, host.name)
         for host in facts.bundle.manifest.hosts
@@ -33,8 +33,8 @@ def skewed_hosts(facts: Facts) -> Iterator[Observation]:
             yield Observation(
                 severity="warning",
                 title=f"The clock of {label} is {gap} the cluster's",
-                summary=f"It is {gap} {host_label(facts, usual_host)}, give or take {margin:.1f} s. "
-                "Times from there mislead in Ray's logs, timeline and metrics.",
+                summary=f"It is {gap} {host_label(facts, usual_host)}, to within {margin:.1f} s. "
+                "Its times are wrong in Ray's logs, timeline and metrics.",
                 remedy="",
                 evidence=[Evidence(MANIFEST, None, f"{host}: clock_offset {offset}, clock_error {error}")],
                 subjects=subjects(("host", host)),

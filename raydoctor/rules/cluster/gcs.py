@@ -45,8 +45,11 @@ def no_answer(facts: Facts) -> Iterator[Observation]:
 
 @excuse("gcs-unreachable")
 def orderly_start_or_stop(facts: Facts, match: Match) -> bool:
-    """A raylet waits for a head that is still starting, and outlives one that was stopped."""
+    """Ignore failed connections while the head is still starting, or after it was stopped on purpose."""
     hit = match.hit
+    if (hit.member.area, hit.member.name) == ("kubernetes", "wait-gcs-ready.log"):
+        # The Kubernetes rules judge this log together with the state of the pods.
+        return True
     if hit.member.is_pasted or hit.member.name.startswith("job-driver"):
         return False
     stopped = any(
@@ -63,7 +66,7 @@ def orderly_start_or_stop(facts: Facts, match: Match) -> bool:
 
 
 def _state_of(server: Process | None) -> tuple[str, str]:
-    """What the process table adds, and the remedy if that calls for one of its own."""
+    """Describe the `gcs_server` process, and return a remedy if its state suggests one."""
     if server is None:
         return "No `gcs_server` process was found on the hosts that were collected.", ""
     if server.state in ("T", "t"):

@@ -9,7 +9,8 @@ from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match
 
-# How `state_message` begins. Ray 2.9 has none, and there only the logs tell a death from a scale-down.
+# How `state_message` begins.
+# Ray 2.9 lacks it, so there only the logs distinguish a death from a scale-down.
 _UNEXPECTED, _PREEMPTED = "Unexpected termination", "Terminated due to preemption"
 
 
@@ -35,7 +36,7 @@ def preempted_nodes(facts: Facts) -> Iterator[Observation]:
 
 @excuse("node-dead")
 def death_is_in_the_table(facts: Facts, match: Match) -> bool:
-    """The table knows why each node ended. Only a log shows that an orderly end interrupted a job."""
+    """Ignore log lines about a death that the node table explains, unless they show an interrupted job."""
     if match.signature.key == "interrupted":
         return False
     if node := nodes_by_id(facts).get(match.captures.get("node", "")):

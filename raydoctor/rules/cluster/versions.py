@@ -31,12 +31,15 @@ def refused_processes(facts: Facts) -> Iterator[Observation]:
 @check("version-mismatch")
 def installed_versions(facts: Facts) -> Iterator[Observation]:
     hosts_with: dict[str, list[str]] = defaultdict(list)
+    manifest = facts.bundle.manifest
+    # During a RayService upgrade, the bundle also has the pods of the other cluster.
+    sessions = {host.name: re.search(r"session_\d[\d_-]+", host.session_dir or "") for host in manifest.hosts}
+    others = {name for name, found in sessions.items() if found and manifest.session not in (None, found[0])}
     for host, installed in packages(facts).items():
-        if "ray" in installed:
+        if "ray" in installed and host not in others:
             hosts_with[installed["ray"].partition("+")[0]].append(host)
     if not hosts_with:
         raise Missing("the input does not list the installed packages")
-    manifest = facts.bundle.manifest
     running = (manifest.ray_version or "").partition("+")[0] if manifest.live else ""
     expected = running or max(hosts_with, key=lambda version: len(hosts_with[version]))
     for version, hosts in hosts_with.items():
@@ -46,7 +49,7 @@ def installed_versions(facts: Facts) -> Iterator[Observation]:
 
 def _refusal(hit: Hit, sides: list[tuple[str, str]], node: str | None) -> Observation:
     title, remedy = "A process and the cluster run different versions of Ray or Python", ""
-    # Where Ray only warns, as of a client's patch release, the connection goes ahead.
+    # Ray only warns about some differences, such as a client's patch release.
     refused = not re.search(r"WARNING|patch version mismatch", hit.line.text)
     summary = (
         "Ray refused the connection." if refused else "Ray let it connect, but pickled code may not load."

@@ -1,16 +1,16 @@
-"""check-failure."""
+"""check-failure: a process ended on one of Ray's assertions or fatal errors."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.failures.check_failures import failed_checks
-from raydoctor.facts.failures.crash_banners import Form
+from raydoctor.facts.failures.check_failures import FailedCheck, failed_checks
 from raydoctor.facts.failures.crashes import Crash, crashes
+from raydoctor.parsers.failures.fatal_signals import Form
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
-from raydoctor.rules.crashes.wording import (
+from raydoctor.rules.crashes.descriptions import (
     VARYING,
     Reports,
     capitalized,
@@ -26,6 +26,10 @@ _LOOK_AT_THE_RAYLET = (
     "The check only reports that the node's raylet, which also runs the object store, closed its socket. Read"
     " the end of `raylet.out` on that node: a raylet does so when it exits, and when it drops a worker."
 )
+_INIT_IN_WORKER = (
+    "Move `ray.init()` under `if __name__ == '__main__':`. It ran a second time inside a worker, usually "
+    "because the worker imported a module that calls it. This is not a bug in Ray."
+)
 
 
 @check("check-failure")
@@ -35,23 +39,29 @@ def check_failures(facts: Facts) -> Iterator[Observation]:
     alike: dict[str, list[Observation]] = defaultdict(list)
     reports: dict[str, list[Reports]] = defaultdict(list)
     for failed in failed_checks(facts):
-        who, hit = failed.who, failed.hits[0]
-        signature = f"Check failed: {(VARYING.split(failed.condition)[0] or failed.condition)[:120].strip()}"
-        source = f" at {failed.file}:{failed.line}" if failed.file else ""
-        inside = f", in `{shorten(failed.frames[0].symbol, 100)}`" if failed.frames else ""
-        loss = {"raylet": " Its node went with it.", "gcs": " The cluster cannot work without it."}
-        lost_raylet = who.role not in ("raylet", "gcs") and _SOCKET_CLOSED.search(failed.condition)
+        who, log, hits = failed.who, failed.copies[0], [copy.hit for copy in failed.copies]
+        hit, what = log.hit, "a failed check" if log.is_check else "a fatal error"
+        signature = VARYING.sub("N", log.message)[:120]
+        if log.is_check:
+            signature = f"Check failed: {(VARYING.split(log.message)[0] or log.message)[:120].strip()}"
+        source = f" at {log.file}:{log.line}" if log.file else ""
+        inside = f", in `{shorten(log.frames[0].symbol, 100)}`" if log.frames else ""
+        loss = {"raylet": " Its node is lost.", "gcs": " The cluster cannot work without it."}
+        lost_raylet = who.role not in ("raylet", "gcs") and _SOCKET_CLOSED.search(log.message)
+        second_init = "already initialized for core worker" in log.message
+        title = (
+            "called `ray.init()` and aborted" if second_init else f"aborted on {what} in {log.file or 'Ray'}"
+        )
         observation = Observation(
             severity="error",
-            title=f"{capitalized(kind_of(who))} stopped on a failed check in {failed.file or 'Ray'}",
-            summary=f"{capitalized(described(facts, who))} ended itself because one of Ray's assertions "
-            f"did not hold{source}{inside}: "
-            f"`{shorten(failed.condition, 240)}`.{loss.get(who.role or '', '')}",
-            remedy=_LOOK_AT_THE_RAYLET if lost_raylet else "",
+            title=f"{capitalized(kind_of(who))} {title}",
+            summary=f"{capitalized(described(facts, who))} aborted on {what} in Ray{source}{inside}: "
+            f"`{shorten(log.message, 240)}`.{loss.get(who.role or '', '')}",
+            remedy=_LOOK_AT_THE_RAYLET if lost_raylet else _INIT_IN_WORKER if second_init else "",
             remedy_if_caused="Fix its cause: the check is only how the process ended.",
-            evidence=[hit.cite(), *(hit.cite(frame.source) for frame in failed.frames[:2])],
-            repeats=[*(copy.cite() for copy in failed.hits), *banners],
-            key=f"{failed.file} {signature}",
+            evidence=[hit.cite(), *(hit.cite(frame.source) for frame in log.frames[:2])],
+            repeats=[*(copy.cite() for copy in hits), *banners],
+            key=f"{log.file} {signature}",
             subjects=subjects_of_process(who),
             nodes=places(facts, who),
             first_seen=hit.time,
@@ -60,22 +70,25 @@ def check_failures(facts: Facts) -> Iterator[Observation]:
             fallback=True,
             details={
                 "signature": signature,
-                "condition": failed.condition,
-                "file": failed.file,
-                "native_frames": [frame.symbol for frame in failed.frames[:12]],
+                "condition": log.message,
+                "file": log.file,
+                "native_frames": [frame.symbol for frame in log.frames[:12]],
                 **identity(who),
             },
         )
         banners = []
         alike[observation.key].append(observation)
-        reports[observation.key].append([(copy.member.path, copy.count) for copy in failed.hits])
+        reports[observation.key].append([(copy.member.path, copy.count) for copy in hits])
     for key, observations in alike.items():
         yield from count_folded(observations, reports[key])
 
 
 def ends_a_failed_check(facts: Facts, crash: Crash) -> bool:
-    """A failed check aborts its process: that is one death."""
+    """Return True if the crash is only the abort that follows a failed check."""
     failed, pid = _failed_in_files(facts), crash.who.pid
+    if pid and any(not c.who.differs_from(crash.who) for c in _by_pid(facts).get(pid, ())):
+        # The abort can itself fault, so the signal does not matter.
+        return True
     if crash.signal not in ("SIGABRT", ""):
         return False
     if crash.first.form >= Form.SHELL and not pid:
@@ -85,10 +98,18 @@ def ends_a_failed_check(facts: Facts, crash: Crash) -> bool:
 
 
 @view
+def _by_pid(facts: Facts) -> dict[int, list[FailedCheck]]:
+    found = defaultdict(list)
+    for failed in failed_checks(facts):
+        found[failed.who.pid].append(failed)
+    return found
+
+
+@view
 def _failed_in_files(facts: Facts) -> dict[str, set[int]]:
-    """The pids whose checks failed, with 0 for an unknown one."""
+    """Return, by file, the pids whose checks failed. An unknown pid is 0."""
     pids: dict[str, set[int]] = {}
     for failed in failed_checks(facts):
-        for hit in failed.hits:
-            pids.setdefault(hit.member.path, set()).add(failed.who.pid)
+        for log in failed.copies:
+            pids.setdefault(log.hit.member.path, set()).add(failed.who.pid)
     return pids

@@ -1,4 +1,4 @@
-"""native-crash: who crashed, where, and what that points to."""
+"""native-crash: which process crashed, where, and what to try."""
 
 import re
 from collections import defaultdict
@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.failures.crash_banners import Form
-from raydoctor.facts.failures.crash_frames import PythonFrame
 from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.facts.failures.deaths import deaths
 from raydoctor.facts.processes.identity import ProcessesByPid
 from raydoctor.logs.evidence import Evidence
+from raydoctor.parsers.failures.fatal_signals import Form
+from raydoctor.parsers.failures.stack_traces import PythonFrame
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
 from raydoctor.rules.crashes.checks import ends_a_failed_check
-from raydoctor.rules.crashes.wording import (
+from raydoctor.rules.crashes.descriptions import (
     VARYING,
     Reports,
     capitalized,
@@ -50,13 +50,15 @@ def native_crashes(facts: Facts) -> Iterator[Observation]:
     dead = ProcessesByPid(death.who for death in optional(deaths, facts))
     found = [crash for crash in crashes(facts) if not ends_a_failed_check(facts, crash)]
     found = [replace(crash, who=dead.complete(crash.who)) for crash in found]
-    # A driver's output drops repeated lines, so a crash may have lost the frames that its twin kept.
+    # A driver's output drops repeated lines, so a crash may have lost the frames that a similar crash kept.
     traced = {(c.signal, c.who.name): c for c in found if c.native[1] or c.python[1]}
     observed: dict[str, list[Observation]] = defaultdict(list)
     reports: dict[str, list[Reports]] = defaultdict(list)
     for crash in found:
-        twin = traced.get((crash.signal, crash.who.name)) if crash.who.name else None
-        observation = _observe(facts, crash, crash if crash.native[1] or crash.python[1] else twin or crash)
+        similar = traced.get((crash.signal, crash.who.name)) if crash.who.name else None
+        observation = _observe(
+            facts, crash, crash if crash.native[1] or crash.python[1] else similar or crash
+        )
         observed[observation.key].append(observation)
         reports[observation.key].append(
             [(b.hit.member.path, b.hit.count) for b in crash.banners if b.form is Form.PYTHON]
@@ -69,7 +71,7 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
     who, time = crash.who, crash.time(facts)
     native, python = [frame.symbol for frame in traced.native[1]], traced.python[1]
     own = _own_frame(traced)
-    top = shorten(native[0], 60) if native and not traced.lost_its_top else ""
+    top = shorten(native[0], 60) if native and not traced.is_top_missing else ""
     spot = own.function if own and own.function != "<module>" else top
     spot = "" if spot == who.name else spot
     signature, signal = _signature(traced), f" with {crash.signal}" if crash.signal else ""
@@ -77,7 +79,7 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
     return Observation(
         severity="error",
         title=f"{capitalized(kind_of(who))} crashed{signal}" + (f" in {spot}" if spot else ""),
-        summary=f"{capitalized(described(facts, who))} died of {meaning}. {_whereabouts(traced)}",
+        summary=f"{capitalized(described(facts, who))} died of {meaning}. {_describe_frames(traced)}",
         remedy=" ".join(filter(None, [_SIGNAL_ADVICE.get(crash.signal), _advice(traced)])),
         evidence=_evidence(crash),
         repeats=[banner.hit.cite() for banner in crash.banners],
@@ -99,33 +101,33 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
 
 
 def _own_frame(crash: Crash) -> PythonFrame | None:
-    """The innermost frame that is neither Python's library nor Ray's task loop."""
+    """Return the innermost frame that is neither Python's library nor Ray's task loop."""
     return next((frame for frame in crash.python[1] if not frame.is_runtime), None)
 
 
 def _signature(crash: Crash) -> str:
-    """Free of addresses, pids, paths and line numbers."""
+    """Return a text to search for, without addresses, pids, paths and line numbers."""
     parts = [frame.symbol for frame in crash.native[1][:2]]
-    if not parts and crash.last_words:
-        parts = [shorten(VARYING.sub("N", crash.last_words.reason), 120)]
-    parts = parts or [f"{frame.file}:{frame.function}" for frame in crash.python[1][:2]]
+    if not parts and crash.abort_message:
+        parts = [shorten(VARYING.sub("N", crash.abort_message.reason), 120)]
+    parts = parts or [f"{frame.name}:{frame.function}" for frame in crash.python[1][:2]]
     return " ".join([crash.signal, *parts]).strip()
 
 
-def _whereabouts(crash: Crash) -> str:
+def _describe_frames(crash: Crash) -> str:
     native, python, own = crash.native[1], crash.python[1], _own_frame(crash)
     sentences = []
-    if crash.last_words:
-        sentences.append(f"It said: `{shorten(crash.last_words.reason, 240)}`.")
+    if crash.abort_message:
+        sentences.append(f"Its last message was `{shorten(crash.abort_message.reason, 240)}`.")
     if native:
         symbols = ", ".join(f"`{shorten(frame.symbol, 80)}`" for frame in native[:_SHOWN_FRAMES])
-        sentences.append(f"{'Some' if crash.lost_its_top else 'Top'} named native frames: {symbols}.")
+        sentences.append(f"{'Some' if crash.is_top_missing else 'Top'} named native frames: {symbols}.")
     elif crash.library:
         sentences.append(f"The kernel places the fault in `{crash.library}`.")
     if python:
         caller = f", under `{own}`" if own and own is not python[0] else ""
         sentences.append(f"Python was in `{python[0]}`{caller}.")
-    return " ".join(sentences) or "The input holds no named frames for it."
+    return " ".join(sentences) or "The input has no named frames for it."
 
 
 def _advice(crash: Crash) -> str:
@@ -137,7 +139,7 @@ def _advice(crash: Crash) -> str:
         )
     if own and own.package not in (None, "ray"):
         return (
-            f"The fault is under `{own.package}`. Make the same call outside Ray with `python -X "
+            f"The crash is inside `{own.package}`. Make the same call outside Ray with `python -X "
             f"faulthandler`, and check that `{own.package}` was built for this node's libraries and drivers, "
             f"or try another release of it."
         )
@@ -165,7 +167,7 @@ def _evidence(crash: Crash) -> list[Evidence]:
     frames = dict.fromkeys(filter(None, [*python[:1], _own_frame(crash)]))
     return [
         crash.first.hit.cite(),
-        *([crash.last_words.hit.cite()] if crash.last_words else []),
+        *([crash.abort_message.hit.cite()] if crash.abort_message else []),
         *(native_hit.cite(frame.source) for frame in native[:2]),
         *(python_hit.cite(frame.source) for frame in frames),
     ]

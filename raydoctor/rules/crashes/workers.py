@@ -1,5 +1,6 @@
-"""worker-died and job-supervisor-died."""
+"""worker-died and job-supervisor-died: processes that ended while they had work."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +15,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
-from raydoctor.rules.crashes.wording import (
+from raydoctor.rules.crashes.descriptions import (
     Reports,
     capitalized,
     count_folded,
@@ -32,13 +33,13 @@ _HOW = {
     "owner": "was ended by Ray because its owner, the process that created it, had died",
     "node": "was lost with its node",
     "idle-node": "was lost when the autoscaler removed its node as idle",
-    "sigterm": "exited on SIGTERM while it had work",
-    "exited": "exited by itself while it had work",
+    "sigterm": "exited on SIGTERM",
+    "exited": "exited by itself",
 }
-_WITH_ANOTHER = ("owner", "node", "idle-node")
+_DIED_WITH = {"owner": "owner", "node": "node", "idle-node": "node"}
 _REMEDIES = {
     "owner": 'Find out why the owner died. To outlive its creator, an actor needs `lifetime="detached"`.',
-    "node": "Find out why the node went: `ray list nodes --detail` gives the reason. `max_restarts` and "
+    "node": "Find out why the node was lost: `ray list nodes --detail` gives the reason. `max_restarts` and "
     "`max_task_retries` let an actor come back on another node.",
     "idle-node": "Give the actor a resource (such as `num_cpus=0.1`) so that its node counts as busy, or "
     "keep it on the head node.",
@@ -48,7 +49,7 @@ _REMEDIES = {
     "An actor should leave through `ray.actor.exit_actor()`.",
 }
 _FIX_THE_CAUSE = (
-    "Fix its cause. Until then, `max_retries` on a task and `max_restarts` on an actor let work go on."
+    "Fix its cause. Until then, `max_retries` on a task and `max_restarts` on an actor let work continue."
 )
 
 
@@ -59,34 +60,43 @@ def dead_workers(facts: Facts) -> list[Observation]:
     observations = [
         _dead_worker(facts, replace(death, who=crashed.complete(death.who))) for death in failures
     ]
-    return count_folded(observations, (reports for death in failures for reports in _raylets_reports(death)))
+    return count_folded(observations, (reports for death in failures for reports in _raylet_reports(death)))
 
 
-def _raylets_reports(death: Death) -> list[Reports]:
-    """Only notices that name the process are known to be copies of one another."""
+def _raylet_reports(death: Death) -> list[Reports]:
+    """Group the raylet's notices by process. Those that name none may each be about another."""
     notices = [notice for notice in death.notices if notice.source == "raylet"]
     named = [(notice.evidence.file, notice.count) for notice in notices if notice.who.is_known]
     return [named, *([(notice.evidence.file, notice.count)] for notice in notices if not notice.who.is_known)]
 
 
 def _dead_worker(facts: Facts, death: Death) -> Observation:
-    who, manner = death.who, death.manner
-    how, fate = _HOW.get(manner, "died while it had work"), "died unexpectedly"
-    if manner in _WITH_ANOTHER:
-        fate = f"died with its {manner.removeprefix('idle-')}"
-    elif not manner and death.find("(is unavailable)"):
+    who, kind = death.who, death.exit_kind
+    how, fate = f"{_HOW.get(kind, 'died')} while it had work", "died unexpectedly"
+    if kind in _DIED_WITH:
+        how, fate = _HOW[kind], f"died with its {_DIED_WITH[kind]}"
+    elif not kind and death.fields["unavailable"]:
         how = fate = "stopped answering"
-    said = f" Ray says: `{shorten(death.detail, 200)}`" if manner == "exited" and death.detail else ""
+        if closed := death.fields["closed"]:
+            fate = "lost its connection and has probably died"
+            how = f'{how} with "{closed}", which usually means that its process was killed or crashed'
+    elif kind == "sigterm":
+        fate = "was ended by SIGTERM"
+    said = (
+        f" Ray says: `{shorten(detail, 200)}`"
+        if (detail := kind == "exited" and death.fields["detail"])
+        else ""
+    )
     observation = _observe(
         facts,
         death,
         title=f"{capitalized(kind_of(who))} {fate}",
         summary=f"{capitalized(described(facts, who))} {how}.{said}",
-        key=f"{kind_of(who)} {manner if manner in _HOW else ''}".strip(),
+        key=f"{kind_of(who)} {kind if kind in _HOW else ''}".strip(),
     )
-    if owner := death.find(r"Owner Id: ([0-9a-f]{40,56})"):
-        # It is the owner's death that needs a cause.
-        address = death.find(r"Owner Ip address: ([\w.:-]*\w)")
+    if owner := death.fields["owner_id"]:
+        # Link the finding to the cause of the owner's death.
+        address = death.fields["owner_address"]
         observation.subjects = subjects(("worker", owner), ("address", address), ("job", who.job))
         observation.struck = None
     return observation
@@ -103,7 +113,7 @@ def dead_supervisors(facts: Facts) -> Iterator[Observation]:
         next(iter(by_job.values())).extend(nameless)
     for job, reports in by_job.items():
         death = Death(max(reports, key=lambda d: d.who.is_known).who, [n for d in reports for n in d.notices])
-        how = _HOW.get(death.manner, "died").removesuffix(" while it had work")
+        how = _HOW.get(death.exit_kind, "died")
         observation = _observe(
             facts,
             death,
@@ -125,8 +135,8 @@ def _observe(facts: Facts, death: Death, title: str, summary: str, key: str) -> 
         severity="error",
         title=title,
         summary=summary,
-        remedy="" if who.is_supervisor else _REMEDIES.get(death.manner, ""),
-        if_uncaused="" if death.manner in _HOW else _what_is_known(facts, death),
+        remedy="" if who.is_supervisor else _REMEDIES.get(death.exit_kind, ""),
+        if_uncaused="" if death.exit_kind in _HOW else _what_is_known(facts, death),
         remedy_if_caused=_FIX_THE_CAUSE,
         evidence=cited,
         repeats=[notice.evidence for notice in death.notices],
@@ -148,14 +158,10 @@ def _one_of_each_source(death: Death) -> list[Evidence]:
 
 
 def _what_is_known(facts: Facts, death: Death) -> str:
-    guesses = (
-        " The causes that Ray's message lists are guesses."
-        if death.find("(potential root|common causes)")
-        else ""
-    )
+    guesses = " The causes that Ray's message lists are guesses." if death.fields["guesses"] else ""
     if stderr := roster(facts).stderr_files.get(death.who.worker_id):
         return (
-            f"`{stderr.name}` holds no crash trace, so it did not fault: it was killed from outside "
+            f"`{stderr.name}` has no crash trace, so it was killed from outside "
             f"(SIGKILL, as the kernel's OOM killer sends) or called `os._exit`.{guesses}"
         )
     return f"Nothing in the input says why.{guesses}"
@@ -167,27 +173,27 @@ def _failures(facts: Facts) -> list[Death]:
 
 
 def _is_failure(facts: Facts, death: Death) -> bool:
-    if death.told_by("job"):
+    if death.reported_by("job"):
         return True
-    if death.manner in ("intended", "memory-monitor", "constructor") or death.who.role == "driver":
+    if death.exit_kind in ("intended", "memory-monitor", "constructor") or death.who.role == "driver":
         return False
     pasted = any(notice.pasted for notice in death.notices)
-    if pasted and death.told_by("caller"):
+    if pasted and death.reported_by("caller"):
         return True
-    if not (pasted or death.told_by("caller", "raylet", "table")) or _during_shutdown(facts, death):
+    if not (pasted or death.reported_by("caller", "raylet", "table")) or _during_shutdown(facts, death):
         return False
-    if (pasted and death.told_by("raylet")) or death.find("(INTENDED_)"):
+    if (pasted and death.reported_by("raylet")) or death.fields["intended"]:
         return pasted
     # These also happen whenever a job ends or a node is retired; they matter if somebody was waiting.
-    return death.told_by("caller") or (
-        death.manner not in ("owner", "sigterm", "idle-node") and not _node_was_retired(facts, death)
+    return death.reported_by("caller") or (
+        death.exit_kind not in ("owner", "sigterm", "idle-node") and not _node_was_retired(facts, death)
     )
 
 
 def _node_was_retired(facts: Facts, death: Death) -> bool:
     node = nodes_by_id(facts).get(death.who.node_id)
-    reason = f"{node.state_message if node else ''} {death.find('(terminated expectedly)')}"
-    return death.manner == "node" and any(word in reason for word in ("Expected", "expectedly", "idle"))
+    expected = death.fields["expected"] or (node and re.search("Expected|idle", node.state_message))
+    return death.exit_kind == "node" and bool(expected)
 
 
 @view
@@ -196,7 +202,7 @@ def _shutdowns(facts: Facts) -> list[Hit]:
 
 
 def _during_shutdown(facts: Facts, death: Death) -> bool:
-    if death.manner == "node":
+    if death.exit_kind == "node":
         return False
     host, time = death.who.host or host_of_node(facts, death.who.node_id), death.time
     early, late = _SHUTDOWN_SECONDS
@@ -207,7 +213,7 @@ def _during_shutdown(facts: Facts, death: Death) -> bool:
 
 
 def _with_nameless_joined(failures: list[Death]) -> list[Death]:
-    """An exception that names no process echoes a death that is reported by name, or else its like."""
+    """Attach each exception that names no process to a named death of the same kind, if there is one."""
     named = [Death(death.who, list(death.notices)) for death in failures if death.who.is_known]
     by_kind = {death.who.runs: death for death in reversed(named)}
     nameless: dict[tuple[str, str], Death] = {}

@@ -60,7 +60,7 @@ def spilling(facts: Facts) -> Iterator[Observation]:
 
 
 def _total(hits: list[Hit], verb: str) -> Hit | None:
-    """The figures are running totals."""
+    """Return the line with the largest running total."""
     reports = [hit for hit in hits if hit.groups["verb"] == verb and int(hit.groups["objects"])]
     return max(reports, key=lambda hit: int(hit.groups["mib"]), default=None)
 
@@ -96,7 +96,7 @@ def full_stores(facts: Facts) -> Iterator[Observation]:
 @check("disk-full")
 def full_disks(facts: Facts) -> Iterator[Observation]:
     for host in hosts(facts):
-        # Of the root and the session folder, only the latter's disk is Ray's concern.
+        # Ray writes to the session folder's disk, which may not be the root disk.
         for disk in _full(host):
             if disk.path not in ("/", _SHM):
                 yield _observe(
@@ -114,7 +114,7 @@ def full_shared_memory(facts: Facts) -> Iterator[Observation]:
 
 @check("shm-too-small")
 def stores_on_disk(facts: Facts) -> Iterator[Observation]:
-    """Ray's own warning goes only to the terminal that started it."""
+    """Report an object store that is on disk. Ray warns of this only in the terminal that started it."""
     shm = {host.name: disk for host in hosts(facts) for disk in host.disks if disk.path == _SHM}
     for hit in facts.hits(_STORE_START):
         disk, stated = (

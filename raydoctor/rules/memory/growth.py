@@ -1,4 +1,4 @@
-"""oom-ray-monitor before it happens: steady growth in a watch's history."""
+"""oom-ray-monitor: steady memory growth, recorded by `raydoctor watch`, that will lead to kills."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ _KILLS_AT = 0.95
 
 @check("oom-ray-monitor")
 def growing_memory(facts: Facts) -> Iterator[Observation]:
-    """A process must grow, not only its host: that also grows while a new object store is first written."""
+    """Report a process that grows with its host. A host alone also grows as its object store fills."""
     for host, samples in host_history(facts).items():
         growing = [
             (life, growth)
@@ -43,7 +43,7 @@ def _observation(
     when = f"In about {duration(left)} it will be" if left else "It is already"
     return Observation(
         severity="warning",
-        title=f"`{last.title}` keeps gaining memory, and its node is on course to run out",
+        title=f"`{last.title}` keeps gaining memory, and its node will run out",
         summary=f"In {duration(growth.seconds)}, process {last.pid} went from {size(growth.first)} to "
         f"{size(growth.last)} without levelling off, about {size(growth.per_hour)} an hour. That suggests a "
         f"leak. The node has used {level}. {when} at 95%, where Ray by default starts to kill workers.",

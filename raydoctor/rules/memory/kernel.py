@@ -6,13 +6,14 @@ from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.failures.check_failures import failed_checks
 from raydoctor.facts.failures.crashes import crashes
 from raydoctor.facts.failures.deaths import Death, deaths
-from raydoctor.facts.failures.kernel_oom_kills import KernelKill, kernel_kills
+from raydoctor.facts.failures.oom_kills import kernel_kills
 from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.processes.identity import ProcessIdentity, role_named
 from raydoctor.facts.state.tables import host_label
+from raydoctor.parsers.failures.kernel_oom import KernelKill
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
-from raydoctor.rules.crashes.wording import described, identity, kind_of, places
+from raydoctor.rules.crashes.descriptions import described, identity, kind_of, places
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match
 
@@ -28,13 +29,13 @@ _HEAD_REMEDY = (
 def killed_processes(facts: Facts) -> Iterator[Observation]:
     for kill in kernel_kills(facts):
         who = _rays_process(facts, kill)
-        # Whoever pastes a kill of Python suspects that it was Ray's; any other program is none of ours.
+        # Whoever pastes a kill of Python suspects that it was Ray's; other programs are not reported.
         if who or (kill.hit.member.is_pasted and kill.name.startswith(("python", "pt_", "ray", "VLLM"))):
             yield _observe_kill(facts, kill, who)
 
 
 def _rays_process(facts: Facts, kill: KernelKill) -> ProcessIdentity | None:
-    """Who it was in Ray's terms; None if nothing ties it to this cluster."""
+    """Return the Ray process that was killed, or None if nothing ties it to this cluster."""
     name = kill.hit.member.host or ""
     host = next((host for host in optional(hosts, facts) if host.name == name), None)
     # In a container, the kernel's pids are not the ones that Ray logs, and its log covers other containers.
@@ -99,24 +100,26 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: ProcessIdentity | None) -
 
 @view
 def _vanished(facts: Facts) -> dict[str, list[Death]]:
-    """Each host's processes that went without a word or a trace, as SIGKILL leaves them."""
+    """Return, by host, the processes that ended without a message or a trace, as after SIGKILL."""
     traced = [c.who for c in optional(crashes, facts)] + [c.who for c in optional(failed_checks, facts)]
     crashed = {who.worker_id for who in traced} - {""}
     by_host: dict[str, list[Death]] = {}
     for death in optional(deaths, facts):
-        if death.manner == "vanished" and death.who.worker_id not in crashed:
+        if death.exit_kind == "vanished" and death.who.worker_id not in crashed:
             by_host.setdefault(death.who.host, []).append(death)
     return by_host
 
 
 @check("oom-kernel")
 def counted_kills(facts: Facts) -> Iterator[Observation]:
-    """Containers can rarely read the kernel's log, but their control group counts its kills."""
+    """Report the cgroup's count of OOM kills. A container can rarely read the kernel's log."""
     logged = {kill.hit.member.host for kill in optional(kernel_kills, facts) if _rays_process(facts, kill)}
     for host in hosts(facts):
         kills, limit = host.cgroup.oom_kills, host.cgroup.memory_limit
         suspects = [
-            d for d in _vanished(facts).get(host.name, []) if d.told_by("caller", "job", "raylet", "table")
+            d
+            for d in _vanished(facts).get(host.name, [])
+            if d.reported_by("caller", "job", "raylet", "table")
         ]
         # Without a limit, the group may be a whole login session that is older than Ray.
         if not (kills and limit) or host.name in logged:
@@ -124,7 +127,8 @@ def counted_kills(facts: Facts) -> Iterator[Observation]:
         label = host_label(facts, host.name) or host.name
         explains = 0 < len(suspects) <= kills
         inference = (
-            f" {plural(len(suspects), 'worker')} vanished there without a trace, so those were probably the"
+            f" {plural(len(suspects), 'worker')} ended there without a crash trace, so those were probably "
+            f"the"
             " victims."
         )
         yield Observation(
@@ -132,7 +136,7 @@ def counted_kills(facts: Facts) -> Iterator[Observation]:
             title="The kernel has killed processes in Ray's control group for lack of memory",
             summary=(
                 f"On {label}, the group has a limit of {size(limit)} and counts {plural(kills, 'OOM kill')}. "
-                f"The count does not say whom or when.{inference if explains else ''}"
+                f"The count does not say which processes, or when.{inference if explains else ''}"
             ),
             remedy="",
             evidence=[host.cite(f"cgroup: oom_kills {kills}, memory_limit {limit}")],

@@ -1,15 +1,16 @@
-"""oom-ray-monitor: who was killed, and who had the memory."""
+"""oom-ray-monitor: which workers Ray killed, and which processes had the memory."""
 
 import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.failures.memory_monitor_kills import Consumer, MonitorKill, monitor_kills
+from raydoctor.facts.failures.oom_kills import monitor_kills
+from raydoctor.parsers.failures.memory_monitor import Consumer, MonitorReport
 from raydoctor.phrases import plural, shorten
 from raydoctor.rules.base import Observation, check, subjects_of_process
-from raydoctor.rules.crashes.wording import described, identity, kind_of, places
+from raydoctor.rules.crashes.descriptions import described, identity, kind_of, places
 
-# The share of the used memory above which one process, or the idle workers together, are to blame.
+# The share of the used memory above which one process, or the idle workers together, are the cause.
 _DOMINANT = 0.4
 # Ray lists ten processes. Below this share, they do not explain where the memory went.
 _EXPLAINED = 0.3
@@ -23,19 +24,19 @@ _SERVICES = (
 
 @check("oom-ray-monitor")
 def killed_workers(facts: Facts) -> Iterator[Observation]:
-    for kill in sorted(monitor_kills(facts), key=lambda kill: (not kill.consumers, not kill.who.name)):
-        who = kill.who
-        blame, remedy = _blame(kill)
-        done = f"{'refused a task in' if kill.refused else 'killed'} {described(facts, who)}"
-        verb = "refused to run" if kill.refused else "killed"
-        victim = "a task" if kill.refused else kind_of(who) if who.name or kill.count == 1 else "workers"
-        held = f", which held {kill.own_gb:.3g} GB" if kill.own_gb is not None else ""
+    for kill in sorted(monitor_kills(facts), key=lambda kill: (not kill.report.consumers, not kill.who.name)):
+        who, report = kill.who, kill.report
+        explanation, remedy = _explain_usage(report, who.pid)
+        done = f"{'refused a task in' if report.refused else 'killed'} {described(facts, who)}"
+        verb = "refused to run" if report.refused else "killed"
+        victim = "a task" if report.refused else kind_of(who) if who.name or kill.count == 1 else "workers"
+        held = f", which held {_gb(kill.own_gb)}" if kill.own_gb is not None else ""
         others = f", and {kill.count - 1:,} more" if kill.count > 1 else ""
         yield Observation(
             severity="error",
             title=f"Ray {verb} {victim} because a node was out of memory",
             summary=" ".join(
-                filter(None, [f"Ray's memory monitor {done}{held}{others}.", _usage(kill), blame])
+                filter(None, [f"Ray's memory monitor {done}{held}{others}.", _usage(report), explanation])
             ),
             remedy=remedy,
             evidence=kill.evidence,
@@ -46,56 +47,60 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
             first_seen=kill.time,
             last_seen=kill.time,
             details={
-                "used_gb": kill.used_gb,
-                "total_gb": kill.total_gb,
-                "top_processes": [f"{c.gb:g} GB {c.command}" for c in kill.consumers],
+                "used_gb": report.used_gb,
+                "total_gb": report.total_gb,
+                "top_processes": [f"{c.gb:g} GB {c.command}" for c in report.consumers],
                 **identity(who),
             },
         )
 
 
-def _usage(kill: MonitorKill) -> str:
-    if not (kill.used_gb and kill.total_gb):
+def _gb(amount: float) -> str:
+    return f"{amount:,.0f} GB" if amount >= 100 else f"{round(amount, 2):.3g} GB"
+
+
+def _usage(report: MonitorReport) -> str:
+    if not (report.used_gb and report.total_gb):
         return ""
-    threshold = f", past the threshold of {100 * kill.threshold:g}%" if kill.threshold else ""
-    return f"The node was using {kill.used_gb:g} of {kill.total_gb:g} GB{threshold}."
+    threshold = f", past the threshold of {100 * report.threshold:g}%" if report.threshold else ""
+    return f"The node was using {report.used_gb:g} of {report.total_gb:g} GB{threshold}."
 
 
-def _blame(kill: MonitorKill) -> tuple[str, str]:
-    """What the list of the largest processes shows, and what to do about that."""
-    if not kill.consumers:
+def _explain_usage(report: MonitorReport, victim_pid: int) -> tuple[str, str]:
+    """Return what the list of the largest processes shows, and the remedy for that."""
+    if not report.consumers:
         return "", ""
-    top = max(kill.consumers, key=lambda consumer: consumer.gb)
-    listed = sum(consumer.gb for consumer in kill.consumers)
-    idle = sum(consumer.gb for consumer in kill.consumers if consumer.command.startswith("ray::IDLE"))
+    top = max(report.consumers, key=lambda consumer: consumer.gb)
+    listed = sum(consumer.gb for consumer in report.consumers)
+    idle = sum(consumer.gb for consumer in report.consumers if consumer.command.startswith("ray::IDLE"))
     largest = f"The largest process was {_name(top)} (pid {top.pid}) with {top.gb:g} GB"
-    if not kill.used_gb:
+    if not report.used_gb:
         return f"{largest}.", ""
-    if idle >= _DOMINANT * kill.used_gb:
+    if idle >= _DOMINANT * report.used_gb:
         return (
-            f"Idle workers hold {idle:.3g} GB of that, left over from tasks that have ended.",
+            f"Idle workers hold {_gb(idle)} of that, left over from tasks that have ended.",
             "Set `max_calls=1` on the tasks that use much memory, so that their workers exit and return it.",
         )
-    if top.gb >= _DOMINANT * kill.used_gb:
+    if top.gb >= _DOMINANT * report.used_gb:
         return (
-            f"{largest}{'' if top.pid == kill.who.pid or not kill.who.pid else ', not the one killed'}.",
+            f"{largest}{'' if top.pid == victim_pid or not victim_pid else ', not the one killed'}.",
             _shrink(top),
         )
-    # A list that was pasted in part says nothing of the rest.
-    if listed < _EXPLAINED * kill.used_gb and len(kill.consumers) >= 10:
+    # A list that was pasted in part says nothing about the other processes.
+    if listed < _EXPLAINED * report.used_gb and len(report.consumers) >= 10:
         return (
-            f"{largest}, and the ten largest hold only {listed:.3g} GB together.",
+            f"{largest}, and the ten largest hold only {_gb(listed)} together.",
             (
                 "The memory is spread over many processes, or is not theirs: count the workers on that node,"
                 " and check the object store and other files in `df -h /dev/shm`, and programs outside Ray's"
                 " container."
             ),
         )
-    alike = [consumer for consumer in kill.consumers if _name(consumer) == _name(top)]
-    if len(alike) > 1 and _name(top).startswith("`ray::"):
+    alike = [consumer for consumer in report.consumers if _name(consumer) == _name(top)]
+    if len(alike) > 1 and top.command.startswith("ray::") and not _service(top):
         together = sum(consumer.gb for consumer in alike)
         return (
-            f"{plural(len(alike), 'process', 'processes')} of {_name(top)} held {together:.3g} GB.",
+            f"{plural(len(alike), 'process', 'processes')} of {_name(top)} held {_gb(together)}.",
             (
                 f"Run fewer of {_name(top)} on each node: raise its `num_cpus`, or give it `memory=` of at"
                 f" least {top.gb:g} GB."
@@ -104,20 +109,24 @@ def _blame(kill: MonitorKill) -> tuple[str, str]:
     return f"{largest}.", ""
 
 
+def _service(consumer: Consumer) -> str | None:
+    return next((name for regex, name in _SERVICES if re.search(regex, consumer.command)), None)
+
+
 def _name(consumer: Consumer) -> str:
-    service = next((name for regex, name in _SERVICES if re.search(regex, consumer.command)), None)
     words = consumer.command.split()
     command = (
         words[0] if consumer.command.startswith("ray::") else " ".join(w.rpartition("/")[2] for w in words)
     )
-    return service or f"`{shorten(command, 60)}`"
+    return _service(consumer) or f"`{shorten(command, 60)}`"
 
 
 def _shrink(top: Consumer) -> str:
     name = _name(top)
-    if not name.startswith("`"):
+    if _service(top):
         return (
-            f"It is {name} that grew, not a task. Give that node more memory, keep work off a head node with "
+            f"The memory is held by {name}, not by a task. Give that node more memory, keep work off a head "
+            f"node with "
             "`--num-cpus=0`, and try the latest Ray release."
         )
     if top.command.startswith("ray::"):

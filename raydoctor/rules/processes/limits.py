@@ -20,7 +20,7 @@ _WORKERS_PER_CPU, _MANY_WORKERS = 4, 50
 
 @check("fd-exhaustion")
 def descriptors(facts: Facts) -> Iterator[Observation]:
-    counted = [p for p in _rays(facts) if p.descriptors is not None and p.limits.get("open_files")]
+    counted = [p for p in _ray_processes(facts) if p.descriptors is not None and p.limits.get("open_files")]
     if not counted:
         raise Missing("the input has no descriptor counts")
     for process in sorted(counted, key=lambda p: -(p.descriptors or 0) / p.limits["open_files"]):
@@ -56,10 +56,10 @@ def control_group_threads(facts: Facts) -> Iterator[Observation]:
 
 @check("thread-exhaustion")
 def user_threads(facts: Facts) -> Iterator[Observation]:
-    for host, group in _by_host([p for p in _rays(facts) if p.limits.get("processes")]).items():
+    for host, group in _by_host([p for p in _ray_processes(facts) if p.limits.get("processes")]).items():
         tightest = min(group, key=lambda process: process.limits["processes"])
         used, limit = sum(p.thread_count or 1 for p in group), tightest.limits["processes"]
-        # Past the limit, it evidently does not apply: root is exempt.
+        # A count above the limit shows that it does not apply, as for root.
         if _NEAR * limit <= used <= limit:
             yield _observation(
                 facts,
@@ -74,7 +74,7 @@ def user_threads(facts: Facts) -> Iterator[Observation]:
 
 @check("too-many-workers")
 def busy_task_workers(facts: Facts) -> Iterator[Observation]:
-    """Actors are there on purpose, and idle workers have rules of their own."""
+    """Report hosts with far more running task workers than CPUs. Actors and idle workers do not count."""
     placed = {(host_of_node(facts, actor.node_id), actor.pid) for actor in actors(facts) if actor.alive}
     cpus: dict[str | None, float] = defaultdict(float)
     for node in nodes(facts):
@@ -104,8 +104,8 @@ def few_workers(facts: Facts, match: Match) -> bool:
     return not match.hit.member.is_pasted and int(match.captures["workers"]) < _MANY_WORKERS
 
 
-def _rays(facts: Facts) -> list[Process]:
-    """Any program that holds a GPU has its limits collected too."""
+def _ray_processes(facts: Facts) -> list[Process]:
+    """Return Ray's processes. The table also has other programs that use a GPU."""
     return [process for process in processes(facts) if process.concerns_ray]
 
 

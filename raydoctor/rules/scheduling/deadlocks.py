@@ -1,4 +1,4 @@
-"""actor-deadlock: a lasting cycle in the wait-for graph."""
+"""actor-deadlock: actors or tasks that wait for each other in a cycle."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ Cycle = list[tuple[Caller, Task]]
 
 @check("actor-deadlock")
 def deadlocks(facts: Facts) -> Iterator[Observation]:
-    blocked = _blocked_for_good({key: c for key, c in callers(facts).items() if _is_waiting(facts, c)})
+    blocked = _permanently_blocked({key: c for key, c in callers(facts).items() if _is_waiting(facts, c)})
     for cycle in _cycles(blocked):
         began = max(call.since or 0 for _, call in cycle)
         waited = facts.clock.now - began if facts.clock.now and began else None
@@ -37,7 +37,7 @@ def deadlocks(facts: Facts) -> Iterator[Observation]:
 
 
 def _is_waiting(facts: Facts, caller: Caller) -> bool:
-    """Each of its running methods needs a call to wait for, and nothing may show it doing something else."""
+    """Return True if each running method has a call to wait for, and nothing shows other activity."""
     if len(caller.calls) < len(caller.running):
         return False
     if threads := _threads(facts, caller):
@@ -53,7 +53,7 @@ def _computing(facts: Facts) -> set[tuple[str | None, int]]:
 
 
 def _threads(facts: Facts, caller: Caller) -> list[Stack]:
-    """The threads that run its methods. A coroutine that awaits is on none."""
+    """Return the threads that run the caller's methods. A coroutine that awaits has no thread."""
     methods = {task.func_or_class_name.rpartition(".")[2] for task in caller.running}
     return [
         stack
@@ -77,8 +77,8 @@ def _waiting_thread(facts: Facts, caller: Caller) -> Stack | None:
     return threads[0] if len(threads) == len(caller.running) else None
 
 
-def _blocked_for_good(waiting: dict[str, Caller]) -> dict[str, Caller]:
-    """Drop whoever has a call that may yet end, and then whoever waits for them."""
+def _permanently_blocked(waiting: dict[str, Caller]) -> dict[str, Caller]:
+    """Remove the callers with a call that can still end, and then the callers that wait for those."""
     waiters = defaultdict(list)
     for caller in waiting.values():
         for call in caller.calls:
@@ -94,7 +94,7 @@ def _blocked_for_good(waiting: dict[str, Caller]) -> dict[str, Caller]:
 
 
 def _cycles(blocked: dict[str, Caller]) -> Iterator[Cycle]:
-    """Every call here leads to another blocked caller, so each walk ends in a cycle or joins another."""
+    """Find the cycles. Every call leads to a blocked caller, so each path ends in a cycle."""
     visited: set[str] = set()
     for key in sorted(blocked):
         path: dict[str, Task] = {}

@@ -73,7 +73,9 @@ def _from_nodes(capacity: Capacity) -> Shortfall:
         )
     if request.strategy == "STRICT_SPREAD":
         usable = sum(any(fits(shape, size) for shape, _ in request.bundles) for size in largest)
-        return Shortfall(f"it needs {request.size} separate nodes that fit, and there are {usable}{limit}")
+        return Shortfall(
+            f"it needs {request.size} separate nodes that fit, and the cluster has {usable}{limit}"
+        )
     return Shortfall(f"the bundles cannot be divided over the nodes{limit}, although the total is enough")
 
 
@@ -102,7 +104,7 @@ def _from_figures(pending: PendingRequest) -> Shortfall | None:
             limit = f"the {nodes} nodes have {quantity(short[0], round(average[short[0]], 1))} on average"
             return Shortfall(limit, f"{_amounts(short[:1], shape)} on one node")
     if pending.request.strategy == "STRICT_SPREAD" and 0 < nodes < pending.request.size:
-        return Shortfall(f"it needs {pending.request.size} separate nodes, and there are {nodes}")
+        return Shortfall(f"it needs {pending.request.size} separate nodes, and the cluster has {nodes}")
     return None
 
 
@@ -145,6 +147,8 @@ def how_to_fit(request: Request) -> str:
             "`VLLM_HOST_IP` on each node. That node must also have the rest of what is asked for."
         )
     steps = ["Ask for no more than one node has, or add nodes that are large enough."]
+    if request.strategy == "STRICT_SPREAD":
+        steps = ["Add nodes, so that each bundle has one of its own that is large enough."]
     if request.constraints:
         steps.append("Compare the label selector with the labels in `ray list nodes --detail`.")
     if request.strategy.startswith("STRICT"):

@@ -123,3 +123,14 @@ def test_ordinary_removals_from_one_group_do_not_add_up_to_a_stuck_one(count):
     line = "WARNING cloud_provider.py:169 -- There are workers to be deleted from: {'gpu'}. Waiting for them"
     log = "".join(f"2024-03-01 {n // 6:02}:{n % 6}0:00,000\t{line}\n" for n in range(count))
     assert not from_log(log).findings
+
+
+def test_an_old_setup_failure_ranks_below_the_nodes_that_do_not_scale_down():
+    failure = "2024-03-01 09:05:00,000 INFO -- Removing 1 nodes of type gpu (launch failed).\n"
+    report = from_log(failure + status(UNUSED) + status(UNUSED, time="10:10:00"))
+    assert [(f.rule, f.severity) for f in report.findings] == [
+        (RULE, "warning"),
+        ("node-setup-failed", "info"),
+    ]
+    waiting = status(UNUSED, ["{'CPU': 1.0}: 9+ pending tasks/actors"])
+    assert only(from_log(failure + waiting), "node-setup-failed").severity == "error"

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.analysis import alarms, diagnose_files, diagnose_text, found, only
+from tests.support.clusters import Cluster
 
 GUESSES = (
     "Worker exit type: SYSTEM_ERROR Worker exit detail: Worker unexpectedly exits with a connection error "
@@ -70,8 +71,8 @@ def test_rays_list_of_possible_causes_is_evidence_of_none():
         "Task attempt 0 failed with error ACTOR_DIED; task failed due to oom: 0",
     ],
 )
-def test_no_failure(text):
-    assert not diagnose_text(text).findings
+def test_no_crash_or_death(text):
+    assert {finding.rule for finding in diagnose_text(text).findings} <= {"python-exception"}
 
 
 @pytest.mark.parametrize(
@@ -250,7 +251,9 @@ def test_a_workers_check_on_a_closed_socket_points_to_its_raylet(source, advice)
 
 
 def test_ctrl_c_on_windows_is_no_crash():
-    assert not diagnose_text("Process finished with exit code -1073741510 (0xC000013A)").findings
+    assert not found(
+        diagnose_text("Process finished with exit code -1073741510 (0xC000013A)"), "native-crash"
+    )
 
 
 @pytest.mark.parametrize(
@@ -265,3 +268,50 @@ def test_a_restarted_daemon_with_the_same_pid_is_another_process(rule, ends):
     paths = [f"hosts/head/{area}/gcs_server.out" for area in ("previous-logs", "logs")]
     report = diagnose_files({path: header + end for path, end in zip(paths, ends, strict=True)})
     assert {finding.evidence[0].file for finding in found(report, rule)} == set(paths)
+
+
+def test_a_fatal_line_without_a_check_is_reported_once_with_its_abort():
+    text = (
+        "[2024-03-01 10:00:00,361 C 42 42] (gcs_server) container_util.h:88: Key -324564792 doesn't exist\n"
+        "*** StackTrace Information ***\n"
+        "/env/ray/gcs/gcs_server(+0x6d8967) [0x5636a5053967] ray::RayLog::~RayLog()\n"
+        "/env/ray/gcs/gcs_server(+0x406f79) [0x5636a4d81f79] ray::map_find_or_die<>()\n"
+        "*** SIGABRT received at time=1709287200 on cpu 1 ***\n"
+    )
+    (finding,) = diagnose_text(text).findings
+    assert finding.title == "The GCS server aborted on a fatal error in container_util.h"
+    assert "in `ray::map_find_or_die<>`" in finding.summary
+    assert finding.details["signature"] == "Key -N doesn't exist"
+    assert not diagnose_text(text.splitlines()[0].replace(" C ", " W ")).findings
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Worker force exited because its job has finished", set()),
+        ("Job finishes (01000000) as driver exits. Marking all non-terminal tasks as failed.", set()),
+        (GUESSES, {"worker-died"}),
+    ],
+)
+def test_a_task_that_ended_with_its_job_did_not_lose_its_worker(message, expected):
+    cluster = Cluster()
+    cluster.task("map", "FAILED", 60, worker_id="a" * 56, error_type="WORKER_DIED", error_message=message)
+    assert alarms(cluster.diagnose()) == expected
+
+
+def test_a_failed_check_and_the_crash_of_the_same_process_are_one_finding():
+    check = (
+        "(Trainer pid=11, ip=10.0.0.4) [2024-03-01 10:00:00,100 C 11 11] core_worker_process.cc:29:  "
+        "Check failed: !core_worker_process The process is already initialized for core worker.\n"
+    )
+    (finding,) = diagnose_text(check + trace(11)).findings
+    assert "called `ray.init()`" in finding.title
+    assert "not a bug in Ray" in finding.remedy
+    assert alarms(diagnose_text(check + trace(12))) == {"check-failure", "native-crash"}
+
+
+def test_the_title_says_how_an_actor_was_lost():
+    closed = "ray.exceptions.ActorUnavailableError: The actor {} is unavailable: RpcError: Socket closed"
+    assert "has probably died" in only(diagnose_text(closed.format("a" * 32)), "worker-died").title
+    ended = actor_died(11, reason="its worker process has died. The process receives a SIGTERM.")
+    assert only(diagnose_text(ended), "worker-died").title == "Actor Trainer was ended by SIGTERM"

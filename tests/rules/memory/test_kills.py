@@ -79,7 +79,7 @@ def test_a_groups_count_of_kills_explains_only_workers_that_vanished():
             "Warning SystemOOM node/n1 System OOM encountered, victim process: ray::fit, pid: 77",
             "killed ray::fit",
         ),
-        ("demo-head-x7k2p   0/1   OOMKilled   3 (20s ago)   9m", "Pod demo-head-x7k2p was OOMKilled"),
+        ("demo-head-x7k2p   0/1   OOMKilled   3 (20s ago)   9m", "Head pod demo-head-x7k2p was OOMKilled"),
         ('"terminated": {"exitCode": 137, "reason": "OOMKilled"}', "A pod was OOMKilled"),
         ("Message: The node was low on resource: memory. Container ray-worker was using 9Gi", "evicted"),
     ],
@@ -204,3 +204,22 @@ def test_the_end_of_the_monitors_report_is_enough():
     assert (
         "`ray::Trainer.save` (pid 812) with 51.2 GB" in only(diagnose_text(tail), "oom-ray-monitor").summary
     )
+
+
+def test_a_very_large_size_has_no_exponent():
+    text = (
+        "Memory on the node (IP: 10.0.0.4, ID: 5d0c) where the task (task ID: 16a3, name=load, pid=511, "
+        "memory used=1520.40GB) was running was 1930.00GB / 2015.00GB (0.957)"
+    )
+    assert "which held 1,520 GB" in only(diagnose_text(text), "oom-ray-monitor").summary
+
+
+def test_each_worker_in_the_killing_policys_list_is_a_victim():
+    victim = "(Task: job ID=01000000, task name=Read->Split(7), pid={}, actual memory used=12.17GB)"
+    text = (
+        "Memory on the node (IP: 10.0.0.4) was 95.08GB / 100.00GB (0.950800)\n"
+        f"Ray killed 2 worker(s) based on the killing policy:\n[{victim.format(7)}, {victim.format(8)}]\n"
+    )
+    finding = only(diagnose_text(text), "oom-ray-monitor")
+    assert "task Read->Split(7)" in finding.title
+    assert finding.count == 2

@@ -88,7 +88,7 @@ def test_a_task_that_holds_the_gpu_that_its_child_needs():
     [
         ([{"GPU": 5}], "PACK", "largest node has 4 GPU"),
         ([{"GPU": 3}] * 2, "STRICT_PACK", "needs 6 GPU on one node"),
-        ([{"GPU": 1}] * 3, "STRICT_SPREAD", "3 separate nodes that fit, and there are 2"),
+        ([{"GPU": 1}] * 3, "STRICT_SPREAD", "3 separate nodes that fit, and the cluster has 2"),
         ([{"GPU": 1}] * 9, "SPREAD", "needs 9 GPU in all, and the cluster has 8 GPU"),
         ([{"CPU": 5}] * 3, "PACK", "cannot be divided"),
         ([{"TPU": 1}], "PACK", "No node has any `TPU`"),

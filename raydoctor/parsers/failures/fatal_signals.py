@@ -1,18 +1,20 @@
-"""The lines that announce a fatal signal, from Ray, Python, other libraries, shells and the kernel."""
+"""The banners with which Ray, Python, other libraries, shells and the kernel report a fatal signal.
+
+*** SIGSEGV received at time=1709287200 on cpu 1 ***
+Fatal Python error: Segmentation fault
+train.sh: line 4:  511 Aborted                 (core dumped) python train.py
+"""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from raydoctor.facts.base import Facts
-from raydoctor.facts.processes.identity import ProcessIdentity, role_named, writer_of
 from raydoctor.logs.model import Hit, Line, scan_for
 
 TRACE_LINES = 90
 
-# Each fault signal's number on Linux, and what programs call it. SIGKILL and SIGTERM are no crash.
+# Each fault signal's number on Linux, and what programs call it. SIGKILL and SIGTERM are not crashes.
 _SIGNALS = {
     "SIGSEGV": (11, "segmentation fault|segfault|access violation|stack overflow|general protection"),
     "SIGABRT": (6, "abort"),
@@ -30,21 +32,21 @@ _WINDOWS_STATUSES = {
 
 
 class Form(IntEnum):
-    """Most telling first."""
+    """Who wrote a banner. The most informative forms come first."""
 
     RAY = 0
     PYTHON = 1
     LIBRARY = 2
-    LAST_WORDS = 3
-    # These are written by somebody else, about a process that has gone.
+    ABORT_MESSAGE = 3
+    # From here on, another process reports the crash.
     SHELL = 4
     EXIT_STATUS = 5
     KERNEL = 6
-    # What is left of Python's report when a paste has lost its start.
-    REMNANT = 7
+    # The end of Python's report, in a paste that lacks its start.
+    PYTHON_TAIL = 7
 
 
-_PATTERNS = {
+PATTERNS = {
     Form.RAY: scan_for(
         " received at time=",
         " received by PID ",
@@ -65,7 +67,7 @@ _PATTERNS = {
         r"|terminated with signal |#\s+(?=SIG\w+ \(0x)|!!! |RAW: Signal )(?P<signal>[A-Za-z][A-Za-z ]+|\d+)",
         after=40,
     ),
-    Form.LAST_WORDS: scan_for(
+    Form.ABORT_MESSAGE: scan_for(
         *["terminate called ", "Unhandled exception: ", "libc++abi", "free(): ", "alloc(): ", "_chunk(): "],
         *["double free or corruption", "corrupted size vs", "corrupted double-linked", "stack smashing"],
         *["uv_accept: "],
@@ -96,7 +98,9 @@ _PATTERNS = {
         regex=r"(?P<process>ray::\S{0,15}|raylet|gcs_server)\[(?P<pid>\d{1,9})\]:? (?:trap )?(?P<signal>"
         r"segfault|general protection|invalid opcode|divide error)(?:.{0,200} in (?P<library>[^\s\[]+))?",
     ),
-    Form.REMNANT: scan_for("Extension modules: ", regex=r"^Extension modules: \w.*ray\._raylet", before=40),
+    Form.PYTHON_TAIL: scan_for(
+        "Extension modules: ", regex=r"^Extension modules: \w.*ray\._raylet", before=40
+    ),
 }
 
 
@@ -106,12 +110,11 @@ class Banner:
     hit: Hit
     # Empty where the input does not say.
     signal: str
-    who: ProcessIdentity
 
     @cached_property
     def trace(self) -> list[Line]:
-        """The lines after it that its process wrote, up to the next crash."""
-        if self.form is Form.REMNANT:
+        """The following lines of the same process, up to the next crash."""
+        if self.form is Form.PYTHON_TAIL:
             return self.preamble
         lines = []
         for line in filter(self._is_own, self.hit.after):
@@ -127,7 +130,7 @@ class Banner:
 
     @property
     def reason(self) -> str:
-        """What the process said as it aborted."""
+        """The message that the process printed when it aborted."""
         words = self.hit.groups.get("words", "")
         said = self.hit.groups.get("reason") or ("" if _signal_named(words) else words)
         if not said:
@@ -136,29 +139,17 @@ class Banner:
         return " ".join(f"{said} {what}".split())
 
     def _is_own(self, line: Line) -> bool:
-        """A driver interleaves the lines of many workers."""
+        # A driver interleaves the lines of many workers.
         return not line.origin.pid or self.hit.line.origin.pid in (None, line.origin.pid)
 
 
-def banners(facts: Facts) -> Iterator[Banner]:
-    for form, pattern in _PATTERNS.items():
-        for hit in facts.hits(pattern):
-            signal = _signal_named(hit.groups.get("signal") or hit.groups.get("words", ""))
-            signal = signal or ("SIGABRT" if form in (Form.PYTHON, Form.LAST_WORDS) else "")
-            if signal or (form is Form.REMNANT and hit.member.is_pasted):
-                yield Banner(form, hit, signal, _victim(form, hit))
-
-
-def _victim(form: Form, hit: Hit) -> ProcessIdentity:
-    process, pid = hit.groups.get("process", ""), int(hit.groups.get("pid", 0))
-    if form not in (Form.EXIT_STATUS, Form.KERNEL):
-        writer = writer_of(hit)
-        if form is Form.SHELL and writer.role == "worker":
-            # No shell waits for a worker, so this was a command that the worker ran.
-            return ProcessIdentity(pid=pid, job=writer.job, address=writer.address, host=writer.host)
-        return ProcessIdentity(pid=pid).completed_by(writer)
-    role = role_named(process) if process else "driver"
-    return ProcessIdentity(role=role, name="" if role else process, pid=pid, host=hit.member.host or "")
+def parse_banner(form: Form, hit: Hit) -> Banner | None:
+    """Read a match of `PATTERNS[form]`. Return None if the signal does not mean a crash."""
+    signal = _signal_named(hit.groups.get("signal") or hit.groups.get("words", ""))
+    signal = signal or ("SIGABRT" if form in (Form.PYTHON, Form.ABORT_MESSAGE) else "")
+    return (
+        Banner(form, hit, signal) if signal or (form is Form.PYTHON_TAIL and hit.member.is_pasted) else None
+    )
 
 
 def _signal_named(text: str) -> str:

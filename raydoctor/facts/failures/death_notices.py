@@ -1,67 +1,29 @@
-"""What Ray reports when a worker or an actor is gone, in its logs and its tables."""
+"""Each message in Ray's logs and tables that reports the death of a worker or an actor."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from typing import Literal
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.processes.identity import SUPERVISOR_CLASS, ProcessIdentity
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, Line, scan_for
+from raydoctor.logs.model import Hit, Line
+from raydoctor.parsers.failures.worker_deaths import (
+    CALLER,
+    GCS,
+    RAYLET,
+    REASON_ALONE,
+    is_job_failure,
+    message_lines,
+    parse_fields,
+)
 from raydoctor.phrases import shorten
 
-# Who says so: the caller that got an exception, the job manager, the raylet of a busy worker, the actor
-# and task tables, or the GCS, which also records the exits of idle workers.
+# Who reports a death. "caller" got an exception, and "job" is the job manager. The raylet reports only busy
+# workers, while the GCS also records the exits of idle ones.
 Source = Literal["caller", "job", "raylet", "table", "gcs"]
-
-_FIELDS = {
-    "worker_id": r"(?:Worker ID: |worker id = |worker_id=)([0-9a-f]{40,56})",
-    "actor_id": r"(?:actor_id: |The actor (?=\w+ is unavailable)|Task ID: f{16})([0-9a-f]{32})",
-    "node_id": r"(?:Node I[Dd]: |node id = |node_id=)([0-9a-f]{40,56})",
-    "address": r"(?:Worker IP address: |\bip: |, address = )([\w.:-]*\w)",
-    "name": r"class_name: (?:[\w.]{1,200}<locals>\.){0,5}([\w.:<>-]+)",
-    "job": r"(?:_ray_internal_job_actor_|supervisor actor for |supervisor for job |[Jj]ob '"
-    r"|a ray job )([\w.-]*\w)",
-}
-_PID = re.compile(r"(?:Worker PID|\bpid): (\d{1,9})")
-_ACTOR_DIED = "The actor died unexpectedly"
-_REASON = r"The actor (?:is dead|died) because (?:its|it was|all|because)"
-_CONTINUATION = re.compile(
-    rf"\s*(?:$|(?:class_name|actor_id|pid|name|namespace|ip): |{_REASON}|Worker exit )"
-)
-_WRAPPED = re.compile(r"\s*(?:Worker|Node|RayTask|Lease) ")
-_JOB_FAILED = re.compile(
-    r"Job supervisor actor (?:for \S+ )?died|to get job supervisor|JOB_SUPERVISOR_ACTOR_DIED"
-    r"|Job supervisor for job \S+ failed unexpectedly: The actor died"
-)
-
-_CALLER = scan_for(
-    *[_ACTOR_DIED, "The worker died unexpectedly", "WorkerCrashedError", "ActorUnavailableError: "],
-    *["exceptions.RayActorError", "exceptions.ActorDiedError"],
-    *[
-        "Unexpected error occurred: Task was killed",
-        "Job supervisor actor ",
-        "to get job supervisor",
-        "JOB_SUPERVISOR_ACTOR_DIED",
-    ],
-    regex=rf"{_ACTOR_DIED}|The worker died unexpectedly|^ray\.exceptions\.\w+:?\s*$"
-    rf"|ActorUnavailableError: The actor|occurred: Task was killed|{_JOB_FAILED.pattern}",
-    before=4,
-    after=16,
-)
-# Healthy clusters log these words too, so alone they count only in pasted text.
-_REASON_ALONE = scan_for(
-    *["The actor is dead because ", "The actor died because its", "Worker exit type: "],
-    *["Worker unexpectedly exits with a connection error", "There are some potential root causes"],
-    regex=rf"{_REASON}|Worker exit type: |Worker unexpectedly exits|potential root causes",
-    before=7,
-    files=("*.txt",),
-)
-_RAYLET = scan_for("A worker died or was killed while executing", after=9)
-_GCS = scan_for("exit_type = SYSTEM_ERROR", regex="Reporting worker exit")
 
 
 @dataclass(frozen=True)
@@ -72,7 +34,7 @@ class Notice:
     evidence: Evidence
     time: float | None = None
     pasted: bool = False
-    # How many like it the line stands for, where a driver or the scanner folded them.
+    # The number of similar lines that a driver or the scanner folded into this one.
     count: int = 1
 
 
@@ -83,19 +45,14 @@ def notices(facts: Facts) -> list[Notice]:
 
 
 def _from_logs(facts: Facts) -> list[Notice]:
-    blocks: list[tuple[Source, Hit, list[Line]]] = [("gcs", hit, [hit.line]) for hit in facts.hits(_GCS)]
-    blocks += [("caller", hit, _block(hit, _CONTINUATION)) for hit in facts.hits(_CALLER)]
-    blocks += [("raylet", hit, _block(hit, _WRAPPED)) for hit in facts.hits(_RAYLET)]
+    blocks: list[tuple[Source, Hit, list[Line]]] = [("gcs", hit, [hit.line]) for hit in facts.hits(GCS)]
+    blocks += [("caller", hit, message_lines(hit)) for hit in facts.hits(CALLER)]
+    blocks += [("raylet", hit, message_lines(hit)) for hit in facts.hits(RAYLET)]
     taken = {(hit.member, line.position) for _, hit, lines in blocks for line in lines}
-    for hit in facts.hits(_REASON_ALONE):
+    for hit in facts.hits(REASON_ALONE):
         if hit.member.is_pasted and (hit.member, hit.line.position) not in taken:
-            fields = [line for line in hit.before if _CONTINUATION.match(line.text)]
-            blocks.append(("caller", hit, [*fields, hit.line]))
+            blocks.append(("caller", hit, message_lines(hit)))
     return [_notice(source, hit, "\n".join(line.text for line in lines)) for source, hit, lines in blocks]
-
-
-def _block(hit: Hit, continuation: re.Pattern[str]) -> list[Line]:
-    return [hit.line, *takewhile(lambda line: continuation.match(line.text), hit.after)]
 
 
 def _notice(source: Source, hit: Hit, text: str) -> Notice:
@@ -107,10 +64,7 @@ def _notice(source: Source, hit: Hit, text: str) -> Notice:
 
 
 def _named_in(text: str, own_ids: bool = False) -> ProcessIdentity:
-    # Structured logging appends the ids of the process that reports, which are not the dead one's.
-    text = text if own_ids else re.sub(r"\b(?:worker|node|actor)_id=\w+", "", text)
-    found = {name: match[1] if (match := re.search(regex, text)) else "" for name, regex in _FIELDS.items()}
-    pid = _PID.search(text)
+    found = parse_fields(text, own_ids)
     return ProcessIdentity(
         role="driver" if found["worker_id"].endswith("f" * 32) else "worker",
         name=SUPERVISOR_CLASS if "_ray_internal_job_actor_" in text else found["name"],
@@ -118,18 +72,14 @@ def _named_in(text: str, own_ids: bool = False) -> ProcessIdentity:
         worker_id=found["worker_id"],
         actor_id=found["actor_id"],
         job=found["job"],
-        pid=int(pid[1]) if pid else 0,
+        pid=int(found["pid"] or 0),
         node_id=found["node_id"],
         address=found["address"],
     )
 
 
 def _as_job_failure(notice: Notice, context: str = "") -> Notice:
-    """Old Ray calls a supervisor's death an unexpected error."""
-    old_wording = re.search(
-        "Unexpected error occurred: (?:The actor died|.*running low on memory)", notice.text
-    )
-    if not (old_wording or _JOB_FAILED.search(notice.text)):
+    if not is_job_failure(notice.text):
         return notice
     job = notice.who.job or _named_in(context).job
     return replace(
@@ -162,7 +112,9 @@ def _from_tables(facts: Facts) -> Iterator[Notice]:
             time = node.end_time_ms / 1000 or None if node else None
             yield Notice("table", ProcessIdentity(role="worker", actor_id=actor.actor_id), text, cited, time)
     for task in optional(tables.tasks, facts):
-        if task.error_type == "WORKER_DIED" and task.worker_id and not task.actor_id:
+        # When a job ends, the GCS gives this error to all of its unfinished tasks.
+        job_ended = "Marking all non-terminal tasks as failed" in task.error_message
+        if task.error_type == "WORKER_DIED" and task.worker_id and not (task.actor_id or job_ended):
             cited = task.cite(f"task {task.name}, attempt {task.attempt_number + 1}: {task.error_type}")
             who = ProcessIdentity(role="worker", worker_id=task.worker_id, node_id=task.node_id)
             yield Notice("table", who, task.error_message, cited, task.end_time_ms / 1000 or None)

@@ -1,11 +1,18 @@
-"""The native and Python frames that follow a crash banner."""
+"""The native and Python stacks that a crashing process prints.
+
+    @     0x7f1c2b0b6bba        128  cv::resize()
+/env/ray/_raylet.so(+0xfee3d8) [0x7f1c2b0b6bba] ray::core::CoreWorker::ExecuteTask()
+Stack (most recent call first):
+  File "/app/train.py", line 9 in step
+"""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
-from raydoctor.facts.processes.identity import Role
 from raydoctor.logs.model import Line
+from raydoctor.parsers.traceback.model import STANDARD_LIBRARY, Frame
 
 _NATIVE_FORMS = (
     # Abseil and glog: `@ 0x7f 128 symbol`
@@ -17,18 +24,17 @@ _NATIVE_FORMS = (
     # macOS: `0 _raylet.so 0x01 symbol + 12`
     r"^\s*\d+\s+\S+\s+0x[0-9a-f]{8,} (?P<symbol>\S+) \+ \d",
 )
-_PYTHON_FRAME = re.compile(r'^\s*File "(?P<path>[^"]+)", line (?P<line>\d+) in (?P<function>\S+)')
+_PYTHON_FRAME = re.compile(r'^\s*File "(?P<path>[^"]+)", line (?P<line>\d{1,9}) in (?P<function>\S+)')
 _REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
-# Frames of the machinery that reports a crash, not of what crashed.
-_PLUMBING = re.compile(
+# Frames of the code that reports a crash, which say nothing about its cause.
+_CRASH_HANDLER = re.compile(
     r"\(unknown\)|\?\?|_*(?:GI_+)?(?:raise|abort|gsignal|pthread_kill\w*|restore_rt|sigtramp|cxa_\w+"
     r"|cxxabiv1.*)$|absl::.*(?:Failure|Signal)|ray::(?:operator<<|RayLog|SpdLog|GetCallTrace|TerminateHandler"
     r"|StackTrace)|google::Log|std::terminate|__gnu_cxx::__verbose|_ZN3ray(?:6RayLog|ls|13SpdLog|12GetCall)"
 )
-_RAY_OR_STANDARD = re.compile(
-    r"/ray/(?:_private/|util/tracing/|worker|workers/)|/lib/python[\d.]+/(?!\w+-packages)"
-)
-_PROGRAMS: tuple[tuple[Role, str], ...] = (
+_RAY_WORKER_LOOP = re.compile(r"/ray/(?:_private/|util/tracing/|worker|workers/)")
+_Program = Literal["worker", "gcs", "raylet"]
+_PROGRAMS: tuple[tuple[_Program, str], ...] = (
     ("worker", r"RunTaskExecutionLoop|CoreWorker::ExecuteTask"),
     ("gcs", r"/gcs_server\(|ray::gcs::Gcs(?:Server|\w+Manager|\w+Scheduler)"),
     (
@@ -44,47 +50,38 @@ class NativeFrame:
     source: Line
 
 
-@dataclass(frozen=True)
-class PythonFrame:
-    path: str
-    line: str
-    function: str
+@dataclass(frozen=True, kw_only=True)
+class PythonFrame(Frame):
     source: Line
 
     @property
-    def file(self) -> str:
-        return self.path.rpartition("/")[2]
-
-    @property
-    def package(self) -> str | None:
-        """The installed package that it belongs to."""
-        match = re.search(r"-packages/(\w+)", self.path)
-        return match[1] if match else None
+    def name(self) -> str:
+        return self.file.rpartition("/")[2]
 
     @property
     def is_runtime(self) -> bool:
-        """Part of Python's library or of the loop in which Ray runs tasks."""
-        return _RAY_OR_STANDARD.search(self.path) is not None
+        """True for Python's standard library, and for the loop in which Ray runs tasks."""
+        return self.package == STANDARD_LIBRARY or bool(_RAY_WORKER_LOOP.search(self.file))
 
     def __str__(self) -> str:
-        return f"{self.function} ({self.file}:{self.line})"
+        return f"{self.function} ({self.name}:{self.line})"
 
 
 def native_frames(lines: Iterable[Line]) -> list[NativeFrame]:
-    """The frames that have a name, innermost first."""
+    """Return the frames that have a symbol, innermost first."""
     frames: dict[str, NativeFrame] = {}
     for line in lines:
         if "0x" not in line.text and "#" not in line.text:
             continue
         match = next(filter(None, (re.search(form, line.text) for form in _NATIVE_FORMS)), None)
         symbol = _REPEATED.sub("", match["symbol"]).strip().removesuffix("()") if match else ""
-        if symbol and not _PLUMBING.match(symbol):
+        if symbol and not _CRASH_HANDLER.match(symbol):
             frames.setdefault(symbol, NativeFrame(symbol, line))
     return list(frames.values())
 
 
 def python_frames(lines: Iterable[Line]) -> list[PythonFrame]:
-    """The crashing thread's frames, innermost first."""
+    """Return the frames of the thread that crashed, innermost first."""
     frames: list[PythonFrame] = []
     other_thread = False
     for line in lines:
@@ -94,12 +91,14 @@ def python_frames(lines: Iterable[Line]) -> list[PythonFrame]:
             other_thread = line.text.lstrip().startswith("Thread 0x")
         elif not other_thread and (match := _PYTHON_FRAME.match(line.text)):
             frames.append(
-                PythonFrame(match["path"].replace("\\", "/"), match["line"], match["function"], line)
+                PythonFrame(
+                    match["path"].replace("\\", "/"), int(match["line"]), match["function"], source=line
+                )
             )
     return frames
 
 
-def role_in_frames(frames: Iterable[NativeFrame]) -> Role | None:
-    """Which of Ray's programs the frames belong to."""
+def role_in_frames(frames: Iterable[NativeFrame]) -> _Program | None:
+    """Return which of Ray's programs the frames belong to."""
     text = " ".join(frame.source.text for frame in frames)
     return next((role for role, regex in _PROGRAMS if re.search(regex, text)), None)

@@ -1,4 +1,4 @@
-"""How every rule about deaths names and counts processes."""
+"""Name and count dead processes in the same way in every rule."""
 
 import re
 from collections import Counter
@@ -10,10 +10,10 @@ from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.rules.base import Observation
 
-# What differs between two reports of one fault.
+# Addresses, ids and numbers, which differ between two reports of one fault.
 VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|(?<![\w.])\d[\d.:]{2,}\b")
 
-# The file and the count of each line that tells of one process's end.
+# The file and the count of each line that reports one process's death.
 Reports = list[tuple[str, int]]
 _SERVICES = {
     "raylet": "the raylet",
@@ -25,7 +25,7 @@ _SERVICES = {
 
 
 def kind_of(who: ProcessIdentity) -> str:
-    """What it was, without what differs between repeats: "actor Trainer"."""
+    """Name a process without its ids, as in "actor Trainer"."""
     if who.is_supervisor:
         return f"the supervisor of job {who.job}" if who.job else "a job's supervisor"
     if who.role in _SERVICES:
@@ -40,7 +40,7 @@ def kind_of(who: ProcessIdentity) -> str:
 
 
 def described(facts: Facts, who: ProcessIdentity) -> str:
-    """ "actor Trainer (pid 511, job nightly) on 10.0.0.4" """
+    """Name a process in full, as in "actor Trainer (pid 511, job nightly) on 10.0.0.4"."""
     place = roster(facts).place(who)
     ids = (
         f"{who.name} actor" if who.is_supervisor else "",
@@ -60,7 +60,7 @@ def places(facts: Facts, who: ProcessIdentity) -> list[str]:
 
 
 def identity(who: ProcessIdentity) -> dict[str, object]:
-    """For a finding's details."""
+    """Return the known ids of a process, for a finding's details."""
     known = {
         who.runs or "name": who.name,
         "job": who.job,
@@ -73,10 +73,10 @@ def identity(who: ProcessIdentity) -> dict[str, object]:
 
 
 def count_folded(observations: list[Observation], processes: Iterable[Reports]) -> list[Observation]:
-    """Add what was folded into `[repeated Nx]` or a flood. Files repeat each other: the fullest counts."""
+    """Add the deaths that `[repeated Nx]` hides. Files repeat each other, so only the fullest counts."""
     per_file: Counter[str] = Counter()
     for reports in processes:
-        # A process ends once, however often a file quotes that: its largest count stands.
+        # A process dies once, however often a file reports it, so only its largest count is used.
         per_file.update(dict(sorted(reports)))
     if observations:
         observations[0].count += max(max(per_file.values(), default=0) - len(observations), 0)
