@@ -124,21 +124,22 @@ def finish(
     """Diagnose within `scope`, or not at all if it is None, and write the zip."""
     from raydoctor.bundle.review import review_notes
 
-    report = None if scope is None else add_diagnosis(writer, _catalogue(), scope)
+    report = None if scope is None else add_diagnosis(writer, _catalogue(), scope, settings.user_logs)
     *advice, where = commit(writer, settings.max_size, settings.user_logs, report)
     notes = [*map(writer.redactor.text, notes), *advice, *review_notes(writer.staged()), where]
     return Written(writer.destination, report, notes)
 
 
-def add_diagnosis(writer: "BundleWriter", catalogue: "Catalogue", scope: "Scope | None" = None) -> "Report":
+def add_diagnosis(
+    writer: "BundleWriter", catalogue: "Catalogue", scope: "Scope | None" = None, user_logs: bool = True
+) -> "Report":
     """Diagnose the staged members, and stage the report as report.md."""
     from raydoctor.bundle.model import REPORT
-    from raydoctor.bundle.review import mask_again
     from raydoctor.diagnosis.engine import diagnose
     from raydoctor.facts.base import Facts
     from raydoctor.report.markdown import render_markdown
 
-    mask_again(writer)
+    _finish_masking(writer, user_logs)
     report = diagnose(Facts(writer.staged(), catalogue.patterns), catalogue, scope)
     writer.add(REPORT, [render_markdown(report).encode()])
     return report
@@ -148,11 +149,10 @@ def commit(
     writer: "BundleWriter", cap: int | None, user_logs: bool, report: "Report | None" = None
 ) -> list[str]:
     """Write the zip within the size cap, keeping the lines that `report` cites. Return notes for the user."""
-    from raydoctor.bundle.review import mask_again
     from raydoctor.collect.logs.size_cap import enforce
     from raydoctor.probe.logs import SIZE_CAP
 
-    mask_again(writer)
+    _finish_masking(writer, user_logs)
     if cap:
         enforce(writer, cap, _catalogue().anchors, _citations(report) if report else ())
     manifest = writer.staged().manifest
@@ -171,6 +171,16 @@ def commit(
             "Credentials are masked, but not data that your code printed: --no-user-logs leaves that out."
         )
     return [*notes, f"Wrote {writer.destination or 'the bundle'} ({phrases.size(size)})."]
+
+
+def _finish_masking(writer: "BundleWriter", user_logs: bool) -> None:
+    """Apply the masking that needs every file to be staged. Doing it twice changes nothing."""
+    from raydoctor.bundle.review import mask_again
+    from raydoctor.collect.state.user_output import drop_exception_messages
+
+    if not user_logs:
+        drop_exception_messages(writer)
+    mask_again(writer)
 
 
 def _citations(report: "Report") -> list["Evidence"]:

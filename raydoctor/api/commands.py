@@ -17,6 +17,8 @@ from raydoctor.collect.connectors.registry import AUTO
 from raydoctor.collect.logs.size_cap import SMALLEST_CAP
 from raydoctor.collect.repack import repack
 from raydoctor.collect.settings import Settings
+from raydoctor.collect.state.user_output import tracebacks_only
+from raydoctor.encoding import decode
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
 
@@ -51,9 +53,15 @@ def collect_command(
         else:
             notes = ["The command used no Ray cluster on this host. --address names one elsewhere."]
         writer.add_json(RECORD, asdict(record))
-        log = Member(OUTPUT, len(output), lambda: iter([output]))
-        repack(Bundle(writer.manifest, [log]), settings, writer)
+        _add_output(output, record, settings, writer)
         return bundles.finish(writer, settings, options.scope() if options.analyze else None, notes)
+
+
+def _add_output(output: bytes, record: CommandRecord, settings: Settings, writer: BundleWriter) -> None:
+    """With --no-user-logs, `repack` keeps a fatal signal's trace. Any other failure keeps its tracebacks."""
+    if not settings.user_logs and not record.signal:
+        output, settings = tracebacks_only(decode(output)).encode(), replace(settings, user_logs=True)
+    repack(Bundle(writer.manifest, [Member(OUTPUT, len(output), lambda: iter([output]))]), settings, writer)
 
 
 def _leaving_room(settings: Settings, output_size: int) -> Settings:

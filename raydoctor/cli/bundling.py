@@ -33,7 +33,7 @@ RedactPatterns = Annotated[
     typer.Option("--redact", metavar="REGEX", help="Also mask text that matches. May be repeated."),
 ]
 NoUserLogs = Annotated[
-    bool, typer.Option("--no-user-logs", help="Leave out what your code printed, except for crash traces.")
+    bool, typer.Option("--no-user-logs", help="Leave out what your code printed, and its exception messages.")
 ]
 
 

@@ -1,19 +1,18 @@
 """raydoctor collect"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from raydoctor.api import bundles
-from raydoctor.api.arguments import DEFAULT_MAX_SIZE
 from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling
-from raydoctor.cli import cluster_options as reach
-from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
+from raydoctor.cli.bundling import BundleFile
+from raydoctor.cli.collect_options import with_collect_options
 from raydoctor.cli.options import Jobs, Nodes, Since
-from raydoctor.collect.connectors.registry import AUTO
 
 EXAMPLES = """
   raydoctor collect
@@ -26,23 +25,12 @@ EXAMPLES = """
 """
 
 
+@with_collect_options
 def collect(
-    address: reach.Address = None,
-    via: reach.Via = AUTO,
-    header: reach.Headers = None,
-    ca_cert: reach.CaCert = None,
-    cluster: reach.Cluster = None,
-    namespace: reach.Namespace = None,
-    context: reach.Context = None,
-    host: reach.Hosts = None,
-    exec_template: reach.Exec = None,
+    options: CollectOptions,
     node: Nodes = None,
     job: Jobs = None,
     since: Since = None,
-    max_size: MaxSize = DEFAULT_MAX_SIZE,
-    anonymize: Anonymize = False,
-    redact: RedactPatterns = None,
-    no_user_logs: NoUserLogs = False,
     output: BundleFile = None,
     session_dir: Annotated[
         Path | None,
@@ -79,25 +67,13 @@ def collect(
     Needs no arguments on a Ray node. It changes nothing in the cluster. If a source fails, the report says
     so and the other sources are still collected.
     """
-    options = CollectOptions(
-        output,
-        address=address,
-        via=via,
-        headers=header or (),
-        ca_cert=ca_cert,
-        cluster=cluster,
-        namespace=namespace,
-        context=context,
-        hosts=host or (),
-        exec_template=exec_template,
+    options = replace(
+        options,
+        output=output,
         session_dir=session_dir,
         nodes=node or (),
         jobs=job or (),
         since=since,
-        max_size=max_size,
-        anonymize=anonymize,
-        redact=redact or (),
-        user_logs=not no_user_logs,
         timeout=timeout,
         sample=sample,
         profile=profile,

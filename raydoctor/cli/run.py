@@ -1,16 +1,14 @@
 """raydoctor run"""
 
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from raydoctor.api.arguments import DEFAULT_MAX_SIZE
 from raydoctor.api.bundles import to_a_file
 from raydoctor.api.options import CollectOptions
-from raydoctor.cli import cluster_options as reach
-from raydoctor.cli.bundling import Anonymize, MaxSize, NoUserLogs, RedactPatterns
-from raydoctor.collect.connectors.registry import AUTO
+from raydoctor.cli.collect_options import with_collect_options
 from raydoctor.errors import RaydoctorError
 
 EXAMPLES = """
@@ -22,8 +20,15 @@ EXAMPLES = """
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 
+@with_collect_options
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    options: CollectOptions,
+    command: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="COMMAND", help="The command and its arguments, after --.", show_default=False
+        ),
+    ],
     output: Annotated[
         str | None,
         typer.Option(
@@ -42,19 +47,6 @@ def run(
             help="Collect once if the command prints nothing for this long. The command keeps running.",
         ),
     ] = None,
-    address: reach.Address = None,
-    via: reach.Via = AUTO,
-    header: reach.Headers = None,
-    ca_cert: reach.CaCert = None,
-    cluster: reach.Cluster = None,
-    namespace: reach.Namespace = None,
-    context: reach.Context = None,
-    host: reach.Hosts = None,
-    exec_template: reach.Exec = None,
-    max_size: MaxSize = DEFAULT_MAX_SIZE,
-    anonymize: Anonymize = False,
-    redact: RedactPatterns = None,
-    no_user_logs: NoUserLogs = False,
 ) -> None:
     """Run a command; if it fails, write a bundle and say why.
 
@@ -67,20 +59,4 @@ def run(
     from raydoctor.run.signals import exit_like
     from raydoctor.run.supervisor import run_command
 
-    options = CollectOptions(
-        output,
-        address=address,
-        via=via,
-        headers=header or (),
-        ca_cert=ca_cert,
-        cluster=cluster,
-        namespace=namespace,
-        context=context,
-        hosts=host or (),
-        exec_template=exec_template,
-        max_size=max_size,
-        anonymize=anonymize,
-        redact=redact or (),
-        user_logs=not no_user_logs,
-    )
-    exit_like(run_command(command, to_a_file(options), stall))
+    exit_like(run_command(command, to_a_file(replace(options, output=output)), stall))

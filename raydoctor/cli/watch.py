@@ -12,13 +12,11 @@ from typing import Annotated
 import typer
 
 from raydoctor.api import bundles
-from raydoctor.api.arguments import DEFAULT_MAX_SIZE
 from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling
-from raydoctor.cli import cluster_options as reach
 from raydoctor.cli.analyze import Threshold
-from raydoctor.cli.bundling import Anonymize, BundleFile, MaxSize, NoUserLogs, RedactPatterns
-from raydoctor.collect.connectors.registry import AUTO
+from raydoctor.cli.bundling import BundleFile
+from raydoctor.cli.collect_options import with_collect_options
 from raydoctor.errors import RaydoctorError
 
 EXAMPLES = """
@@ -28,20 +26,9 @@ EXAMPLES = """
 """
 
 
+@with_collect_options
 def watch(
-    address: reach.Address = None,
-    via: reach.Via = AUTO,
-    header: reach.Headers = None,
-    ca_cert: reach.CaCert = None,
-    cluster: reach.Cluster = None,
-    namespace: reach.Namespace = None,
-    context: reach.Context = None,
-    host: reach.Hosts = None,
-    exec_template: reach.Exec = None,
-    max_size: MaxSize = DEFAULT_MAX_SIZE,
-    anonymize: Anonymize = False,
-    redact: RedactPatterns = None,
-    no_user_logs: NoUserLogs = False,
+    options: CollectOptions,
     output: BundleFile = None,
     interval: Annotated[
         float, typer.Option("--interval", metavar="SECONDS", min=0.2, max=86400, help="Time between samples.")
@@ -69,23 +56,8 @@ def watch(
     from raydoctor.watch.display import Display
     from raydoctor.watch.watcher import Watcher
 
-    if via == "ray":
+    if options.via == "ray":
         raise RaydoctorError("watch schedules nothing on Ray, so it cannot go --via ray. Choose another way.")
-    options = CollectOptions(
-        address=address,
-        via=via,
-        headers=header or (),
-        ca_cert=ca_cert,
-        cluster=cluster,
-        namespace=namespace,
-        context=context,
-        hosts=host or (),
-        exec_template=exec_template,
-        max_size=max_size,
-        anonymize=anonymize,
-        redact=redact or (),
-        user_logs=not no_user_logs,
-    )
     catalogue = Catalogue()
     settings = replace(
         options.settings(lambda: catalogue.anchors), schedule=False, literals=catalogue.anchors
@@ -94,15 +66,15 @@ def watch(
     bundler = Bundler(
         settings,
         redactor,
-        anonymize,
-        diagnose=partial(bundles.add_diagnosis, catalogue=catalogue),
+        options.anonymize,
+        diagnose=partial(bundles.add_diagnosis, catalogue=catalogue, user_logs=settings.user_logs),
         commit=partial(bundles.commit, cap=settings.max_size, user_logs=settings.user_logs),
     )
     screen = sys.stdout if destination else sys.stderr
     watcher = Watcher(bundler, destination, interval, Display(screen, redactor.text))
     if collect_on:
         watcher.collect_on(collect_on.value, destination or bundling.parse_destination(None) or Path())
-    if address or host or settings.access.selected == "kubernetes":
+    if options.address or options.hosts or settings.access.selected == "kubernetes":
         watcher.connect()
     bundling.say(f"Recording to {destination or 'standard output'}, a sample every {interval:g} s.")
     with _stopping(watcher.stop):

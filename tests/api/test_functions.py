@@ -117,6 +117,15 @@ def test_a_block_that_raises_gets_a_bundle_and_keeps_its_exception():
     assert TOKEN not in output + failure.verdict
 
 
+def test_without_user_logs_only_the_exceptions_type_and_place_are_kept():
+    patient = "Zebedee"
+    with pytest.raises(KeyError), raydoctor.collect_on_failure("b.zip", user_logs=False) as failure:
+        raise KeyError(patient)
+    with zipfile.ZipFile("b.zip") as bundle:
+        assert not [name for name in bundle.namelist() if patient.encode() in bundle.read(name)]
+    assert re.search(r"KeyError.*test_functions\.py:\d+", failure.verdict)
+
+
 def test_a_coroutine_can_be_decorated(tmp_path):
     @raydoctor.collect_on_failure("b.zip")
     async def share(count):

@@ -77,9 +77,9 @@ def test_exit_status(run, arguments, status):
     ("arguments", "start"),
     [
         ("-o out.json", "{"),
-        ("-o out.MD", "## Found 1 error"),
+        ("-o out.MD", "**The run failed"),
         ("-o out.html", "<!doctype html>"),
-        ("-o out.txt", "Found 1 error"),
+        ("-o out.txt", "The run failed"),
         ("--format json -o out.html", "{"),
     ],
 )
