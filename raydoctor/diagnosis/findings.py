@@ -8,11 +8,13 @@ from raydoctor.diagnosis.known_bugs import known_issues
 from raydoctor.diagnosis.model import Finding
 from raydoctor.diagnosis.occurrences import Link
 from raydoctor.facts.base import Facts, view
+from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.hosts.versions import versions
 from raydoctor.facts.state.tables import cut_files
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural
 from raydoctor.rules.base import Observation, Subject
+from raydoctor.rules.workload.pitfalls import pitfall_for
 
 _MAX_EVIDENCE = 8
 
@@ -30,9 +32,12 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
 
     title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
     evidence = _evidence(group)
-    if group.exception:
-        sentences.append(group.about_exception)
-        evidence = list(dict.fromkeys([*evidence[:1], group.exception.evidence.as_reported(), *evidence[1:]]))
+    pitfall = group.exception and pitfall_for(group.exception.chain)
+    if logged := group.exception:
+        is_quoted = evidence[:1] == [logged.evidence.as_reported()]
+        sentences.append(_about_exception(logged, is_quoted))
+        sentences.insert(0, pitfall.cause if pitfall else "")
+        evidence = list(dict.fromkeys([*evidence[:1], logged.evidence.as_reported(), *evidence[1:]]))
     if others := len({observation.title for observation in counted} - {title}):
         title += f" (and {others:,} more like it)"
     if count > 1 and any(observation.summary != lead.summary for observation in counted):
@@ -53,7 +58,9 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         severity=lead.severity,
         title=title,
         summary=" ".join(filter(None, sentences)),
-        remedy=(has_cause and lead.remedy_if_caused) or lead.remedy or rule.remedy.strip(),
+        remedy=pitfall.remedy
+        if pitfall
+        else (has_cause and lead.remedy_if_caused) or lead.remedy or rule.remedy,
         nodes=nodes,
         count=count,
         count_is_lower_bound=was_cut,
@@ -67,6 +74,12 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         table=lead.table,
         details=lead.details,
     )
+
+
+def _about_exception(logged: LoggedException, is_quoted: bool) -> str:
+    if not is_quoted:
+        return f"The exception was {logged.describe()}."
+    return f"The {logged.chain.root.type} was raised{logged.where}." if logged.where else ""
 
 
 def _count(observations: list[Observation]) -> int:

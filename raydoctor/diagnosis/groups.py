@@ -12,8 +12,8 @@ from raydoctor.facts.runs.model import Run
 
 # A node's or the cluster's loss matters more than a process's, and that more than a program's error.
 _FAMILY_RANK = {
-    **dict.fromkeys(("crashes", "memory", "cluster", "kubernetes", "gpus"), 0),
-    **dict.fromkeys(("scheduling", "autoscaler", "workload", "performance"), 1),
+    **dict.fromkeys(("crashes", "memory", "cluster", "kubernetes"), 0),
+    **dict.fromkeys(("scheduling", "autoscaler", "workload", "gpus", "performance"), 1),
 }
 
 
@@ -31,23 +31,6 @@ class Group:
         """None if it concerns the cluster, or several runs."""
         owners = {occurrence.run for occurrence in self.occurrences}
         return owners.pop() if len(owners) == 1 else None
-
-    @property
-    def about_exception(self) -> str:
-        """A sentence on `exception`. Its message is left out if the finding was made from that message."""
-        logged = self.exception
-        if logged is None:
-            return ""
-        lines = {logged.cite(line).source for line in logged.chain.root.lines}
-        is_quoted = any(
-            cited.source in lines for o in self.occurrences for cited in o.observation.evidence[:1]
-        )
-        if not is_quoted:
-            return f"The exception was {logged}."
-        is_worth_naming = (
-            logged.pid or logged.chain.task or (logged.chain.place and not logged.chain.place.package)
-        )
-        return f"The {logged.chain.root.type} was raised{logged.where}." if is_worth_naming else ""
 
     @property
     def root(self) -> "Group":

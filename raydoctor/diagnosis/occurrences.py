@@ -54,7 +54,11 @@ class Occurrence:
     @property
     def is_of_one_worker(self) -> bool:
         """Whether it happened to one worker or driver, rather than to its node."""
-        return self.observation.struck in ("worker", "driver") or self.rule.family in ("workload", "runs")
+        return self.observation.struck in ("worker", "driver") or self.rule.family in (
+            "workload",
+            "gpus",
+            "runs",
+        )
 
 
 class Locator:

@@ -62,7 +62,7 @@ def explains_itself(cause: Occurrence, effect: Occurrence) -> bool:
     """A workload's failure that quotes its own exception needs no cause from some other log."""
     error = str(effect.observation.details.get("error", ""))
     if (
-        effect.rule.family != "workload"
+        effect.rule.family not in ("workload", "gpus")
         or not error
         or re.search("Died|Unavailable|ActorError|OutOfMemory", error)
     ):

@@ -80,7 +80,7 @@ def _ending(run: Run, index: _Index, is_only_run: bool) -> Group | None:
         errors += [group for group in index.errors(None) if _coincides(group, run, is_only_run)]
     if first:
         errors = index.explaining(run, first) or [g for g in errors if _may_explain(g, run, first)]
-        if errors and first.is_informative and errors[0].lead.rule.family != "runs":
+        if errors and not is_symptom(first.chain) and errors[0].lead.rule.family != "runs":
             errors[0].exception = first
     return errors[0] if errors else index.generic.get(run)
 

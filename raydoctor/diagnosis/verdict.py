@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from raydoctor.diagnosis.groups import Group
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts
+from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.parsers.traceback.model import RAY
 from raydoctor.phrases import duration, listing, plural, shorten
 
 _UNEXPLAINED_ENDINGS = (Ending.FAILURE, Ending.EXIT_CODE, Ending.SIGNAL)
@@ -53,6 +55,13 @@ def _title(group: Group) -> str:
     return shorten(group.lead.observation.title, 400)
 
 
+def _about(logged: LoggedException | None) -> str:
+    """Name the exception only if it shows whose task or code was hit, which the finding may not say."""
+    place = logged and logged.chain.place
+    is_telling = logged and (logged.pid or logged.chain.task or (place and place.package != RAY))
+    return f"The exception was {logged.describe(120)}." if logged and is_telling else ""
+
+
 def _is_stuck(cause: Group) -> bool:
     return cause.lead.observation.severity == "error"
 
@@ -60,7 +69,7 @@ def _is_stuck(cause: Group) -> bool:
 def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
     title = _title(cause.root)
     # The sentence after the one that names the cause.
-    more = [f"That led to: {_title(cause)}." if cause.cause else cause.about_exception]
+    more = [f"That led to: {_title(cause)}." if cause.cause else _about(cause.exception)]
     if run.ending is Ending.RUNNING:
         state = "is stuck" if _is_stuck(cause) else "is running, but is held back"
         return [f"{run.subject} {state}{_how_far(facts, run)}: {title}.", *more]

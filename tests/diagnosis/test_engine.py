@@ -13,6 +13,7 @@ from raydoctor.diagnosis.scope import Scope
 from raydoctor.facts.base import Missing
 from raydoctor.logs.evidence import Evidence
 from raydoctor.rules.base import Observation, subjects
+from raydoctor.rules.catalogue import Links
 from tests.support.analysis import bundle_of, facts_of
 
 NOW = 1_700_000_000
@@ -51,9 +52,14 @@ def seen(title="it", ago=None, file=LOG, line=1, severity="error", about=(), **f
 
 def rule(rule_id, *observations, caused_by=(), checks=None):
     checks = checks or [lambda facts: observations]
-    return SimpleNamespace(
-        id=rule_id, family="cluster", remedy="Do.", caused_by=caused_by, checks=checks, signatures=()
-    )
+    usual = {
+        "family": "cluster",
+        "remedy": "Do.",
+        "links": Links(),
+        "run_effect": "ends",
+        "is_generic": False,
+    }
+    return SimpleNamespace(id=rule_id, caused_by=caused_by, checks=checks, signatures=(), **usual)
 
 
 def run(*rules, manifest=None, **options):
@@ -248,8 +254,8 @@ def test_the_summary_counts_live_nodes_resources():
 
 def test_linking_compares_each_effect_with_few_causes(monkeypatch):
     compared = []
-    doubt = causes._doubt
-    monkeypatch.setattr(causes, "_doubt", lambda *pair: compared.append(pair) or doubt(*pair))
+    link_rank = causes._link_rank
+    monkeypatch.setattr(causes, "_link_rank", lambda *pair: compared.append(pair) or link_rank(*pair))
 
     def many(title):
         return [

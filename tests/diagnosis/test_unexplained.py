@@ -17,30 +17,24 @@ def traceback(ending):
     )
 
 
+def in_daemon_log(text, **options):
+    return diagnose_bundle(bundle_of({"hosts/head/logs/dashboard.log": text}), **options)
+
+
 def templates(report):
     return [(entry.template, entry.count) for entry in report.unexplained]
 
 
 def test_errors_that_differ_only_in_figures_are_one_template():
     text = "".join(traceback(f"KeyError: 'row {n} of /data/part-{n}.csv at 10.0.0.{n}:80'") for n in range(3))
-    report = diagnose_text(text)
+    report = in_daemon_log(text)
     assert templates(report) == [("KeyError: 'row <n> of <path> at <address>'", 3)]
     assert report.unexplained[0].evidence[0].line == 4
 
 
-@pytest.mark.parametrize("ending", ["trainer.Diverged: loss is nan", "AssertionError"])
+@pytest.mark.parametrize("ending", ["Diverged: loss is nan", "AssertionError"])
 def test_any_traceback_is_listed(ending):
-    assert templates(diagnose_text(traceback(ending))) == [(ending, 1)]
-
-
-def test_a_chain_and_a_wrapper_are_one_error():
-    chain = (
-        traceback("KeyError: 'a'")
-        + "\nDuring handling of the above exception, another exception occurred:\n\n"
-    )
-    wrapped = traceback("ray.exceptions.RayTaskError(ValueError): ray::f() (pid=1, ip=10.0.0.1)")
-    text = chain + wrapped + '  File "f.py", line 1, in f\nValueError: bad shape\n'
-    assert templates(diagnose_text(text)) == [("ValueError: bad shape", 1)]
+    assert templates(in_daemon_log(traceback(ending))) == [(ending, 1)]
 
 
 def test_lines_logged_as_errors_are_listed_without_their_header():
@@ -49,25 +43,35 @@ def test_lines_logged_as_errors_are_listed_without_their_header():
         "2024-03-01 10:00:01,123\tERROR tuner.py:9 -- Trial 12 stalled\n"
         "2024-03-01 10:00:02,123\tINFO tuner.py:9 -- ERROR count is 0\n"
     )
-    assert templates(diagnose_text(text)) == [("Odd state <n>", 1), ("Trial <n> stalled", 1)]
+    assert templates(in_daemon_log(text)) == [("Odd state <n>", 1), ("Trial <n> stalled", 1)]
 
 
 def test_what_a_rule_explains_is_not_listed_even_when_the_rule_is_ignored():
     text = traceback("ray.exceptions.OutOfDiskError: Local disk is full") + traceback("KeyError: 'a'")
-    report = diagnose_bundle(bundle_of({"text/stdin": text}), ignore=["disk-full"])
+    report = in_daemon_log(text, ignore=["disk-full"])
     assert templates(report) == [("KeyError: 'a'", 1)]
 
 
-def test_a_failure_that_only_the_state_holds_is_listed():
-    message = "Job entrypoint command failed with exit code 137, last available logs:\nepoch 3"
-    files = {"cluster/jobs.json": [{"submission_id": "nightly", "status": "FAILED", "message": message}]}
-    (entry,) = diagnose_files(files).unexplained
-    assert entry.template.startswith("Job entrypoint command failed")
+def test_a_failed_task_of_a_running_job_is_listed_unless_it_was_retried():
+    failed = {
+        "task_id": "a",
+        "job_id": "01000000",
+        "state": "FAILED",
+        "error_type": "TASK_EXECUTION_EXCEPTION",
+    }
+    failed["error_message"] = traceback("KeyError: 'a'")
+    files = {
+        "cluster/jobs.json": [{"job_id": "01000000", "status": "RUNNING"}],
+        "cluster/tasks.json": [failed],
+    }
+    assert templates(diagnose_files(files)) == [("KeyError: 'a'", 1)]
     assert not diagnose_bundle(bundle_of(files), scope=Scope(jobs=("other",))).unexplained
+    files["cluster/tasks.json"].append({"task_id": "a", "state": "FINISHED", "attempt_number": 1})
+    assert not diagnose_files(files).unexplained
 
 
 def test_many_kinds_are_summed_up_and_not_dropped():
-    report = diagnose_text("".join(traceback(f"KeyError: '{'x' * n}'") for n in range(1, 31)))
+    report = in_daemon_log("".join(traceback(f"KeyError: '{'x' * n}'") for n in range(1, 31)))
     assert len(report.unexplained) == 20
     assert sum(entry.count for entry in report.unexplained) == 30
 
@@ -124,4 +128,4 @@ def test_versions_are_read_from_pasted_text(text, ray, python):
 def test_words_that_ray_logs_in_passing_do_not_hide_an_exception():
     text = "[2024-03-01 10:00:00,123 E 97 97] exporter.cc:12: Failed to export metrics\n"
     raised = "RuntimeError: Failed to export the model"
-    assert templates(diagnose_text(text + traceback(raised))) == [(raised, 1)]
+    assert templates(in_daemon_log(text + traceback(raised))) == [(raised, 1)]

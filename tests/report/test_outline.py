@@ -1,25 +1,28 @@
 import pytest
 
-from raydoctor.diagnosis.model import ClusterSummary, Gap, NotChecked, Report, Unexplained
+from raydoctor.diagnosis.model import ClusterSummary, Gap, NotChecked, Report, RunSummary, Unexplained
 from raydoctor.report import outline
 from tests.support.reports import finding, small_report
 
+LIVE = ClusterSummary(live=True)
+NO_TABLE = [NotChecked("a", "the input has no task table", "task table")]
+
 
 @pytest.mark.parametrize(
-    ("fields", "headline", "tone"),
+    ("fields", "caveat", "tone"),
     [
-        ({}, "No known fault found.", "clear"),
-        ({"cluster": ClusterSummary(recognized=False)}, "Nothing in the input looks like Ray's", "unknown"),
-        ({"unexplained": [Unexplained("x", 3)]}, "1 kind of error that no rule explains", "unknown"),
-        ({"not_checked": [NotChecked("a", "b")]}, "No known fault in what could be checked.", "unknown"),
+        ({"cluster": LIVE}, "", "clear"),
+        ({"runs": [RunSummary(name="a", outcome="succeeded")], "not_checked": NO_TABLE}, "", "clear"),
+        ({"runs": [RunSummary(name="a", outcome="unknown")]}, "", "unknown"),
+        ({"cluster": LIVE, "unexplained": [Unexplained("x", 3)]}, "", "unknown"),
+        ({"cluster": LIVE, "not_checked": NO_TABLE}, "1 rule could not be checked", "unknown"),
         (
             {"stack_groups": small_report().stack_groups},
-            "not every process is where its peers wait",
+            "If the job hangs, start with the odd one out",
             "unknown",
         ),
-        ({"gaps": [Gap("a", "b")]}, "No known fault in what could be checked.", "unknown"),
-        ({"findings": [finding(severity="info")]}, "1 note on expected behaviour", "clear"),
-        ({"findings": [finding(severity="warning")]}, "Found 1 warning.", "warning"),
+        ({"gaps": [Gap("a", "b")]}, "1 source could not be read in full", "unknown"),
+        ({"findings": [finding(severity="warning")]}, "", "warning"),
         (
             {"findings": [finding(severity="info"), *(finding(n, caused_by="F1") for n in ("F2", "F3"))]},
             "Found 2 errors, traced to 1 cause.",
@@ -27,10 +30,22 @@ from tests.support.reports import finding, small_report
         ),
     ],
 )
-def test_the_verdict_claims_no_more_than_is_known(fields, headline, tone):
+def test_the_opening_claims_no_more_than_is_known(fields, caveat, tone):
     verdict = outline.verdict(Report(**fields))
-    assert headline in verdict.headline
+    assert verdict.caveat.startswith(caveat) if caveat else not verdict.caveat
     assert verdict.tone == tone
+
+
+def test_a_paste_is_not_told_that_it_lacks_a_live_clusters_tables():
+    assert outline.not_checked(Report(not_checked=NO_TABLE)) == []
+
+
+def test_the_table_of_runs_keeps_those_that_went_wrong():
+    runs = [RunSummary(name=f"job-{n}", outcome="succeeded") for n in range(30)]
+    runs[0].outcome, runs[0].cause = "failed", "F1"
+    table = outline.run_table(Report(runs=runs))
+    assert table[:3] == [("Run", "Outcome", "Cause"), ("job-0", "failed", "F1"), ("job-21", "succeeded", "")]
+    assert table[-1][0] == "and 20 more"
 
 
 def test_a_chain_is_one_story_and_a_missing_cause_hides_nothing():
@@ -49,8 +64,8 @@ def test_one_rule_does_not_crowd_out_another():
 
 
 def test_what_was_not_checked_stays_short():
-    absent = [NotChecked(f"rule-{n}", f"the input has no table {n % 9}") for n in range(40)]
-    assert len(outline.not_checked(Report(not_checked=absent))) == 1
+    absent = [NotChecked(f"rule-{n}", "absent", f"table {n % 9}") for n in range(40)]
+    assert len(outline.not_checked(Report(cluster=LIVE, not_checked=absent))) == 1
     lines = outline.gaps(Report(gaps=[Gap(f"host-{n}", f"reason {n % 20}") for n in range(200)]))
     assert lines[0] == "host-0, host-20, host-40 and 7 more: reason 0"
     assert lines[6:] == ["14 more reasons, which `--format json` lists"]

@@ -10,6 +10,7 @@ from raydoctor.diagnosis.model import (
     KnownIssue,
     NotChecked,
     Report,
+    RunSummary,
     Unexplained,
 )
 from raydoctor.facts.processes.stack_groups import StackGroup
@@ -45,6 +46,7 @@ def small_report():
         summary="Its worker (pid 412) died in native code while Python was in `step` (train.py:31). "
         "Ray lists three possible causes for such a death; this trace settles it.",
         remedy="Run the same call outside Ray. If it crashes there too, the fault is in the library.",
+        run="train-7",
         nodes=["10.0.0.2"],
         count=2,
         first_seen="2026-03-01T13:40:00Z",
@@ -84,7 +86,19 @@ def small_report():
         remedy="Nothing.",
     )
     error = Evidence("hosts/host-0/logs/dashboard.log", 88, "ERROR head.py:12 -- Failed to reach port 4317")
+    zombies.table = [("Parent", "Zombies"), ("ray start --block", "40")]
     return Report(
+        verdict=f"Job train-7 failed after 41 min: {crash.title}. The other run, prepare, succeeded.",
+        runs=[
+            RunSummary(name="prepare", outcome="succeeded", ended="2026-03-01T12:58:00Z"),
+            RunSummary(
+                name="train-7",
+                outcome="failed",
+                cause="F1",
+                ended="2026-03-01T13:41:31Z",
+                progress="step 212",
+            ),
+        ],
         cluster=ClusterSummary(
             live=True,
             collected_at="2026-03-01T14:00:00Z",
@@ -112,8 +126,8 @@ def small_report():
             ),
         ],
         not_checked=[
-            NotChecked("actor-deadlock", "the input has no cluster/tasks.json"),
-            NotChecked("oom-kernel", "the input has no kernel log"),
+            NotChecked("actor-deadlock", "the input has no cluster/tasks.json", "cluster/tasks.json"),
+            NotChecked("oom-kernel", "the input has no kernel log", "kernel log"),
             NotChecked("clock-skew", "only one host was reached"),
         ],
         gaps=[
@@ -151,7 +165,10 @@ def report_saying(text):
     evidence = [Evidence(text, 1, text)]
     words = {"title": text, "summary": text, "remedy": text, "nodes": [text], "evidence": evidence}
     words |= {"known_issues": [KnownIssue(text, text, text)], "details": {"signature": text}}
+    words |= {"run": text, "table": [(text, text), (text, text)]}
     return Report(
+        verdict=text,
+        runs=[RunSummary(name=text, outcome="failed", cause="F1", progress=text)] * 2,
         cluster=ClusterSummary(ray_version=text, python_version=text, system=text),
         findings=[finding(**words), finding("F2", caused_by="F1", **words), finding("F3", **words)],
         unexplained=[Unexplained(text, 2, evidence), Unexplained(text, 1)],

@@ -8,7 +8,6 @@ from raydoctor.facts.state.recorded_errors import ReportedError
 from raydoctor.logs.evidence import Evidence, Position, excerpt
 from raydoctor.logs.model import Line
 from raydoctor.logs.templates import template
-from raydoctor.parsers.traceback.context import ends_actor, is_symptom
 from raydoctor.parsers.traceback.model import ExceptionChain
 from raydoctor.phrases import shorten
 
@@ -70,11 +69,6 @@ class LoggedException:
         return [self.cite(line) for line in (chain.first_line, *lines)]
 
     @property
-    def is_informative(self) -> bool:
-        """Whether it says what failed and where, and so is worth adding to another rule's finding."""
-        return bool(self.chain.root.frames or ends_actor(self.chain)) and not is_symptom(self.chain)
-
-    @property
     def where(self) -> str:
         """Such as " in normalize (etl/clean.py:88), task normalize, rank 3". It may be empty."""
         chain, origin = self.chain, self.line.origin
@@ -87,8 +81,13 @@ class LoggedException:
         parts = [chain.place, name and f"{kind} {shorten(name, 80)}", rank is not None and f"rank {rank}"]
         return " in " * any(parts) + ", ".join(shorten(str(part), 160) for part in parts if part)
 
-    def __str__(self) -> str:
-        return shorten(str(self.chain.root) or _CUT_OFF, 200).rstrip(".") + self.where
+    def describe(self, limit: int = 200) -> str:
+        """Return the exception, cut to about `limit` characters, and where it was raised."""
+        text = str(self.chain.root) or _CUT_OFF
+        cut = text[:limit].rpartition(" ")[0] or text[:limit]
+        text = text.rstrip(".") if len(text) <= limit else f"{cut} [...]"
+        # Without a comma, "low on memory in main" would read as one message.
+        return text + "," * bool(self.where and " " in text and text[-1].isalnum()) + self.where
 
     def cite(self, line: Line) -> Evidence:
         if self.member:

@@ -77,7 +77,7 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
         summary.insert(1, f"The program then raised `{shorten(str(chain.surfaced), 200)}`.")
     return Observation(
         severity=severity,
-        title=str(logged),
+        title=logged.describe(),
         summary=" ".join(filter(None, summary)),
         remedy=pitfall.remedy if pitfall else _SYMPTOM_ADVICE if is_symptom(chain) else _advice(chain),
         evidence=list(dict.fromkeys([logged.evidence, *map(logged.cite, filter(None, frame_lines))])),
