@@ -80,12 +80,14 @@ def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked]) -> list[Observ
         except Missing as missing:
             reasons.append(missing)
         except Exception as error:
-            not_checked.append(NotChecked(rule.id, f"the rule crashed: {error!r}"))
+            not_checked.append(NotChecked(rule.id, f"the rule crashed: {error!r}", attempted=True))
     if reasons and len(reasons) == len(checks):
         lacking = reasons[0].source if isinstance(reasons[0], Absent) else None
         not_checked.append(NotChecked(rule.id, str(reasons[0]), lacking))
     elif facts.partial:
-        not_checked.append(NotChecked(rule.id, f"checked only in part: {listing(sorted(facts.partial))}"))
+        not_checked.append(
+            NotChecked(rule.id, f"checked only in part: {listing(sorted(facts.partial))}", attempted=True)
+        )
     return observations
 
 

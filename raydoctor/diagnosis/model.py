@@ -71,6 +71,8 @@ class NotChecked(Struct):
     reason: str
     # What the input lacks, if that is the reason.
     lacking: str | None = None
+    # The rule ran, but it crashed or saw only part of a table.
+    attempted: bool = False
 
 
 class Gap(Struct):

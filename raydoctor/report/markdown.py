@@ -32,7 +32,7 @@ def render_markdown(report: Report, limit: int = gfm.MAX_BODY) -> str:
 
 def _verdict(report: Report) -> Iterator[str]:
     verdict = outline.verdict(report)
-    yield f"**{gfm.prose(verdict.headline, 1500)}**"
+    yield f"**{gfm.prose(verdict.headline, 1000)}**"
     if verdict.caveat:
         yield gfm.prose(verdict.caveat)
     if environment := outline.environment(report.cluster):

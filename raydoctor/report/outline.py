@@ -224,7 +224,7 @@ def not_checked(report: Report) -> list[str]:
 
 def _relevant_not_checked(report: Report) -> list[NotChecked]:
     """Logs and pastes never hold live state, so its absence is listed only for a live cluster."""
-    return [entry for entry in report.not_checked if report.cluster.live or not entry.lacking]
+    return [entry for entry in report.not_checked if report.cluster.live or entry.attempted]
 
 
 def gaps(report: Report) -> list[str]:

@@ -213,7 +213,7 @@ def test_job_keeps_out_what_names_another_job():
     )
     files = {
         "cluster/jobs.json": [job("etl", 1, "FAILED", message), job("web", 2, "RUNNING")],
-        "hosts/head/logs/gcs_server.out": "[2026-03-01 10:00:00,000 E 9 9] (gcs_server) a.cc:1: Odd job_id=02000000\n",
+        "hosts/head/logs/gcs_server.out": "[2026-03-01 10:00:00,000 E 9 9] a.cc:1: Odd job_id=02000000\n",
     }
     assert diagnose_files(files).unexplained
     report = diagnose_bundle(bundle_of(files), scope=Scope(jobs=("etl",)))

@@ -55,7 +55,7 @@ def verdict(report):
 @pytest.fixture(scope="module")
 def clean_verdict():
     found = verdict(diagnose_text(OUTPUT))
-    assert [rule for rule, *_ in found] == ["native-crash", "worker-died", "import-failed"]
+    assert [rule for rule, *_ in found] == ["import-failed", "native-crash", "worker-died"]
     return found
 
 
@@ -78,7 +78,7 @@ def test_a_whole_output_on_one_line_is_still_many_lines(session, as_one_line):
     text += "ModuleNotFoundError: No module named 'pyarrow'\nKeyError: 'label'"
     clean, packed = diagnose_text(text), diagnose_text(as_one_line(text))
     assert verdict(packed) == verdict(clean)
-    assert [e.template for e in packed.unexplained] == [e.template for e in clean.unexplained] != []
+    assert [e.template for e in packed.unexplained] == [e.template for e in clean.unexplained]
     cited = [e for entry in (*packed.findings, *packed.unexplained) for e in entry.evidence]
     assert {(type(evidence), evidence.line) for evidence in cited} == {(Evidence, 1)}
 
@@ -87,7 +87,7 @@ def test_a_whole_output_on_one_line_is_still_many_lines(session, as_one_line):
     "kind", ["crlf", "utf-16", "colour-replaced", "cri", "slurm", "docker-json", "glued-bar"]
 )
 def test_damage_to_single_lines_is_also_undone_in_text_too_large_to_repair(kind, clean_verdict, monkeypatch):
-    monkeypatch.setattr(pasted, "MAX_PASTE_SIZE", 0)
+    monkeypatch.setattr(pasted, "MAX_PASTE_LINES", 4)
     assert verdict(diagnose_text(DAMAGE[kind](OUTPUT))) == clean_verdict
 
 

@@ -22,7 +22,8 @@ def test_it_fits_github_whatever_the_input(unit):
     report = bloated(unit * 5000)
     markdown = render_markdown(report)
     assert len(markdown.encode()) < 65_536
-    assert markdown.startswith("## Found 599 errors.")
+    assert markdown.startswith("**")
+    assert "Found 599 errors." in markdown
     assert "### F1 error" in markdown
     assert markdown.count("<details>") == markdown.count("</details>")
     assert len(issue_text(report)) < 65_536 - 10_000

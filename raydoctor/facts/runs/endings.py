@@ -9,7 +9,7 @@ from raydoctor.logs.evidence import Position
 from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers.run_events import Event, RunEvent
-from raydoctor.parsers.traceback.context import ends_program
+from raydoctor.parsers.traceback.context import ends_program, is_routine
 from raydoctor.phrases import shorten
 
 STARTS = (Event.COMMAND_TYPED, Event.JOB_SUBMITTED, Event.RAY_CONNECTED)
@@ -132,7 +132,11 @@ def _fatal_exception(
         chain = logged.chain
         is_last = _printed_after(lines, chain.last_line.position) <= _CLOSING_LINES
         is_whole = bool(chain.root.frames or chain.task)
-        if ends_program(chain) is None and (output.is_excerpt or has_failed or (is_last and is_whole)):
+        if (
+            ends_program(chain) is None
+            and not is_routine(chain)
+            and (output.is_excerpt or has_failed or (is_last and is_whole))
+        ):
             return logged
     return None
 

@@ -46,7 +46,7 @@ _SYMPTOM_MESSAGE = re.compile(
 )
 _CONTROL_FLOW = ("KeyboardInterrupt", "SystemExit", "CancelledError", "GeneratorExit", "TaskCancelledError")
 _ROUTINE_MESSAGE = re.compile(
-    r"Failed to look up actor with name|SIGTERM|Cannot write to closing transport"
+    r"Failed to look up actor with name|Cannot write to closing transport"
     r"|killed by `ray\.kill`|INTENDED_|all references to the actor were removed|because its job has finished"
 )
 # An agent logs these for as long as there is no dashboard or no internet.
@@ -86,6 +86,8 @@ def ends_program(chain: ExceptionChain) -> bool | None:
 def is_symptom(chain: ExceptionChain) -> bool:
     """Return whether the root exception only says that some other process failed."""
     root = chain.root
+    if _ROUTINE_MESSAGE.search(root.message[:2000]):
+        return False
     return root.type in _SYMPTOM_TYPES or not root.type or bool(_SYMPTOM_MESSAGE.search(root.message[:600]))
 
 
