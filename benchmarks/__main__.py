@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAME...]: needs Linux namespaces, Ray, unzip and ripgrep, and 4 GB of disk."""
+"""python -m benchmarks [NAME... | all]: needs Linux namespaces, Ray, unzip and ripgrep, and 4 GB of disk."""
 
 import json
 import subprocess
@@ -16,13 +16,19 @@ MEMORY_LIMIT = 300
 
 
 def apart(function, *arguments):
-    """A child starts with its parent's peak memory, so this process must stay small."""
+    """Run a function in a subprocess. This one must stay small: a child starts with its peak memory."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def session(files=2000):
-    return apart(logs.session, WORK, 500, files)
+    """Generate the logs if needed, and read them so that every command finds them in the page cache."""
+    folder = apart(logs.session, WORK, 500, files)
+    for log in (folder / "logs").iterdir():
+        with log.open("rb") as file:
+            while file.read(1 << 20):
+                pass
+    return folder
 
 
 def collect_command(folder, bundle):
@@ -43,12 +49,13 @@ def sixty_literals():
 
 def collect():
     with Host() as host:
-        (host.ray_tmp / "session_latest").symlink_to(session())
+        (host.ray_tmp / "session_latest").symlink_to(folder := session())
         peer = [sys.executable, "-m", "ray.scripts.scripts", "local-dump", "--no-pip", "--output=dump.tar.gz"]
-        commands = [[*host.enter, *command] for command in (collect_command(session(), "b.zip"), peer)]
-        ours, theirs = in_turn(*commands, env={**host.env, "PYTHONPATH": str(ROOT)})
+        command, env = [*host.enter, *collect_command(folder, "b.zip")], {**host.env, "PYTHONPATH": str(ROOT)}
+        (ours,) = in_turn(command, rounds=5, env=env)
+        (theirs,) = in_turn([*host.enter, *peer], rounds=1, env=env)
     ratio = theirs.seconds / ours.seconds
-    show("collect 500 MB", f"{ours}; ray local-dump {theirs}; {ratio:.1f}x", "8x", ratio >= 8)
+    show("collect 500 MB", f"{ours}; ray local-dump {theirs}; {ratio:.1f}x", "10x", ratio >= 10)
 
 
 def analyze():
@@ -59,30 +66,53 @@ def analyze():
     peer = ["sh", "-c", 'unzip -p "$0" | rg -F -f "$1" || true', bundle, literals]
     ours, theirs = in_turn([*RAYDOCTOR, "analyze", bundle], peer)
     ratio = theirs.seconds / ours.seconds
-    show("analyze 500 MB", f"{ours}; unzip | rg {theirs}; {ratio:.1f}x", "1.5x", ratio >= 1.5)
+    show("analyze 500 MB", f"{ours}; unzip | rg {theirs}; {ratio:.1f}x", "2x", ratio >= 2)
 
 
 def capped():
-    bundle = WORK / "capped.zip"
-    (cost,) = in_turn([*RAYDOCTOR, "collect", "--session-dir", session(), "-o", bundle], rounds=1)
-    size, rules = bundle.stat().st_size, {finding["rule"] for finding in findings(bundle)}
-    met = size <= 25_000_000 and rules == logs.BURIED_RULES
-    show("collect 500 MB under the cap", f"{cost}; {size / 1e6:.1f} MB zip", "25 MB, both faults found", met)
+    bundle, folder = WORK / "capped.zip", session()
+    cut, uncut = in_turn(
+        [*RAYDOCTOR, "collect", "--session-dir", folder, "-o", bundle],
+        collect_command(folder, WORK / "b.zip"),
+    )
+    size, ratio = bundle.stat().st_size, cut.seconds / uncut.seconds
+    assert size <= 25_000_000
+    assert {finding["rule"] for finding in findings(bundle)} == logs.BURIED_RULES
+    figures = f"{cut}, a {size / 1e6:.1f} MB zip; uncut and not diagnosed {uncut}; {ratio:.1f} times as long"
+    show("collect 500 MB under the default cap", figures, "2", ratio <= 2)
+
+
+def many_files():
+    many, few = in_turn(*(collect_command(session(files), WORK / "b.zip") for files in (20_000, 2000)))
+    ratio = many.seconds / few.seconds
+    figures = f"{many}; in 2,000 files {few}; {ratio:.1f} times as long"
+    show("collect 500 MB in 20,000 files", figures, "2.5", ratio <= 2.5)
 
 
 def scale():
-    bundle, base = WORK / "scale.zip", None
-    for name, folder, times in (
-        ("500 MB in 2,000 files", session(), 1),
-        ("5 GB in 20,000 files", logs.multiplied(session(), WORK, 10), 10),
-        ("500 MB in 20,000 files", session(20_000), 10),
-    ):
-        costs = in_turn(collect_command(folder, bundle), [*RAYDOCTOR, "analyze", bundle], rounds=1)
-        base = base or costs
-        for step, cost, first in zip(("collect", "analyze"), costs, base, strict=True):
-            met = cost.megabytes < MEMORY_LIMIT and cost.seconds <= 1.2 * times * first.seconds
-            show(f"{step} {name}", cost, f"linear, under {MEMORY_LIMIT} MB", met)
+    bundle, costs = WORK / "scale.zip", []
+    for folder in (session(), logs.multiplied(session(), WORK, 10)):
+        costs.append(in_turn(collect_command(folder, bundle), [*RAYDOCTOR, "analyze", bundle], rounds=1))
     bundle.unlink()
+    for step, tenth, whole in zip(("collect", "analyze"), *costs, strict=True):
+        show_if_linear(f"{step} 5 GB in 20,000 files", whole, tenth)
+
+
+def tracebacks():
+    costs = []
+    for count in (100_000, 1_000_000):
+        path = WORK / "tracebacks" / "job-driver-train.log"
+        path.parent.mkdir(exist_ok=True)
+        with path.open("w") as log:
+            log.writelines(logs.tracebacks(count, ranks=1000))
+        costs += in_turn([*RAYDOCTOR, "analyze", path, "--format=json", "-o", WORK / "report.json"], rounds=1)
+        assert logs.FIRST_ERROR in (WORK / "report.json").read_text()
+    show_if_linear("analyze a million lines of tracebacks from 1,000 ranks", costs[1], costs[0])
+
+
+def show_if_linear(work, whole, tenth):
+    met = whole.megabytes < MEMORY_LIMIT and whole.seconds <= 12 * tenth.seconds
+    show(work, f"{whole}; a tenth of it {tenth}", f"linear, under {MEMORY_LIMIT} MB", met)
 
 
 def zombies():
@@ -114,7 +144,8 @@ def start_up():
     paste.write_text(logs.CRASH)
     usage, short = in_turn([*RAYDOCTOR, "--help"], [*RAYDOCTOR, "analyze", paste], rounds=7)
     show("--help", usage, "0.3 s", usage.seconds <= 0.3)
-    show("analyze a short paste", short, "0.6 s", short.seconds <= 0.6)
+    ratio = short.seconds / usage.seconds
+    show("analyze a short paste", f"{short}; {ratio:.1f} times as long as --help", "2.5", ratio <= 2.5)
 
 
 def healthy_node():
@@ -133,10 +164,21 @@ def _simulate_nodes():
 
 def nodes():
     result = apart(_simulate_nodes)
-    times = "{seconds:.0f} s (predicted {predicted:.0f} s, one by one {sum_of_nodes:.0f} s)".format(**result)
-    sizes = f"{result['log_bytes'] / 1e6:.0f} MB of logs in {result['bundle_bytes'] / 1e6:.1f} MB"
-    met = result["seconds"] < 1.5 * result["predicted"] and result["bundle_bytes"] <= 25_000_000
-    show(f"collect {result['hosts']} simulated nodes", f"{times}; {sizes}", "as predicted, 25 MB", met)
+    times = "{seconds:.0f} s ({cpu_seconds:.0f} s of CPU), {megabytes:.0f} MB".format(**result)
+    sizes = f"{result['log_bytes'] / 1e9:.1f} GB of logs in {result['bundle_bytes'] / 1e6:.1f} MB"
+    kept = f"{result['with_fault']:,} nodes keep their error"
+    met = result["seconds"] < 120 and result["bundle_bytes"] <= 25_000_000 and result["with_fault"] == 1000
+    show("collect 1,000 simulated nodes", f"{times}; {sizes}; {kept}", "120 s, 25 MB", met)
+
+
+def many_tasks():
+    apart(_many_tasks)
+
+
+def _many_tasks():
+    from benchmarks import many_tasks
+
+    many_tasks.many_tasks()
 
 
 def watch():
@@ -144,12 +186,13 @@ def watch():
     show("watch", f"{share:.1%} of a core, {memory / 1e6:.0f} MB", "2%", share < 0.02)
 
 
-_ALL = (start_up, collect, analyze, capped, scale, zombies, repeats, healthy_node, nodes, watch)
-BENCHMARKS = {run.__name__: run for run in _ALL}
+_DEFAULT = (start_up, collect, analyze, capped, many_files, tracebacks, nodes, many_tasks)
+_ALL = (*_DEFAULT, scale, zombies, repeats, healthy_node, watch)
+BENCHMARKS = {**{run.__name__: [run] for run in _ALL}, "all": _ALL}
 
 if __name__ == "__main__":
     Path(WORK).mkdir(parents=True, exist_ok=True)
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
         sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
-    for name in sys.argv[1:] or BENCHMARKS:
-        BENCHMARKS[name]()
+    for benchmark in [run for name in sys.argv[1:] for run in BENCHMARKS[name]] or _DEFAULT:
+        benchmark()

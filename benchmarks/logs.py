@@ -57,6 +57,7 @@ DISK_FULL = (
     "full, available space: 1073741824; capacity: 107374182400. Object creation will fail if spilling is "
     "required.\n"
 )
+FIRST_ERROR = "KeyError: 'labels'"
 BURIED_RULES = {"native-crash", "disk-full"}
 
 
@@ -100,6 +101,33 @@ def flood(count: int) -> Iterator[str]:
     for number in range(count):
         line = DISK_FULL.replace("1073741824;", f"{10**9 + number};")
         yield f"[{_log_time(START + number / 100)}{line[24:]}"
+
+
+def tracebacks(count: int, ranks: int) -> Iterator[str]:
+    """A driver's log in which one rank fails, and then every rank prints tracebacks, again and again.
+
+    Ray relays a few lines from each rank in turn, so the tracebacks are interleaved.
+    """
+    frames = [
+        f'  File "/venv/lib/site-packages/torch/nn/layer_{n}.py", line {n + 40}, in forward\n'
+        "    return self.inner(*args, **kwargs)"
+        for n in range(8)
+    ]
+
+    def traceback(rank: int, error: str) -> list[str]:
+        own = '  File "/app/train.py", line 88, in step\n    loss = model(batch)'
+        prefix = f"\x1b[36m(RayTrainWorker pid={2000 + rank}, ip=10.0.0.{rank // 8})\x1b[0m [rank{rank}]: "
+        text = "\n".join(["Traceback (most recent call last):", own, *frames, error])
+        return [f"{prefix}{line}\n" for line in text.split("\n")]
+
+    yield from (first := traceback(ranks // 2, FIRST_ERROR))
+    for turn in range(count // ranks // len(first)):
+        closed = "RuntimeError: Connection closed by peer [10.0.0.{}]:{}"
+        texts = [traceback(rank, closed.format(rank // 8, 30_000 + turn)) for rank in range(ranks)]
+        for group in range(0, ranks, 8):
+            for start in range(0, len(first), 5):
+                for text in texts[group : group + 8]:
+                    yield from text[start : start + 5]
 
 
 def _log_time(moment: float) -> str:

@@ -1,32 +1,28 @@
-"""Collect from 200 nodes. The transport is SIMULATED: a node sleeps, then sends made-up frames.
+"""Collect from 1,000 nodes. The transport is SIMULATED: a node sleeps, then sends made-up frames.
 
-The collector, the size budget, redaction and the writer are real. What a node does itself, such as cutting
-its logs, is done once and reused, since on a real cluster the nodes do it side by side.
+The collector, the size cap, masking, the diagnosis and the writer are real. A node's own work, such as
+cutting its logs, is done once and reused, because real nodes do it in parallel.
 """
 
-import math
 import random
+import resource
 import threading
 import time
+import zipfile
 from dataclasses import dataclass
 from functools import cache
 from unittest.mock import patch
 
-from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect.collector import Collector
-from raydoctor.collect.connections import MIN_CONCURRENCY, Connections
+from raydoctor import collect_bundle
+from raydoctor.collect.connections import Connections
 from raydoctor.collect.connectors import ssh
-from raydoctor.collect.logs import size_cap
 from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.logs.selection import weight
-from raydoctor.collect.settings import Access, Settings
-from raydoctor.collect.transports.base import Transport
+from raydoctor.collect.transports.base import Transport, TransportError, too_slow
 from raydoctor.probe.protocol import Output
-from raydoctor.redact.redactor import Redactor
 
 SESSION = "/tmp/ray/session_2026-01-01_00-00-00_000000_1"
 FAULT = "OSError: [Errno 28] No space left on device"
-STEPS_PER_NODE = 3
 _LOG_LINES = {"raylet.out": 20_000, **{f"worker-{n:056x}-01000000-{n}.out": 1000 for n in range(100, 116)}}
 _cutting = threading.Lock()
 
@@ -34,38 +30,30 @@ _cutting = threading.Lock()
 @dataclass(frozen=True)
 class Result:
     seconds: float
-    # If the nodes were read one after another, and what the concurrency and the slowest node predict.
-    sum_of_nodes: float
-    predicted: float
-    hosts: int
+    cpu_seconds: float
+    megabytes: float
     log_bytes: int
     bundle_bytes: int
+    # How many nodes' logs still hold the error that is buried in them.
+    with_fault: int
 
 
-def measure(output, nodes=200, step_seconds=1.0, slowest_factor=5, cap=25_000_000):
+def measure(output, nodes=1000, step_seconds=1.0, slowest_factor=5, max_size="25MB"):
     """Each step takes a node `step_seconds`; the last node is `slowest_factor` times as slow."""
     delays = {f"node-{n}": step_seconds * (slowest_factor if n == nodes - 1 else 1) for n in range(nodes)}
-
-    settings = Settings(access=Access(via="ssh", hosts=list(delays)), max_size=cap, literals=[FAULT])
     log_bytes = nodes * sum(map(len, _logs().values()))
-    started = time.perf_counter()
+    started, cpu_before = time.perf_counter(), time.process_time()
     with (
         patch.object(ssh, "host_transport", lambda name, _: SimulatedHost(name, delays[name])),
         patch.object(Connections, "local", lambda _: SimulatedHost("laptop", 0)),
-        BundleWriter(output, Redactor()) as writer,
     ):
-        Collector(settings, writer, lambda step: None).run()
-        size_cap.enforce(writer, cap)
-        size = writer.commit()
-    rounds = math.ceil(nodes / MIN_CONCURRENCY) - 1 + slowest_factor
-    return Result(
-        seconds=time.perf_counter() - started,
-        sum_of_nodes=STEPS_PER_NODE * sum(delays.values()),
-        predicted=STEPS_PER_NODE * rounds * step_seconds,
-        hosts=len(writer.manifest.hosts),
-        log_bytes=log_bytes,
-        bundle_bytes=size,
-    )
+        collect_bundle(output=output, hosts=list(delays), max_size=max_size)
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_before
+    with zipfile.ZipFile(output) as bundle:
+        raylets = [name for name in bundle.namelist() if name.endswith("/raylet.out")]
+        with_fault = sum(FAULT.encode() in bundle.read(name) for name in raylets)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return Result(seconds, cpu_seconds, megabytes, log_bytes, output.stat().st_size, with_fault)
 
 
 class SimulatedHost(Transport):
@@ -75,7 +63,9 @@ class SimulatedHost(Transport):
         self._name, self._delay = name, delay
 
     def ask(self, request, seconds):
-        time.sleep(self._delay)
+        time.sleep(min(self._delay, seconds))
+        if self._delay > seconds:
+            raise TransportError(too_slow(seconds))
         frames = []
         getattr(self, f"_{request['step']}")(request, Output(frames.append))
         yield from frames

@@ -8,16 +8,17 @@ import time
 from typing import NamedTuple
 
 RAYDOCTOR = [sys.executable, "-m", "raydoctor"]
-ROUNDS = 5
+ROUNDS = 3
 
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     # Of the largest process that the command ran.
     megabytes: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.2f} s of CPU), {self.megabytes:.0f} MB"
 
 
 def once(command, env=None) -> Cost:
@@ -31,15 +32,15 @@ def once(command, env=None) -> Cost:
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         raise SystemExit(f"{command} ended with status {child.returncode}")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def in_turn(*commands, rounds=ROUNDS, env=None) -> list[Cost]:
-    """Each command's median time and highest memory, taking turns so that drift falls on all alike."""
+    """Return each command's median times and highest memory. They take turns, to share any drift."""
     runs = [[once(command, env) for command in commands] for _ in range(rounds)]
     return [
-        Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
-        for costs in zip(*runs, strict=True)
+        Cost(statistics.median(seconds), statistics.median(cpu), max(megabytes))
+        for seconds, cpu, megabytes in (zip(*costs, strict=True) for costs in zip(*runs, strict=True))
     ]
 
 
