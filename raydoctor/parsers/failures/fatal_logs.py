@@ -17,7 +17,7 @@ PATTERNS = (
     scan_for(
         *(f"{digit} C " for digit in range(10)),
         regex=r":\d\d,\d{3} C \d+ \d+\] (?:\(\w+\) )?\w+\.(?:cc|h):\d+: +"
-        r"(?!.*Check failed: )(?P<message>\S.{0,400})",
+        r"(?!.*Check failed: |\*\*\* )(?P<message>\S.{0,400})",
         after=30,
     ),
 )
