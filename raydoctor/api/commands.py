@@ -33,7 +33,9 @@ def collect_command(
     is_named = options.address or options.session_dir or options.access().selected == "kubernetes"
     session = None if is_named else processes.used_session()
     has_cluster = session or is_named or options.hosts or _environment_names_a_cluster()
-    record = replace(record, job_ids=session.job_ids if session else [])
+    # Arguments and output can be any bytes. Left as they are, they could pass for UTF-16 or for gzip.
+    argv, output = [decode(os.fsencode(word)) for word in record.argv], decode(output).encode()
+    record = replace(record, argv=argv, job_ids=session.job_ids if session else [])
     if session and session.shared:
         options = replace(options, jobs=options.jobs or session.job_ids)
     if os.environ.get("SLURM_JOB_ID") and not has_cluster and options.access().selected in (AUTO, "slurm"):

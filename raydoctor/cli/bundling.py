@@ -1,5 +1,6 @@
 """The options and the progress display of the commands that write a bundle."""
 
+import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -55,7 +56,8 @@ def progress_line() -> Iterator[Callable[[str], None]]:
     """Show progress as a spinner on a terminal, else as lines. Meanwhile, SIGTERM acts like Ctrl-C."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if sys.stderr.isatty():
+        # The lines of --verbose would break a spinner.
+        if sys.stderr.isatty() and not logging.getLogger("raydoctor").isEnabledFor(logging.DEBUG):
             from rich.console import Console
             from rich.text import Text
 

@@ -18,6 +18,11 @@ _READ_SIZE = 1 << 16
 _PIPE_SIZE = 1 << 20
 
 
+def say(message: str) -> None:
+    with suppress(OSError):
+        os.write(2, f"raydoctor: {message}\n".encode(errors="replace"))
+
+
 class Transcript:
     """The start and the end of the output, in bounded memory."""
 
@@ -59,6 +64,7 @@ class Relay:
         self._target, self._transcript = target, transcript
         self._source, self.command_end = os.openpty() if os.isatty(target) else os.pipe()
         self._stop_reader, self._stop_writer = os.pipe()
+        self._has_lost_output = False
         self._thread = threading.Thread(target=self._copy, daemon=True)
         if os.isatty(target):
             mode = termios.tcgetattr(target)
@@ -113,8 +119,11 @@ class Relay:
                 select.select([], [self._target], [])
             except BrokenPipeError:
                 raise
-            except OSError:
+            except OSError as error:
                 # A full disk or a closed terminal loses the output, but must not end the command.
+                if not self._has_lost_output:
+                    say(f"some of the command's output could not be written: {error.strerror}.")
+                self._has_lost_output = True
                 return
 
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from raydoctor.api.options import CollectOptions
 from raydoctor.facts.runs.command_record import CommandRecord
+from raydoctor.run.output import say
 from raydoctor.run.signals import signal_name
 
 if TYPE_CHECKING:
@@ -69,11 +71,6 @@ class Saver:
         self._process.wait()
 
 
-def say(message: str) -> None:
-    with suppress(OSError):
-        os.write(2, f"raydoctor: {message}\n".encode(errors="replace"))
-
-
 def main() -> None:
     # Slurm signals every process of a job. The supervisor decides whether this one goes on.
     signal.signal(signal.SIGTERM, lambda *_: None)
@@ -109,7 +106,7 @@ def _save(request: Request) -> None:
     say(one_line(written.report.verdict))
     for note in written.notes:
         say("\n".join(map(printable, note.splitlines())))
-    say(f"`raydoctor analyze {written.path}` shows the evidence and what to do.")
+    say(f"`raydoctor analyze {shlex.quote(str(written.path))}` shows the evidence and what to do.")
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(summary, "a", encoding="utf-8", errors="replace") as file:

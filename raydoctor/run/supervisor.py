@@ -1,5 +1,6 @@
 """Run the command, and decide when to write a bundle: on a failure, on SIGTERM or on a stall."""
 
+import errno
 import logging
 import math
 import os
@@ -17,8 +18,8 @@ from raydoctor import phrases
 from raydoctor.api.options import CollectOptions
 from raydoctor.api.sessions import ProcessTree
 from raydoctor.facts.runs.command_record import CommandRecord
-from raydoctor.run.output import Transcript, open_relays
-from raydoctor.run.saving import Request, Saver, say
+from raydoctor.run.output import Transcript, open_relays, say
+from raydoctor.run.saving import Request, Saver
 from raydoctor.run.signals import FORWARDED, Forwarder, Inbox, signal_name
 from raydoctor.run.slurm import cancellation_message
 
@@ -56,13 +57,7 @@ class _Supervisor:
         self._argv, self._options, self._stall = argv, options, stall
         self._inbox, self._transcript = Inbox(), Transcript()
         relays, started = open_relays(self._transcript), time.time()
-        self._command = subprocess.Popen(
-            argv,
-            stdout=relays[1].command_end,
-            stderr=relays[2].command_end,
-            close_fds=False,
-            env=_environment(),
-        )
+        self._command = _start(argv, relays[1].command_end, relays[2].command_end)
         self._forwarder = Forwarder(self._command)
         self._relays = set(relays.values())
         self._processes = ProcessTree(self._command.pid, started, {self._command.pid})
@@ -176,6 +171,16 @@ class _Supervisor:
     def _since(self, number: int) -> float:
         """Return the seconds since the signal arrived, or infinity if it has not."""
         return time.monotonic() - self._received.get(number, -math.inf)
+
+
+def _start(argv: list[str], stdout: int, stderr: int) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(argv, stdout=stdout, stderr=stderr, close_fds=False, env=_environment())
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        # A shell runs a script that has no "#!" line, so this must too.
+        return _start(["/bin/sh", "-c", '"$@"', "sh", *argv], stdout, stderr)
 
 
 def _environment() -> dict[str, str]:

@@ -125,6 +125,24 @@ def _is_closed(pipe):
     return False
 
 
+def test_a_script_without_an_interpreter_line_runs_as_in_a_shell(start, tmp_path):
+    (tmp_path / "job").write_text('echo "$1"\n')
+    (tmp_path / "job").chmod(0o755)
+    assert start(["./job", "a b"]).communicate() == (b"a b\n", b"")
+
+
+def test_binary_arguments_and_output_do_not_hide_the_exception(start):
+    script = "import os; os.write(2, b'\\xff\\xfe\\n'); 1 / 0"
+    said = start([sys.executable, "-c", script, b"\xff"]).communicate()[1]
+    assert b"ZeroDivisionError" in said.partition(b"raydoctor: Command")[2]
+
+
+def test_output_that_is_lost_to_a_full_disk_is_reported_once(start):
+    with open("/dev/full", "w") as full:
+        process = start(["seq", "100000"], stdout=full)
+    assert (process.communicate()[1].count(b"No space left"), process.returncode) == (1, 0)
+
+
 def test_a_closed_pipe_ends_the_command_quietly(start, tmp_path):
     process = start(["yes"])
     process.stdout.readline()
