@@ -23,6 +23,13 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def short_duration(seconds: float) -> str:
+    """Like `duration`, and exact enough for times under ten seconds."""
+    if seconds < 1:
+        return f"{max(1000 * seconds, 1):.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 10 else duration(seconds)
+
+
 def listing(items: Iterable[object], limit: int = 4) -> str:
     """Join distinct items as "a, b and c", or as "a, b and 7 more" past the limit."""
     names = list(dict.fromkeys(map(str, items)))

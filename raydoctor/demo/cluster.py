@@ -1,4 +1,4 @@
-"""Start the demo's cluster on loopback, with its own folders and ports, and stage the five incidents."""
+"""Start the demo's cluster on loopback, with its own folders and ports, and stage its faults."""
 
 import importlib.util
 import json
@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -22,13 +21,16 @@ from raydoctor.demo.autoscaling import (
 from raydoctor.errors import RaydoctorError
 
 IDLE_TIMEOUT_SECONDS = 6
-# The held node comes first, to outstay its timeout meanwhile; the busy actor last, since it takes a core.
+# The faults that must last come first. The busy actor comes late, because it takes a core.
 SCENES = {
     "held_node": "Leaving a result on a worker node, which then cannot scale down",
+    "slow_job": "Starting a job in which one task hangs",
     "finished_jobs": "Running three jobs under an init that never reaps",
     "supervisor_segfault": "Crashing a job's supervisor with SIGSEGV",
+    "failed_job": "Running a job that raises an exception",
     "leaked_workers": "Holding objects that idle workers own",
     "busy_async_actor": "Keeping an async actor busy",
+    "straggler_has_lasted": "Waiting until the slow job has been slow for 30 s",
 }
 _HEAD_CPUS = 2
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "TZ")
@@ -36,7 +38,7 @@ _PASSED_ON = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "TZ")
 
 @contextmanager
 def troubled_cluster(progress: Callable[[str], None]) -> Iterator[str]:
-    """Yields the GCS's address. Everything that was started is gone afterwards."""
+    """Yield the GCS's address. On exit, end every process that the demo started."""
     python = _python_with_ray()
     # Not TMPDIR: Ray's socket paths must stay short.
     with tempfile.TemporaryDirectory(prefix="raydoctor-", dir="/tmp", ignore_cleanup_errors=True) as name:
@@ -63,20 +65,16 @@ def troubled_cluster(progress: Callable[[str], None]) -> Iterator[str]:
 
 def _follow(init: subprocess.Popen[str], progress: Callable[[str], None]) -> None:
     assert init.stdout
-    said, node_idle_since = [], time.monotonic()
+    output = []
     for line in map(str.strip, init.stdout):
-        if line in ("READY", "FAILED"):
+        if line == "READY":
+            return
+        if line == "FAILED":
             break
         if line in SCENES:
             progress(SCENES[line])
-        if line == "finished_jobs":
-            node_idle_since = time.monotonic()
-        said.append(line)
-    else:
-        line = "FAILED"
-    if line == "FAILED":
-        raise RaydoctorError("The demo's cluster failed. Ray said:\n" + "\n".join(said[-15:]))
-    time.sleep(max(node_idle_since + 3 * IDLE_TIMEOUT_SECONDS - time.monotonic(), 1))
+        output.append(line)
+    raise RaydoctorError("The demo's cluster failed. Ray said:\n" + "\n".join(output[-15:]))
 
 
 def _python_with_ray() -> str:

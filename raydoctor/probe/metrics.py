@@ -15,23 +15,26 @@ from .sources import Skipped, SourceError
 from .system import system
 
 KEPT = re.compile(
-    r'ray_(?:tasks\{.*State="FINISHED"|data_iter_(?:user|total_blocked|time_to_first_batch)_seconds'
+    r"ray_(?:tasks\{.*\} (?!0\.0$)|data_iter_(?:user|total_blocked|time_to_first_batch)_seconds"
     r"|serve_(?:deployment_queued_queries|num_ongoing_requests_at_replicas"
     r'|event_loop_scheduling_latency_ms_(?:count|bucket.*le="500.0")))'
 )
+# These labels are the same on every line, and make up half of it.
+_CONSTANT_LABELS = re.compile(r'(?<=[{,])(?:otel_\w+|SessionName|Version)="[^"]*",')
 _TIMEOUT = 10
 
 
 def read(context: Context) -> None:
-    """Write two readings, one sampling interval apart, in the Prometheus text format with timestamps."""
+    """Write two readings, within the sampling interval, in the Prometheus text format with timestamps."""
     ports = list(_ports(context.cluster["session_dir"]))
     if not ports:
         raise Skipped("no Ray node on this host exports metrics")
-    second_reading = time.monotonic() + context.request["sample"]
+    start = time.monotonic()
     lines = [line for port in ports for line in _read(port, context.seconds_left(_TIMEOUT))]
     # `watch` keeps its earlier readings, so it needs only one.
     if "snapshot_interval" not in context.request:
-        time.sleep(max(second_reading - time.monotonic(), 0))
+        # End with the CPU sample, so that the collection takes no longer.
+        time.sleep(max(context.request["sample"] - 2 * (time.monotonic() - start), 0))
         lines += [line for port in ports for line in _read(port, context.seconds_left(_TIMEOUT))]
     context.output.text("metrics.txt", "".join(lines))
 
@@ -53,6 +56,8 @@ def _read(port: int, timeout: float) -> list[str]:
             reply = connection.getresponse()
             milliseconds = round(time.time() * 1000)
             lines = (line.decode(errors="replace").rstrip() for line in reply)
-            return [f"{line} {milliseconds}\n" for line in lines if KEPT.match(line)]
+            return [
+                f"{_CONSTANT_LABELS.sub('', line)} {milliseconds}\n" for line in lines if KEPT.match(line)
+            ]
     except (OSError, http.client.HTTPException) as error:
         raise SourceError(f"the node's metrics endpoint on port {port} did not answer: {error}") from None

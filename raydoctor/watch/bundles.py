@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.collector import Collector
@@ -12,6 +13,11 @@ from raydoctor.diagnosis.model import Report
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.past import Past
+
+
+class Commit(Protocol):
+    def __call__(self, writer: BundleWriter, *, report: Report) -> list[str]:
+        """Write the zip, keeping the lines that the report cites. Return notes for the user."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +29,7 @@ class Bundler:
     anonymize: bool
     # Diagnoses what is staged, and stages the report.
     diagnose: Callable[[BundleWriter], Report]
-    # Writes the zip, and returns what the user should know of it.
-    commit: Callable[[BundleWriter], list[str]]
+    commit: Commit
 
     def writer(self, destination: Path | None) -> BundleWriter:
         writer = BundleWriter(destination, self.redactor)

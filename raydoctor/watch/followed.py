@@ -1,11 +1,13 @@
 """What is kept of one followed log: blocks of whole lines, and the gaps between them."""
 
+import math
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from raydoctor.probe.excerpts import BANNERS, MARKERS, Cut, Log
+from raydoctor.collect.logs.in_memory import FAST_TOOLS, HeldLog
+from raydoctor.probe.excerpts import Cut
+from raydoctor.probe.logs import cut_logs
 from raydoctor.probe.protocol import Frame, Json
-from raydoctor.probe.traces import crash_traces
 
 NOT_KEPT = "watch's memory limit"
 
@@ -87,21 +89,8 @@ class Followed:
         )
 
 
-class _Lines(Log):
-    def __init__(self, data: bytes) -> None:
-        super().__init__("", len(data), 1)
-        self._data = data
-
-    def read(self, start: int, end: int) -> bytes:
-        return self._data[start:end]
-
-
 def only_traces(data: bytes) -> Iterator[bytes | Cut]:
-    """What --no-user-logs keeps of these lines."""
-    lines = _Lines(data)
-    for literal in (*BANNERS, *MARKERS):
-        offset = -1
-        while (offset := data.find(literal, offset + 1)) >= 0:
-            lines.note(literal, offset)
-    lines.kept = crash_traces(lines)
-    return lines.pieces()
+    """Return the part of these lines that `--no-user-logs` keeps."""
+    log = HeldLog("", data, 1, True, "")
+    cut_logs([log], None, (), FAST_TOOLS, math.inf)
+    return log.pieces()

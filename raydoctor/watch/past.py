@@ -26,6 +26,7 @@ class Past:
     """What only the watch has seen, copied so that another thread can add it to a bundle."""
 
     tables: dict[str, object]
+    texts: dict[str, bytes]
     hosts: list[HostEntry]
     logs: list[Excerpt]
     # By the path that each has in a bundle.
@@ -38,6 +39,8 @@ class Past:
     def add_history(self, writer: BundleWriter) -> None:
         for path, rows in self.tables.items():
             writer.add_json(path, rows)
+        for path, text in self.texts.items():
+            writer.add(path, [text])
 
     def replace_late_state(self, writer: BundleWriter) -> None:
         """A busy host may need longer to import Ray than a last collection has. Tables go only as a set."""

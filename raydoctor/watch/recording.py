@@ -26,6 +26,8 @@ from raydoctor.watch.history import History
 from raydoctor.watch.past import Past
 from raydoctor.watch.tails import BUDGET, Tails
 
+_METRICS_SECONDS = 300
+
 
 class Recording:
     def __init__(self, settings: Settings, redactor: Redactor) -> None:
@@ -40,6 +42,8 @@ class Recording:
         self._state, self._last_state = Reply(), Reply()
         # The watched host, and earlier ones whose lines are still kept.
         self._hosts: dict[str, HostEntry] = {}
+        # The time and the metrics of recent snapshots. Rules take rates from the oldest.
+        self._metrics: list[tuple[float, bytes]] = []
         learn_own_credentials(redactor)
 
     def take(self, time: float, news: News) -> None:
@@ -80,7 +84,10 @@ class Recording:
         }
         hosts = copy.deepcopy(list(self._hosts.values()))
         state = Reply() if self.history.outage else self._state
-        return Past(tables, hosts, logs, last_state, state, self.snapshot_time or 0, self._settings.user_logs)
+        texts = {f"hosts/{host}/metrics-history.txt": text for _, text in self._metrics[:-1][:1]}
+        return Past(
+            tables, texts, hosts, logs, last_state, state, self.snapshot_time or 0, self._settings.user_logs
+        )
 
     def stage(self, writer: BundleWriter) -> None:
         """A whole bundle, from what is already here. Its time is the snapshot's, which rules go by."""
@@ -114,7 +121,7 @@ class Recording:
         for name in (target.entry.name, *self._settings.access.hosts):
             self._redactor.learn_identity("host", name.rpartition("@")[2])
         self._arriving = {"host": Reply(), "cluster": Reply()}
-        self.target, self._state, self.snapshot_time = target, Reply(), None
+        self.target, self._state, self.snapshot_time, self._metrics = target, Reply(), None, []
 
     def _complete_snapshot(self, time: float) -> None:
         target, survey, self._state = self.target, self._arriving["host"], self._arriving["cluster"]
@@ -129,6 +136,9 @@ class Recording:
             survey.files.setdefault("packages.txt", packages)
         survey.info = target.survey.info | survey.info | {"logs": []}
         target.survey = survey
+        self._metrics = [reading for reading in self._metrics if reading[0] > time - _METRICS_SECONDS]
+        if metrics := survey.files.get("metrics.txt"):
+            self._metrics.append((time, metrics.data))
         complete_entry(target, self._state.rows("nodes.json"))
 
     def _follow(self, frame: Frame) -> None:

@@ -44,8 +44,7 @@ class Watcher:
 
     def collect_on(self, threshold: Severity, beside: Path) -> None:
         def finish(collection: Collection) -> None:
-            collection.report()
-            self._bundler.commit(collection.writer)
+            self._bundler.commit(collection.writer, report=collection.report())
 
         def collect(path: Path) -> Collection:
             return Collection(self._bundler, path, self._recording.past(), _INCIDENT_SECONDS)
@@ -89,7 +88,7 @@ class Watcher:
                 report = collection.report(self.stopped_at + _ENDING_SECONDS - time.monotonic())
             except RaydoctorError as error:
                 return self._settle_for_the_recording(error)
-            return report, self._bundler.commit(collection.writer)
+            return report, self._bundler.commit(collection.writer, report=report)
 
     def _settle_for_the_recording(self, error: RaydoctorError) -> tuple[Report, list[str]]:
         if not self._recording.target:
@@ -99,7 +98,8 @@ class Watcher:
         )
         with self._bundler.writer(self._destination) as writer:
             self._recording.stage(writer)
-            return self._bundler.diagnose(writer), [note, *self._bundler.commit(writer)]
+            report = self._bundler.diagnose(writer)
+            return report, [note, *self._bundler.commit(writer, report=report)]
 
     def _step(self) -> None:
         recording = self._recording
@@ -142,9 +142,10 @@ class Watcher:
         try:
             with self._bundler.writer(self._destination) as writer:
                 recording.stage(writer)
-                self._announce(self._bundler.diagnose(writer))
+                report = self._bundler.diagnose(writer)
+                self._announce(report)
                 if self._destination:
-                    self._bundler.commit(writer)
+                    self._bundler.commit(writer, report=report)
             self._trouble = ""
         except RaydoctorError as error:
             # A full disk may well be the fault that is being watched.

@@ -2,19 +2,22 @@ from tests.support.analysis import alarms, diagnose_path
 from tests.support.hosts import Host
 
 
-def test_the_demo_shows_five_diagnoses_and_leaves_nothing_behind():
+def test_the_demo_shows_its_faults_and_leaves_nothing_behind():
     with Host() as host:
         bystander = host.spawn("sleep", "600")
         result = host.raydoctor("demo", "-o", "demo.zip")
-        five = {
+        expected = {
             "zombie-processes",
             "native-crash",
             "idle-thread-mislabel",
             "idle-workers-leaked",
             "node-idle-stuck",
+            "python-exception",
+            "task-straggler",
         }
-        assert {rule for rule in five if rule in result.stdout} == five
-        assert alarms(diagnose_path(host.folder / "demo.zip")) == five | {"job-supervisor-died"}
+        assert {rule for rule in expected if rule in result.stdout} == expected
+        assert "Job clean-users failed" in result.stdout
+        assert alarms(diagnose_path(host.folder / "demo.zip")) == expected | {"job-supervisor-died"}
         assert bystander.poll() is None
         assert [name for pid, name in host.process_names().items() if pid != 1] == ["sleep"]
         assert not list(host.ray_tmp.iterdir())

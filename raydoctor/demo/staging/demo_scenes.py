@@ -1,4 +1,4 @@
-"""A driver that stages faults for real: demo_scenes.py GCS_ADDRESS DASHBOARD_URL SCENE...
+"""A driver that causes real faults: demo_scenes.py GCS_ADDRESS DASHBOARD_URL SCENE...
 
 It prints each scene's name as it begins and READY at the end, then stays connected, since most of the
 faults last only while it holds its references.
@@ -7,6 +7,7 @@ faults last only while it holds its references.
 from __future__ import annotations
 
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -16,7 +17,7 @@ from typing import Any
 
 import ray
 from ray.job_submission import JobSubmissionClient
-from ray.util.state import list_actors
+from ray.util.state import list_actors, list_tasks
 
 ON_HEAD = {"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}}
 
@@ -25,16 +26,43 @@ def wait_until(condition: Callable[[], Any]) -> Any:
     deadline = time.monotonic() + 120
     while not (result := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError("the scene did not come about")
+            raise TimeoutError("the scene did not reach its state in time")
         time.sleep(0.2)
     return result
 
 
 def finished_jobs() -> None:
-    """Each leaves two zombies, if nobody reaps."""
+    """Run three jobs. Each leaves two zombies if no process reaps them."""
     client = JobSubmissionClient(sys.argv[2])
     jobs = [client.submit_job(entrypoint="echo done", submission_id=f"nightly-{n}") for n in (1, 2, 3)]
     wait_until(lambda: all(client.get_job_status(job).is_terminal() for job in jobs))
+
+
+def submit(job: str, function: str) -> JobSubmissionClient:
+    client = JobSubmissionClient(sys.argv[2])
+    script = os.path.join(os.path.dirname(__file__), "demo_jobs.py")
+    client.submit_job(entrypoint=shlex.join([sys.executable, script, function]), submission_id=job)
+    return client
+
+
+def failed_job() -> None:
+    client = submit("clean-users", "clean_users")
+    wait_until(lambda: client.get_job_status("clean-users").is_terminal())
+
+
+def slow_job() -> None:
+    submit("convert-files", "convert_files")
+
+
+def straggler_has_lasted() -> None:
+    def has_lasted() -> bool:
+        tasks = list_tasks(sys.argv[2], filters=[("name", "=", "convert")], detail=True)
+        started = [task.start_time_ms / 1000 for task in tasks if task.state == "RUNNING"]
+        ended = [task.end_time_ms / 1000 for task in tasks if task.state == "FINISHED"]
+        # raydoctor reports a straggler after 30 s, once the other tasks have been done for 15 s.
+        return len(ended) == 29 and bool(started) and time.time() > max(started[0] + 32, max(ended) + 17)
+
+    wait_until(has_lasted)
 
 
 def kill_supervisor(job: str, with_signal: signal.Signals) -> None:
@@ -95,7 +123,7 @@ def leftover_thread() -> None:
 
 
 class Gate:
-    """Holds tasks until all have come, so that each gets a worker of its own."""
+    """Blocks tasks until all have started, so that each gets its own worker."""
 
     def __init__(self, parties: int) -> None:
         self._barrier = threading.Barrier(parties)

@@ -149,6 +149,10 @@ def pipelines(facts: Facts) -> list[Pipeline]:
         for hit in shared[-_MAX_REPORTS:]:
             by_plan[tuple(status.name for status in parse_log_report((), hit.after))].append(hit)
         found = [_read(facts, "", hits, []) for hits in by_plan.values()]
+    if any(
+        operator.last.backpressure == "backpressured" for each in found if each for operator in each.operators
+    ):
+        facts.note_partial("this version of Ray Data does not log why it holds an operator back")
     if shared and not any(found):
         raise Missing("this version of Ray Data does not log its operators' queues in a known form")
     return [pipeline for pipeline in found if pipeline]

@@ -86,6 +86,9 @@ class Wait:
 
 @view
 def deployments(facts: Facts) -> list[Deployment]:
+    actors = optional(tables.actors, facts)
+    if actors and not any(actor.alive and actor.class_name == "ServeController" for actor in actors):
+        return []
     found = []
     for name, application in read_document(facts, "cluster/serve.json", _Status).applications.items():
         for deployment in application.deployments.values():

@@ -59,6 +59,8 @@ def worker_groups(facts: Facts) -> list[WorkerGroup]:
     for actor in tables.actors(facts):
         if actor.alive and is_train_worker(actor):
             members[actor.job_id, actor.placement_group_id].append(actor)
+    if members and not any(actor.class_name == "SynchronizationActor" for actor in tables.actors(facts)):
+        facts.note_partial("only Ray Train V2 shows which ranks wait in `report` or a barrier")
     running = [task for task in optional(tables.tasks, facts) if task.running and task.name == _SYNCHRONIZE]
     # A caller holds the reference to its call's result.
     ids, callers = {task.task_id for task in running}, defaultdict(set)

@@ -15,7 +15,7 @@ from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts, Missing
 from raydoctor.phrases import plural, shorten, size
 from raydoctor.report import outline
-from raydoctor.report.html import flames, history, holdings, nodes, processes, timeline
+from raydoctor.report.html import flames, history, holdings, nodes, processes, time_spent, timeline
 from raydoctor.report.html.excerpts import Excerpts
 from raydoctor.report.html.names import natural_order, node_name
 from raydoctor.report.text import blocks, is_web_address, printable, spans
@@ -55,6 +55,7 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
         ("runs", "Runs", lambda: outline.run_table(report)),
         ("findings", "Findings", lambda: outline.stories(report)),
         ("unexplained", "Unexplained", lambda: report.unexplained),
+        ("time", "Where the time goes", lambda: time_spent.time_spent(facts)),
         ("timeline", "Timeline", lambda: timeline.timeline(facts, report)),
         ("stacks", "Stacks", lambda: report.stack_groups),
         ("nodes", "Nodes", lambda: nodes.node_rows(facts, report)),

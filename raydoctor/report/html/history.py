@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.snapshots import idle_samples as idle_series
+from raydoctor.facts.autoscaler.snapshots import idle_samples
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.history import samples as history
 from raydoctor.facts.history.samples import S, series
@@ -28,7 +28,7 @@ def history_plots(facts: Facts) -> list[Plot]:
 
 
 def idle_plot(facts: Facts) -> Plot | None:
-    timed = [(sample.time, sample) for sample in idle_series(facts) if sample.time]
+    timed = [(sample.time, sample) for sample in idle_samples(facts) if sample.time]
     curves: dict[str, list[Point]] = {
         "Max": [(time, sample.maximum) for time, sample in timed],
         "Mean": [(time, sample.mean) for time, sample in timed],

@@ -10,8 +10,7 @@ from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.hosts.figures import Host, hosts
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.timeline import left_on_purpose
-from raydoctor.parsers.autoscaler.snapshot import NodeState
-from raydoctor.parsers.autoscaler.snapshot import is_generated_type as is_made_up_type
+from raydoctor.parsers.autoscaler.snapshot import NodeState, is_generated_type
 from raydoctor.phrases import duration, shorten, size
 from raydoctor.report.html.names import natural_order, node_name
 from raydoctor.resources import OBJECT_STORE, plain_name
@@ -66,7 +65,7 @@ def _order(node: tables.Node) -> tuple[bool, bool, list[str]]:
 def _role(node: tables.Node, state: NodeState | None) -> str:
     if node.is_head_node:
         return "head"
-    return state.node_type if state and not is_made_up_type(state.node_type) else ""
+    return state.node_type if state and not is_generated_type(state.node_type) else ""
 
 
 def _state(node: tables.Node, state: NodeState | None) -> tuple[str, str, str]:

@@ -3,7 +3,6 @@
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.base import Facts
 from raydoctor.facts.state import tables
-from raydoctor.phrases import duration
 from raydoctor.resources import Resources
 
 # Workers start, caches fill and queues form in less time than this.
@@ -28,10 +27,3 @@ def describe_free(facts: Facts, resource: str = "CPU") -> str:
 def node_label(facts: Facts, node_id: str) -> str:
     node = tables.nodes_by_id(facts).get(node_id)
     return node.label if node else tables.short_id(node_id)
-
-
-def short_duration(seconds: float) -> str:
-    """Like `duration`, and exact enough for times under ten seconds."""
-    if seconds < 1:
-        return f"{max(1000 * seconds, 1):.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 10 else duration(seconds)

@@ -11,9 +11,9 @@ from raydoctor.facts.performance.train import train_jobs
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
-from raydoctor.phrases import duration, plural, size
+from raydoctor.phrases import duration, plural, short_duration, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
-from raydoctor.rules.performance.common import LASTING_SECONDS, free_resources, short_duration
+from raydoctor.rules.performance.common import LASTING_SECONDS, free_resources
 
 _SPILLED = scan_for(
     ":info_message:Spilled ", regex=r"Spilled (?P<mebibytes>\d{1,12}) MiB", files=("raylet.*",)
@@ -148,9 +148,7 @@ def how_to_shrink(pool: str, actors: int) -> str:
         if actors > 1
         else ""
     )
-    return (
-        f"Leave CPUs for the other operators: give `{pool}` {smaller}a lower `num_cpus`. Otherwise add nodes."
-    )
+    return f"Leave CPUs for the other operators: set {smaller}a lower `num_cpus` on `{pool}`."
 
 
 @check("data-blocks-too-large")

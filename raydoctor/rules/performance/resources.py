@@ -1,5 +1,6 @@
 """CPUs and GPUs that are reserved but not used, and containers that are throttled."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -17,6 +18,12 @@ from raydoctor.rules.performance.common import LASTING_SECONDS, free_resources, 
 _GPU_NOTE_SECONDS, _GPU_WARNING_SECONDS = 60, 600
 # Linux's default, which Kubernetes and Docker keep.
 _PERIOD_SECONDS = 0.1
+# Where each library takes the resources of its actors.
+_SETTINGS = {
+    "RayTrainWorker": "resources_per_worker",
+    "ImplicitFunc": "tune.with_resources",
+    "ServeReplica": "ray_actor_options",
+}
 
 
 @check("resources-unused")
@@ -34,7 +41,10 @@ def unused_cpus(facts: Facts) -> Iterator[Observation]:
             continue
         free = free_resources(facts).get("CPU", 0)
         blocked = [task for task in waiting if free < plain(task.required_resources)["CPU"] <= held.cpus]
-        needed = max(round(held.cores / len(held.workers) + 0.5), 1)
+        needed = max(math.ceil(held.cores / len(held.workers)), 1)
+        setting = next((text for name, text in _SETTINGS.items() if name in held.name), "num_cpus")
+        # A trial that waits for its own tasks is idle for that reason, which `demand-starved` reports.
+        blocked = [task for task in blocked if held.name != "ImplicitFunc" or task.job_id != held.job_id]
         yield Observation(
             severity="warning" if blocked else "info",
             title=f"`{held.name}` {held.kind}s reserve {held.cpus:g} CPUs and use {held.cores:.1f}",
@@ -42,8 +52,8 @@ def unused_cpus(facts: Facts) -> Iterator[Observation]:
             f"{duration(seconds)} that they have run. "
             + (f"Meanwhile {plural(len(blocked), 'task waits', 'tasks wait')} for CPUs." if blocked else "")
             + ("" if blocked else "Nothing waits for these CPUs."),
-            remedy=f"Set `num_cpus={needed}` on `{held.name}`, so that more work runs at once. If the CPUs "
-            "stand in for memory, ask for that with `memory=`.",
+            remedy=f"Ask for {plural(needed, 'CPU')} in `{setting}`, so that more work runs at once. If the "
+            "CPUs stand in for memory, ask for that with `memory=`.",
             evidence=[worker.evidence for worker in held.workers[:3]],
             table=[
                 ("Process", "CPUs reserved", "Used now", "Used on average"),

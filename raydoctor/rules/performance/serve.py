@@ -12,9 +12,9 @@ from raydoctor.facts.processes.stack_groups import Position, position_of, stacks
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
-from raydoctor.phrases import duration, plural
+from raydoctor.phrases import duration, plural, short_duration
 from raydoctor.rules.base import Observation, check, subjects
-from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_label, short_duration
+from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_label
 
 _AT_CAPACITY = scan_for(
     "Replica at capacity of max_ongoing_requests=",
@@ -129,12 +129,15 @@ def _queueing(key: str, name: str, setting: str, seconds: float, waits: list[Wai
 @check("serve-event-loop-blocked")
 def blocked_event_loops(facts: Facts) -> Iterator[Observation]:
     for deployment in deployments(facts):
+        histogram = "event_loop_scheduling_latency_ms"
+        counts = deployment.select(facts, f"{histogram}_count")
+        if deployment.running and not counts:
+            facts.note_partial("the metrics have no event loop latency, which older versions of Serve lack")
         requests = total(deployment.select(facts, "num_ongoing_requests_at_replicas"))
         # With one request at a time, there is no other request to delay.
         if not deployment.running or requests < 2 * len(deployment.running):
             continue
-        histogram = "event_loop_scheduling_latency_ms"
-        counts = deployment.select(facts, f"{histogram}_count", loop_type="user_code")
+        counts = [series for series in counts if series.labels.get("loop_type") == "user_code"]
         prompt = deployment.select(facts, f"{histogram}_bucket", loop_type="user_code", le="500.0")
         checks = sum(series.increase for series in counts)
         late = checks - sum(series.increase for series in prompt) if prompt else 0

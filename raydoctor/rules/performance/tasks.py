@@ -10,7 +10,7 @@ from raydoctor.facts.performance.tasks import Function, running_jobs, seconds_si
 from raydoctor.facts.processes.stack_groups import find_position
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.rows import Task
-from raydoctor.phrases import duration, plural
+from raydoctor.phrases import duration, plural, short_duration
 from raydoctor.resources import fits, plain, times
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.performance.common import (
@@ -19,7 +19,6 @@ from raydoctor.rules.performance.common import (
     describe_free,
     free_resources,
     node_label,
-    short_duration,
 )
 
 # Fewer tasks than this show no pattern.

@@ -101,6 +101,8 @@ def _stuck(
 @check("train-waiting-for-data")
 def waiting_for_data(facts: Facts) -> Iterator[Observation]:
     for pipeline in pipelines(facts):
+        if pipeline.is_split and pipeline.ongoing and not pipeline.consumer:
+            facts.note_partial("the metrics do not say how long the ranks wait for data")
         if not (pipeline.consumer and data.ranks_wait_for(facts, pipeline)):
             continue
         consumer, limiting = pipeline.consumer, pipeline.limiting

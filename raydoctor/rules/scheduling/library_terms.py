@@ -9,7 +9,7 @@ from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.scheduling.pending_requests import PendingRequest
 from raydoctor.facts.scheduling.resource_holders import Holder
 from raydoctor.facts.state import tables
-from raydoctor.phrases import listing
+from raydoctor.phrases import listing, plural
 from raydoctor.resources import describe, plain
 from raydoctor.rules.performance.data import how_to_shrink
 
@@ -44,6 +44,12 @@ def in_library_terms(
             f"Ray Train cannot place its worker group of {request}: {headline}",
             "Lower `num_workers` or `resources_per_worker` in the `ScalingConfig`, or add nodes that fit a "
             "worker. Ray Train starts only when all workers fit at once, and retries without a limit.",
+        )
+    if is_tune and pending.is_group and any(holder.running for holder in own):
+        return Wording(
+            f"{plural(pending.count, 'Tune trial is', 'Tune trials are')} queued behind the running trials",
+            "Tune starts them as resources become free. To run more at once, ask for less in "
+            "`tune.with_resources`, or add nodes.",
         )
     if is_tune and pending.is_group:
         return Wording(
