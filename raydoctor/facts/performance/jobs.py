@@ -7,6 +7,7 @@ from raydoctor.facts.state import tables
 from raydoctor.logs.model import Hit
 
 _DRIVER_LOG = re.compile(r"job-driver-(.+)\.log")
+_JOB_FIELD = re.compile(r'"job_id": "([0-9a-f]{8})"')
 
 
 def job_of(facts: Facts, hit: Hit) -> str:
@@ -14,7 +15,8 @@ def job_of(facts: Facts, hit: Hit) -> str:
     if named := _DRIVER_LOG.fullmatch(hit.member.name):
         ids = (job.job_id for job in optional(tables.jobs, facts) if job.submission_id == named[1])
         return next(ids, "") or named[1]
-    return hit.line.origin.job_id or ""
+    in_record = _JOB_FIELD.search(hit.line.raw) if hit.member.name.startswith("ray-train-") else None
+    return hit.line.origin.job_id or (in_record[1] if in_record else "")
 
 
 def may_be_running(facts: Facts, job_id: str) -> bool:

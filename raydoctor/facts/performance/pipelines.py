@@ -97,6 +97,8 @@ class Pipeline:
     operators: list[Operator]
     start: float
     end: float
+    # The last report after which it is known to have produced output, or 0.
+    last_output: float
     ongoing: bool
     finished: bool
     consumer: Consumer | None
@@ -192,7 +194,8 @@ def _read(facts: Facts, dataset: str, in_log: list[Hit], in_driver: list[Hit]) -
     latest = max(in_driver, key=lambda hit: hit.time or 0, default=None)
     limits = parse_driver_report(latest.after)[1] if latest else {}
     consumer = _consumer(facts, dataset)
-    return Pipeline(dataset, job, operators, start, end, ongoing, finished, consumer, limits)
+    last_output = max((time for time, row in reports if row[-1].done < operators[-1].last.done), default=0)
+    return Pipeline(dataset, job, operators, start, end, last_output, ongoing, finished, consumer, limits)
 
 
 def _job_of(facts: Facts, dataset: str, in_driver: list[Hit]) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.base import Absent, Facts, optional, view
 from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.processes.rows import Process
 from raydoctor.facts.processes.tables import process_tables
@@ -96,7 +96,7 @@ def _families(facts: Facts) -> dict[tuple[str | None, int], list[Process]]:
     """Return each worker, followed by its descendants, by host and pid."""
     sampled = [table for table in process_tables(facts) if table.has_threads]
     if not sampled:
-        raise Missing("the input has no CPU time per thread")
+        raise Absent("CPU time per thread")
     found: dict[tuple[str | None, int], list[Process]] = defaultdict(list)
     for table in sampled:
         for process in sorted(table.rows, key=lambda process: process.role != "worker"):

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from raydoctor.facts.base import Facts, Missing, optional, view
-from raydoctor.facts.processes.pasted_processes import pasted_listings
+from raydoctor.facts.base import Absent, Facts, Missing, optional, view
+from raydoctor.facts.processes.pasted import pasted_processes
 from raydoctor.facts.processes.rows import IDLE_TITLE, Process, Thread
 from raydoctor.facts.records import read_rows
 
@@ -59,12 +59,9 @@ def process_tables(facts: Facts) -> list[ProcessTable]:
                 tables.append(ProcessTable(member.host, read_rows(facts, member.path, Process)))
                 for process in tables[-1].rows:
                     process.host = member.host
-    listings = optional(pasted_listings, facts)
-    tables += [
-        ProcessTable(None, listing.rows, pasted=True) for listing in listings if not listing.of_threads
-    ]
+    tables += [ProcessTable(None, rows, pasted=True) for rows in optional(pasted_processes, facts)]
     if not tables:
-        raise Missing("the input has no process table")
+        raise Absent("process table")
     return tables
 
 

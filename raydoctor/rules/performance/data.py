@@ -41,6 +41,22 @@ def limiting_operators(facts: Facts) -> Iterator[Observation]:
             )
             remedy = f"Add CPU nodes or speed up `{operator.name}`, or give `{waiting.name}` fewer GPUs."
             yield observe(pipeline, "warning", title, summary, remedy, operator)
+        elif _has_no_share(pipeline) and (spare := _unused(facts, pipeline, pipeline.operators[0])):
+            yield observe(
+                pipeline,
+                "warning",
+                f"Ray Data gives the pipeline no CPUs, with {spare} unused",
+                f"For {duration(pipeline.seconds)} it has run only enough tasks to stay alive. Ray Data divides "
+                "the cluster among datasets and Train runs, and serves the earlier requests first, even those "
+                "that cannot be placed.",
+                "Look for a Train run or another dataset that asks for the whole cluster, and stop it or give "
+                "it less. Otherwise add nodes.",
+            )
+
+
+def _has_no_share(pipeline: Pipeline) -> bool:
+    held_back = pipeline.operators[0].mostly(lambda s: s.queued and "ResourceBudget" in s.backpressure)
+    return pipeline.limits.get("CPU") == 0 and held_back and not pipeline.waits_for_consumer
 
 
 def _progressing(facts: Facts) -> list[Pipeline]:

@@ -11,6 +11,8 @@ from raydoctor.facts.performance.train import Rank, WorkerGroup, worker_groups
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.traceback.chains import parse_lines
+from raydoctor.parsers.traceback.model import ExceptionChain
+from raydoctor.parsers.traceback.root import WRAPPERS
 from raydoctor.phrases import duration, listing, plural, shorten
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.performance import data
@@ -147,6 +149,10 @@ def restarting_workers(facts: Facts) -> Iterator[Observation]:
             yield observation
 
 
+def _names_error(chain: ExceptionChain) -> bool:
+    return bool(chain.root.type) and chain.root.type not in WRAPPERS
+
+
 def _error_lines(hits: list[Hit]) -> Iterator[Evidence]:
     for hit in hits[:_MAX_CITED] + hits[_MAX_CITED:][-_MAX_CITED:]:
         yield hit.cite()
@@ -162,7 +168,7 @@ def _restarting(facts: Facts, job: str, hits: list[Hit]) -> Observation:
     ongoing = may_be_running(facts, job) and quiet < max(4 * LASTING_SECONDS, 3 * seconds / count)
     recovered = facts.bundle.manifest.live and not ongoing
     chain = next(
-        (chain for hit in hits[::-1][:5] for chain in parse_lines(hit.after) if chain.root.type), None
+        (chain for hit in hits[::-1][:5] for chain in parse_lines(hit.after) if _names_error(chain)), None
     )
     error = f"`{shorten(str(chain.root), 120)}`" if chain else ""
     place = f" in `{chain.place}`" if chain and chain.place else ""

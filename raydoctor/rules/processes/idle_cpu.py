@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.processes.pasted_threads import pasted_thread_usage
+from raydoctor.facts.base import Absent, Facts, optional
+from raydoctor.facts.processes.pasted import pasted_thread_usage
 from raydoctor.facts.processes.stack_groups import stacks_by_process
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, ProcessTable, Thread, process_tables
 from raydoctor.facts.state.tables import Actor, actors, host_label, host_of_node
@@ -28,7 +28,7 @@ _RAYS_OWN_THREADS = ("worker.", "client.", "server.", "task_event", "event_engin
 def mislabelled_threads(facts: Facts) -> Iterator[Observation]:
     sampled = [table for table in process_tables(facts) if table.has_threads]
     if not sampled:
-        raise Missing("the input has no CPU time per thread")
+        raise Absent("CPU time per thread")
     for table in sampled:
         ray_cpu = sum(process.cpu_percent or 0 for process in table.rows if process.concerns_ray)
         cases = []
@@ -107,7 +107,7 @@ def mislabel_in_pasted_profile(facts: Facts) -> Iterator[Observation]:
 def busy_idle_workers(facts: Facts) -> Iterator[Observation]:
     tables = [table for table in process_tables(facts) if table.pasted or table.has_threads]
     if not tables:
-        raise Missing("the input has no CPU time per thread")
+        raise Absent("CPU time per thread")
     for table in tables:
         yield from (_busy_in_paste(table) if table.pasted else _busy_when_sampled(facts, table))
 

@@ -1,15 +1,16 @@
-"""A wait that Serve or Ray Data warned of is no fault once it has ended."""
+"""Drop the warnings of Serve and Ray Data about a wait that has since ended."""
 
 from contextlib import suppress
 
-from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.performance.jobs import job_of
+from raydoctor.facts.performance.pipelines import DATASET_FINISHED, pipelines
 from raydoctor.facts.state.recorded_errors import serve_applications
 from raydoctor.logs.model import scan_for
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match
 
 _REPLICA_SETTLED = scan_for(" started successfully on node", ", the replica will be stopped")
-_DATASET_FINISHED = scan_for(" execution finished in ")
 
 
 @excuse("serve-replica-stuck")
@@ -29,6 +30,11 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
 
 
 @excuse("data-stalled")
-def dataset_finished(facts: Facts, match: Match) -> bool:
-    warned = match.signature.severity == "warning"
-    return warned and any(hit.follows(match.hit) for hit in facts.hits(_DATASET_FINISHED))
+def dataset_went_on(facts: Facts, match: Match) -> bool:
+    if match.signature.severity != "warning":
+        return False
+    if any(hit.follows(match.hit) for hit in facts.hits(DATASET_FINISHED)):
+        return True
+    job, warned = job_of(facts, match.hit), match.hit.last_time
+    own = [each for each in optional(pipelines, facts) if job in (each.job, "")]
+    return bool(warned and own) and all(each.last_output > (warned or 0) for each in own)

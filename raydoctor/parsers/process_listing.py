@@ -1,15 +1,15 @@
-"""Rows of `ps`, `top`, `htop` and psutil in pasted text, with or without their header."""
+"""Rows of `ps`, `top`, `htop` and psutil, with or without their header.
+
+ PID USER  PR  NI    VIRT    RES   SHR S  %CPU  %MEM    TIME+ COMMAND
+4127 ray   35  15   12.1g  98304 41200 R  99.7   0.3  1:02.11 ray::IDLE
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from raydoctor.facts.base import Facts, view
-from raydoctor.facts.pasted import pastes
-from raydoctor.facts.processes.rows import Process
 from raydoctor.logs.model import Line
-from raydoctor.logs.pasted import Paste
 
 _MAX_ROW_LENGTH = 500
 _STATE = r"(?P<state>[RSDZTIt])"
@@ -63,44 +63,52 @@ _THREAD_NAME = re.compile(
 
 
 @dataclass
+class Row:
+    line: Line
+    pid: int
+    ppid: int | None
+    name: str
+    command: str
+    state: str
+    cpu_percent: float | None
+    rss: int | None
+    shared: int | None
+
+
+@dataclass
 class Listing:
-    rows: list[Process]
+    rows: list[Row]
     # From `top -H` or `ps -L`: each row is a thread, under the thread's name.
     of_threads: bool
 
 
-@view
-def pasted_listings(facts: Facts) -> list[Listing]:
-    return [listing for paste in pastes(facts) for listing in _listings(paste)]
-
-
-def _listings(paste: Paste) -> list[Listing]:
-    """A pid that comes again, as in repeated runs of `top`, keeps its last row."""
-    by_kind: dict[bool, dict[int, Process]] = {False: {}, True: {}}
+def parse(lines: Iterable[Line]) -> list[Listing]:
+    """If a pid comes again, as in repeated runs of `top`, its last row is kept."""
+    by_kind: dict[bool, dict[int, Row]] = {False: {}, True: {}}
     header: list[str] = []
     threads = False
-    for line in paste.lines:
+    for line in lines:
         words = line.text[:_MAX_ROW_LENGTH].split()
         if words[:1] in (["Threads:"], ["Tasks:"]) and "total," in words:
             threads = words[0] == "Threads:"
         elif "PID" in words and _COLUMNS.get(words[-1].upper()) == "command":
             header = words
         elif fields := _fields(words, header):
-            process = _process(fields, line, paste)
+            process = _row(fields, line)
             in_thread_table = threads or any(column in header for column in _THREAD_COLUMNS)
             by_kind[in_thread_table][len(by_kind[True]) if in_thread_table else process.pid] = process
         elif "(pid=" in line.text:
-            by_kind[False] |= {process.pid: process for process in _from_psutil(line, paste)}
-    if any(_THREAD_NAME.fullmatch(process.title) for process in by_kind[False].values()):
+            by_kind[False] |= {process.pid: process for process in _from_psutil(line)}
+    if any(_THREAD_NAME.fullmatch(process.command or process.name) for process in by_kind[False].values()):
         by_kind = {True: by_kind[False]}
     return [Listing(list(rows.values()), of_threads) for of_threads, rows in by_kind.items() if rows]
 
 
-def _from_psutil(line: Line, paste: Paste) -> Iterator[Process]:
-    """`ray stop` lists several on one line."""
+def _from_psutil(line: Line) -> Iterator[Row]:
+    """Read psutil's descriptions of processes. `ray stop` prints several on one line."""
     for match in _PSUTIL.finditer(line.text):
         state = "Z" if match["raised"] or match["status"] == "zombie" else "S"
-        yield _process(match.groupdict("") | {"state": state}, line, paste)
+        yield _row(match.groupdict("") | {"state": state}, line)
 
 
 @cache
@@ -134,26 +142,22 @@ def _numeric(fields: dict[str, str]) -> bool:
     return all(re.fullmatch(f"{_AMOUNT}%?", fields.get(name, "0")) for name in ("ppid", "cpu", "rss"))
 
 
-def _process(fields: dict[str, str], line: Line, paste: Paste) -> Process:
+def _row(fields: dict[str, str], line: Line) -> Row:
     command = _TREE_DRAWING.sub("", fields["command"])
     defunct = command.endswith("<defunct>")
     command = command.removesuffix("<defunct>").strip()
     name = command.strip("[]()").split(" ")[0]
     name = name if name.startswith("ray::") else name.rpartition("/")[2]
-    evidence = line.cite(paste.member)
-    return Process(
+    return Row(
+        line=line,
         pid=int(fields["pid"]),
         ppid=int(fields["ppid"]) if fields.get("ppid", "").isdecimal() else None,
         name=name,
         command=command,
-        role=name if name in ("raylet", "gcs_server") else "worker" if name.startswith("ray::") else "",
         state="Z" if defunct else fields.get("state", "")[:1],
         cpu_percent=_number(fields.get("cpu")),
         rss=_bytes(fields.get("rss")),
         shared=_bytes(fields.get("shared")),
-        cited_file=evidence.file,
-        cited_line=evidence.line,
-        cited_text=evidence.text.rstrip(),
     )
 
 
@@ -163,7 +167,7 @@ def _number(text: str | None) -> float | None:
 
 
 def _bytes(text: str | None) -> int | None:
-    """`ps` and `top` count in KiB unless a suffix says otherwise."""
+    """Convert a size to bytes. `ps` and `top` count in KiB unless there is a suffix."""
     number = _number(text)
     if text is None or number is None:
         return None
