@@ -1,1 +1,1 @@
-"""A throwaway Ray cluster with five real faults."""
+"""A throwaway Ray cluster with real faults, a failed job and a slow job."""

@@ -40,7 +40,7 @@ _PASSED_ON = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "TZ")
 def troubled_cluster(progress: Callable[[str], None]) -> Iterator[str]:
     """Yield the GCS's address. On exit, end every process that the demo started."""
     python = _python_with_ray()
-    # Not TMPDIR: Ray's socket paths must stay short.
+    # Ray's socket paths must stay short, so TMPDIR is not used.
     with tempfile.TemporaryDirectory(prefix="raydoctor-", dir="/tmp", ignore_cleanup_errors=True) as name:
         folder, ports = Path(name), _free_ports(6)
         address = f"127.0.0.1:{ports[0]}"

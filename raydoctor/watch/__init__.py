@@ -1,1 +1,1 @@
-"""The flight recorder: sample a cluster for days, and always have a bundle of it on disk."""
+"""Sample a cluster for days, and keep a current bundle of it on disk."""

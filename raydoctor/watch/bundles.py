@@ -12,7 +12,7 @@ from raydoctor.collect.settings import Settings
 from raydoctor.diagnosis.model import Report
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import Redactor
-from raydoctor.watch.past import Past
+from raydoctor.watch.recorded_data import RecordedData
 
 
 class Commit(Protocol):
@@ -22,7 +22,7 @@ class Commit(Protocol):
 
 @dataclass(frozen=True)
 class Bundler:
-    """One redactor serves the whole watch, so that it remembers secrets and keeps its stand-ins."""
+    """Writes a watch's bundles. They share one redactor, which remembers secrets and replacement names."""
 
     settings: Settings
     redactor: Redactor
@@ -34,15 +34,17 @@ class Bundler:
     def writer(self, destination: Path | None) -> BundleWriter:
         writer = BundleWriter(destination, self.redactor)
         writer.manifest.anonymized = self.anonymize
-        # The writer adds the redactor's counts to these, which leaves this bundle's own.
+        # The writer adds the redactor's totals, so this leaves only this bundle's counts.
         writer.manifest.masked = {kind: -count for kind, count in self.redactor.masked.items()}
         return writer
 
 
 class Collection:
-    """A full collection with the watch's past in it, staged and diagnosed but not yet written."""
+    """A full collection with the recorded history. It is staged and diagnosed, but not yet written."""
 
-    def __init__(self, bundler: Bundler, destination: Path | None, past: Past, timeout: float) -> None:
+    def __init__(
+        self, bundler: Bundler, destination: Path | None, past: RecordedData, timeout: float
+    ) -> None:
         self.writer = bundler.writer(destination)
         self._bundler, self._past = bundler, past
         self._collector = Collector(
@@ -57,7 +59,7 @@ class Collection:
         return not self._thread.is_alive()
 
     def report(self, seconds: float = 0) -> Report:
-        """Raises `RaydoctorError` if the collection has failed, or takes longer than this."""
+        """Wait for the diagnosis. Raises `RaydoctorError` if the collection fails or takes longer."""
         self._thread.join(max(seconds, 0))
         if isinstance(self._outcome, RaydoctorError):
             raise self._outcome
@@ -65,7 +67,7 @@ class Collection:
 
     def close(self) -> None:
         self._collector.stop()
-        # Files that the thread may still be using are left to the end of the process.
+        # A thread that still runs may use the files, so they stay open until the process ends.
         if self.done:
             self.writer.__exit__()
 

@@ -25,7 +25,7 @@ _LINES_BESIDE_NODES, _MAX_NODES = 10, 20
 
 
 class Display:
-    """Everything shown passes through `mask`. A reader that goes away does not end the watch."""
+    """Prints a watch's progress, masked. If the reader closes the pipe, the watch continues."""
 
     def __init__(self, file: TextIO, mask: Callable[[str], str]) -> None:
         self._file, self._mask = file, mask
@@ -97,7 +97,7 @@ class Display:
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        # Rich would exit.
+        # Rich's default is to exit.
         raise BrokenPipeError
 
 

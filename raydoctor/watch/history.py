@@ -18,7 +18,7 @@ from raydoctor.facts.history.samples import (
 from raydoctor.facts.state.tables import short_id
 from raydoctor.probe.protocol import Json
 from raydoctor.resources import HEAD_MARKER, OBJECT_STORE, Resources, minus, summed
-from raydoctor.watch.timeline import Timeline
+from raydoctor.watch.sample_buffer import SampleBuffer
 
 _EVENTS_OF_A_KIND = 200
 _BUSY_WORKERS = "Busy workers"
@@ -34,8 +34,8 @@ class History:
         self.outage: Event | None = None
         # Events that have not been shown yet.
         self.news: list[Event] = []
-        self._clusters, self._nodes = Timeline[ClusterSample](), Timeline[NodeSample]()
-        self._hosts, self._processes = Timeline[HostSample](), Timeline[ProcessSample]()
+        self._clusters, self._nodes = SampleBuffer[ClusterSample](), SampleBuffer[NodeSample]()
+        self._hosts, self._processes = SampleBuffer[HostSample](), SampleBuffer[ProcessSample]()
         self._events: dict[str, deque[Event]] = defaultdict(lambda: deque(maxlen=_EVENTS_OF_A_KIND))
 
     @property
@@ -82,7 +82,7 @@ class History:
             self.note(self.outage)
 
     def tables(self) -> dict[str, Sequence[Sample]]:
-        """Newest first, since the size cap drops a table's last rows."""
+        """Return the rows newest first, because the size cap drops a table's last rows."""
         events = sorted((e for kind in self._events.values() for e in kind), key=lambda event: -event.time)
         tables: dict[type[Sample], Sequence[Sample]] = {
             ClusterSample: self._clusters.newest_first(),
@@ -98,7 +98,7 @@ class History:
             name: amount for name, amount in minus(node["total"], node["available"]).items() if amount > 0
         }
         working = taken.keys() - {OBJECT_STORE} or any(_BUSY_WORKERS in text for text in node["activity"])
-        # What it did during an outage is not known.
+        # A node may have worked during the outage.
         before = None if self.outage else self.nodes.get(node["node_id"])
         return NodeSample(
             time=time,
@@ -120,7 +120,7 @@ class History:
 
 
 def _plain(resources: Resources) -> Resources:
-    """Without the resources that Ray makes up for each node and placement group."""
+    """Drop the resources that Ray generates for each node and placement group."""
     return {
         name: round(amount, 4)
         for name, amount in resources.items()

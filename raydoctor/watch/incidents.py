@@ -1,4 +1,4 @@
-"""--collect-on: a full bundle when a finding first appears, at a bounded cost in time and disk."""
+"""`--collect-on`: collect a full bundle when a finding first appears, within limits on time and disk."""
 
 import time
 from collections import deque
@@ -15,7 +15,7 @@ PAUSE_SECONDS, KEPT = 300, 5
 
 
 class Incidents:
-    """Bundles are named after `recording` and lie beside it. `collect` begins one."""
+    """Writes bundles beside `recording`, and names them after it. `collect` starts a collection."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Incidents:
             self._wanted_for = self._wanted_for or finding.rule
 
     def advance(self, now: float) -> str | None:
-        """Do what is due, and say what came of it. A finding during the pause is collected after it."""
+        """Start or finish a collection if one is due, and return a message. Findings wait out the pause."""
         try:
             if self._running and self._running[1].done:
                 return self._write(*self._running)

@@ -1,4 +1,4 @@
-"""A cluster of which only the dashboard can be reached has no host to watch: its tables are polled."""
+"""Poll the state tables of a cluster that can be reached only through its dashboard."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,12 +20,12 @@ _SECONDS = 40
 
 
 def must_be_polled(target: Target) -> bool:
-    """Only a Python with Ray can ask the GCS."""
+    """Return True if there is no Python with Ray on the target, which is needed to query the GCS."""
     return target.entry.via == "dashboard" or not (target.entry.session_dir or target.cluster.get("python"))
 
 
 def poll(target: Target) -> Iterator[Frame]:
-    """One snapshot and one "usage", in the frames of the probe's "monitor" step."""
+    """Yield one snapshot and one "usage" frame, as the probe's "monitor" step does."""
     request = timed({"step": "cluster", "cluster": target.cluster}, _SECONDS)
     frames = list(target.transport.ask(request, _SECONDS))
     for frame in frames:

@@ -19,12 +19,12 @@ from raydoctor.facts.history.samples import Event
 from raydoctor.logs.anchors import Anchors
 from raydoctor.logs.model import Pattern
 from raydoctor.probe.protocol import Frame
-from raydoctor.probe.secret_sources import TELLTALES, opening_length
+from raydoctor.probe.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
-from raydoctor.watch.feed import Lost, News
+from raydoctor.watch.connection import Lost, Message
 from raydoctor.watch.history import History
-from raydoctor.watch.past import Past
-from raydoctor.watch.tails import BUDGET, Tails
+from raydoctor.watch.log_tails import BUDGET, LogTails
+from raydoctor.watch.recorded_data import RecordedData
 
 _METRICS_SECONDS = 300
 
@@ -33,11 +33,11 @@ class Recording:
     def __init__(self, settings: Settings, redactor: Redactor) -> None:
         self.history = History()
         self.target: Target | None = None
-        # When the last snapshot arrived. Before a connection's first, its logs' secrets are not known.
+        # When the last snapshot arrived. Until the first one, the secrets in the logs are unknown.
         self.snapshot_time: float | None = None
         self._settings, self._redactor = settings, redactor
         anchors = Anchors([Pattern(tuple(settings.literals))])
-        self.tails = Tails(anchors.present, settings.user_logs, min(settings.max_size or BUDGET, BUDGET))
+        self.tails = LogTails(anchors.present, settings.user_logs, min(settings.max_size or BUDGET, BUDGET))
         self._arriving = {"host": Reply(), "cluster": Reply()}
         self._state, self._last_state = Reply(), Reply()
         # The watched host, and earlier ones whose lines are still kept.
@@ -46,7 +46,7 @@ class Recording:
         self._metrics: list[tuple[float, bytes]] = []
         learn_own_credentials(redactor)
 
-    def take(self, time: float, news: News) -> None:
+    def take(self, time: float, news: Message) -> None:
         if isinstance(news, Target):
             self._connect(time, news)
         elif isinstance(news, Lost):
@@ -64,7 +64,7 @@ class Recording:
         else:
             self._follow(news)
 
-    def past(self) -> Past:
+    def past(self) -> RecordedData:
         tables = {path: msgspec.to_builtins(rows) for path, rows in self.history.tables().items()}
         host = self.target.entry.name if self.target else ""
         logs = self.tails.excerpts()
@@ -85,12 +85,12 @@ class Recording:
         hosts = copy.deepcopy(list(self._hosts.values()))
         state = Reply() if self.history.outage else self._state
         texts = {f"hosts/{host}/metrics-history.txt": text for _, text in self._metrics[:-1][:1]}
-        return Past(
+        return RecordedData(
             tables, texts, hosts, logs, last_state, state, self.snapshot_time or 0, self._settings.user_logs
         )
 
     def stage(self, writer: BundleWriter) -> None:
-        """A whole bundle, from what is already here. Its time is the snapshot's, which rules go by."""
+        """Stage a bundle from the recorded data. Its time is that of the last snapshot."""
         target, state, manifest, past = self.target, self._state, writer.manifest, self.past()
         assert target
         if self.snapshot_time:
@@ -113,7 +113,7 @@ class Recording:
         old, session = self.target, target.entry.session_dir
         restarted = old is not None and _name(old.entry.session_dir) != _name(session)
         if restarted:
-            text = f"Ray has been started anew, as {_name(session)}."
+            text = f"Ray was restarted, as {_name(session)}."
             self.history.note(Event(time=time, kind="restart", text=text))
         self.tails.start_again(target.entry.name, new_session=restarted)
         if session:
@@ -131,7 +131,7 @@ class Recording:
             self._last_state = self._state
         for user in survey.info.get("users", []):
             self._redactor.learn_identity("user", user)
-        # Only the first survey of a connection looks at these.
+        # Only the first survey of a connection lists the packages.
         if packages := target.survey.files.get("packages.txt"):
             survey.files.setdefault("packages.txt", packages)
         survey.info = target.survey.info | survey.info | {"logs": []}
@@ -147,7 +147,7 @@ class Recording:
             if frame.data and (length := opening_length(name)):
                 if frame.meta["offset"] == 0:
                     self._redactor.learn(frame.data[:length])
-            elif frame.data and name.startswith(TELLTALES):
+            elif frame.data and name.startswith(SECRET_LOG_PREFIXES):
                 self._redactor.learn(frame.data)
         self.tails.take(frame)
 

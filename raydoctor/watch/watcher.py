@@ -1,4 +1,4 @@
-"""The watch's loop: take in news, show it, checkpoint, and end with a full bundle."""
+"""The loop of `watch`: read messages, show them, write checkpoints, and end with a full bundle."""
 
 import queue
 import time
@@ -11,11 +11,11 @@ from raydoctor.facts.history.samples import Event
 from raydoctor.probe.protocol import Frame
 from raydoctor.rules.base import Severity
 from raydoctor.watch.bundles import Bundler, Collection
+from raydoctor.watch.connection import Connection, Lost, Message
 from raydoctor.watch.display import Display
-from raydoctor.watch.feed import Feed, Lost, News
 from raydoctor.watch.incidents import Incidents
 from raydoctor.watch.recording import Recording
-from raydoctor.watch.seen import Seen
+from raydoctor.watch.shown_findings import ShownFindings
 
 _CHECKPOINT_SECONDS = 50
 # The last collection's own time limit, and how long it is waited for. Kubernetes allows a pod 30 s to end.
@@ -25,15 +25,15 @@ _TICK_SECONDS = 0.5
 
 
 class Watcher:
-    """A destination of None is standard output, which gets no checkpoints."""
+    """Runs a watch. A destination of None means standard output, which gets no checkpoints."""
 
     def __init__(self, bundler: Bundler, destination: Path | None, interval: float, display: Display) -> None:
         self.stopped_at: float | None = None
         self._bundler, self._destination, self._display = bundler, destination, display
-        self._feed = Feed(bundler.settings, bundler.redactor, interval)
+        self._feed = Connection(bundler.settings, bundler.redactor, interval)
         self._recording = Recording(bundler.settings, bundler.redactor)
         self._incidents: Incidents | None = None
-        self._seen = Seen()
+        self._seen = ShownFindings()
         self._readings: set[str] = set()
         self._unsaved_since: float | None = None
         self._reviewed: float | None = None
@@ -57,11 +57,11 @@ class Watcher:
             self._feed.connect()
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """Ask the watch to end. This is safe to call from a signal handler."""
         self.stopped_at = self.stopped_at or time.monotonic()
 
     def record(self, duration: float | None) -> None:
-        """Until stopped, or for `duration` seconds."""
+        """Record until `stop` is called, or for `duration` seconds."""
         end = time.monotonic() + (duration or float("inf"))
         try:
             self._feed.start()
@@ -77,7 +77,7 @@ class Watcher:
     def finish(self) -> tuple[Report, list[str]]:
         """Write the last bundle. Returns its diagnosis, and notes for the user."""
         assert self.stopped_at
-        # Begun first: in a pod that is being deleted, Ray is ending too.
+        # This starts first, because in a pod that is being deleted Ray is also about to end.
         past = self._recording.past()
         with closing(
             Collection(self._bundler, self._destination, past, _LAST_COLLECTION_SECONDS)
@@ -87,10 +87,10 @@ class Watcher:
             try:
                 report = collection.report(self.stopped_at + _ENDING_SECONDS - time.monotonic())
             except RaydoctorError as error:
-                return self._settle_for_the_recording(error)
+                return self._write_recording_only(error)
             return report, self._bundler.commit(collection.writer, report=report)
 
-    def _settle_for_the_recording(self, error: RaydoctorError) -> tuple[Report, list[str]]:
+    def _write_recording_only(self, error: RaydoctorError) -> tuple[Report, list[str]]:
         if not self._recording.target:
             raise RaydoctorError(self._bundler.redactor.text(f"Nothing was recorded. {error}"))
         note = self._bundler.redactor.text(
@@ -105,7 +105,7 @@ class Watcher:
         recording = self._recording
         try:
             self._take(*self._feed.news.get(timeout=_TICK_SECONDS))
-            # Log lines come in bursts, which are reviewed whole.
+            # Log lines come in bursts, so the diagnosis waits for a pause.
             prompted = False
         except queue.Empty:
             prompted = recording.tails.novelty
@@ -115,10 +115,10 @@ class Watcher:
         if self._incidents and (message := self._incidents.advance(time.time())):
             self._display.say(time.time(), message)
 
-    def _take(self, moment: float, news: News) -> None:
+    def _take(self, moment: float, news: Message) -> None:
         history = self._recording.history
         if isinstance(news, Lost) and not self._recording.target:
-            self._complain(f"Waiting for Ray. {news.reason}")
+            self._report_trouble(f"Waiting for Ray. {news.reason}")
             return
         self._unsaved_since = self._unsaved_since or time.monotonic()
         self._recording.take(moment, news)
@@ -130,7 +130,7 @@ class Watcher:
                 self._seen.start_session()
         on_a_host = self._recording.target and self._recording.target.entry.session_dir
         if isinstance(news, Frame) and news.kind in ("gauges", "usage"):
-            # The two readings of a moment come in either order, and one may never come.
+            # The host's and the cluster's readings come in either order, and one may never come.
             if self._readings or not on_a_host:
                 self._display.samples(moment, history)
             self._readings = {news.kind} if not self._readings or news.kind in self._readings else set()
@@ -148,17 +148,17 @@ class Watcher:
                     self._bundler.commit(writer, report=report)
             self._trouble = ""
         except RaydoctorError as error:
-            # A full disk may well be the fault that is being watched.
-            self._complain(f"No checkpoint: {error}")
+            # The watch goes on, because a full disk may be the fault that it should record.
+            self._report_trouble(f"No checkpoint: {error}")
 
-    def _complain(self, trouble: str) -> None:
+    def _report_trouble(self, trouble: str) -> None:
         if trouble != self._trouble:
             self._display.say(time.time(), trouble)
         self._trouble = trouble
 
     def _announce(self, report: Report) -> None:
         now = round(time.time(), 1)
-        for finding in filter(self._seen.is_news, report.findings):
+        for finding in filter(self._seen.is_new, report.findings):
             text = f"{finding.severity} {finding.rule}: {finding.title}"
             self._recording.history.note(Event(time=now, kind="finding", text=text))
             self._display.finding(now, finding)

@@ -66,7 +66,7 @@ def test_it_sees_zombies_grow_and_says_so_once(watched):
     assert samples[0].zombies == 0
     assert samples[-1].zombies >= 6
     assert "an hour" in only(diagnose_path(watched.after), "zombie-processes").summary
-    assert watched.watch.output.partition("started anew")[0].count("WARNING zombie-processes") == 1
+    assert watched.watch.output.partition("was restarted")[0].count("WARNING zombie-processes") == 1
 
 
 def test_diff_shows_that_growth(watched):

@@ -9,7 +9,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.display import Display
 from raydoctor.watch.incidents import KEPT, PAUSE_SECONDS, Incidents
-from raydoctor.watch.seen import Seen
+from raydoctor.watch.shown_findings import ShownFindings
 
 
 def finding(severity="error", key="", line=None, title="It broke"):
@@ -20,21 +20,21 @@ def finding(severity="error", key="", line=None, title="It broke"):
 
 def test_a_finding_is_news_once_and_again_when_it_worsens():
     severities = ("warning", "warning", "info", "warning", "error", "warning", "error")
-    news = list(map(Seen().is_news, map(finding, severities)))
+    news = list(map(ShownFindings().is_new, map(finding, severities)))
     assert news == [True, False, False, False, True, False, False]
 
 
 def test_a_finding_whose_key_changes_is_known_by_its_line():
     findings = [finding(key="job 02", line=4), finding(key="job train", line=4), finding(key="other", line=9)]
-    assert list(map(Seen().is_news, findings)) == [True, False, True]
+    assert list(map(ShownFindings().is_new, findings)) == [True, False, True]
 
 
 def test_after_a_restart_only_a_recurrence_is_news():
-    seen = Seen()
-    seen.is_news(finding(line=4))
+    seen = ShownFindings()
+    seen.is_new(finding(line=4))
     seen.start_session()
-    assert not seen.is_news(finding(key="previous-session ", line=4))
-    assert seen.is_news(finding(line=7))
+    assert not seen.is_new(finding(key="previous-session ", line=4))
+    assert seen.is_new(finding(line=7))
 
 
 def test_what_is_shown_is_masked_and_cannot_steer_the_terminal():

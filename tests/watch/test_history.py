@@ -1,7 +1,7 @@
 from itertools import pairwise
 
 from raydoctor.facts.history.samples import HostSample
-from raydoctor.watch import timeline
+from raydoctor.watch import sample_buffer
 from raydoctor.watch.history import History
 
 TOTAL = {"CPU": 2, "object_store_memory": 100, "node:10.0.0.1": 1, "CPU_group_0a1b2c3d4e": 1}
@@ -13,8 +13,8 @@ def usage(*node_ids, activity=(), **available):
 
 
 def test_thinning_keeps_both_ends_and_leaves_no_long_hole(monkeypatch):
-    monkeypatch.setattr(timeline, "MAX_MOMENTS", 60)
-    samples, end = timeline.Timeline(), 86400
+    monkeypatch.setattr(sample_buffer, "MAX_MOMENTS", 60)
+    samples, end = sample_buffer.SampleBuffer(), 86400
     for time in range(0, end + 1, 10):
         samples.add([HostSample(time=time, host="head")])
     times = [sample.time for sample in samples.newest_first()]
@@ -25,10 +25,10 @@ def test_thinning_keeps_both_ends_and_leaves_no_long_hole(monkeypatch):
 
 
 def test_a_large_cluster_keeps_fewer_moments():
-    samples = timeline.Timeline()
+    samples = sample_buffer.SampleBuffer()
     for time in range(400):
         samples.add([HostSample(time=time, host="head")] * 100)
-    assert len(samples.newest_first()) == timeline.MAX_ROWS
+    assert len(samples.newest_first()) == sample_buffer.MAX_ROWS
 
 
 def test_a_node_is_workless_from_the_sample_after_its_last_work():

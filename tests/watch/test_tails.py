@@ -1,13 +1,13 @@
 from raydoctor.bundle import cuts
 from raydoctor.probe.protocol import Frame
-from raydoctor.watch.tails import Tails
+from raydoctor.watch.log_tails import LogTails
 
 BUDGET = 200_000
 ANCHORS = (b"rare error", b"common error")
 
 
 def new_tails(user_logs=True):
-    return Tails(lambda text: [anchor for anchor in ANCHORS if anchor in text], user_logs, BUDGET)
+    return LogTails(lambda text: [anchor for anchor in ANCHORS if anchor in text], user_logs, BUDGET)
 
 
 def send(tails, lines, name="raylet.out", file=0, kind="lines"):

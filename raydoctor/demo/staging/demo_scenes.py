@@ -135,7 +135,7 @@ class Gate:
 def burst(result: Callable[[], object], tasks: int = 5) -> object:
     gate = ray.remote(Gate).options(max_concurrency=tasks, **ON_HEAD).remote(tasks)
 
-    # An argument, not a closure: a worker keeps the function, and a handle in it would keep the worker.
+    # A worker caches the function, so a handle in its closure would keep the worker alive.
     def load_shard(gate: Any) -> object:
         ray.get(gate.wait.remote())
         return result()

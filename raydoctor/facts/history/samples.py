@@ -1,4 +1,4 @@
-"""What `watch` recorded. Views give samples oldest first, on the watcher's clock; old ones are thinned."""
+"""The samples that `watch` recorded, oldest first and on its clock. Older samples are further apart."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -34,10 +34,10 @@ class NodeSample(Sample, kw_only=True):
     is_head: bool = False
     total: dict[str, float] = {}
     used: dict[str, float] = {}
-    # Ray's own idle clock: 0 while anything holds the node. None where the source does not say.
+    # Ray's idle time: 0 while the node is in use, and None if unknown.
     idle_seconds: float | None = None
     activity: list[str] = []
-    # Since when every sample, thinned ones included, has shown no worker busy and no resource taken.
+    # The time since which no sample has shown a busy worker or a reserved resource.
     # A task that began and ended between two samples is not seen.
     workless_since: float | None = None
 
@@ -45,25 +45,25 @@ class NodeSample(Sample, kw_only=True):
 class HostSample(Sample, kw_only=True):
     host: str
     processes: int = 0
-    # Only those that were zombies in the sample before as well, or that PID 1 has failed to reap.
+    # Zombies that were also in the previous sample, or that PID 1 has not reaped.
     zombies: int = 0
     threads: int = 0
-    # Of Ray's processes.
+    # Open file descriptors of Ray's processes.
     descriptors: int = 0
-    # Pids in use (threads and zombies count), against the tighter of the cgroup's limit and pid_max.
+    # Pids in use, including threads and zombies, and the lower of the cgroup's limit and pid_max.
     pids_used: int | None = None
     pids_limit: int | None = None
-    # Bytes, without the file cache, against the tighter of the cgroup's limit and the host's memory.
+    # Bytes without the file cache, and the lower of the cgroup's limit and the host's memory.
     memory_used: int | None = None
     memory_limit: int | None = None
-    # Of all cores.
+    # The percent of all cores.
     cpu_percent: float | None = None
-    # Bytes, where Ray's session folder is.
+    # Free bytes on the disk that has Ray's session folder.
     disk_free: int | None = None
 
 
 class ProcessSample(Sample, kw_only=True):
-    """Ray's daemons, and its other processes that have the most memory, descriptors or threads."""
+    """A sample of a Ray daemon, or of a process that is among the largest in memory, files or threads."""
 
     host: str
     pid: int
@@ -99,13 +99,13 @@ def cluster_history(facts: Facts) -> list[ClusterSample]:
 
 @view
 def node_history(facts: Facts) -> dict[str, list[NodeSample]]:
-    """By node id."""
+    """Return each node's samples, by node id."""
     return _grouped(_read(facts, NodeSample), lambda sample: sample.node_id)
 
 
 @view
 def host_history(facts: Facts) -> dict[str, list[HostSample]]:
-    """By host name."""
+    """Return each host's samples, by host name."""
     return _grouped(_read(facts, HostSample), lambda sample: sample.host)
 
 
@@ -124,7 +124,7 @@ def history_events(facts: Facts) -> list[Event]:
 
 
 def workless_samples(facts: Facts) -> dict[str, NodeSample]:
-    """By node id, the last sample of each node that was without work in it. Empty without a history."""
+    """Return the last sample of each node that had no work in it, by node id."""
     try:
         latest = [samples[-1] for samples in node_history(facts).values()]
     except Missing:
@@ -133,7 +133,7 @@ def workless_samples(facts: Facts) -> dict[str, NodeSample]:
 
 
 def series(samples: Iterable[S], figure: Callable[[S], float | None]) -> list[Point]:
-    """`series(samples, lambda sample: sample.zombies)`, for `trend` or a plot."""
+    """Return one figure of each sample as points in time, for `trend` or a plot."""
     return [(sample.time, value) for sample in samples if (value := figure(sample)) is not None]
 
 

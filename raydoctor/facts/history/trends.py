@@ -25,14 +25,14 @@ class Trend:
         return self.end - self.start
 
     def seconds_until(self, limit: float | None) -> float | None:
-        """From the last point on, at this rate. None if that never reaches the limit."""
+        """Return the time from the last point until the figure reaches a limit, or None if it never does."""
         if not limit or self.per_hour <= 0:
             return None
         return max(limit - self.last, 0) / self.per_hour * 3600
 
 
 def trend(points: Sequence[Point]) -> Trend | None:
-    """The mean rate from the first point to the last: for a figure that seldom falls, such as zombies."""
+    """Return the mean rate from the first point to the last. This suits a figure that seldom falls."""
     if not points or points[-1][0] <= points[0][0]:
         return None
     (start, first), (end, last) = points[0], points[-1]
@@ -40,7 +40,7 @@ def trend(points: Sequence[Point]) -> Trend | None:
 
 
 def steady_growth(points: Sequence[Point], min_seconds: float = STEADY_SECONDS) -> Trend | None:
-    """Growth that has lasted and is not slowing: over all the points, else their last half, quarter..."""
+    """Return lasting growth that is not slowing. Try all points, then the last half, and so on."""
     whole = trend(points)
     seconds = whole.seconds if whole else 0
     while seconds and seconds >= min_seconds:
@@ -51,7 +51,7 @@ def steady_growth(points: Sequence[Point], min_seconds: float = STEADY_SECONDS) 
 
 
 def _steady(points: Sequence[Point]) -> Trend | None:
-    """Judged by each window's lowest point, which bursts and garbage collection do not move."""
+    """Judge growth by each window's lowest point, which bursts and garbage collection do not move."""
     whole = trend(points)
     if not whole:
         return None
@@ -63,13 +63,13 @@ def _steady(points: Sequence[Point]) -> Trend | None:
     floors = [min(value for _, value in window) for window in windows]
     rises = [after - before for before, after in pairwise(floors)]
     mean_rise = fmean(rises)
-    # A warm-up's rises dwindle, and a single step leaves some windows level.
+    # During a warm-up the rises shrink, and after a single step some windows are level.
     if mean_rise <= 0 or min(rises) < mean_rise / 4 or rises[-1] < mean_rise * 0.7:
         return None
     scatter = fmean(fmean(value for _, value in window) for window in windows) - fmean(floors)
     if sum(rises) < 2 * scatter:
         return None
-    # The last floor says nothing of the last window, in which the growth may have ended.
+    # The growth may have ended inside the last window.
     if whole.last < floors[-1] + mean_rise / 2:
         return None
     per_hour = mean_rise * _WINDOWS / whole.seconds * 3600

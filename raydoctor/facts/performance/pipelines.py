@@ -28,7 +28,7 @@ _MOSTLY = 0.8
 _MAX_REPORTS = 60
 
 
-@dataclass
+@dataclass(eq=False)
 class Operator:
     # One for each report, oldest first.
     statuses: list[OperatorStatus]
@@ -89,7 +89,7 @@ class Consumer:
         return self.waiting / (self.working + self.waiting)
 
 
-@dataclass
+@dataclass(eq=False)
 class Pipeline:
     dataset: str
     # A job id, a submission id, or "".

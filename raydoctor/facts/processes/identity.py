@@ -1,4 +1,4 @@
-"""Which process a line or record is about. Each source knows a part of that; here the parts are joined."""
+"""Identify the process that a log line or record is about, by joining what each source knows."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from raydoctor.logs.model import Hit
 T = TypeVar("T")
 Role = Literal["worker", "driver", "raylet", "gcs", "agent", "dashboard"]
 
-# The namespace of raydoctor's own driver, and how its tasks' names begin.
+# The namespace of raydoctor's own driver, and the prefix of its tasks' names.
 OWN_NAME = "raydoctor"
 SUPERVISOR_CLASS = "JobSupervisor"
 
@@ -36,7 +36,7 @@ class ProcessIdentity:
     runs: Literal["actor", "task", ""] = ""
     worker_id: str = ""
     actor_id: str = ""
-    # The submission id where there is one. A supervisor's is the job that it supervises.
+    # The submission id if there is one. For a job supervisor, the job that it supervises.
     job: str = ""
     pid: int = 0
     node_id: str = ""
@@ -67,7 +67,7 @@ class ProcessIdentity:
 
 
 class ProcessesByPid:
-    """Lends a process what another report knows of it, where only one has its pid."""
+    """Completes a process's identity from another report, if exactly one has the same pid."""
 
     def __init__(self, known: Iterable[ProcessIdentity]) -> None:
         self._by_pid = defaultdict(list)
@@ -80,7 +80,7 @@ class ProcessesByPid:
 
 
 def role_named(name: str) -> Role | None:
-    """From the name of a log file or of a process."""
+    """Return the role that the name of a log file or process shows."""
     return next((role for role, regex in _ROLES if re.match(regex, name)), None)
 
 

@@ -25,13 +25,13 @@ class Profile:
     host: str | None
     # Each path starts with the process.
     samples: Counter[Path] = field(default_factory=Counter)
-    # Samples that the tool put down to `ray::IDLE`, by the process that they belong to.
+    # Samples that the tool counted as `ray::IDLE`, by the process that they belong to.
     given_back: Counter[str] = field(default_factory=Counter)
 
 
 @view
 def profiles(facts: Facts) -> list[Profile]:
-    """One for each tool on each host."""
+    """Return one profile for each tool on each host."""
     owners: dict[str | None, dict[int, Process]] = defaultdict(dict)
     for process in optional(processes, facts):
         owners[process.host][process.pid] = process
@@ -59,7 +59,7 @@ def _folded(text: str) -> Iterator[tuple[Path, int]]:
 
 
 def _add_perf_samples(profile: Profile, owners: dict[int, Process], path: Path, count: int) -> None:
-    """perf names a sample after its thread, and a thread keeps the name that its process once had."""
+    """Count samples under their process. perf names them after the thread, whose name can be outdated."""
     if thread := _PERF_THREAD.fullmatch(path[0]):
         thread_name, pid = thread[1], int(thread[2])
         owner = _name(owners, pid, thread_name)

@@ -6,7 +6,7 @@ from raydoctor.facts.records import Record
 from raydoctor.logs.evidence import Evidence
 
 IDLE_TITLE = "ray::IDLE"
-# The kernel books a wait when it ends, so the share of time without one is known no finer than this percent.
+# The kernel counts a wait only when it ends, so smaller percentages are measurement error.
 _LEAST_UNHINDERED = 5
 
 
@@ -14,18 +14,18 @@ class Thread(Struct):
     tid: int
     # The kernel's name for it: at most 15 bytes, and inherited from whoever started it.
     name: str = ""
-    # Of one core, between the two samples.
+    # The percent of one core that it used between the two samples.
     cpu_percent: float = 0
-    # Of the same interval: it was ready to run, but every core was taken.
+    # The percent of that time in which it was ready to run, but no core was free.
     waiting_percent: float = 0
     # The CPU time since it started, at each of the two samples.
     cpu_seconds: list[float] = []
 
     @property
     def demand_percent(self) -> float:
-        """What it would have used of a core of its own.
+        """The percent of one core that it would have used on an idle host.
 
-        Ray runs workers at nice 15, so on a loaded host one that never rests gets a few percent.
+        Ray runs workers at nice 15, so on a loaded host even a busy one gets only a few percent.
         """
         return min(100 * self.cpu_percent / max(100 - self.waiting_percent, _LEAST_UNHINDERED), 100)
 
@@ -37,12 +37,12 @@ class Process(Record):
     name: str = ""
     # Kept only for Ray's processes, their descendants, drivers and GPU holders. A worker's is its title.
     command: str = ""
-    # raylet, gcs_server, worker, driver, dashboard, agent...; "descendant", "gpu"; empty if not Ray's.
+    # Such as "raylet", "worker", "driver", "descendant" or "gpu". Empty if it is unrelated to Ray.
     role: str = ""
     # The Ray node that it belongs to.
     node_id: str = ""
     state: str = ""
-    # For a zombie: whether it was one in both samples. None where there was only one look.
+    # For a zombie, whether it was one in both samples. None if there was only one sample.
     lasting: bool | None = None
     exit_status: int | None = None
     started: float | None = None
@@ -62,7 +62,7 @@ class Process(Record):
 
     @property
     def demand_percent(self) -> float:
-        """What it would have used with cores to spare."""
+        """The percent of one core that it would have used on an idle host."""
         return max(sum(thread.demand_percent for thread in self.threads), self.cpu_percent or 0)
 
     @property
@@ -80,7 +80,7 @@ class Process(Record):
 
     @property
     def concerns_ray(self) -> bool:
-        """Whether it is one of this cluster's processes, a driver, or something that they started."""
+        """True for this cluster's processes, drivers, and the processes that they started."""
         return self.role not in ("", "gpu", "other-cluster")
 
     def cite_row(self) -> Evidence:

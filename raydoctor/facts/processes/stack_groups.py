@@ -1,4 +1,4 @@
-"""Where the cluster's workers and drivers are in the user's code, with those at one line as one entry."""
+"""Find where each worker and driver is in the user's code, and group those at the same line."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ _MAX_NAMED = 20
 _MAX_FRAMES = 12
 _USERS_ROLES = ("worker", "driver", "descendant", "gpu", "")
 
-# Not any `/ray/`: `/home/ray/` and `/tmp/ray/` hold the user's own code.
+# `/home/ray/` and `/tmp/ray/` hold the user's code, so `/ray/` alone is not enough.
 _RAY = re.compile(r"(?:^|-packages/|(?:^|/)python/)ray/")
 _LIBRARY = re.compile(r"(?:site|dist)-packages/")
 _PYTHON = re.compile(r"/lib(?:64)?/python3[\d.t]*/|^<frozen ")
@@ -49,14 +49,14 @@ class StackGroup(Struct, kw_only=True):
     frames: list[str]
     # The call that the user's frame is in, such as "ray.get" or "all_reduce (distributed_c10d.py:2050)".
     inside: str = ""
-    # Set on the few that are elsewhere while their peers wait together: says where the peers are.
+    # For a process that is elsewhere while its peers wait together, where the peers are.
     odd_one_out: str = ""
     evidence: Evidence | None = None
 
 
 @dataclass(frozen=True)
 class Position:
-    """Where one thread is. `frame` is the innermost of the user's, else of a library that the user runs."""
+    """Where a thread is. `frame` is the innermost frame in the user's code, or else in a library."""
 
     frame: Frame
     inside: str
@@ -72,7 +72,7 @@ class Position:
 @dataclass(frozen=True)
 class _Process:
     label: str
-    # Those of one job and class run the same code.
+    # The job and the class. Processes that share both run the same code.
     peers: tuple[str, str] | None
 
 
@@ -88,7 +88,7 @@ def owner_of(frame: Frame) -> Owner:
 
 
 def position_of(stack: Stack) -> Position | None:
-    """None for a thread that runs nothing for the user: an idle worker, or a library's own helper."""
+    """Return None for a thread that runs no user code, such as an idle worker or a library's helper."""
     owners = [owner_of(frame) for frame in stack.frames]
     if "user" in owners:
         index = owners.index("user")
@@ -120,7 +120,7 @@ def find_position(facts: Facts, node_id: str, pid: int) -> tuple[Position, Evide
 
 
 def _function(frame: Frame) -> str:
-    """From Python 3.11 on, a frame's name is qualified."""
+    """Return a frame's function without its class, which Python 3.11 and later include."""
     return frame.name.rpartition(".")[2]
 
 
@@ -154,7 +154,7 @@ def stacks_of(facts: Facts, actor: tables.Actor) -> list[Stack]:
 
 @view
 def stack_groups(facts: Facts) -> list[StackGroup]:
-    """The odd ones out first, then the largest. Empty where the input has no stacks."""
+    """Return the groups, with the odd ones out first and then the largest. Empty without stacks."""
     names = _names(facts)
     services = {(p.host, p.pid) for p in optional(processes, facts) if p.role not in _USERS_ROLES}
     members: dict[Position | None, dict[_Process, Stack]] = defaultdict(dict)
@@ -197,7 +197,7 @@ def _names(facts: Facts) -> dict[tuple[str | None, int], tuple[str, tuple[str, s
 
 
 def _odd_ones(members: dict[Position | None, dict[_Process, Stack]]) -> dict[_Process, str]:
-    """The peers missing from a collective that at least half are in, or the one missing from any line."""
+    """Find processes that are missing from a collective, or from a line where all their peers are."""
     by_peers: dict[tuple[str, str], dict[Position | None, set[_Process]]] = defaultdict(
         lambda: defaultdict(set)
     )

@@ -16,7 +16,7 @@ __all__ = ["IDLE_TITLE", "Process", "ProcessTable", "Thread", "process_tables", 
 class ProcessTable:
     host: str | None
     rows: list[Process]
-    # A pasted table is one look at some of the processes: what it lacks may well exist.
+    # A pasted table may list only some of the processes.
     pasted: bool = False
 
     @cached_property
@@ -25,23 +25,23 @@ class ProcessTable:
 
     @property
     def has_threads(self) -> bool:
-        """The dashboard's figures have none."""
+        """False for a table from the dashboard, which lists no threads."""
         return any(process.threads for process in self.rows)
 
     def ancestors(self, process: Process) -> list[Process]:
-        """Parent first."""
+        """Return a process's ancestors, starting with its parent."""
         found: dict[int, Process] = {}
         while (parent := self.by_pid.get(process.ppid or 0)) and parent.pid not in found and len(found) < 100:
             process = found[parent.pid] = parent
         return list(found.values())
 
     def ancestors_of_ray(self) -> set[int]:
-        """The pids that can inherit Ray's orphans."""
+        """Return the pids that can inherit Ray's orphaned processes."""
         daemons = (process for process in self.rows if process.role in ("raylet", "gcs_server"))
         return {ancestor.pid for daemon in daemons for ancestor in self.ancestors(daemon)}
 
     def raylet_of(self, process: Process) -> Process | None:
-        """The dashboard's figures name no parents, but do name the node."""
+        """Find a process's raylet by its ancestors, or by its node id if the table has no parents."""
         candidates = (
             self.ancestors(process)
             if process.ppid or not process.node_id

@@ -1,4 +1,4 @@
-"""Fills in what the state tables and the workers' own files know of a process."""
+"""Complete a process's identity from the state tables and the workers' log files."""
 
 import re
 from collections import defaultdict
@@ -49,7 +49,7 @@ class Roster:
         return replace(who, job=self.job_labels.get(who.job, who.job))
 
     def place(self, who: ProcessIdentity) -> str:
-        """Where it ran, as a user would say it."""
+        """Return the address, host name or node id of the process's node."""
         return who.address or tables.host_label(self._facts, who.host) or tables.short_id(who.node_id)
 
     def _worker_by_pid(self, who: ProcessIdentity) -> tables.Worker | None:

@@ -17,7 +17,7 @@ class Pool:
     node_id: str
     label: str | None
     workers: list[Process]
-    # How many Ray keeps; None where the input does not say.
+    # How many idle workers Ray keeps, or None if unknown.
     limit: int | None
     stats: dict[int, WorkerStats]
     # By pid, a reference that the worker itself still holds.

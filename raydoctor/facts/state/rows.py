@@ -1,4 +1,4 @@
-"""The rows of Ray's state tables, as the state API gives them; these are the fields that rules read."""
+"""The rows of Ray's state tables, with the fields that rules read."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
 
 
 def short_id(node_id: str) -> str:
-    """The nodes of Ray's fake multi-node provider differ only in the end of their ids."""
+    """Shorten a node id. The ids from Ray's fake node provider differ only at the end."""
     return f"ff..{node_id[-5:]}" if node_id.startswith("f" * 8) else node_id[:8]
 
 
@@ -32,7 +32,7 @@ class Node(Record):
 
     @property
     def label(self) -> str:
-        """Several nodes can share an address, so the id goes with it."""
+        """The node's address and short id. Several nodes can share an address."""
         return f"{self.node_ip} ({short_id(self.node_id)})"
 
 
@@ -57,7 +57,7 @@ class Actor(Record):
 
     @property
     def label(self) -> str:
-        """Many actors can share a class, so the name or id goes with it."""
+        """The actor's class, and its name or short id."""
         return f"{self.class_name} ({self.name or self.actor_id[:8]})"
 
     @property
@@ -105,7 +105,7 @@ class Task(Record):
 
     @property
     def awaits_node(self) -> bool:
-        """A call of an actor that has no node yet is in this state too, but asks for nothing itself."""
+        """True if it waits for resources. A call to an unplaced actor has this state, but needs none."""
         return self.state == "PENDING_NODE_ASSIGNMENT" and self.type != "ACTOR_TASK"
 
     @property
@@ -127,7 +127,7 @@ class Worker(Record):
 
 
 class WorkerStats(Record):
-    """What a live worker says of itself, through its raylet."""
+    """A live worker's figures, as its raylet reports them."""
 
     node_id: str
     pid: int
@@ -210,5 +210,5 @@ class ObjectReference(Record):
 
     @property
     def task_id(self) -> str:
-        """The task that returns or put the object: an object's id is its task's id and an index."""
+        """The id of the task that created the object. An object id is a task id and an index."""
         return self.object_id[:48]

@@ -32,7 +32,7 @@ class Event:
     kind: Kind
     text: str
     node_id: str = ""
-    # For a job: its state, and its end; that is the time of collection while it runs.
+    # A job's status and its end. For a running job, the end is the time of collection.
     status: str = ""
     end: float | None = None
 

@@ -41,6 +41,6 @@ class TimeAxis:
 
 
 def round_top(value: float) -> float:
-    """The least round number that is at least `value` and has a round half."""
+    """Return the smallest round number that is at least `value` and whose half is also round."""
     magnitude = 10.0 ** math.floor(math.log10(max(value, 1)))
     return next(top for n in (1, 2, 3, 4, 6, 8, 10) if (top := n * magnitude) >= value and top % 2 == 0)

@@ -1,4 +1,4 @@
-"""Evidence among its neighbouring lines."""
+"""Lines of evidence, with the lines around them."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -31,12 +31,12 @@ class Excerpts:
     def __init__(self, facts: Facts, report: Report) -> None:
         cited = [item for finding in report.findings for item in finding.evidence]
         cited += [item for error in report.unexplained for item in error.evidence]
-        # A table row's neighbours have nothing to do with it.
+        # The rows around a table row are unrelated to it.
         logs = {member.cited_as for member in facts.bundle.members if member.is_log}
         self._around = lines_around(facts.bundle, (item for item in cited if item.file in logs), _RADIUS)
 
     def of(self, evidence: list[Evidence]) -> list[Excerpt]:
-        """One for each file. Neighbourhoods that overlap run together."""
+        """Return one excerpt for each file. Ranges that overlap are merged."""
         by_file = defaultdict(list)
         for item in evidence:
             by_file[item.file].append(item)

@@ -19,7 +19,7 @@ _BYTES = Scale(size)
 
 
 def history_plots(facts: Facts) -> list[Plot]:
-    """A figure that never left zero gets none."""
+    """Plot each recorded figure, unless it was always zero."""
     plots: list[Plot | None] = []
     for part in (_cluster, _nodes, _hosts, _processes):
         with suppress(Missing):
@@ -38,7 +38,7 @@ def idle_plot(facts: Facts) -> Plot | None:
 
 
 def _idle_scale(facts: Facts) -> Scale:
-    """Seconds, against the idle timeout where the autoscaler logged one."""
+    """Return a scale in seconds, with the idle timeout as its limit if the autoscaler logged one."""
     config = autoscaler_config(facts)
     timeout = config.idle_timeout() if config and config.autoscales else None
     return Scale("{:,.0f} s".format, ("idle timeout", timeout) if timeout else None)

@@ -49,7 +49,7 @@ class Holder:
 
 
 def groups(facts: Facts) -> Groups | None:
-    """Those that wait come first, and removed ones last."""
+    """List the placement groups, pending ones first and removed ones last."""
     found = sorted(placement_groups(facts), key=lambda group: _STATE_ORDER.get(group.state, 0))
     rows = [_group(facts, group) for group in found[:_MAX_GROUPS]]
     return Groups(rows, len(found) - len(rows)) if rows else None

@@ -19,10 +19,10 @@ def _names(facts: Facts) -> dict[str, str]:
 
 
 def node_name(facts: Facts, id_or_label: str) -> str:
-    """Its address, with the start of its id where nodes share one."""
+    """Return a node's address, with the start of its id if several nodes share the address."""
     return _names(facts).get(id_or_label, id_or_label)
 
 
 def natural_order(name: str) -> list[str]:
-    """Puts 10.0.0.9 before 10.0.0.10."""
+    """Return a sort key that puts 10.0.0.9 before 10.0.0.10."""
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

@@ -36,7 +36,7 @@ class NodeRow:
 
 
 def node_rows(facts: Facts, report: Report) -> list[NodeRow]:
-    """The head first, then the dead, then by address."""
+    """List the nodes: the head first, then dead nodes, then the rest by address."""
     states: dict[str, NodeState] = {}
     with suppress(Missing):
         states = {state.node_id: state for state in live_snapshot(facts).nodes}

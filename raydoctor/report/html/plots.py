@@ -9,7 +9,7 @@ from raydoctor.facts.history.trends import Point
 from raydoctor.logs.clock import Clock
 from raydoctor.report.html.axes import Tick, TimeAxis, round_top
 
-# As many as there are colours that can be told apart.
+# More colours than this cannot be told apart.
 _MAX_CURVES = 6
 _COLUMNS = 300
 # Beyond any real figure; it also keeps out infinity and NaN.
@@ -48,7 +48,7 @@ def plot(
     scale: Scale,
     outages: Sequence[float] = (),
 ) -> Plot | None:
-    """Of many series, those with the highest peaks. Lines break at `outages`. None without two points."""
+    """Plot the series with the highest peaks, with gaps at `outages`. Return None without two points."""
     usable = {
         label: sorted((time, value) for time, value in points if 0 <= value < _ABSURD and clock.iso(time))
         for label, points in series.items()
@@ -82,10 +82,10 @@ def plot(
 
 
 def _stroke(points: list[Point]) -> str:
-    """Each column keeps its lowest and highest point, so thinning hides no spike."""
+    """Draw a line. Each column keeps its lowest and highest point, so that no spike is lost."""
     kept: list[Point] = []
     for _, group in groupby(points, lambda point: int(point[0] * _COLUMNS / 100)):
         column = sorted(group, key=lambda point: point[1])
         kept += sorted({column[0], column[-1]})
-    # The closing step of no length makes a lone point visible.
+    # A closing step of zero length makes a single point visible.
     return "M" + " ".join(f"{x:g},{y:g}" for x, y in kept) + "h0"

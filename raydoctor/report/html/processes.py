@@ -1,4 +1,4 @@
-"""Each host's process tree, with zombies and look-alike workers folded and busy threads under their owner."""
+"""Each host's process tree. Zombies and similar workers are grouped, and busy threads are listed."""
 
 import re
 from collections import defaultdict
@@ -39,7 +39,7 @@ class Tree:
 
 
 def trees(facts: Facts) -> list[Tree]:
-    """Hosts with something to look at come first."""
+    """Return each host's tree. Hosts with zombies or busy threads come first."""
     by_host: dict[str, dict[int, Process]] = defaultdict(dict)
     for process in processes(facts):
         by_host[process.host or ""][process.pid] = process
@@ -85,7 +85,7 @@ def _rows(children: dict[int | None, list[Process]]) -> Iterator[Row]:
 
 
 def _folded(children: dict[int | None, list[Process]], parent: int | None) -> list[list[Process]]:
-    """A parent's children: first its zombies as one group; each set of quiet, childless namesakes as one."""
+    """Group a parent's children: all zombies, and the quiet, childless processes that share a name."""
     groups: dict[int | str | None, list[Process]] = defaultdict(list, {None: []})
     for child in children.get(parent, ()):
         stands_out = child.pid in children or (child.cpu_percent or 0) >= _BUSY_PERCENT
@@ -131,6 +131,6 @@ def _threads(depth: int, process: Process) -> Iterator[Row]:
 
 
 def _title(process: Process) -> str:
-    """The command without its folders and long options, which would push the figures out of sight."""
+    """Return the command without its folders and long options, so that the figures stay in view."""
     words = _ARGUMENTS.split(process.title, maxsplit=1)[0].split()
     return shorten(" ".join(word.rpartition("/")[2] or word for word in words), 70)

@@ -18,7 +18,7 @@ _NODES_PER_FINDING = 10
 _QUIET_LANES = 8
 _JOB_LANES = 6
 _CLUSTER, _JOBS, _SCALING = "Cluster", "Jobs", "Autoscaler"
-# Symbol, tone and meaning. Shapes differ, so that nothing rests on colour alone.
+# Symbol, tone and meaning. The shapes differ, for readers who cannot tell the colours apart.
 _Look = tuple[str, str, str]
 _LOOKS: dict[Kind, _Look] = {
     "node-joined": ("●", "clear", "node joined"),
@@ -70,7 +70,7 @@ class Timeline:
 
 
 def timeline(facts: Facts, report: Report) -> Timeline | None:
-    """None unless two things happened. Of too many, findings and the latest events stay."""
+    """Return None for fewer than two events. If there are too many, keep findings and the latest events."""
     entries = [*_findings(facts, report), *(_entry(facts, event) for event in reversed(events(facts)))]
     if len({(entry.start, entry.text) for entry in entries}) < 2:
         return None
@@ -114,7 +114,7 @@ def _mark(facts: Facts, axis: TimeAxis, entry: _Entry) -> Mark:
 
 
 def _lanes(marks: list[Mark]) -> list[Lane]:
-    """Where there are many, the nodes that only joined share one lane."""
+    """Give each node a lane. In a large cluster, the nodes that only joined share one."""
     by_name = defaultdict(list)
     for mark in marks:
         by_name[mark.lane].append(mark)
@@ -128,7 +128,7 @@ def _lanes(marks: list[Mark]) -> list[Lane]:
 
 
 def _job_lanes(jobs: list[Mark]) -> list[Lane]:
-    """Jobs that overlap go in separate lanes, as far as there are lanes."""
+    """Put jobs that overlap in separate lanes, up to the limit on lanes."""
 
     def end(lane: Lane) -> float:
         return lane.marks[-1].at + (lane.marks[-1].length or 0)

@@ -46,11 +46,10 @@ def limiting_operators(facts: Facts) -> Iterator[Observation]:
                 pipeline,
                 "warning",
                 f"Ray Data gives the pipeline no CPUs, with {spare} unused",
-                f"For {duration(pipeline.seconds)} it has run only enough tasks to stay alive. Ray Data divides "
-                "the cluster among datasets and Train runs, and serves the earlier requests first, even those "
-                "that cannot be placed.",
-                "Look for a Train run or another dataset that asks for the whole cluster, and stop it or give "
-                "it less. Otherwise add nodes.",
+                f"For {duration(pipeline.seconds)} it has run only enough tasks to advance. Ray Data "
+                "divides the cluster among datasets and Train runs, and serves earlier requests first.",
+                "Look for a Train run or another dataset that asks for the whole cluster, and stop it or "
+                "give it less. Otherwise add nodes.",
             )
 
 
@@ -87,9 +86,11 @@ def _unused(facts: Facts, pipeline: Pipeline, operator: Operator) -> str:
 def ranks_wait_for(facts: Facts, pipeline: Pipeline) -> bool:
     """Return True if Ray Train's workers spend most of their time waiting for this pipeline."""
     consumer = pipeline.consumer
-    if not consumer or pipeline.job not in train_jobs(facts):
-        return False
-    return consumer.waiting_share >= 0.5 and consumer.waiting >= LASTING_SECONDS / 2
+    if not consumer:
+        # Without metrics: an operator is at its limit, and its output does not pile up.
+        return pipeline.is_split and pipeline in _progressing(facts) and pipeline.limiting is not None
+    is_lasting = consumer.waiting_share >= 0.5 and consumer.waiting >= LASTING_SECONDS / 2
+    return is_lasting and pipeline.job in train_jobs(facts)
 
 
 def describe_limit(operator: Operator) -> str:

@@ -18,7 +18,7 @@ from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_
 
 _AT_CAPACITY = scan_for(
     "Replica at capacity of max_ongoing_requests=",
-    regex=r"(?P<name>\S+) \S+ (?:\S+ )?-- Replica at capacity of max_ongoing_requests=(?P<limit>\d{1,9})",
+    regex=r",\d{3} (?P<name>\S+) .*? Replica at capacity of max_ongoing_requests=(?P<limit>\d{1,9})",
     files=("replica_*",),
 )
 _SHORT_QUEUE = 5

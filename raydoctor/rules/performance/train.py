@@ -105,23 +105,27 @@ def waiting_for_data(facts: Facts) -> Iterator[Observation]:
     for pipeline in pipelines(facts):
         if pipeline.is_split and pipeline.ongoing and not pipeline.consumer:
             facts.note_partial("the metrics do not say how long the ranks wait for data")
-        if not (pipeline.consumer and data.ranks_wait_for(facts, pipeline)):
+        if not data.ranks_wait_for(facts, pipeline):
             continue
         consumer, limiting = pipeline.consumer, pipeline.limiting
         operator = limiting or max(pipeline.operators, key=lambda each: each.busy)
-        summary = (
-            f"After its first batch, the rank that waits most spent {duration(consumer.waiting)} waiting for "
-            f"batches and {duration(consumer.working)} training. "
-        )
+        share, summary = "", "The ranks read each block as soon as it is ready."
+        if consumer:
+            share = f" {consumer.waiting_share:.0%} of the time"
+            summary = (
+                f"The rank that waits most spent {duration(consumer.waiting)} waiting for batches and "
+                f"{duration(consumer.working)} training, not counting its first batch."
+            )
+        cause = data.describe_limit(operator) if limiting else "That operator does most of the work."
         observation = data.observe(
             pipeline,
             "warning",
-            f"The ranks wait {consumer.waiting_share:.0%} of the time for data from `{operator.name}`",
-            summary + (data.describe_limit(operator) if limiting else "That operator does most of the work."),
+            f"The ranks wait{share} for data from `{operator.name}`",
+            f"{summary} {cause}",
             data.how_to_widen(operator) if limiting else "",
             operator,
         )
-        observation.evidence += consumer.evidence
+        observation.evidence += consumer.evidence if consumer else []
         yield observation
 
 

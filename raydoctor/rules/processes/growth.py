@@ -1,4 +1,4 @@
-"""fd-exhaustion and thread-exhaustion before they happen: steady growth in a watch's history."""
+"""Warn of file descriptors and threads that grow steadily in the history of `watch`."""
 
 from collections.abc import Callable, Iterator
 
@@ -55,7 +55,7 @@ def _growing(
 
 
 def _grew_with_the_cluster(facts: Facts, process: ProcessSample, growth: Trend) -> bool:
-    """Ray keeps connections to every node and worker, so it needs more of everything while they are added."""
+    """Return True if nodes or workers were added meanwhile. Ray keeps a connection to each."""
     nodes = series(optional(cluster_history, facts), lambda sample: sample.nodes)
     processes = series(host_history(facts).get(process.host, []), lambda sample: sample.processes)
     spans = [[count for time, count in points if time >= growth.start] for points in (nodes, processes)]

@@ -14,10 +14,10 @@ from raydoctor.rules.base import Observation, Subject, check, subjects
 
 # Percent of one core. A measured thread is judged by its demand; a pasted figure may be a lifetime average.
 _AWAKE, _BUSY, _BUSY_AT_A_GLANCE = 5, 15, 40
-# These are never quite idle, on the healthiest of clusters.
+# These actors use some CPU even on a healthy cluster.
 _SERVES_OWN_ACTOR = re.compile(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b")
 _QUIET_MAIN_THREAD = 5
-# Of all the CPU time in a pasted profile.
+# The percent of all CPU time in a pasted profile.
 _NOTABLE_SHARE = 20
 # Percent of the time that a thread waited for a core.
 _NOTABLE_WAIT = 25
@@ -92,7 +92,7 @@ def mislabel_in_pasted_profile(facts: Facts) -> Iterator[Observation]:
                 severity="warning",
                 title="CPU time shown as ray::IDLE most likely belongs to an async actor",
                 summary=(
-                    f"{tool} puts {amount} down to threads named `ray::IDLE`. It shows thread names, and the"
+                    f"{tool} attributes {amount} to threads named `ray::IDLE`. It shows thread names, and the"
                     " event loop of an async actor or Serve replica keeps the name that its worker had"
                     " before it became one. This output does not say which actor; `raydoctor collect` on the"
                     " node does."
@@ -151,7 +151,7 @@ def _busy_in_paste(table: ProcessTable) -> Iterator[Observation]:
                 f"{'Pid' if len(busy) == 1 else 'Pids'} {listing(process.pid for process in busy)} had no"
                 " task at that moment, yet used"
                 f" {sum(process.cpu_percent or 0 for process in busy):.0f}% of a core in all. If that lasts,"
-                " a task left a thread running. One look cannot rule out a stream of very short tasks;"
+                " a task left a thread running. One sample cannot rule out a stream of very short tasks;"
                 " `raydoctor collect` on the node can."
             ),
             remedy="",
@@ -203,7 +203,7 @@ def _actor_in(facts: Facts, process: Process) -> Actor | None:
 
 
 def _running(facts: Facts, process: Process, thread: Thread) -> tuple[str, list[Evidence]]:
-    """A sentence on the Python function that the thread is in, and the frames that show it."""
+    """Return a sentence that names the thread's Python function, and the frames as evidence."""
     for stack in stacks_by_process(facts).get((process.host, process.pid), []):
         if stack.os_thread_id == thread.tid and stack.frames:
             return f" It is in `{stack.frames[0]}`.", [stack.cite_frames(stack.frames[0])]

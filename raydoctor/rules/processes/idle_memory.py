@@ -13,7 +13,7 @@ from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.processes.idle_cpu import looks_busy
 
-# Above what importing a large framework costs, and what Ray's own monitor takes for a heavy idle worker.
+# More than importing a large framework takes, and more than Ray's memory monitor allows an idle worker.
 _HEAVY_BYTES = 2**30
 
 _EXIT_AFTER_TASK = (
@@ -62,7 +62,7 @@ def _on_gpus(facts: Facts) -> _Holders:
 
 
 def _in_memory(facts: Facts) -> _Holders:
-    """Without the shared part, a large resident size may be just the object store."""
+    """Return the workers' private memory. Their resident size also counts the object store."""
     holders: _Holders = defaultdict(dict)
     for pool in optional(pools, facts):
         for worker in pool.workers:

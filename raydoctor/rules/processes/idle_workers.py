@@ -12,7 +12,7 @@ from raydoctor.phrases import duration, listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.processes.idle_cpu import looks_busy, runs_short_tasks
 
-# A job's workers exit within seconds of it.
+# Workers normally exit within seconds of their job's end.
 _EXIT_GRACE_SECONDS = 60
 _COMMON_CPU_COUNT = 16
 
@@ -28,7 +28,7 @@ _REPORT_THE_LEAK = (
 
 @check("idle-worker-pool")
 def warm_pool(facts: Facts) -> Iterator[Observation]:
-    """One finding for the whole cluster, since it is the same non-event everywhere."""
+    """Report the warm workers of the whole cluster in one note."""
     normal = [pool for pool in pools(facts) if not pool.is_held and not _outlived(facts, pool)]
     workers = [worker for pool in normal for worker in pool.workers if not _is_working(worker)]
     if not workers:
@@ -109,7 +109,7 @@ def _held_by_references(pool: Pool) -> Observation:
 
 
 def _reference_holders(facts: Facts, job_ids: set[str]) -> str:
-    """An object's id ends with its job's id and an index of four bytes."""
+    """Name the process that holds most references to these jobs' objects. An object id has the job id."""
     holders = Counter(
         f"{reference.type.lower() or 'process'} {reference.pid} on {reference.ip}"
         for reference in optional(tables.object_references, facts)
@@ -119,7 +119,7 @@ def _reference_holders(facts: Facts, job_ids: set[str]) -> str:
 
 
 def _outlived(facts: Facts, pool: Pool) -> dict[int, tables.Job]:
-    """By pid, the job that a worker should have exited with. Detached actors keep a job in use."""
+    """Return the ended job that each worker should have exited with, by pid."""
     in_use = {actor.job_id for actor in optional(tables.actors, facts) if actor.state == "ALIVE"}
     over = {
         job.job_id: job
@@ -171,7 +171,7 @@ def _observe(
 
 
 def _cost(workers: list[Process]) -> str:
-    """Resident memory counts the shared object store once per worker, so that part is left out."""
+    """Say how much memory the workers use, without the object store that they share."""
     private = sum(max((worker.rss or 0) - (worker.shared or 0), 0) for worker in workers)
     if private and all(worker.shared is None for worker in workers):
         return f" Resident memory adds up to {size(private)}, which counts the object store once per worker."

@@ -27,14 +27,14 @@ class Lost:
     reason: str
 
 
-News = Target | Frame | Lost
+Message = Target | Frame | Lost
 
 
-class Feed:
-    """News comes with the time of its arrival. A `Target` begins each connection."""
+class Connection:
+    """Queues each message with its time of arrival. Each connection begins with a `Target`."""
 
     def __init__(self, settings: Settings, redactor: Redactor, interval: float) -> None:
-        self.news: queue.Queue[tuple[float, News]] = queue.Queue(_QUEUED)
+        self.news: queue.Queue[tuple[float, Message]] = queue.Queue(_QUEUED)
         self._settings, self._redactor, self._interval = settings, redactor, interval
         self._target: Target | None = None
         self._stopped = threading.Event()
@@ -88,7 +88,7 @@ class Feed:
             for frame in target.transport.ask(request, _CONNECTION_SECONDS):
                 self._put(frame)
 
-    def _put(self, news: News) -> None:
+    def _put(self, news: Message) -> None:
         arrival = round(time.time(), 1)
         while not self._stopped.is_set():
             with suppress(queue.Full):

@@ -1,4 +1,4 @@
-"""The followed logs in bounded memory: the lines around whatever a rule looks for, and the newest."""
+"""Keep the followed logs in bounded memory: the lines around the rules' anchors, and the newest lines."""
 
 import time
 from collections import Counter
@@ -8,7 +8,7 @@ from raydoctor.collect.logs.selection import is_user_output, weight
 from raydoctor.probe.excerpts import MARKERS, Cut
 from raydoctor.probe.logs import USER_OUTPUT
 from raydoctor.probe.protocol import Frame
-from raydoctor.watch.followed import NOT_KEPT, Block, Excerpt, Followed, Gap, only_traces
+from raydoctor.watch.followed_log import NOT_KEPT, Block, Excerpt, FollowedLog, Gap, only_traces
 
 BUDGET = 1_500_000
 _BLOCK_BYTES, _CONTEXT_BYTES = 4 << 10, 12 << 10
@@ -20,25 +20,25 @@ _CONFIG_LOG, _CONFIG_BYTES = "monitor.log", 128 << 10
 _NOVEL_SECONDS = 600
 
 
-class Tails:
-    """`find` gives the anchors in a piece of text."""
+class LogTails:
+    """The kept parts of all followed logs. `find` returns the anchors in a piece of text."""
 
     def __init__(
         self, find: Callable[[bytes], Iterable[bytes]], user_logs: bool, budget: int = BUDGET
     ) -> None:
         self._find, self._user_logs, self._budget = find, user_logs, budget
         self._host = ""
-        self._open: dict[int, Followed] = {}
-        self._closed: list[Followed] = []
-        self._sightings: Counter[bytes] = Counter()
+        self._open: dict[int, FollowedLog] = {}
+        self._closed: list[FollowedLog] = []
+        self._occurrences: Counter[bytes] = Counter()
         self._last_seen: dict[bytes, float] = {}
         self._added = self._deleted = 0
-        # Set when an anchor turns up that has not for a while. The reader clears it.
+        # Set when an anchor appears that has not been seen for a while. The reader clears it.
         self.novelty = False
 
     def take(self, frame: Frame) -> None:
-        """One frame of `probe.follow`."""
-        log = self._open.setdefault(frame.meta["id"], Followed(self._host, frame.meta["name"]))
+        """Add one frame from `probe.follow`."""
+        log = self._open.setdefault(frame.meta["id"], FollowedLog(self._host, frame.meta["name"]))
         log.name, log.modified = frame.meta["name"], frame.meta["modified"]
         if frame.kind == "gone":
             self._deleted += 1
@@ -57,7 +57,7 @@ class Tails:
             self._shrink()
 
     def start_again(self, host: str, *, new_session: bool) -> None:
-        """The probe is about to send a whole folder from its beginning."""
+        """Prepare for the probe to send the whole log folder again."""
         if new_session or host != self._host:
             self._closed += self._open.values()
         if new_session:
@@ -70,15 +70,15 @@ class Tails:
         self._shrink()
         return [log.excerpt() for log in self._logs()]
 
-    def _logs(self) -> list[Followed]:
+    def _logs(self) -> list[FollowedLog]:
         return [log for log in (*self._closed, *self._open.values()) if log.blocks]
 
-    def _add_lines(self, log: Followed, data: bytes) -> None:
+    def _add_lines(self, log: FollowedLog, data: bytes) -> None:
         now = time.monotonic()
         self._added += len(data)
         for piece in _pieces(data):
             if found := [anchor for anchor in self._find(piece) if anchor not in MARKERS]:
-                self._sight(log, found, now)
+                self._note_anchors(log, found, now)
             last = log.parts[-1] if log.parts else None
             if not isinstance(last, Block) or len(last.data) >= _BLOCK_BYTES:
                 log.parts.append(last := Block(b"", now))
@@ -87,11 +87,11 @@ class Tails:
                 last.marks = log.marks | last.marks
                 log.context_left -= len(piece)
 
-    def _sight(self, log: Followed, anchors: list[bytes], now: float) -> None:
-        self._sightings.update(anchors)
+    def _note_anchors(self, log: FollowedLog, anchors: list[bytes], now: float) -> None:
+        self._occurrences.update(anchors)
         self.novelty |= any(self._last_seen.get(a, -_NOVEL_SECONDS) + _NOVEL_SECONDS <= now for a in anchors)
         self._last_seen.update(dict.fromkeys(anchors, now))
-        log.marks = {anchor: self._sightings[anchor] for anchor in anchors}
+        log.marks = {anchor: self._occurrences[anchor] for anchor in anchors}
         log.context_left = _BLOCK_BYTES + _CONTEXT_BYTES
         for part in log.parts[-2:]:
             if isinstance(part, Block):
@@ -105,7 +105,7 @@ class Tails:
             if log.name == _CONFIG_LOG
             for block in log.head(_CONFIG_BYTES)
         }
-        paid: set[Followed] = set()
+        paid: set[FollowedLog] = set()
         spent = 0
         for ranked, limit in ((self._evidence(logs), _EVIDENCE_SHARE), (_newest(logs), 1)):
             for log, block in ranked:
@@ -120,17 +120,17 @@ class Tails:
             log.keep_only(kept)
         self._closed = [log for log in self._closed if log.blocks]
 
-    def _evidence(self, logs: list[Followed]) -> list[tuple[Followed, Block]]:
-        """Every anchor's first and last sighting, then every anchor's second and last but one..."""
+    def _evidence(self, logs: list[FollowedLog]) -> list[tuple[FollowedLog, Block]]:
+        """Order blocks with anchors: each anchor's first and last occurrence, then the next ones inwards."""
 
-        def rank(entry: tuple[Followed, Block]) -> int:
-            return min(min(n - 1, self._sightings[anchor] - n) for anchor, n in entry[1].marks.items())
+        def rank(entry: tuple[FollowedLog, Block]) -> int:
+            return min(min(n - 1, self._occurrences[anchor] - n) for anchor, n in entry[1].marks.items())
 
         return sorted(((log, block) for log in logs for block in log.blocks if block.marks), key=rank)
 
 
-def _newest(logs: list[Followed]) -> list[tuple[Followed, Block]]:
-    """The ends of logs come first, and more so the weightier the log and the fresher the lines."""
+def _newest(logs: list[FollowedLog]) -> list[tuple[FollowedLog, Block]]:
+    """Order blocks from the end of each log, preferring important logs and recent lines."""
     now, ranked = time.monotonic(), []
     for log in logs:
         depth, share = _FILE_BYTES, weight(f"{log.area}/{log.name}")

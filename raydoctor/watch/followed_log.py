@@ -26,7 +26,7 @@ class Excerpt:
 class Block:
     data: bytes
     received: float
-    # The anchors that stand in or near it, each with the number of that sighting.
+    # The anchors in or near it, each with the count of its occurrences so far.
     marks: dict[bytes, int] = field(default_factory=dict)
 
 
@@ -37,13 +37,13 @@ class Gap:
 
 
 @dataclass(eq=False)
-class Followed:
+class FollowedLog:
     host: str
     name: str
     modified: float = 0
     area: str = "logs"
     parts: list[Block | Gap] = field(default_factory=list)
-    # The last sightings, and how many more bytes count as their context.
+    # The latest anchors, and how many more bytes count as their context.
     marks: dict[bytes, int] = field(default_factory=dict)
     context_left: int = 0
 

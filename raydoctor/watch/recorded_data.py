@@ -15,23 +15,23 @@ from raydoctor.collect.logs.writing import add_log
 from raydoctor.collect.state.user_output import drop_quoted_output
 from raydoctor.collect.state.writing import store
 from raydoctor.probe.protocol import Frame
-from raydoctor.watch.followed import Excerpt
+from raydoctor.watch.followed_log import Excerpt
 
 LAST_STATE = "history/last-state"
 _MAIN_TABLES = ("nodes.json", "actors.json", "tasks.json", "autoscaler.json")
 
 
 @dataclass(frozen=True)
-class Past:
-    """What only the watch has seen, copied so that another thread can add it to a bundle."""
+class RecordedData:
+    """A copy of what the watch has recorded, which another thread can add to a bundle."""
 
     tables: dict[str, object]
     texts: dict[str, bytes]
     hosts: list[HostEntry]
     logs: list[Excerpt]
-    # By the path that each has in a bundle.
+    # The last tables that were read, by their path in a bundle.
     last_state: dict[str, Frame]
-    # The last snapshot's, unless the cluster has since fallen silent.
+    # The last snapshot's cluster state. Empty if the GCS has stopped answering since.
     state: Reply
     state_time: float
     user_logs: bool
@@ -43,7 +43,7 @@ class Past:
             writer.add(path, [text])
 
     def replace_late_state(self, writer: BundleWriter) -> None:
-        """A busy host may need longer to import Ray than a last collection has. Tables go only as a set."""
+        """If the last collection timed out on some tables, replace all of them with the last snapshot's."""
         manifest, staged = writer.manifest, writer.staged()
         reached = any(outcome.source == "gcs" and outcome.status == "ok" for outcome in manifest.sources)
         late = any(name in self.state.files and not staged.get(f"cluster/{name}") for name in _MAIN_TABLES)
@@ -74,7 +74,7 @@ class Past:
         for log in self.logs:
             if lacks(path := f"hosts/{log.host}/{log.path}"):
                 add_log(writer, path, log.about, log.frames)
-        # It is kept apart because rules would take it for the present.
+        # Old state has its own folder, because rules would read it as current.
         for path in filter(lacks, self.last_state):
             rows = msgspec.json.decode(self.last_state[path].data)
             if path == "cluster/jobs.json" and not self.user_logs:

@@ -7,12 +7,12 @@ from typing import Generic
 from raydoctor.facts.history.samples import S
 
 MAX_MOMENTS, MAX_ROWS = 360, 3000
-# A large cluster has fewer moments, but never too few to show a trend.
+# A large cluster keeps fewer sampling times, but enough to show a trend.
 _MIN_MOMENTS = 16
 
 
-class Timeline(Generic[S]):
-    """Keeps the first moment and the last; between them, the older the moments the further apart."""
+class SampleBuffer(Generic[S]):
+    """Keeps the first and the latest samples. Between them, older samples are kept further apart."""
 
     def __init__(self) -> None:
         self._moments: list[Sequence[S]] = []
@@ -23,7 +23,7 @@ class Timeline(Generic[S]):
         return self._moments[0] if self._moments else ()
 
     def add(self, rows: Sequence[S]) -> None:
-        """The samples of one moment."""
+        """Add the samples that were taken at one time."""
         if rows:
             self._moments.append(rows)
             self._row_count += len(rows)
