@@ -69,6 +69,9 @@ def connect_dashboard(context: Context) -> Dashboard:
 
 
 def _dashboard_at(address: str | None, context: Context) -> Fetch:
+    if not address and isinstance(context.why_no_gcs, Skipped):
+        # Away from the head, only the GCS knows the dashboard's address.
+        raise context.why_no_gcs
     if not address:
         raise SourceError(
             "the cluster has no dashboard, which is the only source of tasks, workers, objects and events; "

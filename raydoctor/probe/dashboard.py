@@ -7,7 +7,6 @@ import json
 import re
 import socket
 import time
-import uuid
 from contextlib import suppress
 from typing import Any, Callable, Mapping, NamedTuple, Tuple
 from urllib.parse import urlencode
@@ -149,7 +148,7 @@ class Dashboard:
 
     def node_summaries(self) -> list[Json]:
         """Return the dashboard's own copy of the node table, which it keeps after the GCS dies."""
-        summaries: list[Json] = self.get("/nodes", {"view": "summary", "fresh": uuid.uuid4().hex})["summary"]
+        summaries: list[Json] = self.get("/nodes", {"view": "summary", "fresh": time.time_ns()})["summary"]
         return summaries
 
     def last_known_nodes(self) -> list[Json]:
@@ -166,7 +165,7 @@ class Dashboard:
 
     def events(self) -> Table:
         """Read events from /events, which still works after a worker's crash has broken the State API's."""
-        by_job = self.get("/events", {"fresh": uuid.uuid4().hex})["events"]
+        by_job = self.get("/events", {"fresh": time.time_ns()})["events"]
         return Table([_snake_cased(event) for events in by_job.values() for event in events])
 
     def table(self, name: str) -> Table:
@@ -225,7 +224,7 @@ class Dashboard:
 
     def node_detail(self, node_id: str) -> Json:
         # The dashboard answers a URL that it has seen from its cache, however old.
-        detail: Json = self.get(f"/nodes/{node_id}", {"fresh": uuid.uuid4().hex})["detail"]
+        detail: Json = self.get(f"/nodes/{node_id}", {"fresh": time.time_ns()})["detail"]
         return detail
 
 

@@ -36,8 +36,12 @@ class MemoryBudget:
 
     def __init__(self, headroom_megabytes: float = float("inf")) -> None:
         self._headroom = headroom_megabytes
-        self.megabytes_left = _SHARE_PER_PROBE * headroom_megabytes
+        self._reserved = 0.0
         self._lock = threading.Lock()
+
+    @property
+    def megabytes_left(self) -> float:
+        return _SHARE_PER_PROBE * self._headroom - self._reserved
 
     @classmethod
     def measure(cls, ray_pid: int | None) -> MemoryBudget:
@@ -45,12 +49,12 @@ class MemoryBudget:
         figures = [used_and_limit(cgroup_of(pid)) for pid in (ray_pid, None)]
         return cls(min((headroom(*each) / 1e6 for each in figures if each[1]), default=float("inf")))
 
-    def reserve(self, megabytes: float) -> None:
-        """Raise `Skipped` if the budget does not have this much left."""
+    def reserve(self, megabytes: float, share: float = _SHARE_PER_PROBE) -> None:
+        """Raise `Skipped` if this would take the probe's total above `share` of the headroom."""
         with self._lock:
-            if megabytes > self.megabytes_left:
+            if megabytes and self._reserved + megabytes > share * self._headroom:
                 raise Skipped(
                     f"memory is short: this host has {self._headroom:.0f} MB to spare, "
                     f"and this source would add about {megabytes:.0f} MB to what raydoctor uses there"
                 )
-            self.megabytes_left -= megabytes
+            self._reserved += megabytes

@@ -27,6 +27,10 @@ _SAMPLE_ROWS = 3000
 _MAX_LOOKUPS = 300
 # The size of the copy of 100,000 tasks, which is the most that the GCS stores by default.
 _FULL_COPY_MEGABYTES = 330
+# The GCS's memory without tasks, and an allowance for the dashboard to convert 10,000 rows.
+_EMPTY_GCS_MEGABYTES, _DASHBOARD_MEGABYTES = 70, 120
+# Tasks matter more than the sources that start before them, so they may use more of the headroom.
+_HEADROOM_SHARE = 0.75
 # Time for sending the rows before the deadline.
 _SPARE_SECONDS = 2
 
@@ -60,7 +64,9 @@ def _reserve_memory_for_copy(context: Context) -> None:
     """Raise `Skipped` if the head cannot hold a copy of the tasks, which are most of the GCS's memory."""
     gcs = system.process(context.cluster["gcs_pid"]) if "gcs_pid" in context.cluster else None
     if gcs:
-        context.memory.reserve(gcs.rss / 1e6)
+        copy = max(gcs.rss / 1e6 - _EMPTY_GCS_MEGABYTES, 0)
+        conversion = 0 if context.gcs else min(4 * copy, _DASHBOARD_MEGABYTES)
+        context.memory.reserve(copy + conversion, _HEADROOM_SHARE)
         return
     memory = None
     with suppress(SourceError, StopIteration):
@@ -70,7 +76,7 @@ def _reserve_memory_for_copy(context: Context) -> None:
         memory = context.dashboard().node_detail(head["node_id"]).get("mem")
     if memory:
         total, available = memory[:2]
-        MemoryBudget(headroom(total - available, total) / 1e6).reserve(_FULL_COPY_MEGABYTES)
+        MemoryBudget(headroom(total - available, total) / 1e6).reserve(_FULL_COPY_MEGABYTES, _HEADROOM_SHARE)
 
 
 def _list(context: Context, only: Filter | None) -> Table:

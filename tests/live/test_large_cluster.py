@@ -59,8 +59,12 @@ def test_psutil_sees_the_same_processes_as_proc(host, bundle):
     def lasting_processes(path):
         rows = read(path, "hosts/head/processes.json")
         assert any(thread["name"] for row in rows for thread in row.get("threads", ())) == (path == bundle)
-        fields = ("pid", "ppid", "role", "node_id", "command", "limits", "environment")
-        return [[row[name] for name in fields] for row in rows if row["role"] not in ("", "descendant")]
+        # psutil splits a changed title at its spaces, and reads no environment after such a change.
+        return [
+            (row["pid"], row["ppid"], row["role"], row["node_id"], row["command"].split(), row["limits"])
+            for row in rows
+            if row["role"] not in ("", "descendant")
+        ], [row["environment"] for row in rows if row["role"] == "raylet"]
 
     def findings(path):
         return {(finding.rule, finding.severity) for finding in diagnose_path(path).findings}
