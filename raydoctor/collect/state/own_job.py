@@ -1,4 +1,4 @@
-"""Leave out what collecting through Ray adds to a cluster, now or earlier: a job, tasks, workers, logs."""
+"""Remove the jobs, tasks, workers and logs that this or an earlier `collect --via ray` created."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ _PROCESS_LOG = re.compile(
 )
 _EVENT_LOG = re.compile(r"event_(?:CORE_WORKER|EXPORT_TASK)_(\d+)\.log")
 _OWN_TITLE = "ray::raydoctor_"
-# An object's id holds its task's, which ends with the job's.
+# An object's id starts with its task's id, which ends with the job's id.
 _JOB_IN_OBJECT_ID = slice(40, 48)
 
 
@@ -26,7 +26,7 @@ def remove_own_traces(state: Reply, surveys: Sequence[Reply]) -> None:
     workers = {row.get("worker_id") for row in (*marked, *tasks)} - {None}
 
     def is_own_worker(worker_id: str) -> bool:
-        # A driver's id is its job's, padded.
+        # A driver's worker id is its job id, padded with "f".
         return worker_id in workers or (worker_id[:8] in jobs and worker_id[8:16] == _NO_JOB)
 
     def is_own(row: Json) -> bool:
@@ -54,7 +54,7 @@ def _drop_rows(reply: Reply, name: str, is_own: Callable[[Json], bool]) -> None:
 
 
 def _drop_logs(survey: Reply, is_own: Callable[[re.Match[str]], bool]) -> set[int]:
-    """Returns the pids of the processes that wrote them."""
+    """Remove raydoctor's logs from the listing, and return the pids of the processes that wrote them."""
     logs = survey.info.get("logs", [])
     names = {log["name"]: log["name"].rpartition("/")[2] for log in logs if log["name"].startswith("logs/")}
     matches = {path: _PROCESS_LOG.fullmatch(name) for path, name in names.items()}

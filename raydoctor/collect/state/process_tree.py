@@ -1,4 +1,4 @@
-"""process-tree.txt: the process table for a reader with nothing but `unzip`."""
+"""Render process-tree.txt, which shows the process table to a reader who only unzips the bundle."""
 
 from collections import Counter, defaultdict
 
