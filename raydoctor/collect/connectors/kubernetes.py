@@ -8,8 +8,8 @@ from raydoctor.collect.connectors.base import Connector
 from raydoctor.collect.discovery.targets import EntryPoint, Route
 from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.base import Transport
-from raydoctor.collect.transports.kubernetes.evidence import Evidence
 from raydoctor.collect.transports.kubernetes.kubectl import Kubectl
+from raydoctor.collect.transports.kubernetes.records import KubernetesRecords
 from raydoctor.collect.transports.kubernetes.workload import find_workload, why_not_running
 
 
@@ -23,9 +23,12 @@ class KubernetesConnector(Connector):
             return {}
         kubectl = self.connections.keep(Kubectl(self.access.context, self.access.namespace))
         self._workload = find_workload(kubectl, self.access.cluster, deadline.part(0.6))
-        self._evidence, self.has_data = Evidence(self._workload, self.settings.user_logs), True
-        for other in self._workload.clusters[1:]:
-            entry.notes.append(f"The service is moving to a new cluster: --cluster {other} collects that.")
+        self._records, self.has_data = KubernetesRecords(self._workload, self.settings.user_logs), True
+        for pending in self._workload.clusters[1:]:
+            entry.notes.append(
+                "The service is being upgraded. The pods of both clusters are collected, but the state "
+                f"tables of only the active one. For those of the new one, use --cluster {pending}."
+            )
         transports = {}
         for pod in self._workload.ray_pods:
             name = pod["metadata"]["name"]
@@ -37,7 +40,7 @@ class KubernetesConnector(Connector):
         return transports
 
     def read(self, deadline: Deadline) -> None:
-        self._evidence.read(deadline, self.connections.redactor)
+        self._records.read(deadline, self.connections.redactor)
 
     def explain_unreachable(self, route: Route, entry: EntryPoint) -> str | None:
         if not self.selected:
@@ -55,11 +58,11 @@ class KubernetesConnector(Connector):
         ]
 
     def store(self, writer: BundleWriter) -> None:
-        self._evidence.store_tables(writer)
+        self._records.store_tables(writer)
 
     @property
     def log_size(self) -> int:
-        return self._evidence.log_size
+        return self._records.log_size
 
     def store_logs(self, budget: int | None, literals: Sequence[str], writer: BundleWriter) -> None:
-        self._evidence.store_logs(budget, literals, writer)
+        self._records.store_logs(budget, literals, writer)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from raydoctor.parsers.kubernetes.values import parse_time
 
 _KINDS = ("RayCluster", "RayJob", "RayService")
+_QUALIFIED = re.compile(r"([a-z0-9-]{1,63})/[a-z0-9.-]{1,253}")
 _CONSOLE = re.compile(
     r"(?P<ts>\d{4}-\S{10,30})\s+(?:DEBUG|INFO|ERROR)\s+(?:controllers?\.|raycluster-)\S+\s+(?P<msg>[^{]*)"
 )
@@ -40,4 +41,7 @@ def parse_operator_line(line: str) -> OperatorLine | None:
     for kind in _KINDS:
         if isinstance(named := record.get(kind), dict):
             return OperatorLine(text, time, kind, str(named.get("name", "")), str(named.get("namespace", "")))
-    return OperatorLine(text, time)
+    # Early versions name the resource in no fixed field.
+    qualified = (_QUALIFIED.fullmatch(str(value)) for key, value in record.items() if key != "caller")
+    namespace = record.get("namespace") or next((found[1] for found in qualified if found), "")
+    return OperatorLine(text, time, namespace=str(namespace))

@@ -1,1 +1,1 @@
-"""KubeRay, through the user's own `kubectl`. It only gets, lists, reads logs and execs; never a Secret."""
+"""Read a KubeRay cluster with the user's own `kubectl`: get, list, logs and exec. Secrets are never read."""

@@ -1,70 +1,57 @@
-"""Runs kubectl, each call with a deadline."""
+"""Run kubectl, each call with a deadline."""
 
-import subprocess
-import tempfile
+import re
+import textwrap
 import threading
 from typing import Any
 
 import msgspec
 
 from raydoctor.collect.settings import Deadline
-from raydoctor.collect.transports.base import STOPPED, Transport, TransportError
-from raydoctor.collect.transports.command import end, start
-from raydoctor.collect.transports.shell import shell_transport
-from raydoctor.probe.commands import last_words
+from raydoctor.collect.subprocesses import CommandError, Runner
+from raydoctor.collect.transports.base import Transport, TransportError
+from raydoctor.collect.transports.shell import ShellTransport
 from raydoctor.probe.protocol import Json
 
 _CALL_SECONDS = 20
 _AT_ONCE = 16
+# kubectl logs each retry before it prints the error. A log entry can continue on indented lines.
+_LOG_ENTRY = re.compile(r"(?m)^(?:[IWE]\d{4} \d\d:\S+ .*(?:\n[\t ].*)*|Warning: .*)")
 
 
 class Kubectl:
     def __init__(self, context: str | None, namespace: str | None) -> None:
         self._command = ["kubectl", *([f"--context={context}"] if context else [])]
         self._namespace = namespace
-        self._running: set[subprocess.Popen[bytes]] = set()
+        self._runner = Runner()
         self._slots = threading.BoundedSemaphore(_AT_ONCE)
-        self._closed = False
 
     def run(self, arguments: list[str], deadline: Deadline, namespace: str | None = None) -> bytes:
-        """Raises `TransportError` with what kubectl said."""
-        with self._slots, tempfile.TemporaryFile() as errors:
+        """Return kubectl's output, or raise `TransportError` with its error."""
+        with self._slots:
             seconds = min(deadline.share(), _CALL_SECONDS)
-            if self._closed or not seconds:
-                raise TransportError(STOPPED if self._closed else "no time left; a longer --timeout may help")
-            argv = [*self._prefix(namespace), *arguments]
-            child = start(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors)
-            self._running.add(child)
             try:
-                output = child.communicate(timeout=seconds)[0]
-            except subprocess.TimeoutExpired:
-                raise TransportError(f"kubectl got no answer in {seconds:.0f} s") from None
-            finally:
-                end(child, 0)
-                self._running.discard(child)
-            if child.returncode:
-                errors.seek(0)
-                last_line = errors.read().strip().rpartition(b"\n")[2]
-                raise TransportError(last_words(last_line) or f"kubectl ended with status {child.returncode}")
-            return output
+                return self._runner.run([*self._prefix(namespace), *arguments], seconds)
+            except CommandError as error:
+                raise TransportError(cause_of_failure(error.stderr) or str(error)) from error
 
     def get(self, kind: str, deadline: Deadline, *options: str) -> list[Json]:
-        return [_tidied(item) for item in self._json(["get", kind, *options], deadline).get("items") or []]
+        return [
+            _without_copies(item) for item in self._json(["get", kind, *options], deadline).get("items") or []
+        ]
 
     def get_one(self, kind: str, name: str, deadline: Deadline) -> Json | None:
         found = self._json(["get", f"{kind}/{name}", "--ignore-not-found"], deadline)
-        return _tidied(found) if found else None
+        return _without_copies(found) if found else None
 
     def transport(self, pod: Json) -> Transport:
-        """Into the pod's Ray container, which is always its first."""
+        """Return a transport into the pod's Ray container, which is always its first."""
         container = f"--container={pod['spec']['containers'][0]['name']}"
         command = [*self._prefix(None), "exec", "--stdin", container, pod["metadata"]["name"], "--"]
-        return shell_transport("kubernetes", command)
+        return ShellTransport("kubernetes", command)
 
     def close(self) -> None:
-        self._closed = True
-        for child in list(self._running):
-            end(child, 0)
+        self._runner.close()
 
     def _prefix(self, namespace: str | None) -> list[str]:
         namespace = namespace or self._namespace
@@ -77,8 +64,14 @@ class Kubectl:
             raise TransportError(f"kubectl printed something other than JSON: {error}") from error
 
 
-def _tidied(item: Json) -> Json:
-    """Without the second copy of itself that `kubectl apply` keeps."""
+def cause_of_failure(stderr: bytes) -> str:
+    """Return the start of kubectl's error. A login helper prints the cause first, and advice comes last."""
+    lines = _LOG_ENTRY.sub("", stderr.decode(errors="replace")).splitlines()
+    return textwrap.shorten(" ".join(dict.fromkeys(map(str.strip, lines))), 500, placeholder=" ...")
+
+
+def _without_copies(item: Json) -> Json:
+    """Remove the field managers, and the copy of the object that `kubectl apply` keeps."""
     metadata = item.get("metadata", {})
     metadata.pop("managedFields", None)
     metadata.get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)

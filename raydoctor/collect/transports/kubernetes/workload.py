@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -23,7 +24,7 @@ _NAME = re.compile(r"(?:(raycluster|rayjob|rayservice)s?/)?([a-z0-9][a-z0-9.-]*)
 @dataclass
 class Workload:
     kubectl: Kubectl
-    # The RayCluster to collect comes first. A RayService that is being upgraded has a second.
+    # A RayService that is being upgraded has two: the active one, then the pending one.
     clusters: list[str] = field(default_factory=list)
     resources: list[Json] = field(default_factory=list)
     pods: list[Json] = field(default_factory=list)
@@ -34,13 +35,24 @@ class Workload:
         return {*self.clusters, *(item["metadata"]["name"] for item in self.resources)}
 
     @property
+    def namespace(self) -> str:
+        return str([*self.resources, *self.pods][0]["metadata"].get("namespace", ""))
+
+    @property
+    def groups(self) -> set[str]:
+        """The names of the worker groups, or none if no spec could be read."""
+        specs = [item.get("spec") or {} for item in self.resources]
+        specs += [spec.get(key) or {} for spec in specs for key in ("rayClusterSpec", "rayClusterConfig")]
+        return {group.get("groupName", "") for spec in specs for group in spec.get("workerGroupSpecs") or []}
+
+    @property
     def ray_pods(self) -> list[Json]:
-        """The head first."""
-        ours = [pod for pod in self.pods if label(pod, "ray.io/cluster") in self.clusters[:1]]
+        """The head and worker pods. The first is the head of the first cluster."""
+        ours = [pod for name in self.clusters for pod in self.pods if label(pod, "ray.io/cluster") == name]
         return [pod for kind in ("head", "worker") for pod in ours if label(pod, "ray.io/node-type") == kind]
 
     def attempt(self, source: str, read: Callable[[], T]) -> T | None:
-        """A forbidden verb costs only this piece."""
+        """Return the result, or record a gap and return None. One forbidden verb must not end the rest."""
         try:
             return read()
         except TransportError as error:
@@ -59,7 +71,7 @@ def container_status(pod: Json, container: str) -> Json:
 
 
 def why_not_running(pod: Json) -> str | None:
-    """None if the pod's Ray container can be entered."""
+    """Say why the pod's first container cannot be entered, or return None if it is running."""
     state = container_status(pod, pod["spec"]["containers"][0]["name"]).get("state", {})
     if "running" in state:
         return None
@@ -71,7 +83,7 @@ def why_not_running(pod: Json) -> str | None:
 
 def find_workload(kubectl: Kubectl, wanted: str | None, deadline: Deadline) -> Workload:
     workload = Workload(kubectl)
-    match = _NAME.fullmatch(wanted or _only_cluster(kubectl, deadline))
+    match = _NAME.fullmatch(wanted or _only_workload(kubectl, deadline))
     if not match:
         raise RaydoctorError(f"--cluster cannot read {wanted!r}. Give NAME, rayjob/NAME or rayservice/NAME.")
     kinds, name = [match[1].lower()] if match[1] else _KINDS, match[2]
@@ -81,7 +93,7 @@ def find_workload(kubectl: Kubectl, wanted: str | None, deadline: Deadline) -> W
 
     named = next(filter(None, side_by_side(lambda kind: get(kind, name), kinds)), None)
     if named:
-        # That the other kinds are forbidden, or not installed, is no loss.
+        # It does not matter now if the other kinds are forbidden or not installed.
         workload.gaps.clear()
         owner = label(named, "ray.io/originated-from-crd").lower()
         related = [("raycluster", each) for each in _clusters_of(named) if named["kind"] != "RayCluster"]
@@ -121,13 +133,26 @@ def _clusters_of(resource: Json) -> list[str]:
     return list(dict.fromkeys(each["rayClusterName"] for each in statuses if each.get("rayClusterName")))
 
 
-def _only_cluster(kubectl: Kubectl, deadline: Deadline) -> str:
+def _only_workload(kubectl: Kubectl, deadline: Deadline) -> str:
+    """Name the namespace's one RayCluster, or the RayService or RayJob that its clusters belong to."""
     try:
-        names = [item["metadata"]["name"] for item in kubectl.get("rayclusters.ray.io", deadline)]
+        found = kubectl.get("rayclusters.ray.io", deadline)
     except TransportError as error:
         raise RaydoctorError(f"Cannot list RayClusters, so name one with --cluster: {error}") from error
-    if not names:
-        raise RaydoctorError("This namespace has no RayCluster. Give --namespace, or --cluster for a RayJob.")
+    owners = {
+        (label(each, "ray.io/originated-from-crd"), label(each, "ray.io/originated-from-cr-name"))
+        for each in found
+    }
+    if len(found) == 2 and len(owners) == 1 and (owner := owners.pop())[0] == "RayService":
+        return "/".join(owner)
+    # A RayJob has no cluster before it is admitted, and often none after it has ended.
+    with suppress(TransportError):
+        found = found or kubectl.get("rayjobs.ray.io,rayservices.ray.io", deadline)
+    if not found:
+        raise RaydoctorError(
+            "This namespace has no RayCluster, RayJob or RayService. Check --namespace and --context."
+        )
+    names = [item["metadata"]["name"] for item in found]
     if len(names) > 1:
         raise RaydoctorError(f"This namespace has {phrases.listing(names, 10)}. Pick one with --cluster.")
-    return f"raycluster/{names[0]}"
+    return f"{found[0]['kind']}/{names[0]}"

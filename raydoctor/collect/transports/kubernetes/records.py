@@ -1,11 +1,11 @@
-"""What Kubernetes itself knows: pod status, events, the custom resources and container logs."""
+"""Collect what Kubernetes records about a workload: pods, events, custom resources and container logs."""
 
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from typing import NamedTuple
 
+from raydoctor import phrases
 from raydoctor.bundle import cuts
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.writer import BundleWriter
@@ -15,15 +15,22 @@ from raydoctor.collect.logs.writing import add_log
 from raydoctor.collect.settings import Deadline
 from raydoctor.collect.state.user_output import drop_quoted_output
 from raydoctor.collect.transports.base import TransportError
-from raydoctor.collect.transports.kubernetes.workload import Workload, container_status, label
+from raydoctor.collect.transports.kubernetes.selection import own_events, own_lines
+from raydoctor.collect.transports.kubernetes.workload import (
+    Workload,
+    container_status,
+    label,
+    why_not_running,
+)
 from raydoctor.collect.transports.threads import in_background
 from raydoctor.probe.protocol import Frame, Json, Output
 from raydoctor.redact.redactor import Redactor
 
 # Ray's own pods may carry the second name too.
 _OPERATOR = "--selector=app.kubernetes.io/name in (kuberay-operator,kuberay),!ray.io/cluster,!job-name"
-_TAIL_LINES, _MAX_BYTES, _LEARN_BYTES = 10_000, 8 << 20, 128 << 10
-_WORKER_TAIL_LINES = 1000
+_MAX_BYTES, _LEARN_BYTES = 8 << 20, 128 << 10
+# The operator logs several lines a second about all of its clusters.
+_TAIL_LINES, _WORKER_TAIL_LINES, _OPERATOR_TAIL_LINES = 10_000, 1000, 100_000
 _AT_ONCE = 8
 
 
@@ -37,8 +44,8 @@ class _Container(NamedTuple):
         return f"kubernetes/logs/{self.pod['metadata']['name']}/{self.name}{'.previous' * self.previous}.log"
 
 
-class Evidence:
-    """Read with the small sources, since specs and the autoscaler's log spell out secrets."""
+class KubernetesRecords:
+    """These are read before anything is written, because specs and the autoscaler's log can hold secrets."""
 
     def __init__(self, workload: Workload, user_logs: bool) -> None:
         self._workload, self._user_logs = workload, user_logs
@@ -57,7 +64,7 @@ class Evidence:
             self._workload.attempt("operator logs", lambda: self._find_operators(deadline)) or []
         )
         containers = [each for pod in (*self._operators, *self._workload.pods) for each in _containers(pod)]
-        # If time runs out, it is healthy workers' logs that are missed.
+        # If time runs out, only the logs of healthy workers are missed.
         containers.sort(
             key=lambda each: not each.previous and label(each.pod, "ray.io/node-type") == "worker"
         )
@@ -65,6 +72,9 @@ class Evidence:
             self._logs = list(filter(None, pool.map(lambda each: self._log(each, deadline), containers)))
         if (found := events.result()) is not None:
             self._tables["events"] = found
+        # An operator that is down explains a cluster that nothing happens to. Its spec is not the user's.
+        if all(map(why_not_running, self._operators)):
+            self._tables["pods"] = [*map(_status_only, self._operators), *self._workload.pods]
         redactor.learn(self._tables)
         for log in self._logs:
             redactor.learn(log.content[:_LEARN_BYTES].decode(errors="replace"))
@@ -94,19 +104,7 @@ class Evidence:
         writer.record(Outcome(source="container logs", status="partial" if reason else "ok", reason=reason))
 
     def _events(self, deadline: Deadline) -> list[Json]:
-        # By name, because the pod that matters most may have been deleted.
-        names = self._workload.names
-        prefixes = tuple(f"{name}-" for name in names)
-        pods = {pod["metadata"]["name"] for pod in self._workload.pods}
-        gone = re.compile(rf"(?:{'|'.join(map(re.escape, prefixes))})(?:head|.*worker)(?:-.*)?")
-
-        def is_ours(name: str) -> bool:
-            return name in names or name in pods or gone.fullmatch(name) is not None
-
-        events = self._workload.kubectl.get("events", deadline)
-        ours = [event for event in events if is_ours(event.get("involvedObject", {}).get("name", ""))]
-        # The size cap drops rows from the end.
-        return sorted(ours, key=lambda event: event.get("type") == "Normal")
+        return own_events(self._workload, self._workload.kubectl.get("events", deadline))
 
     def _find_operators(self, deadline: Deadline) -> list[Json]:
         kubectl = self._workload.kubectl
@@ -120,30 +118,28 @@ class Evidence:
     def _log(self, container: _Container, deadline: Deadline) -> HeldLog | None:
         pod, metadata = container.pod, container.pod["metadata"]
         is_worker = label(pod, "ray.io/node-type") == "worker"
-        lines = _WORKER_TAIL_LINES if is_worker else _TAIL_LINES
-        options = [f"--container={container.name}", f"--tail={lines}", f"--limit-bytes={_MAX_BYTES}"]
-        arguments = ["logs", metadata["name"], *options, *(["--previous"] if container.previous else [])]
+        is_operator = pod in self._operators
+        lines = _OPERATOR_TAIL_LINES if is_operator else _WORKER_TAIL_LINES if is_worker else _TAIL_LINES
+        # `--limit-bytes` would keep the oldest of these lines. The kubelet's rotation limits their size.
+        options = [f"--container={container.name}", f"--tail={lines}", *["--previous"] * container.previous]
         try:
-            content = self._workload.kubectl.run(arguments, deadline, metadata.get("namespace"))
+            kubectl = self._workload.kubectl
+            content = kubectl.run(["logs", metadata["name"], *options], deadline, metadata.get("namespace"))
         except TransportError as error:
             self._unread.append(str(error))
             return None
-        is_tail, why_short = content.count(b"\n") >= lines, f"only the last {lines:,} lines are asked for"
-        # Half a line could hold half a secret, which nothing would recognise.
-        after = cuts.marker(None) if len(content) >= _MAX_BYTES else b""
-        content = content[: content.rfind(b"\n") + 1] if after else content
-        if pod in self._operators:
-            content, is_tail = self._about_us(content), True
+        why_short = f"only the last {lines:,} lines are read" if content.count(b"\n") >= lines else ""
+        if is_operator:
+            content = own_lines(self._workload, content)
             why_short = "the operator's lines about other clusters are left out"
-        content = (cuts.marker(None) if is_tail else b"") + content + after
-        private = not self._user_logs and pod not in self._operators and _may_hold_user_output(container)
+        if len(content) > _MAX_BYTES:
+            # Half a line could hold half a secret, which the redactor would not recognise.
+            content = content[-_MAX_BYTES:].partition(b"\n")[2]
+            why_short = f"only the last {phrases.size(_MAX_BYTES)} are kept"
+        content = (cuts.marker(None) if why_short else b"") + content
+        private = not self._user_logs and not is_operator and _may_hold_user_output(container)
         weight = 2 if is_worker and not container.previous else 8
         return HeldLog(container.path, content, weight, private, why_short)
-
-    def _about_us(self, content: bytes) -> bytes:
-        names = "|".join(map(re.escape, self._workload.names))
-        mention = re.compile(rf"(?<![\w.-])(?:{names})(?![\w.-])".encode())
-        return b"".join(line for line in content.splitlines(keepends=True) if mention.search(line))
 
     def _drop_user_output(self) -> None:
         drop_quoted_output([item.get("status", {}) for item in self._workload.resources])
@@ -152,13 +148,29 @@ class Evidence:
             for container in _containers(pod):
                 status = container_status(pod, container.name)
                 for state in (status.get("state", {}), status.get("lastState", {})):
-                    # It can be the end of the container's log.
+                    # The termination message can be the end of the container's log.
                     if _may_hold_user_output(container):
                         state.get("terminated", {}).pop("message", None)
 
 
+def _status_only(operator: Json) -> Json:
+    metadata = {
+        "name": operator["metadata"]["name"],
+        "labels": {"app.kubernetes.io/name": "kuberay-operator"},
+    }
+    containers = [
+        {key: each.get(key) for key in ("name", "resources")} for each in operator["spec"]["containers"]
+    ]
+    return {
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": {"containers": containers},
+        "status": operator.get("status"),
+    }
+
+
 def _containers(pod: Json) -> Iterator[_Container]:
-    """Those that have run. Of init containers, only those that have not ended well."""
+    """Yield the containers that have a log, except init containers that succeeded."""
     initial = [spec["name"] for spec in pod["spec"].get("initContainers", [])]
     for name in (*(spec["name"] for spec in pod["spec"]["containers"]), *initial):
         status = container_status(pod, name)
@@ -171,7 +183,7 @@ def _containers(pod: Json) -> Iterator[_Container]:
 
 
 def _may_hold_user_output(container: _Container) -> bool:
-    """Job submitters do, and so may anything that is not KubeRay's or plain `ray start`."""
+    """Return False only for KubeRay's own containers, and for one that runs nothing but `ray start`."""
     first = container.pod["spec"]["containers"][0]
     if container.name != first["name"] or not label(container.pod, "ray.io/node-type"):
         return container.name not in KUBERAY_CONTAINERS
