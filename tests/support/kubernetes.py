@@ -1,4 +1,4 @@
-"""A real kube-apiserver and etcd on a test host, holding objects shaped as KubeRay makes them.
+"""A real kube-apiserver, etcd and kube-scheduler on a test host, with objects shaped as KubeRay makes them.
 
 There is no operator and no kubelet: tests write the statuses, and `kubelet_stand_in` enters the pods.
 """
@@ -34,6 +34,12 @@ class Kubernetes:
         self._entered = {}
         self._start()
 
+    def start_scheduler(self):
+        require(shutil.which("kube-scheduler"), "needs kube-scheduler on the PATH")
+        options = [f"--kubeconfig={self.env['KUBECONFIG']}", "--leader-elect=false", "--secure-port=0"]
+        with (self.folder / "scheduler.log").open("w") as log:
+            self.host.spawn("kube-scheduler", *options, stdout=log, stderr=log)
+
     def ready(self):
         """Wait for the server, and give it a node, the namespaces and KubeRay's kinds."""
         wait_until(
@@ -45,10 +51,8 @@ class Kubernetes:
         }
         self.create(
             {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-1"}, "status": status},
-            *(
-                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": n}}
-                for n in (NAMESPACE, "operators")
-            ),
+            *namespace(NAMESPACE),
+            *namespace("operators"),
             *map(_definition, ("RayCluster", "RayJob", "RayService")),
         )
         self.kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
@@ -57,14 +61,19 @@ class Kubernetes:
         return self.host.run("kubectl", f"--namespace={NAMESPACE}", *arguments, env=self.env, **options)
 
     def create(self, *objects):
+        self.apply(objects)
+        # The API server ignores the status with which these are created.
+        with_status = [
+            each for each in objects if each["kind"] in ("Pod", "ResourceQuota") and "status" in each
+        ]
+        if with_status:
+            self.apply(with_status, "--subresource=status")
+
+    def apply(self, objects, *options, **run_options):
         path = self.folder / "objects.json"
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
-        self.host.run("kubectl", "apply", "--validate=false", "-f", path, env=self.env)
-        for each in objects:
-            if each["kind"] == "Pod":
-                where = ["--namespace", each["metadata"]["namespace"], each["metadata"]["name"]]
-                patch = json.dumps({"status": each["status"]})
-                self.kubectl("patch", "pod", *where, "--subresource=status", "--type=merge", "-p", patch)
+        command = ["kubectl", "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", path]
+        return self.host.run(*command, *options, env=self.env, **run_options)
 
     def allow(self, *rules):
         """Replace what "limited" may do in the namespace. A rule is (API group, resources, verbs)."""
@@ -116,7 +125,8 @@ class Kubernetes:
             "service-account-key-file": certificate,
             "service-account-signing-key-file": key,
             "service-cluster-ip-range": "10.78.0.0/24",
-            "disable-admission-plugins": "ServiceAccount",
+            # It taints a new node until its kubelet reports.
+            "disable-admission-plugins": "TaintNodesByCondition",
             "kubelet-preferred-address-types": "InternalIP",
             "audit-policy-file": folder / "audit.json",
             "audit-log-path": folder / "audit.log",
@@ -139,6 +149,14 @@ class Kubernetes:
     def __exit__(self, *exception):
         self._kubelet.kill()
         self._kubelet.communicate()
+
+
+def namespace(name):
+    """A namespace, and the ServiceAccount that the controller manager would add."""
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}},
+    ]
 
 
 def _definition(kind):

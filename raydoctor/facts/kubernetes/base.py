@@ -1,5 +1,6 @@
 """The parts that all Kubernetes objects share. Field names follow the API, in snake case."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct, field
@@ -16,7 +17,6 @@ class Part(Struct, kw_only=True, rename="camel"):
 class Metadata(Part):
     name: str = ""
     namespace: str = ""
-    uid: str = ""
     labels: dict[str, str] = {}
     creation_timestamp: str = ""
     deletion_timestamp: str = ""
@@ -54,6 +54,9 @@ class Source:
 
     def __init__(self, member: Member, row: int | None = None, lines: Sequence[Line] = ()) -> None:
         self.member, self.row, self.lines = member, row, lines
+
+    def search(self, regex: str) -> bool:
+        return any(re.search(regex, line.text) for line in self.lines)
 
 
 class ApiObject(Part, dict=True):

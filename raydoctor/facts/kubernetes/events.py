@@ -9,7 +9,6 @@ from raydoctor.parsers.kubernetes.values import parse_time
 class Reference(Part):
     kind: str = ""
     name: str = ""
-    uid: str = ""
 
 
 class Series(Part):

@@ -22,6 +22,8 @@ class FailureMessage:
 
 def failure_messages(facts: Facts) -> Iterator[FailureMessage]:
     """Yield those of collected resources. Pasted ones are already read as part of the text."""
+    if not facts.bundle.get("kubernetes/resources.json"):
+        return
     objects = kubernetes_objects(facts)
     for job in objects.jobs:
         if job.has_failed and job.status.message and not job.source.lines:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from raydoctor.facts.base import Absent, Facts, view
 from raydoctor.facts.kubernetes.events import Event
 from raydoctor.facts.kubernetes.objects import Objects, kubernetes_objects
-from raydoctor.facts.kubernetes.pods import Container, Pod, PodRole, pod_named
+from raydoctor.facts.kubernetes.pods import Container, Pod, PodRole, pod_named, role_by_name
 from raydoctor.facts.kubernetes.resources import RayCluster, Resource
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
@@ -48,6 +48,13 @@ class Message:
         return self.parts.get("detail", "")
 
     @property
+    def seconds_repeated(self) -> float:
+        """The time from its first to its last occurrence."""
+        if self.first_time and self.time:
+            return self.time - self.first_time
+        return (self.first_age or 0) - (self.age or 0)
+
+    @property
     def order(self) -> tuple[float, int]:
         """Sorts the messages of one source from the oldest to the newest."""
         return self.time or -(self.age or 0), self.evidence.line or 0
@@ -65,7 +72,13 @@ def messages_by_topic(facts: Facts) -> dict[Topic, list[Message]]:
     if not (found or objects.pods or objects.events or objects.resources):
         raise Absent("Kubernetes objects")
     by_topic = defaultdict(list)
+    # A cluster that is deleted and created again keeps its name, and inherits the old one's events.
+    created = min(
+        (parse_time(each.metadata.creation_timestamp) or 0 for each in objects.resources), default=0
+    )
     for message in found:
+        if not message.is_status and (message.time or created) < created:
+            continue
         if facts.clock.now and message.time:
             message.age = facts.clock.now - message.time
             message.first_age = facts.clock.now - (message.first_time or message.time)
@@ -134,9 +147,6 @@ def _in_event(event: Event, objects: Objects) -> Iterator[Message]:
     cited = event.cite(f"{event.type} {event.reason} {about.kind.lower()}/{about.name}: {text}", text)
     resource = objects.resource(about.kind, about.name)
     known = resource or objects.pods_by_name.get(about.name)
-    # An object that is deleted and created again keeps its name, and inherits the events.
-    if isinstance(known, Resource) and about.uid and known.metadata.uid not in ("", about.uid):
-        return
     if message := _message(text, event.reason, cited):
         message.kind, message.name = known.kind if known else about.kind, about.name
         message.first_time, message.time = event.first_time, event.last_time
@@ -157,6 +167,8 @@ def _in_logs(facts: Facts, objects: Objects) -> Iterator[Message]:
         if line and line.namespace and namespaces and line.namespace not in namespaces:
             continue
         is_loose = hit.member.is_pasted and not objects.covers(hit) and not hit.line.origin.pid
+        refused = re.search(r'pods \\?"([\w.-]+)\\?" is forbidden', hit.line.text)
+        is_loose &= not refused or role_by_name(refused[1]) is not PodRole.OTHER
         if line or (is_loose and not _OF_A_PROGRAM.match(hit.line.text)):
             yield from _in_line(hit, line or OperatorLine(hit.line.text, None))
 

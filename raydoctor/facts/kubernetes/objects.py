@@ -1,5 +1,6 @@
 """Every Kubernetes object in the input, from a bundle's tables and from pasted kubectl output."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -34,7 +35,9 @@ _DOCUMENT = scan_for(
     *("apiVersion", "ontainerStatuses", "jobDeploymentStatus", "ServiceStatus", "desiredWorkerReplicas"),
     files=("*.yaml", "*.yml", "*.json"),
 )
-_MAX_DOCUMENT_BYTES = 10_000_000
+# The kinds of object whose events matter. `kubectl describe` does not repeat the kind in an event.
+_EVENT_KINDS = ("", "pod", "job", "workload", "podgroup", "raycluster", "rayjob", "rayservice")
+_MAX_DOCUMENT_BYTES = 5_000_000
 _MAX_DEPTH = 30
 
 
@@ -70,7 +73,9 @@ class Objects:
     def job_of(self, name: str) -> RayJob | None:
         """Find the RayJob that has this name, or that a cluster or pod of this name was created for."""
         pod = self.pods_by_name.get(name)
-        names = {name, pod.cluster, pod.label("job-name")} if pod else {name}
+        # Kueue's Workload and Volcano's PodGroup are named after the job.
+        names = {name, re.sub(r"^rayjob-(.*)-\w{5}$|^ray-(.*)-pg$", r"\1\2", name)}
+        names |= {pod.cluster, pod.label("job-name")} if pod else set()
         for job in self.jobs:
             if {job.name, *job.clusters} & (names - {""}) or any(
                 name.startswith(f"{c}-") for c in job.clusters
@@ -199,16 +204,22 @@ def _keep_termination(earlier: Pod, later: Pod) -> None:
 
 
 def _drop_unrelated(objects: Objects) -> None:
-    """A pasted listing shows a whole namespace. If it has Ray's pods, leave out the others."""
-    in_events = {event.about.name for event in objects.events if event.about.kind.lower() == "pod"}
-    roles = {name: role_by_name(name) for name in in_events} | {pod.name: pod.role for pod in objects.pods}
-    ours = [name for name, role in roles.items() if role is not PodRole.OTHER]
-    if objects.is_complete or not (ours or objects.resources):
-        return
+    """A pasted listing shows a whole namespace. Leave out the objects of other programs."""
+    objects.events = [event for event in objects.events if event.about.kind.lower() in _EVENT_KINDS]
+    pasted: list[tuple[str, ApiObject]] = [(pod.name, pod) for pod in objects.pods if pod.source.lines]
+    pasted += [(event.about.name, event) for event in objects.events if event.source.lines]
+    ours = {name for name, each in pasted if _is_rays(name, each)} | {each.name for each in objects.resources}
     # A submitter is named after its RayJob, and so is the RayJob's cluster.
-    stems = {name[:end] for name in ours for end in range(len(name)) if name[end] == "-"}
-    stems |= {each.name for each in objects.resources}
-    others = {name for name in roles.keys() - {"", *ours} if name.rpartition("-")[0] not in stems}
-    objects.pods = [pod for pod in objects.pods if pod.name not in others or len(pod.source.lines) > 1]
-    others -= {pod.name for pod in objects.pods}
+    stems = ours | {name[:end] for name in ours for end in range(len(name)) if name[end] == "-"}
+    others = {name for name, _ in pasted if name and not stems & {name, name.rpartition("-")[0]}}
+    if not ours:
+        # Whoever pastes only a pod that was killed or evicted means that pod.
+        others -= {name for name, each in pasted if each.source.search("OOMKilled|Evicted")}
+    objects.pods = [pod for pod in objects.pods if pod.name not in others]
     objects.events = [event for event in objects.events if event.about.name not in others]
+
+
+def _is_rays(name: str, each: ApiObject) -> bool:
+    return role_by_name(name) is not PodRole.OTHER or each.source.search(
+        r"(?i)(?<![a-z])ray(?:\b|cluster|job|service|project)"
+    )

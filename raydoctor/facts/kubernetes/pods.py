@@ -120,6 +120,8 @@ class Pod(ApiObject):
     def role(self) -> PodRole:
         if (node_type := self.label("ray.io/node-type")) in ("head", "worker"):
             return PodRole(node_type)
+        if self.label("app.kubernetes.io/name") == "kuberay-operator":
+            return PodRole.OPERATOR
         names = [container.name for container in self.spec.containers]
         if "ray-job-submitter" in names[:1] or (self.label("job-name") and not node_type):
             return PodRole.SUBMITTER
@@ -177,12 +179,11 @@ class Pod(ApiObject):
 
 
 def role_by_name(name: str) -> PodRole:
-    """KubeRay's names are CLUSTER-head-x7k2p and CLUSTER-GROUP-worker-x7k2p, or up to 1.1 -worker-GROUP-."""
+    """KubeRay names pods CLUSTER-head-x7k2p and CLUSTER-GROUP-worker-x7k2p, or CLUSTER-worker-GROUP-x7k2p."""
     if "kuberay-operator" in name:
         return PodRole.OPERATOR
-    if re.search(r"-head(?:-[a-z0-9]{5})?$", name):
-        return PodRole.HEAD
-    return PodRole.WORKER if re.search(r"-worker(?:-|$)", name) else PodRole.OTHER
+    roles = re.findall(r"-(head|worker)(?=-|$)", name)
+    return PodRole(roles[-1]) if roles else PodRole.OTHER
 
 
 def pod_named(name: str, cluster: str = "") -> Pod:

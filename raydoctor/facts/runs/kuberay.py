@@ -14,16 +14,19 @@ _BY_JOB_STATUS = {"SUCCEEDED": Ending.SUCCESS, "STOPPED": Ending.CANCELLED}
 
 @run_source
 def ray_jobs(facts: Facts) -> Iterator[Run]:
-    for job in kubernetes_objects(facts).jobs:
+    jobs = kubernetes_objects(facts).jobs
+    for job in jobs:
         status = job.status
         if not job.is_applied:
             continue
         exit_code = re.match(r"Job entrypoint command failed with exit code (\d{1,3})", status.message)
+        # A traceback that is pasted with one RayJob is that job's. Runs in text have their file as an id.
+        text = job.source.member.cited_as if job.source.lines and len(jobs) == 1 else ""
         yield Run(
             name=job.name or job.job_id,
             kind=RunKind.RAY_JOB,
             ending=_ending(job),
-            ids={job.name, job.job_id} - {""},
+            ids={job.name, job.job_id, text} - {""},
             started=parse_time(status.start_time),
             ended=parse_time(status.end_time),
             exit_code=int(exit_code[1]) if exit_code else None,

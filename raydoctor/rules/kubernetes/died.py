@@ -1,9 +1,10 @@
 """Containers and pods that crashed, or that Kubernetes killed, evicted or preempted."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.kubernetes.container_logs import last_error
 from raydoctor.facts.kubernetes.messages import Message, messages
 from raydoctor.facts.kubernetes.objects import kubernetes_objects
@@ -20,6 +21,7 @@ from raydoctor.rules.kubernetes.wording import (
     pod_subjects,
     quoted,
     severity_by_age,
+    with_reason,
 )
 
 _REMOVALS = (Topic.MEMORY_EVICTION, Topic.DISK_EVICTION, Topic.PREEMPTION, Topic.EVICTION)
@@ -68,8 +70,24 @@ def _memory_remedy(ended: Termination) -> str:
     return ""
 
 
+@check("node-setup-failed")
+def ray_containers_in_a_crash_loop(facts: Facts) -> Iterator[Observation]:
+    return (observation for ended, observation in _crashes(facts) if _keeps_ray_down(ended))
+
+
 @check("container-crashed")
-def crashed_containers(facts: Facts) -> Iterator[Observation]:
+def other_crashed_containers(facts: Facts) -> Iterator[Observation]:
+    return (observation for ended, observation in _crashes(facts) if not _keeps_ray_down(ended))
+
+
+def _keeps_ray_down(ended: Termination) -> bool:
+    is_node = ended.pod.role in (PodRole.HEAD, PodRole.WORKER)
+    return ended.is_looping and is_node and ended.role is not ContainerRole.SIDECAR
+
+
+@view
+def _crashes(facts: Facts) -> list[tuple[Termination, Observation]]:
+    found = []
     objects = kubernetes_objects(facts)
     killed = {m.name for m in optional(lambda facts: messages(facts, Topic.PROBE_KILL, *_REMOVALS), facts)}
     for ended in terminations(facts):
@@ -90,7 +108,13 @@ def crashed_containers(facts: Facts) -> Iterator[Observation]:
         elif ended.exit_code in _EXIT_CODES and (ended.exit_code or ended.role is ContainerRole.MAIN):
             summary += f" {_EXIT_CODES[ended.exit_code]}"
         title = f"{capitalized(_name_container(ended))} {'keeps crashing' if ended.is_looping else 'crashed'}"
-        observation = _observe_termination(facts, ended, title, summary, "", f"crash {ended.exit_code}")
+        remedy = (
+            f"Fix the error at the end of `kubectl logs -p {pod.name or 'POD'} -c "
+            f"{ended.container or 'CONTAINER'}`. To keep Ray's own logs across restarts, mount a volume at "
+            "`/tmp/ray`."
+        )
+        key = f"crash {pod.role.value} {ended.exit_code}"
+        observation = _observe_termination(facts, ended, with_reason(title, error), summary, remedy, key)
         observation.evidence += [cited] if cited else []
         if ended.was_deleted:
             observation.remedy = (
@@ -100,7 +124,8 @@ def crashed_containers(facts: Facts) -> Iterator[Observation]:
         # A worker often exits once or twice while its head is starting.
         if ended.is_running_again and pod.role is not PodRole.HEAD and ended.restarts < 3:
             observation.severity = "warning"
-        yield observation
+        found.append((ended, observation))
+    return found
 
 
 def _name_container(ended: Termination) -> str:
@@ -146,11 +171,13 @@ def _observe_termination(
     )
 
 
-@check("pod-probe-failed")
+@check("node-dead")
 def probe_kills(facts: Facts) -> Iterator[Observation]:
     failures = _by_pod(messages(facts, Topic.PROBE_FAILED))
     for name, (kill, *_) in _by_pod(messages(facts, Topic.PROBE_KILL)).items():
         probe, pod = kill.parts["probe"], _pod_of(kill)
+        if not pod.name and not re.search("ray|head|worker", kill.parts["container"]):
+            continue
         failed = [each for each in failures.get(name, []) if each.parts["probe"].lower() == probe]
         summary = (
             f"The kubelet killed container `{kill.parts['container']}` because its {probe} probe kept failing"
@@ -158,20 +185,24 @@ def probe_kills(facts: Facts) -> Iterator[Observation]:
         summary += f": {quoted(failed[0].detail)}." if failed and failed[0].detail else "."
         title = f"{capitalized(name_pods([pod]))} was killed by its {probe} probe"
         observation = _observe_messages(facts, [kill, *failed[:1]], severity_by_age(kill.age), title, summary)
-        observation.key, observation.count = probe, kill.count
+        observation.key, observation.count = f"{probe} probe", kill.count
+        observation.remedy = (
+            "The probe asks the dashboard agent about the raylet, and on the head also about the GCS. Read "
+            "`dashboard_agent.log` and `raylet.out` of the pod. If Ray was only busy, raise the "
+            "container's CPU limit, or the probe's `timeoutSeconds` and `failureThreshold`."
+        )
         if pod.main and pod.main.name not in ("", kill.parts["container"]):
             observation.severity, observation.struck = "warning", None
         yield observation
 
 
-@check("pod-probe-failed")
+@check("pod-not-ready")
 def pods_not_ready(facts: Facts) -> Iterator[Observation]:
     killed = {message.name for message in messages(facts, Topic.PROBE_KILL)}
-    # KubeRay's readiness probe for a RayService's worker fails until Serve runs there.
-    for name, (failed, *_) in _by_pod(messages(facts, Topic.PROBE_FAILED)).items():
+    for name, failures in _by_pod(messages(facts, Topic.PROBE_FAILED)).items():
+        failed, lasted = failures[0], max(each.seconds_repeated for each in failures)
         pod = _pod_of(failed)
         is_ready = pod.main is not None and pod.main.status.ready is not False
-        lasted = (failed.first_age or 0) - (failed.age or 0)
         is_current = (failed.age or 0) < _NOT_READY_SECONDS and (
             pod.is_running or not kubernetes_objects(facts).pods
         )
@@ -199,7 +230,7 @@ def evicted_for_disk_space(facts: Facts) -> Iterator[Observation]:
     return _removed(facts, Topic.DISK_EVICTION, "was evicted for lack of disk space", "disk-eviction", remedy)
 
 
-@check("pod-evicted")
+@check("node-preempted")
 def preempted_or_evicted(facts: Facts) -> Iterator[Observation]:
     remedy = (
         "Give Ray's pods a higher `priorityClassName`, the head first, or add capacity for both workloads."
@@ -207,7 +238,12 @@ def preempted_or_evicted(facts: Facts) -> Iterator[Observation]:
     yield from _removed(
         facts, Topic.PREEMPTION, "was preempted by a workload of higher priority", "preempted", remedy
     )
-    yield from _removed(facts, Topic.EVICTION, "was evicted", "evicted", "")
+    remedy = (
+        "Its node was drained or shut down. Keep the head off spot instances. Protect Ray's pods with a "
+        "PodDisruptionBudget, or with the annotation `safe-to-evict` of the cluster autoscaler or "
+        "`do-not-disrupt` of Karpenter."
+    )
+    yield from _removed(facts, Topic.EVICTION, "was evicted", "evicted", remedy)
 
 
 def _removed(facts: Facts, topic: Topic, happened: str, key: str, remedy: str) -> Iterator[Observation]:

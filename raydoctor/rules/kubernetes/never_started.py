@@ -11,23 +11,41 @@ from raydoctor.facts.kubernetes.pods import Pod, PodRole
 from raydoctor.parsers.kubernetes.messages import NodeProblem, Topic, node_problems
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, check
-from raydoctor.rules.kubernetes.wording import capitalized, job_subjects, main_process, name_pods, quoted
+from raydoctor.rules.kubernetes.wording import (
+    capitalized,
+    job_subjects,
+    main_process,
+    name_pods,
+    quoted,
+    with_reason,
+)
 
 # Pods often wait this long for a volume, for a Secret that a controller creates, or for an old pod to end.
 _STARTING_SECONDS = 120
 # A cloud needs up to this long to add a GPU node.
 _NEW_NODE_SECONDS = 15 * 60
 
-_SCHEDULING_REMEDIES = {
+_DESCRIBE = "Run `kubectl describe pod` and read the events at its end."
+# The words for the title, and what to do.
+_NODE_PROBLEMS = {
     NodeProblem.RESOURCE: (
+        "not enough {}",
         "Lower the group's `resources.requests`, or add a node that is large enough. `kubectl describe "
-        "nodes` shows what each node has and what is already requested."
+        "nodes` shows what each node has and what is already requested.",
     ),
     NodeProblem.SELECTOR: (
-        "Compare the group's `nodeSelector` and `affinity` with the labels in `kubectl describe nodes`."
+        "the node selector does not match",
+        "Compare the group's `nodeSelector` and `affinity` with the nodes' labels.",
     ),
-    NodeProblem.TAINT: "If the pod belongs on the tainted nodes, add their taint to its `tolerations`.",
-    NodeProblem.VOLUME: "Run `kubectl describe pvc` to see whether the volume is bound, and where.",
+    NodeProblem.TAINT: (
+        "a taint is not tolerated",
+        "If the pod belongs on the tainted nodes, add their taint to its `tolerations`. `kubectl describe "
+        "nodes` lists the taints.",
+    ),
+    NodeProblem.VOLUME: (
+        "a volume is not available",
+        "Run `kubectl describe pvc` to see whether the volume is bound, and in which zone.",
+    ),
 }
 # Each is a regex for the container runtime's error, its meaning, what to do, and whether a retry can help.
 _PULL_ERRORS = (
@@ -77,42 +95,38 @@ _PULL_ERRORS = (
 _KINDS = ("Secret", "ConfigMap", "ServiceAccount", "PersistentVolumeClaim", "RuntimeClass")
 
 
-@check("pod-unschedulable")
+@check("node-launch-failed")
 def unschedulable(facts: Facts) -> Iterator[Observation]:
     node_requested = {message.name for message in messages(facts, Topic.NODE_REQUESTED)}
     for blocker in blockers(facts, Topic.UNSCHEDULABLE):
-        pods, who = blocker.pods, _who(blocker)
-        problems = node_problems(blocker.lead.detail)
-        details = [_explain(problem, value, pods) for _, problem, value in problems]
-        counted = [
-            f"{text} ({plural(count, 'node')})" if count else text
-            for (count, *_), text in zip(problems, details, strict=True)
-        ]
+        pods, problems = blocker.pods, node_problems(blocker.lead.detail)
         awaits_node = any(pod.name in node_requested for pod in pods)
         severity = _severity(facts, blocker, _NEW_NODE_SECONDS if awaits_node else _STARTING_SECONDS)
-        title = f"{who} cannot be scheduled"
+        known = [
+            (_NODE_PROBLEMS[problem], value) for _, problem, value in problems if problem in _NODE_PROBLEMS
+        ]
+        title = with_reason(
+            f"{_who(blocker)} cannot be scheduled",
+            listing(short.format(value) for (short, _), value in known),
+        )
         if problems:
-            short = [_SHORT[problem].format(value) for _, problem, value in problems if problem in _SHORT]
-            title += f": {listing(short, 3)}" if short else ""
-            summary = f"The scheduler ruled out every node: {'; '.join(counted)}."
+            reasons = (
+                _explain(problem, value, pods) + f" ({plural(count, 'node')})" * bool(count)
+                for count, problem, value in problems
+            )
+            summary = f"The scheduler ruled out every node: {'; '.join(reasons)}."
         elif blocker.lead.text:
             summary = f"The scheduler says: {quoted(blocker.lead.text)}."
         else:
+            title, summary = (
+                f"{_who(blocker)} {'are' if len(pods) > 1 else 'is'} Pending",
+                "The input does not show why.",
+            )
             severity = "warning" if severity == "error" else severity
-            summary = "The input does not show why. `kubectl describe pod` gives the scheduler's reason."
-            title = f"{who} {'are' if len(pods) > 1 else 'is'} Pending"
         if awaits_node:
             summary += " The cluster's autoscaler has asked for a new node."
-        remedies = dict.fromkeys(_SCHEDULING_REMEDIES.get(problem, "") for _, problem, _ in problems)
-        yield _observe(facts, blocker, severity, title, summary, " ".join(filter(None, remedies)))
-
-
-_SHORT = {
-    NodeProblem.RESOURCE: "not enough {}",
-    NodeProblem.SELECTOR: "the node selector does not match",
-    NodeProblem.TAINT: "a taint is not tolerated",
-    NodeProblem.VOLUME: "a volume is not available",
-}
+        remedy = " ".join(dict.fromkeys(remedy for (_, remedy), _ in known)) or _DESCRIBE
+        yield _observe(facts, blocker, severity, title, summary, remedy)
 
 
 def _explain(problem: NodeProblem, value: str, pods: list[Pod]) -> str:
@@ -145,17 +159,15 @@ def queued(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, "error" if is_final else severity, title, summary)
 
 
-@check("image-pull-failed")
+@check("node-setup-failed")
 def images(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.IMAGE_PULL):
         in_specs = (message.container.spec.image for message in blocker.messages if message.container)
         image = blocker.part("image") or next(in_specs, "")
         error = " ".join(message.detail for message in blocker.messages)
         known = (row[1:] for row in _PULL_ERRORS if re.search(row[0], error))
-        meaning, remedy, can_retry = next(known, ("", "", True))
-        title = f"The image {image + ' ' if image else ''}cannot be pulled" + (
-            f": {meaning}" if meaning else ""
-        )
+        meaning, remedy, can_retry = next(known, ("", _DESCRIBE, True))
+        title = with_reason(f"The image {image + ' ' if image else ''}cannot be pulled", meaning)
         summary = f"{_who(blocker)} cannot start without it."
         if blocker.lead.detail:
             summary += f" The node says: {quoted(blocker.lead.detail)}."
@@ -163,7 +175,7 @@ def images(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, severity, title, summary, remedy)
 
 
-@check("pod-setup-failed")
+@check("node-setup-failed")
 def missing_objects(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.MISSING_OBJECT):
         parts = blocker.lead.parts
@@ -182,13 +194,17 @@ def missing_objects(facts: Facts) -> Iterator[Observation]:
             )
         summary = f"{_who(blocker, 'The Ray cluster')} cannot start without it."
         # Another controller often creates the object moments after the pod.
-        yield _observe(facts, blocker, _severity(facts, blocker, 30), title, summary, remedy)
+        severity = "warning" if _is_younger(blocker, 30) else _severity(facts, blocker, 0)
+        yield _observe(facts, blocker, severity, title, summary, remedy)
 
 
-@check("pod-setup-failed")
+@check("node-setup-failed")
 def volumes_and_containers(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.MOUNT, Topic.CONTAINER_SETUP):
-        lead, remedy = blocker.lead, ""
+        lead, remedy = (
+            blocker.lead,
+            f"{_DESCRIBE} A sandbox error comes from the node's network plug-in or runtime.",
+        )
         title = f"{_who(blocker)} cannot be set up on the node"
         if lead.topic is Topic.MOUNT:
             volume = f"volume {blocker.part('volume')}" if blocker.part("volume") else "a volume"
@@ -201,10 +217,13 @@ def volumes_and_containers(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, _severity(facts, blocker, _STARTING_SECONDS), title, summary, remedy)
 
 
-@check("pod-create-refused")
+@check("node-launch-failed")
 def refused(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.QUOTA, Topic.CREATE_REFUSED):
-        title, remedy = f"Kubernetes refuses to create the pods of {_owner(blocker)}", ""
+        title, remedy = (
+            f"Kubernetes refuses to create the pods of {_owner(blocker)}",
+            "Change the pod template as the message asks, or ask the cluster's administrator.",
+        )
         if quota := blocker.part("quota"):
             title = f"ResourceQuota {quota} does not allow the pods of {_owner(blocker)}"
             remedy = (
@@ -218,7 +237,7 @@ def refused(facts: Facts) -> Iterator[Observation]:
 @check("kuberay-spec-invalid")
 def invalid_specs(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.INVALID_SPEC):
-        title = f"The spec of {_owner(blocker)} is invalid"
+        title = with_reason(f"The spec of {_owner(blocker)} is invalid", blocker.lead.detail)
         summary = f"It was rejected with {quoted(blocker.lead.detail or blocker.lead.reason)}."
         yield _observe(facts, blocker, "error", title, summary)
 
@@ -264,7 +283,7 @@ def _observe(
         remedy=remedy,
         evidence=evidence[:3],
         repeats=evidence[3:],
-        key=blocker.key,
+        key=f"{blocker.lead.topic.name.lower()} {blocker.key}".strip(),
         subjects=job_subjects(facts, *(message.name for message in found)),
         count=max(len(blocker.pods), 1),
         first_seen=min(times, default=None),

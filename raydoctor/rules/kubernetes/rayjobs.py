@@ -10,9 +10,10 @@ from raydoctor.facts.kubernetes.pods import PodRole
 from raydoctor.facts.kubernetes.resources import RayJob
 from raydoctor.facts.kubernetes.terminations import terminations
 from raydoctor.parsers.kubernetes.values import parse_time
+from raydoctor.parsers.traceback.chains import parse_text
 from raydoctor.phrases import duration
 from raydoctor.rules.base import Observation, check, subjects
-from raydoctor.rules.kubernetes.wording import error_in, quoted
+from raydoctor.rules.kubernetes.wording import quoted, with_reason
 
 # An operator outside quotes, at which the submitter's shell ends the `ray job submit` command.
 _SHELL_OPERATOR = re.compile(r"""(?:[^'";&|\\]|\\.|'[^']*'|"[^"]*")*(&&|\|\|?|;)\s*\S""")
@@ -25,9 +26,14 @@ def failed_jobs(facts: Facts) -> Iterator[Observation]:
             continue
         status, ended = job.status, parse_time(job.status.end_time)
         said = status.message or status.reason
+        # The rules for exceptions explain a job that ended with a traceback.
+        if status.reason in ("AppFailed", "") and parse_text(status.message):
+            continue
         observation = Observation(
             severity="error",
-            title=f"{job.title} failed",
+            title=with_reason(
+                f"KubeRay marked {job.title} as failed", said.partition(", last available logs")[0]
+            ),
             summary=f"KubeRay says: {quoted(said)}." if said else "The input does not show why.",
             remedy="",
             evidence=[job.cite_status()],
@@ -41,12 +47,8 @@ def failed_jobs(facts: Facts) -> Iterator[Observation]:
             _explain_deadline(job, observation)
         elif status.reason == "SubmissionFailed":
             _explain_submission(facts, job, observation)
-        elif status.job_status == "FAILED" and "\n" in status.message.strip():
-            first_line = status.message.partition("\n")[0].partition(", last available logs")[0]
-            observation.summary = (
-                f"Ray says: {quoted(first_line)}. The error is {quoted(error_in(status.message))}."
-            )
-            # The rule that recognises the error says more.
+        elif status.job_status == "FAILED":
+            # A rule that recognises the message says more.
             observation.fallback = True
         yield observation
 
@@ -55,8 +57,10 @@ def _explain_deadline(job: RayJob, observation: Observation) -> None:
     field = "preRunningDeadlineSeconds" if job.status.reason.startswith("Pre") else "activeDeadlineSeconds"
     stated = re.search(r"DeadlineSeconds: (\d{1,9})", job.status.message)
     limit = f" of {duration(int(stated[1]))}" if stated else ""
-    observation.title = f"{job.title} passed its deadline{limit}"
-    observation.summary = f"KubeRay ended it because of `{field}`, which also counts the cluster's start."
+    observation.title = f"The RayJob passed its deadline{limit}"
+    observation.summary = (
+        f"KubeRay ended {job.title} because of `{field}`, which also counts the cluster's start."
+    )
     observation.remedy = f"Raise `{field}`, or find out why the job took longer than you expected."
     if not job.has_run:
         observation.summary += " The job had not started to run."
@@ -64,7 +68,7 @@ def _explain_deadline(job: RayJob, observation: Observation) -> None:
 
 
 def _explain_submission(facts: Facts, job: RayJob, observation: Observation) -> None:
-    observation.title = f"The submitter of {job.title} failed"
+    observation.title = "The RayJob's submitter failed"
     observation.remedy = (
         f"Read the submitter's log with `kubectl logs job/{job.name or 'NAME'}`. Its image needs "
         "`ray[default]`, and it must reach port 8265 of the head's Service."
@@ -73,6 +77,7 @@ def _explain_submission(facts: Facts, job: RayJob, observation: Observation) -> 
     for ended in optional(terminations, facts):
         is_submitter = ended.pod.role is PodRole.SUBMITTER or ended.container == "ray-job-submitter"
         if is_submitter and objects.job_of(ended.pod.name) is job and (error := last_error(facts, ended)):
+            observation.title = with_reason(observation.title, error[0])
             observation.summary = f"Its last error is {quoted(error[0])}. {observation.summary}"
             observation.evidence.append(error[1])
             break

@@ -11,7 +11,7 @@ from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_time
 from raydoctor.phrases import duration
 from raydoctor.rules.base import Observation, Severity, check
-from raydoctor.rules.kubernetes.wording import error_in, quoted
+from raydoctor.rules.kubernetes.wording import error_in, quoted, with_reason
 
 _FAILED = {"DEPLOY_FAILED": "failed to deploy", "UNHEALTHY": "is unhealthy"}
 # Enough for a new node, a large image and a large model.
@@ -37,7 +37,7 @@ def _failed_unit(service: RayService, unit: ServeUnit) -> Observation:
             "serving."
         )
     cited = service.cite(f"{service.title}: {_name(unit)} {unit.status}: {error}", error, unit.status)
-    title = f"In {service.title}, {_name(unit)} {_FAILED[unit.status]}"
+    title = with_reason(f"In {service.title}, {_name(unit)} {_FAILED[unit.status]}", error)
     return _observe("error", title, summary, cited, f"{service.name} {unit.application}")
 
 
@@ -59,36 +59,31 @@ def _not_ready(facts: Facts, service: RayService, is_explained: bool) -> Iterato
             "`ray.io/initializing-timeout`. Then delete the RayService and create it again."
         )
         yield observation
-    elif not is_explained and (seconds := _seconds_waited(facts, service)) > _READY_SECONDS:
-        cited = service.cite(
-            f"{service.title}: clusters {', '.join(service.clusters)}", "endingServiceStatus", "Ready"
-        )
+    elif not (is_explained or service.is_healthy) and service.clusters:
+        seconds = _seconds_waited(facts, service)
+        lasted = f" after {duration(seconds)}" if seconds else ""
+        cited = service.cite(f"{service.title}: clusters {', '.join(service.clusters)}", service.clusters[-1])
+        severity: Severity = "warning" if service.is_upgrading else "error"
+        title, summary = f"{service.title} is not ready{lasted}", "No pod serves its requests."
         if service.is_upgrading:
             old, new = service.clusters
-            title = f"The upgrade of {service.title} has not finished after {duration(seconds)}"
+            title = f"The upgrade of {service.title} has not finished{lasted}"
             summary = (
                 f"The new cluster {new} is not ready, so {old} keeps serving. Both need resources at the "
                 "same time."
             )
-            yield _observe("warning", title, summary + reason, cited, service.name)
-        else:
-            title = f"{service.title} has not been ready for {duration(seconds)}"
-            yield _observe("error", title, f"No pod serves its requests.{reason}", cited, service.name)
+        if seconds is None or seconds > _READY_SECONDS:
+            yield _observe(severity if seconds else "info", title, summary + reason, cited, service.name)
 
 
-def _seconds_waited(facts: Facts, service: RayService) -> float:
-    if service.is_healthy or not service.has_status or not facts.clock.now:
-        return 0
+def _seconds_waited(facts: Facts, service: RayService) -> float | None:
     condition = service.status.condition("UpgradeInProgress" if service.is_upgrading else "Ready")
-    if condition and (since := parse_time(condition.last_transition_time)):
+    if condition and facts.clock.now and (since := parse_time(condition.last_transition_time)):
         return facts.clock.now - since
-    # Before KubeRay 1.3 there are no conditions, and the newest cluster's age is the only clue.
-    cluster = kubernetes_objects(facts).resource("RayCluster", "".join(service.clusters[-1:]))
-    return (
-        (cluster.metadata.age or 0)
-        if cluster and service.status.pending_service_status.ray_cluster_name
-        else 0
-    )
+    # Before KubeRay 1.3 there are no conditions. A pending cluster has waited since it was created.
+    pending = service.status.pending_service_status.ray_cluster_name
+    cluster = kubernetes_objects(facts).resource("RayCluster", pending) if pending else None
+    return cluster.metadata.age if cluster else None
 
 
 @check("rayservice-failed")

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts
 from raydoctor.facts.kubernetes.blockers import all_blockers, blockers
 from raydoctor.facts.kubernetes.container_logs import container_log
+from raydoctor.facts.kubernetes.messages import messages
 from raydoctor.facts.kubernetes.objects import kubernetes_objects, ray_pods, ray_resources
-from raydoctor.facts.kubernetes.pods import ContainerRole, Pod, PodRole
+from raydoctor.facts.kubernetes.pods import ContainerRole, Pod, PodRole, State
 from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_time
 from raydoctor.phrases import duration
@@ -30,16 +31,18 @@ _HEALTH_CHECK_ERROR = re.compile(
 def workers_waiting_for_the_gcs(facts: Facts) -> Iterator[Observation]:
     by_cluster = defaultdict(list)
     for pod in ray_pods(facts):
-        if (_seconds_waited(facts, pod) or 0) > _GCS_SECONDS:
-            by_cluster[pod.cluster].append(pod)
-    for cluster, pods in by_cluster.items():
-        head = next(
-            (p for p in ray_pods(facts) if p.role is PodRole.HEAD and p.cluster in (cluster, "")), None
-        )
+        if state := _wait_for_gcs(pod):
+            seconds = _seconds_running(facts, state, pod)
+            if seconds is None or seconds > _GCS_SECONDS:
+                by_cluster[pod.cluster].append((pod, seconds))
+    for cluster, waiting in by_cluster.items():
+        heads = (pod for pod in ray_pods(facts) if pod.role is PodRole.HEAD)
+        head = next((pod for pod in heads if pod.cluster in (cluster, "") or not cluster), None)
         if head and _is_starting_normally(facts, head):
             continue
-        waited = duration(max(_seconds_waited(facts, pod) or 0 for pod in pods))
-        summary = f"The init container `{_WAIT_GCS}` has had no answer from the head's GCS for {waited}."
+        pods, longest = [pod for pod, _ in waiting], max(seconds or 0 for _, seconds in waiting)
+        summary = f"The init container `{_WAIT_GCS}` has had no answer from the head's GCS"
+        summary += f" for {duration(longest)}." if longest else ". The input does not show for how long."
         remedy = ""
         if head and head.is_running:
             summary += " The head pod is running, so the cause is probably between the pods."
@@ -59,7 +62,7 @@ def workers_waiting_for_the_gcs(facts: Facts) -> Iterator[Observation]:
             summary += f" Its last error is {quoted(error.text)}."
             evidence.append(error.cite(member))
         yield Observation(
-            severity="error",
+            severity="error" if longest else "warning",
             title=f"{capitalized(name_pods(pods))} cannot reach the GCS, so Ray has not started there",
             summary=summary,
             remedy=remedy,
@@ -71,32 +74,37 @@ def workers_waiting_for_the_gcs(facts: Facts) -> Iterator[Observation]:
         )
 
 
-def _seconds_waited(facts: Facts, pod: Pod) -> float | None:
+def _wait_for_gcs(pod: Pod) -> State | None:
     for container in pod.containers:
-        running = container.status.state.running
         # `kubectl get pods` does not name the init container. KubeRay adds its own to every worker.
         is_wait = container.name == _WAIT_GCS or (not container.name and pod.role is PodRole.WORKER)
-        if running and container.role is ContainerRole.INIT and is_wait:
-            return _seconds_since(facts, running.started_at, pod)
+        if is_wait and container.role is ContainerRole.INIT:
+            return container.status.state.running
     return None
 
 
-def _seconds_since(facts: Facts, time: str, pod: Pod) -> float | None:
-    started = parse_time(time)
-    return facts.clock.now - started if started and facts.clock.now else pod.metadata.age
+def _seconds_running(facts: Facts, state: State, pod: Pod) -> float | None:
+    """Pasted text has no time of collection, but its events and rows have ages."""
+    if facts.clock.now and (started := parse_time(state.started_at)):
+        return facts.clock.now - started
+    ages = (
+        each.age for each in messages(facts, Topic.STARTED) if each.name == pod.name and each.age is not None
+    )
+    return min(ages, default=pod.metadata.age)
 
 
 def _is_starting_normally(facts: Facts, head: Pod) -> bool:
     if head.main and head.main.status.restart_count:
         return False
     if head.main and (running := head.main.status.state.running):
-        return (_seconds_since(facts, running.started_at, head) or _GCS_SECONDS) < _GCS_SECONDS
+        seconds = _seconds_running(facts, running, head)
+        return seconds is not None and seconds < _GCS_SECONDS
     is_blocked = any(
         head in blocker.pods
         for blocker in all_blockers(facts)
         if blocker.lead.topic is not Topic.UNSCHEDULABLE
     )
-    return not is_blocked and (head.metadata.age or _HEAD_START_SECONDS) < _HEAD_START_SECONDS
+    return not is_blocked and head.metadata.age is not None and head.metadata.age < _HEAD_START_SECONDS
 
 
 @check("kuberay-suspended")
@@ -134,7 +142,8 @@ def not_reconciled(facts: Facts) -> Iterator[Observation]:
     objects, resource = kubernetes_objects(facts), ray_resources(facts)[0]
     age = resource.metadata.age or 0
     is_untouched = not any(each.has_status or each.is_suspended for each in objects.resources)
-    is_empty = objects.is_complete and not objects.pods and not all_blockers(facts)
+    has_pods = any(pod.role is not PodRole.OPERATOR for pod in objects.pods)
+    is_empty = objects.is_complete and not has_pods and not all_blockers(facts)
     if is_empty and is_untouched and age > _RECONCILE_SECONDS:
         yield Observation(
             severity="error",

@@ -41,6 +41,11 @@ def quoted(text: str, limit: int = 300) -> str:
     return f"`{shorten(' '.join(text.replace('`', chr(39)).split()), limit)}`"
 
 
+def with_reason(title: str, reason: str) -> str:
+    """The verdict quotes only a finding's title, so the title should hold the cause."""
+    return f"{title}: {shorten(' '.join(reason.split()), 160).rstrip('.')}" if reason.strip() else title
+
+
 def error_in(text: str) -> str:
     """Return the root exception of the last traceback in a message, or else its last line."""
     if chains := parse_text(text):
