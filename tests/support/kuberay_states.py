@@ -140,6 +140,14 @@ def _never_started():
             "FailedMount",
             'MountVolume.SetUp failed for volume "data" : mount failed: exit status 32: access denied',
         ),
+        "creating": State(
+            "node-setup-failed",
+            f"No container of head pod {HEAD} has started",
+            [cluster(), pod(HEAD, status(creating))],
+            [ready_cluster(), pod(HEAD)],
+            "warning",
+            shows_in_a_paste=False,
+        ),
         "spec-invalid": State(
             "kuberay-spec-invalid",
             "spec of RayCluster demo is invalid.*minReplicas 3",

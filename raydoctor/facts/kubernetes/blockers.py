@@ -110,14 +110,12 @@ def _is_at_stage(pod: Pod, topic: Topic) -> bool:
     """Return True if the pod's status allows that it is stuck at this step of its start."""
     if topic in _SCHEDULING or not pod.is_scheduled:
         return not pod.is_scheduled
-    states = [each.status.state for each in pod.containers]
-    reasons = {state.waiting.reason for state in states if state.waiting}
+    reasons = {each.status.state.waiting.reason for each in pod.containers if each.status.state.waiting}
     if topic is Topic.IMAGE_PULL:
         return any("Image" in reason for reason in reasons)
-    # Volumes and the sandbox are ready before any container starts or any image is pulled.
-    has_begun = any(state.running or state.terminated for state in states)
-    is_before_containers = not has_begun and reasons <= {"ContainerCreating", "PodInitializing"}
     has_error = any(reason.endswith("Error") for reason in reasons)
+    # Volumes and the sandbox are ready before any container starts or any image is pulled.
+    is_before_containers = pod.is_being_created or not any(pod.containers)
     return is_before_containers or (has_error and topic is not Topic.MOUNT)
 
 

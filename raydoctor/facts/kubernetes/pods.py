@@ -171,6 +171,14 @@ class Pod(ApiObject):
         return bool(self.spec.node_name or self.status.phase != "Pending" or self.status.container_statuses)
 
     @property
+    def is_being_created(self) -> bool:
+        """True while its node prepares its volumes, its network and its first image."""
+        states = [each.status.state.waiting for each in self.containers]
+        return bool(states) and all(
+            state and state.reason in ("ContainerCreating", "PodInitializing") for state in states
+        )
+
+    @property
     def is_starting(self) -> bool:
         """Whether a container is still to be started, or started again."""
         if self.status.phase in ("Succeeded", "Failed") or self.metadata.deletion_timestamp:

@@ -11,7 +11,7 @@ from raydoctor.facts.kubernetes.resources import RayJob
 from raydoctor.facts.kubernetes.terminations import terminations
 from raydoctor.parsers.kubernetes.values import parse_time
 from raydoctor.parsers.traceback.chains import parse_text
-from raydoctor.phrases import duration
+from raydoctor.phrases import duration, shorten
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.kubernetes.wording import quoted, with_reason
 
@@ -31,9 +31,8 @@ def failed_jobs(facts: Facts) -> Iterator[Observation]:
             continue
         observation = Observation(
             severity="error",
-            title=with_reason(
-                f"KubeRay marked {job.title} as failed", said.partition(", last available logs")[0]
-            ),
+            title=shorten(said.partition(", last available logs")[0].partition("\n")[0].rstrip("."), 160)
+            or f"{job.title} failed",
             summary=f"KubeRay says: {quoted(said)}." if said else "The input does not show why.",
             remedy="",
             evidence=[job.cite_status()],

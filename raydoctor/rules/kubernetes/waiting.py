@@ -1,4 +1,4 @@
-"""Clusters that wait: workers for the GCS, suspended resources, and resources that no operator has seen."""
+"""Clusters that wait without an error: for the GCS, for a node's work, to be resumed, or for the operator."""
 
 import re
 from collections import defaultdict
@@ -14,13 +14,13 @@ from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_time
 from raydoctor.phrases import duration
 from raydoctor.rules.base import Observation, check
-from raydoctor.rules.kubernetes.wording import capitalized, job_subjects, name_pods, quoted
+from raydoctor.rules.kubernetes.wording import capitalized, job_subjects, main_process, name_pods, quoted
 
 _WAIT_GCS = "wait-gcs-ready"
 # KubeRay's own script starts to report errors after this long.
 _GCS_SECONDS = 120
 # Enough for a new node and a large image.
-_HEAD_START_SECONDS = 15 * 60
+_POD_START_SECONDS = 15 * 60
 _RECONCILE_SECONDS = 120
 _HEALTH_CHECK_ERROR = re.compile(
     r"DNS resolution failed|[Ff]ailed to connect|Unauthenticated|handshake|command not found"
@@ -104,7 +104,35 @@ def _is_starting_normally(facts: Facts, head: Pod) -> bool:
         for blocker in all_blockers(facts)
         if blocker.lead.topic is not Topic.UNSCHEDULABLE
     )
-    return not is_blocked and head.metadata.age is not None and head.metadata.age < _HEAD_START_SECONDS
+    return not is_blocked and head.metadata.age is not None and head.metadata.age < _POD_START_SECONDS
+
+
+@check("node-setup-failed")
+def pods_being_created(facts: Facts) -> Iterator[Observation]:
+    """A slow image pull or a volume that hangs produces no warning."""
+    blocked = {pod.name for blocker in all_blockers(facts) for pod in blocker.pods}
+    slow = [
+        pod
+        for pod in ray_pods(facts)
+        if (pod.metadata.age or 0) > _POD_START_SECONDS and pod.name not in blocked
+    ]
+    if pods := [pod for pod in slow if pod.is_being_created and pod.is_starting]:
+        age = max(pod.metadata.age or 0 for pod in pods)
+        yield Observation(
+            severity="warning",
+            title=f"No container of {name_pods(pods)} has started after {duration(age)}",
+            summary="The node is still pulling the image or preparing the volumes. It reports no error.",
+            remedy="Run `kubectl describe pod` to see the last step. If it is `Pulling`, use a smaller image "
+            "or a nearer registry.",
+            evidence=[
+                pod.cite(f"pod {pod.name}: ContainerCreating", "ContainerCreating") for pod in pods[:3]
+            ],
+            key="creating",
+            subjects=job_subjects(facts, *(pod.name for pod in pods)),
+            count=len(pods),
+            ongoing=True,
+            struck=main_process(pods),
+        )
 
 
 @check("kuberay-suspended")

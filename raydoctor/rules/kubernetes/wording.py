@@ -38,7 +38,8 @@ def capitalized(text: str) -> str:
 
 
 def quoted(text: str, limit: int = 300) -> str:
-    return f"`{shorten(' '.join(text.replace('`', chr(39)).split()), limit)}`"
+    one_line = " ".join(text.replace("`", "'").split())
+    return f"`{shorten(one_line, limit)}`"
 
 
 def with_reason(title: str, reason: str) -> str:
