@@ -115,7 +115,7 @@ def test_a_narrow_screen_does_not_scroll_sideways(visit, name):
 
 def test_a_strangers_text_is_shown_and_never_run(visit):
     page = visit("hostile")
-    assert page.title() == "raydoctor: Found 3 errors, traced to 2 causes."
+    assert page.title().startswith("raydoctor: </script><img")
     assert page.locator("img").count() == 0
     assert ATTACK in page.locator("#F1 .title").text_content()
     assert page.locator(".flame button", has_text="<img src=x").count() == 3

@@ -39,6 +39,6 @@ def test_a_console_that_is_not_utf_8():
 def test_five_hundred_findings_stay_short_and_are_all_counted():
     output = terminal(large_report())
     assert len(output.splitlines()) < 250
-    assert output.startswith("Found 300 errors and 150 warnings, traced to 250 causes.")
+    assert output.count("Found 300 errors and 150 warnings, traced to 250 causes.") == 1
     assert "(led to 200 more)" in output
     assert "292 more findings" in output

@@ -26,8 +26,9 @@ _MAX_EXCEPTIONS = 60
 _MAY_START = re.compile(r"Traceback \(|Error|Exception|Interrupt|File |Cell In|\.py:| in |ray::")
 # Ray's logger appends these to the last line of a record.
 _LOG_FIELDS = re.compile(r" job_id=[0-9a-f]{8}(?: \w+_id=[0-9a-f]+){0,6}$")
+_PROGRESS_BAR = re.compile(r"\d%\|")
 _LOG_RECORD = re.compile(
-    r"\W?(?:\d{4}-\d\d-\d\d|[IWEF]\d{4} |(?:INFO|WARN(?:ING)?|ERROR|DEBUG|CRITICAL)\b)|\*\*\* SIG|```|.*\d%\|"
+    r"\W?(?:\d{4}-\d\d-\d\d|[IWEF]\d{4} |(?:INFO|WARN(?:ING)?|ERROR|DEBUG|CRITICAL)\b)|\*\*\* SIG|```"
     r"|s(?:run|lurmstepd): |Set the environment variable HYDRA|Exception (?:ignored|in thread)|\S*\$ "
 )
 
@@ -81,6 +82,8 @@ class _Reader:
         if not text:
             # A message goes on after a blank line only if it has not said anything yet.
             self._in_message = self._in_message and self._previous.endswith(":")
+            return
+        if "%|" in text and _PROGRESS_BAR.search(text, 0, 300):
             return
         if (self._chain or _MAY_START.search(text)) and self._read_part(line, text):
             assert self._chain

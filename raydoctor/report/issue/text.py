@@ -34,7 +34,7 @@ def render_issue(report: Report, form: Form, natures: Mapping[str, Nature], atta
         *attachment,
     ]
     opening = [
-        report.verdict,
+        shorten(report.verdict, 1000),
         *_known(report),
         *_search(report, form),
         *_whose(report, natures),
