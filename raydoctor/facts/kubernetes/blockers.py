@@ -46,7 +46,7 @@ class Blocker:
 
     @property
     def key(self) -> str:
-        """Equal for objects that have the same problem. Each group of pods is scheduled in its own way."""
+        """A key that objects with the same problem share. Each group has its own scheduling problem."""
         if self.lead.pod and self.lead.topic in _SCHEDULING:
             return self.lead.pod.group_key
         named = " ".join(filter(None, map(self.part, ("image", "name", "key", "volume", "quota"))))

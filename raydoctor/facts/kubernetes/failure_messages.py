@@ -21,7 +21,7 @@ class FailureMessage:
 
 
 def failure_messages(facts: Facts) -> Iterator[FailureMessage]:
-    """Yield those of collected resources. Pasted ones are already read as part of the text."""
+    """Yield the errors in collected resources. Pasted ones are already read as part of the text."""
     if not facts.bundle.get("kubernetes/resources.json"):
         return
     objects = kubernetes_objects(facts)

@@ -56,7 +56,7 @@ class Message:
 
     @property
     def order(self) -> tuple[float, int]:
-        """Sorts the messages of one source from the oldest to the newest."""
+        """A key that sorts the messages of one source from the oldest to the newest."""
         return self.time or -(self.age or 0), self.evidence.line or 0
 
 

@@ -86,7 +86,7 @@ class Objects:
 
 @view
 def kubernetes_objects(facts: Facts) -> Objects:
-    """Empty where the input has none."""
+    """Return the pods, events and custom resources. The lists are empty if the input has none."""
     found = [*_collected(facts), *_pasted(facts)]
     for each in found:
         created = parse_time(each.metadata.creation_timestamp)
@@ -132,7 +132,7 @@ def _collected(facts: Facts) -> Iterator[ApiObject]:
 
 
 def _pasted(facts: Facts) -> Iterator[ApiObject]:
-    """Yield the briefer forms first, so that a fuller description of the same object replaces them."""
+    """Yield the objects in pasted text. Table rows come first, so that fuller forms replace them."""
     for paste in pastes(facts):
         texts = [line.text for line in paste.lines]
         for fields, span in (*parse_tables(texts), *parse_described(texts)):
@@ -145,7 +145,7 @@ def _pasted(facts: Facts) -> Iterator[ApiObject]:
 
 
 def _unrepaired_lines(facts: Facts, member: Member) -> list[Line]:
-    """The repair of pasted text undoes escapes such as `\\n`, which YAML and JSON need."""
+    """Read a text again with its escapes, such as `\\n`, in place. YAML and JSON need them."""
     if member.size > _MAX_DOCUMENT_BYTES or member.cited_as in facts.problems:
         facts.problems.setdefault(member.cited_as, "is too large to be read as Kubernetes objects")
         return []
@@ -193,7 +193,7 @@ def _merged(found: list[ApiObject]) -> list[ApiObject]:
 
 
 def _keep_termination(earlier: Pod, later: Pod) -> None:
-    """`kubectl get pods --watch` shows OOMKilled in one row, and Running or Terminating in the next."""
+    """Copy a termination to a pod's next row. `get pods --watch` shows OOMKilled only for a moment."""
     ended = earlier.main and (
         earlier.main.status.state.terminated or earlier.main.status.last_state.terminated
     )

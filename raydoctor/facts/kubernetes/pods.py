@@ -34,7 +34,7 @@ class Resources(Part):
         return parse_quantity(self.limits.get(name, ""))
 
     def request(self, name: str) -> str:
-        """Kubernetes takes the limit where there is no request."""
+        """Return the request for a resource. Kubernetes uses the limit if none is set."""
         return self.requests.get(name) or self.limits.get(name, "")
 
 
@@ -79,7 +79,7 @@ class State(Part):
 
 
 class States(Part):
-    """At most one is set."""
+    """A container's state. At most one field is set."""
 
     waiting: State | None = None
     running: State | None = None
@@ -138,12 +138,12 @@ class Pod(ApiObject):
 
     @property
     def group_key(self) -> str:
-        """Equal for the pods of one group. Without labels, they differ only in the end of their names."""
+        """A key that the pods of one group share: their labels, or else the start of their names."""
         return f"{self.cluster}/{self.group}" if self.group else self.name.rpartition("-")[0]
 
     @property
     def containers(self) -> Iterator[Container]:
-        """Yield those that have a status. Statuses are not in the order of the specs."""
+        """Yield each container that has a status, with its spec. The two lists differ in order."""
         specs = {spec.name: spec for spec in (*self.spec.containers, *self.spec.init_containers)}
         first = self.spec.containers[0].name if self.spec.containers else None
         for status in self.status.init_container_statuses:
@@ -180,7 +180,7 @@ class Pod(ApiObject):
 
     @property
     def is_starting(self) -> bool:
-        """Whether a container is still to be started, or started again."""
+        """True if a container is still to be started, or started again."""
         if self.status.phase in ("Succeeded", "Failed") or self.metadata.deletion_timestamp:
             return False
         return self.status.phase == "Pending" or any(each.status.state.waiting for each in self.containers)

@@ -91,7 +91,7 @@ class RayCluster(CustomResource):
 
     @property
     def is_healthy(self) -> bool:
-        """The state stays "ready" once it has been, so the rest of the status must agree."""
+        """True if the head and all workers are up. `state` alone stays "ready" once it has been."""
         status, head = self.status, self.status.condition("HeadPodReady")
         is_current = not status.observed_generation or status.observed_generation >= self.metadata.generation
         has_workers = status.available_worker_replicas >= status.desired_worker_replicas
@@ -137,13 +137,13 @@ class RayJob(CustomResource):
 
     @property
     def is_suspended(self) -> bool:
-        """KubeRay ignores `spec.suspend` once the job has ended."""
+        """True if the job is suspended. KubeRay ignores `spec.suspend` once the job has ended."""
         status = self.status.job_deployment_status
         return status == "Suspended" or (self.spec.suspend and status not in ("Complete", "Failed"))
 
     @property
     def has_failed(self) -> bool:
-        """Up to KubeRay 1.1, a RayJob whose job failed could be "Complete"."""
+        """True if the job failed and will not be retried. In early versions, it is then "Complete"."""
         status = self.status
         if status.job_status == "SUCCEEDED" or status.job_deployment_status == "Retrying":
             return False

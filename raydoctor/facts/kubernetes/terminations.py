@@ -50,7 +50,7 @@ class Termination:
 
     @property
     def may_be_a_kill(self) -> bool:
-        """The kubelet sends SIGTERM, on which `ray start --block` exits with 1 or 0, and later SIGKILL."""
+        """True if the kubelet may have ended it. On SIGTERM, `ray start --block` exits with 1 or 0."""
         return self.exit_code in (None, 0, 1, 137, 143)
 
 

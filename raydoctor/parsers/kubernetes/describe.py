@@ -123,7 +123,7 @@ class _Container:
 
 
 def _resource(lines: Sequence[str]) -> Fields:
-    """kubectl prints a custom resource as a tree with sorted keys, and the items of a list back to back."""
+    """Read a custom resource. kubectl sorts its keys, and prints the items of a list back to back."""
     root: Fields = {}
     parents: list[tuple[int, Fields | list[Fields]]] = [(-1, root)]
     # A message's further lines are printed without indentation.

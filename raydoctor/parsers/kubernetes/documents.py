@@ -90,6 +90,6 @@ def _load_yaml(text: str) -> Any:
 
     with suppress(yaml.YAMLError, ValueError, RecursionError):
         # Nested aliases expand exponentially, and kubectl prints none.
-        if not re.search(r"(?m)[:\-\[,] *\*[\w-]+ *(?:[,\]}]|$)", text):
+        if "*" not in text or not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             return yaml.safe_load(text)
     return None

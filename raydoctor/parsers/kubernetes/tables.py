@@ -77,7 +77,7 @@ def _event(row: dict[str, str]) -> dict[str, Any]:
 
 
 def _pod(row: dict[str, str]) -> dict[str, Any] | None:
-    """The STATUS column gives the state of one container, and does not say of which."""
+    """Make a pod from a row. The STATUS column gives the state of one unnamed container."""
     word = row["status"]
     state: dict[str, Any]
     if word in _TERMINATED or word.startswith("ExitCode:"):

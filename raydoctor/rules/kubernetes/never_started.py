@@ -256,7 +256,7 @@ def _is_younger(blocker: Blocker, seconds: float) -> bool:
 
 
 def _severity(facts: Facts, blocker: Blocker, normal_seconds: float) -> Severity:
-    """It is an error unless it may be a normal wait, or the affected groups have other workers that run."""
+    """Return "info" for a normal wait, "warning" if the group has running workers, or else "error"."""
     if _is_younger(blocker, normal_seconds):
         return "info"
     running = {

@@ -88,7 +88,7 @@ def _seconds_waited(facts: Facts, service: RayService) -> float | None:
 
 @check("rayservice-failed")
 def refused_configs(facts: Facts) -> Iterator[Observation]:
-    """The request also fails while the dashboard starts, so only the dashboard's own refusal counts."""
+    """Report a config that the dashboard rejects. Other failures are normal while it starts."""
     for message in messages(facts, Topic.SERVE_CONFIG_REFUSED):
         service = kubernetes_objects(facts).resource("RayService", message.name)
         is_current = (message.age or 0) < _RECENT_SECONDS

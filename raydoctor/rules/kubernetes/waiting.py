@@ -84,7 +84,7 @@ def _wait_for_gcs(pod: Pod) -> State | None:
 
 
 def _seconds_running(facts: Facts, state: State, pod: Pod) -> float | None:
-    """Pasted text has no time of collection, but its events and rows have ages."""
+    """Return how long a container has run. For pasted text, use the age of its event or its pod."""
     if facts.clock.now and (started := parse_time(state.started_at)):
         return facts.clock.now - started
     ages = (
@@ -109,7 +109,7 @@ def _is_starting_normally(facts: Facts, head: Pod) -> bool:
 
 @check("node-setup-failed")
 def pods_being_created(facts: Facts) -> Iterator[Observation]:
-    """A slow image pull or a volume that hangs produces no warning."""
+    """Report pods that their node never finishes creating. A slow pull produces no warning event."""
     blocked = {pod.name for blocker in all_blockers(facts) for pod in blocker.pods}
     slow = [
         pod

@@ -43,7 +43,7 @@ def quoted(text: str, limit: int = 300) -> str:
 
 
 def with_reason(title: str, reason: str) -> str:
-    """The verdict quotes only a finding's title, so the title should hold the cause."""
+    """Add the cause to a title, because the verdict quotes only the title."""
     return f"{title}: {shorten(' '.join(reason.split()), 160).rstrip('.')}" if reason.strip() else title
 
 

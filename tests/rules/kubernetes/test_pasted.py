@@ -157,7 +157,7 @@ def test_a_described_job_is_one_run_that_failed_with_its_exception():
         "apiVersion: v1\nkind: Pod\nstatus: [1, 2]\nmetadata: 7\n",
         "apiVersion: v1\nitems: " + "[" * 5000,
         '{"apiVersion": "v1", "items": [' + '{"a": ' * 5000,
-        "apiVersion: v1\nkind: Pod\na: &a [1, 1]\nb: &b [*a, *a]\nstatus: *b\n",
+        "apiVersion: v1\nkind: Pod\nstatus: &a\n" + "- *a # itself\n" * 9,
         "apiVersion: v1\nkind: RayJob\nstatus:\n  startTime: 99999-01-01T00:00:00Z\n  endTime: 2026-13-45\n",
         JOB[:200],
     ],

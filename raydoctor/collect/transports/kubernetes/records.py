@@ -45,7 +45,7 @@ class _Container(NamedTuple):
 
 
 class KubernetesRecords:
-    """These are read before anything is written, because specs and the autoscaler's log can hold secrets."""
+    """A workload's objects and logs. They are read before anything is written: they can hold secrets."""
 
     def __init__(self, workload: Workload, user_logs: bool) -> None:
         self._workload, self._user_logs = workload, user_logs

@@ -25,7 +25,7 @@ def own_events(workload: Workload, events: list[Json]) -> list[Json]:
 
 
 def _rank(event: Json) -> tuple[bool, bool]:
-    """A pod's death is a Normal event, and is often the only trace of it."""
+    """Put deaths before warnings. A pod's death is a Normal event, and is often its only trace."""
     topic, _ = parse_message(event.get("message") or "", event.get("reason") or "") or (None, None)
     return topic not in _DEATHS, event.get("type") == "Normal"
 
