@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from raydoctor.logs.evidence import Evidence
-from raydoctor.resources import OBJECT_STORE, Resources, minus, summed, times, wanted
+from raydoctor.resources import OBJECT_STORE, Resources, minus, summed, wanted
 
 # Without an autoscaler, Ray generates a node type for each node.
 _GENERATED_TYPE = re.compile(r"node_[0-9a-f.]{6,}.*")
@@ -91,10 +91,6 @@ class GroupDemand:
     strategy: str = ""
     count: int = 1
     group_id: str = ""
-
-    @property
-    def total(self) -> Resources:
-        return summed(times(shape, count) for shape, count in self.bundles)
 
 
 @dataclass

@@ -9,16 +9,14 @@ from raydoctor.facts.failures.check_failures import FailedCheck, failed_checks
 from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.parsers.failures.fatal_signals import Form
 from raydoctor.phrases import shorten
-from raydoctor.rules.base import Observation, check, subjects_of_process
+from raydoctor.rules.base import Observation, check
 from raydoctor.rules.crashes.descriptions import (
     VARYING,
-    Reports,
+    about_process,
     capitalized,
-    count_folded,
+    count_by_key,
     described,
-    identity,
     kind_of,
-    places,
 )
 
 _SOCKET_CLOSED = re.compile(r"IOError: .{0,80}(?:Broken pipe|Connection reset by peer|End of file)")
@@ -34,82 +32,69 @@ _INIT_IN_WORKER = (
 
 @check("check-failure")
 def check_failures(facts: Facts) -> Iterator[Observation]:
-    aborts = [crash for crash in crashes(facts) if ends_a_failed_check(facts, crash)]
-    banners = [banner.hit.cite() for crash in aborts for banner in crash.banners]
-    alike: dict[str, list[Observation]] = defaultdict(list)
-    reports: dict[str, list[Reports]] = defaultdict(list)
-    for failed in failed_checks(facts):
-        who, log, hits = failed.who, failed.copies[0], [copy.hit for copy in failed.copies]
-        hit, what = log.hit, "a failed check" if log.is_check else "a fatal error"
-        signature = VARYING.sub("N", log.message)[:120]
-        if log.is_check:
-            signature = f"Check failed: {(VARYING.split(log.message)[0] or log.message)[:120].strip()}"
-        source = f" at {log.file}:{log.line}" if log.file else ""
-        inside = f", in `{shorten(log.frames[0].symbol, 100)}`" if log.frames else ""
-        loss = {"raylet": " Its node is lost.", "gcs": " The cluster cannot work without it."}
-        lost_raylet = who.role not in ("raylet", "gcs") and _SOCKET_CLOSED.search(log.message)
-        second_init = "already initialized for core worker" in log.message
-        title = (
-            "called `ray.init()` and aborted" if second_init else f"aborted on {what} in {log.file or 'Ray'}"
-        )
-        observation = Observation(
-            severity="error",
-            title=f"{capitalized(kind_of(who))} {title}",
-            summary=f"{capitalized(described(facts, who))} aborted on {what} in Ray{source}{inside}: "
-            f"`{shorten(log.message, 240)}`.{loss.get(who.role or '', '')}",
-            remedy=_LOOK_AT_THE_RAYLET if lost_raylet else _INIT_IN_WORKER if second_init else "",
-            remedy_if_caused="Fix its cause: the check is only how the process ended.",
-            evidence=[hit.cite(), *(hit.cite(frame.source) for frame in log.frames[:2])],
-            repeats=[*(copy.cite() for copy in hits), *banners],
-            key=f"{log.file} {signature}",
-            subjects=subjects_of_process(who),
-            nodes=places(facts, who),
-            first_seen=hit.time,
-            last_seen=hit.time,
-            struck=who.role,
-            fallback=True,
-            details={
-                "signature": signature,
-                "condition": log.message,
-                "file": log.file,
-                "native_frames": [frame.symbol for frame in log.frames[:12]],
-                **identity(who),
-            },
-        )
-        banners = []
-        alike[observation.key].append(observation)
-        reports[observation.key].append([(copy.member.path, copy.count) for copy in hits])
-    for key, observations in alike.items():
-        yield from count_folded(observations, reports[key])
+    found = [
+        (_observe(facts, failed), [(c.hit.member.path, c.hit.count) for c in failed.copies])
+        for failed in failed_checks(facts)
+    ]
+    for crash in crashes(facts):
+        if ends_a_failed_check(facts, crash):
+            found[0][0].repeats += [banner.hit.cite() for banner in crash.banners]
+    return count_by_key(found)
+
+
+def _observe(facts: Facts, failed: FailedCheck) -> Observation:
+    who, log = failed.who, failed.copies[0]
+    hit, what = log.hit, "a failed check" if log.is_check else "a fatal error"
+    signature = VARYING.sub("N", log.message)[:120]
+    if log.is_check:
+        signature = f"Check failed: {(VARYING.split(log.message)[0] or log.message)[:120].strip()}"
+    source = f" at {log.file}:{log.line}" if log.file else ""
+    inside = f", in `{shorten(log.frames[0].symbol, 100)}`" if log.frames else ""
+    loss = {"raylet": " Its node is lost.", "gcs": " The cluster cannot work without it."}
+    lost_raylet = who.role not in ("raylet", "gcs") and _SOCKET_CLOSED.search(log.message)
+    second_init = "already initialized for core worker" in log.message
+    title = "called `ray.init()` and aborted" if second_init else f"aborted on {what} in {log.file or 'Ray'}"
+    observation = Observation(
+        severity="error",
+        title=f"{capitalized(kind_of(who))} {title}",
+        summary=f"{capitalized(described(facts, who))} aborted on {what} in Ray{source}{inside}: "
+        f"`{shorten(log.message, 240)}`.{loss.get(who.role or '', '')}",
+        remedy=_LOOK_AT_THE_RAYLET if lost_raylet else _INIT_IN_WORKER if second_init else "",
+        remedy_if_caused="Fix its cause: the check is only how the process ended.",
+        evidence=[hit.cite(), *(hit.cite(frame.source) for frame in log.frames[:2])],
+        repeats=[copy.hit.cite() for copy in failed.copies],
+        key=f"{log.file} {signature}",
+        struck=who.role,
+        fallback=True,
+        details={
+            "signature": signature,
+            "condition": log.message,
+            "file": log.file,
+            "native_frames": [frame.symbol for frame in log.frames[:12]],
+        },
+    )
+    return about_process(facts, who, hit.time, observation)
 
 
 def ends_a_failed_check(facts: Facts, crash: Crash) -> bool:
     """Return True if the crash is only the abort that follows a failed check."""
-    failed, pid = _failed_in_files(facts), crash.who.pid
-    if pid and any(not c.who.differs_from(crash.who) for c in _by_pid(facts).get(pid, ())):
+    who, index = crash.who, _checks_by_pid_and_file(facts)
+    if who.pid and any(not failed.who.differs_from(who) for failed in index[who.pid]):
         # The abort can itself fault, so the signal does not matter.
         return True
     if crash.signal not in ("SIGABRT", ""):
         return False
-    if crash.first.form >= Form.SHELL and not pid:
-        return any(c.who.role in (None, crash.who.role) or not crash.who.role for c in failed_checks(facts))
-    pids = {known for banner in crash.banners for known in failed.get(banner.hit.member.path, ())}
-    return bool(pids) and (not pid or not pids.isdisjoint((0, pid)))
+    if crash.first.form >= Form.SHELL and not who.pid:
+        return any(c.who.role in (None, who.role) or not who.role for c in failed_checks(facts))
+    same_file = (failed for banner in crash.banners for failed in index[banner.hit.member.path])
+    return any(not who.pid or failed.who.pid in (0, who.pid) for failed in same_file)
 
 
 @view
-def _by_pid(facts: Facts) -> dict[int, list[FailedCheck]]:
-    found = defaultdict(list)
+def _checks_by_pid_and_file(facts: Facts) -> defaultdict[int | str, list[FailedCheck]]:
+    index: defaultdict[int | str, list[FailedCheck]] = defaultdict(list)
     for failed in failed_checks(facts):
-        found[failed.who.pid].append(failed)
-    return found
-
-
-@view
-def _failed_in_files(facts: Facts) -> dict[str, set[int]]:
-    """Return, by file, the pids whose checks failed. An unknown pid is 0."""
-    pids: dict[str, set[int]] = {}
-    for failed in failed_checks(facts):
+        index[failed.who.pid].append(failed)
         for log in failed.copies:
-            pids.setdefault(log.hit.member.path, set()).add(failed.who.pid)
-    return pids
+            index[log.hit.member.path].append(failed)
+    return index

@@ -1,14 +1,14 @@
 """Name and count dead processes in the same way in every rule."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
-from raydoctor.rules.base import Observation
+from raydoctor.rules.base import Observation, subjects_of_process
 
 # Addresses, ids and numbers, which differ between two reports of one fault.
 VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|(?<![\w.])\d[\d.:]{2,}\b")
@@ -54,22 +54,17 @@ def described(facts: Facts, who: ProcessIdentity) -> str:
     return kind_of(who) + (f" ({known})" if known else "") + (f" on {place}{node}" if place else "")
 
 
-def places(facts: Facts, who: ProcessIdentity) -> list[str]:
-    place = roster(facts).place(who)
-    return [place] if place else []
-
-
-def identity(who: ProcessIdentity) -> dict[str, object]:
-    """Return the known ids of a process, for a finding's details."""
-    known = {
-        who.runs or "name": who.name,
-        "job": who.job,
-        "pid": who.pid,
-        "worker_id": who.worker_id,
-        "actor_id": who.actor_id,
-        "node_id": who.node_id,
-    }
-    return {name: value for name, value in known.items() if value}
+def about_process(
+    facts: Facts, who: ProcessIdentity, time: float | None, observation: Observation
+) -> Observation:
+    """Add a process's ids and node, and the time of its death, to an observation."""
+    ids = {"job": who.job, "pid": who.pid, "worker_id": who.worker_id, "actor_id": who.actor_id}
+    known = {who.runs or "name": who.name, **ids, "node_id": who.node_id}
+    observation.details |= {name: value for name, value in known.items() if value}
+    observation.subjects = subjects_of_process(who)
+    observation.nodes = [place] if (place := roster(facts).place(who)) else []
+    observation.first_seen = observation.last_seen = time
+    return observation
 
 
 def count_folded(observations: list[Observation], processes: Iterable[Reports]) -> list[Observation]:
@@ -81,6 +76,15 @@ def count_folded(observations: list[Observation], processes: Iterable[Reports]) 
     if observations:
         observations[0].count += max(max(per_file.values(), default=0) - len(observations), 0)
     return observations
+
+
+def count_by_key(found: Iterable[tuple[Observation, Reports]]) -> Iterator[Observation]:
+    """Apply `count_folded` to each set of observations that become one finding."""
+    alike = defaultdict(list)
+    for pair in found:
+        alike[pair[0].key].append(pair)
+    for pairs in alike.values():
+        yield from count_folded([observation for observation, _ in pairs], (reports for _, reports in pairs))
 
 
 def capitalized(text: str) -> str:

@@ -1,7 +1,6 @@
 """native-crash: which process crashed, where, and what to try."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,17 +12,15 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.failures.fatal_signals import Form
 from raydoctor.parsers.failures.stack_traces import PythonFrame
 from raydoctor.phrases import shorten
-from raydoctor.rules.base import Observation, check, subjects_of_process
+from raydoctor.rules.base import Observation, check
 from raydoctor.rules.crashes.checks import ends_a_failed_check
 from raydoctor.rules.crashes.descriptions import (
     VARYING,
-    Reports,
+    about_process,
     capitalized,
-    count_folded,
+    count_by_key,
     described,
-    identity,
     kind_of,
-    places,
 )
 
 _MEANINGS = {
@@ -52,23 +49,17 @@ def native_crashes(facts: Facts) -> Iterator[Observation]:
     found = [replace(crash, who=dead.complete(crash.who)) for crash in found]
     # A driver's output drops repeated lines, so a crash may have lost the frames that a similar crash kept.
     traced = {(c.signal, c.who.name): c for c in found if c.native[1] or c.python[1]}
-    observed: dict[str, list[Observation]] = defaultdict(list)
-    reports: dict[str, list[Reports]] = defaultdict(list)
+    observed = []
     for crash in found:
         similar = traced.get((crash.signal, crash.who.name)) if crash.who.name else None
-        observation = _observe(
-            facts, crash, crash if crash.native[1] or crash.python[1] else similar or crash
-        )
-        observed[observation.key].append(observation)
-        reports[observation.key].append(
-            [(b.hit.member.path, b.hit.count) for b in crash.banners if b.form is Form.PYTHON]
-        )
-    for key, observations in observed.items():
-        yield from count_folded(observations, reports[key])
+        source = crash if crash.native[1] or crash.python[1] else similar or crash
+        reports = [(b.hit.member.path, b.hit.count) for b in crash.banners if b.form is Form.PYTHON]
+        observed.append((_observe(facts, crash, source), reports))
+    return count_by_key(observed)
 
 
 def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
-    who, time = crash.who, crash.time(facts)
+    who = crash.who
     native, python = [frame.symbol for frame in traced.native[1]], traced.python[1]
     own = _own_frame(traced)
     top = shorten(native[0], 60) if native and not traced.is_top_missing else ""
@@ -76,7 +67,7 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
     spot = "" if spot == who.name else spot
     signature, signal = _signature(traced), f" with {crash.signal}" if crash.signal else ""
     meaning = f"{_MEANINGS[crash.signal]} ({crash.signal})" if crash.signal else "a fatal signal"
-    return Observation(
+    observation = Observation(
         severity="error",
         title=f"{capitalized(kind_of(who))} crashed{signal}" + (f" in {spot}" if spot else ""),
         summary=f"{capitalized(described(facts, who))} died of {meaning}. {_describe_frames(traced)}",
@@ -85,19 +76,15 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
         repeats=[banner.hit.cite() for banner in crash.banners],
         remedy_if_caused="Fix its cause: the signal is only how the process ended.",
         key=f"{kind_of(who)} {crash.signal} {own or signature}",
-        subjects=subjects_of_process(who),
-        nodes=places(facts, who),
-        first_seen=time,
-        last_seen=time,
         struck=who.role or "worker" if who.role or who.pid else None,
         details={
             "signal": crash.signal,
             "signature": signature,
             "native_frames": native[:12],
             "python_frames": [str(frame) for frame in python[:12]],
-            **identity(who),
         },
     )
+    return about_process(facts, who, crash.time(facts), observation)
 
 
 def _own_frame(crash: Crash) -> PythonFrame | None:

@@ -14,15 +14,14 @@ from raydoctor.facts.state.tables import host_of_node, nodes_by_id
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import shorten
-from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
+from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.crashes.descriptions import (
     Reports,
+    about_process,
     capitalized,
     count_folded,
     described,
-    identity,
     kind_of,
-    places,
 )
 
 _SHUTDOWN = scan_for("received SIGTERM", regex=r"\((?:raylet|gcs_server)\)|(?:Raylet|GCS server) received")
@@ -117,7 +116,7 @@ def dead_supervisors(facts: Facts) -> Iterator[Observation]:
         observation = _observe(
             facts,
             death,
-            title=f"{f'Job {job}' if job else 'A job'} failed because its supervisor died",
+            title="The job's supervisor died",
             summary=f"{capitalized(described(facts, death.who))} {how}. The supervisor is the actor that "
             "runs a submitted job's command, so Ray marks the job FAILED and its driver ends too, whatever "
             "the job's own code was doing.",
@@ -131,7 +130,7 @@ def dead_supervisors(facts: Facts) -> Iterator[Observation]:
 def _observe(facts: Facts, death: Death, title: str, summary: str, key: str) -> Observation:
     who = death.who
     cited = _one_of_each_source(death)
-    return Observation(
+    observation = Observation(
         severity="error",
         title=title,
         summary=summary,
@@ -141,13 +140,9 @@ def _observe(facts: Facts, death: Death, title: str, summary: str, key: str) -> 
         evidence=cited,
         repeats=[notice.evidence for notice in death.notices],
         key=key,
-        subjects=subjects_of_process(who),
-        nodes=places(facts, who),
-        first_seen=death.time,
-        last_seen=death.time,
         struck="worker",
-        details=identity(who),
     )
+    return about_process(facts, who, death.time, observation)
 
 
 def _one_of_each_source(death: Death) -> list[Evidence]:

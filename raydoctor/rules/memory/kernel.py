@@ -12,8 +12,8 @@ from raydoctor.facts.processes.identity import ProcessIdentity, role_named
 from raydoctor.facts.state.tables import host_label
 from raydoctor.parsers.failures.kernel_oom import KernelKill
 from raydoctor.phrases import plural, size
-from raydoctor.rules.base import Observation, check, subjects, subjects_of_process
-from raydoctor.rules.crashes.descriptions import described, identity, kind_of, places
+from raydoctor.rules.base import Observation, check, subjects
+from raydoctor.rules.crashes.descriptions import about_process, described, kind_of
 from raydoctor.rules.matching import excuse
 from raydoctor.rules.signatures import Match
 
@@ -79,7 +79,7 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: ProcessIdentity | None) -
         note = f" That was {described(facts, known)}."
     else:
         note = "" if who else " Nothing in the input shows whether that process was Ray's."
-    return Observation(
+    observation = Observation(
         severity="error" if who else "warning",
         title=f"The kernel killed {victim} for lack of memory",
         summary=(
@@ -89,13 +89,10 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: ProcessIdentity | None) -
         remedy=_HEAD_REMEDY if known.role in ("gcs", "dashboard") else "",
         evidence=kill.evidence,
         key=known.role or "",
-        subjects=subjects_of_process(known),
-        nodes=places(facts, known),
-        first_seen=hit.time,
-        last_seen=hit.last_time,
         struck=known.role,
-        details={"process": kill.name, "resident_bytes": kill.resident, **identity(known)},
+        details={"process": kill.name, "resident_bytes": kill.resident},
     )
+    return about_process(facts, known, hit.time, observation)
 
 
 @view

@@ -7,8 +7,8 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.failures.oom_kills import monitor_kills
 from raydoctor.parsers.failures.memory_monitor import Consumer, MonitorReport
 from raydoctor.phrases import plural, shorten
-from raydoctor.rules.base import Observation, check, subjects_of_process
-from raydoctor.rules.crashes.descriptions import described, identity, kind_of, places
+from raydoctor.rules.base import Observation, check
+from raydoctor.rules.crashes.descriptions import about_process, described, kind_of
 
 # The share of the used memory above which one process, or the idle workers together, are the cause.
 _DOMINANT = 0.4
@@ -32,7 +32,7 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
         victim = "a task" if report.refused else kind_of(who) if who.name or kill.count == 1 else "workers"
         held = f", which held {_gb(kill.own_gb)}" if kill.own_gb is not None else ""
         others = f", and {kill.count - 1:,} more" if kill.count > 1 else ""
-        yield Observation(
+        observation = Observation(
             severity="error",
             title=f"Ray {verb} {victim} because a node was out of memory",
             summary=" ".join(
@@ -41,18 +41,14 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
             remedy=remedy,
             evidence=kill.evidence,
             repeats=kill.repeats,
-            subjects=subjects_of_process(who),
-            nodes=places(facts, who),
             count=kill.count,
-            first_seen=kill.time,
-            last_seen=kill.time,
             details={
                 "used_gb": report.used_gb,
                 "total_gb": report.total_gb,
                 "top_processes": [f"{c.gb:g} GB {c.command}" for c in report.consumers],
-                **identity(who),
             },
         )
+        yield about_process(facts, who, kill.time, observation)
 
 
 def _gb(amount: float) -> str:

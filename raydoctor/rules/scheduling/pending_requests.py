@@ -1,6 +1,6 @@
 """Decide why each pending request waits. The cause and the kind of request select the rule."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from raydoctor.facts.autoscaler.snapshots import SCALE_UP_SECONDS
 from raydoctor.facts.base import Facts, view
@@ -29,35 +29,26 @@ _GROUP_WARNINGS = (Reason.GROUP_PENDING, Reason.GROUP_TIMED_OUT)
 
 @check("demand-infeasible")
 def infeasible_requests(facts: Facts) -> Iterator[Observation]:
-    yield from _report(facts, [(p, cause) for p, cause in _causes(facts) if _is_infeasible(p, cause)])
+    yield from _report(facts, _is_infeasible)
     for pending in pending_requests(facts):
-        if (
-            pending.ended
-            and pending.request.shapes
-            and not pending.in_group
-            and pending.warned(Reason.NO_NODE_TYPE)
-        ):
+        refused = pending.warned(Reason.NO_NODE_TYPE) and pending.request.shapes
+        if refused and pending.ended and not pending.in_group:
             summary = "It no longer waits: it was placed or withdrawn, or its job has ended."
-            cause = Cause(
-                "info", "no node was large enough", summary, f"If it returns: {how_to_fit(pending.request)}"
-            )
-            yield observe(facts, pending, cause)
+            remedy = f"If it returns: {how_to_fit(pending.request)}"
+            yield observe(facts, pending, Cause("info", "no node was large enough", summary, remedy))
 
 
 @check("demand-starved")
 def starved_requests(facts: Facts) -> Iterator[Observation]:
-    return _report(
-        facts, [(p, cause) for p, cause in _causes(facts) if not p.is_group and not cause.never_fits]
-    )
+    return _report(facts, lambda pending, cause: not pending.is_group and not cause.never_fits)
 
 
 @check("placement-group-pending")
 def pending_groups(facts: Facts) -> Iterator[Observation]:
     explained = any(_is_infeasible(*pair) for pair in _causes(facts))
-    groups = [
-        (p, cause) for p, cause in _causes(facts) if p.is_group and (p.request.bundles or not explained)
-    ]
-    return _report(facts, groups)
+    return _report(
+        facts, lambda pending, _: pending.is_group and bool(pending.request.bundles or not explained)
+    )
 
 
 def _is_infeasible(pending: PendingRequest, cause: Cause) -> bool:
@@ -66,7 +57,8 @@ def _is_infeasible(pending: PendingRequest, cause: Cause) -> bool:
     return cause.never_fits and (pasted or not pending.is_group)
 
 
-def _report(facts: Facts, found: list[tuple[PendingRequest, Cause]]) -> Iterator[Observation]:
+def _report(facts: Facts, applies: Callable[[PendingRequest, Cause], bool]) -> Iterator[Observation]:
+    found = [pair for pair in _causes(facts) if applies(*pair)]
     # A warning without figures adds nothing to one that has them.
     for pending, cause in [pair for pair in found if pair[0].request.bundles] or found:
         yield observe(facts, pending, cause)
@@ -122,12 +114,7 @@ def _resources_in_use(facts: Facts, pending: PendingRequest) -> Cause | None:
     free = next((warning.node_free for warning in pending.warned(Reason.IN_USE)[::-1]), None)
     if free and not pending.live and pending.request.bundles and fits(pending.request.total, free):
         summary = "The work was probably waiting for a worker to start or a runtime environment to install."
-        return Cause(
-            "info",
-            "Ray's warning is wrong, since the same message shows them free",
-            summary,
-            "None is needed.",
-        )
+        return Cause("info", "the warning itself shows them as free", summary, "None is needed.")
     if not (blockers := find_blockers(facts, pending)):
         return None
     severity: Severity = "warning"
