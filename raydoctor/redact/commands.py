@@ -42,7 +42,7 @@ FINDERS = (
     ),
     shape(
         _COMMAND,
-        "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |mosquitto_|http ",
+        "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |mosquitto_|http -",
         rf"(?:(?:\w login|\bmongo(?:sh|dump|restore)?)\b{_SAME_COMMAND} -p[ =]|sshpass -p ?"
         rf"|redis-cli\b{_SAME_COMMAND} -a |mysql(?:dump)?\b{_SAME_COMMAND} -p"
         rf"|(?:sqlcmd |mosquitto_){_SAME_COMMAND}-P "

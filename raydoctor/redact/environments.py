@@ -137,7 +137,7 @@ def _is_plain_setting(name: str, value: str) -> bool:
     return (
         names.is_descriptive(name)
         or values.is_path(value)
-        or bool(compiled(r"\d{1,3}|\$[({A-Z].*").fullmatch(value))
+        or bool(compiled(r"\d{1,3}|(?!\d)\w{1,5}|[A-Za-z]{1,7}|\$[({A-Za-z].*").fullmatch(value))
     )
 
 

@@ -5,6 +5,9 @@ loguru:     client = connect(host, password)
 
 pydantic:   openai_api_key
               String should match pattern '^sk-' [type=string_pattern_mismatch, input_value='abc123', ...
+
+OmegaConf:  Value 'abc123' of type 'str' could not be converted to Integer
+                full_key: judge.api_key
 """
 
 from collections.abc import Iterator
@@ -53,6 +56,12 @@ def _in_pydantic(text: str, start: int, end: int) -> Iterator[Span]:
             yield Span(*tail.span(1), NAMED)
 
 
+def _in_omegaconf(text: str, start: int, end: int) -> Iterator[Span]:
+    if key := compiled(r"\s*full_key: ([\w.-]+)").match(text, start, end):
+        for value in compiled(r"[Vv]alue (?=')").finditer(text, line_start(text, max(0, start - 1)), start):
+            yield from _strings(text, value.end(), key[1])
+
+
 def _strings(text: str, position: int, name: str) -> Iterator[Span]:
     is_list = text.startswith(("[", "("), position)
     for value in syntax.list_items(text, position + 1) if is_list else [syntax.read_value(text, position)]:
@@ -66,5 +75,6 @@ FINDERS = (
         _in_loguru,
         lambda line: _MAX_VARIABLES,
     ),
+    Finder(literals("full_key: "), _in_omegaconf, lambda line: 1),
     Finder(literals("input_value="), _in_pydantic, lambda line: 4),
 )

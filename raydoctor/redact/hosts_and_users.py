@@ -25,7 +25,8 @@ _PLACEHOLDERS = {
 _PLACES = (
     # NCCL, Open MPI and UCX
     ("] NCCL | NCCL WARN", r"<START><HOST>:\d+:\d+ \[\d+\] "),
-    ("NCCL | device ", r"(?:peer|from|to|with|Pid +\d+ on) +<NUMBERED>(?:<\d+>| device)"),
+    ("NCCL ", r"\bpeer <NUMBERED>"),
+    ("NCCL | device ", r"(?:from|to|with|Pid +\d+ on) +<NUMBERED>(?:<\d+>| device)"),
     # Slurm
     ("srun: ", r"srun: (?:error: )?<NODES>: tasks? \d"),
     (" ON ", r"\*\*\* (?:JOB|STEP) [\w.]+ ON <HOST> "),

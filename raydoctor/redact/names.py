@@ -99,6 +99,9 @@ def is_secret(name: str, value: str) -> bool:
     level = secrecy(name)
     if level is Secrecy.NONE or values.is_placeholder(value):
         return False
+    # `--api-key API_KEY` in a usage message.
+    if name.startswith("--") and value == _snake_case(name).upper():
+        return False
     if level is Secrecy.CERTAIN and is_password(name):
         return True
     if values.is_path(value):
@@ -107,6 +110,8 @@ def is_secret(name: str, value: str) -> bool:
         return value not in ("0", "1")
     if level is Secrecy.LIKELY:
         return len(value) >= (12 if value.isalpha() else 6) and not values.is_number(value)
+    if _snake_case(name).endswith("pass") and len(value) >= 8 and not values.is_number(value):
+        return compiled(r"\d").search(value) is not None
     is_id = _snake_case(name) in ("key", "keys") and not name.startswith("-") and _holds_id(value)
     return values.looks_random(value) and not is_id and " " not in value
 

@@ -19,7 +19,7 @@ _RARE_WORDS = (
     "|api_key|api-key|apikey|api key|access_key|access.key|accesskey|access key|private_key|key-data"
     "|access token|auth token|license key"
     "|auth_token|access_token|api_token|hf_token|token_value|token_str|token\x1b|key\x1b|token%3d|key%3d"
-    "|token>|key>|?key=|&key="
+    "|token>|token-0>|key>|?key=|&key="
 )
 _FLAGS = """--token|-token |-token"|-token'|-token\\|--key|-key |-key"|-key'|-key\\|--pwd|--pass|--auth"""
 _SIGN = r"""[\\"'\]]* *[:=][ \\"'\[]*"""
@@ -33,6 +33,8 @@ _ANCHORS = (
     rf"([Kk]ey|pass){_SIGN}[^ \n]*([A-Z]|[g-z]\d)",
     rf"(?i)(keys?|tokens|bearer|[^a-z][as]k){_SIGN}[\w-]{{20}}",
     rf"""(?i)({names.SERVICES})[\\"',:= ]+[\w-]{{20}}""",
+    # A table of settings.
+    r"(?i)[_/-](key|token)[ .|\xe2\x94\x82>-]+[\w+/-]{16}",
     # The value is on the next line.
     r"""(?i)(token|key)s?["']?( =|:| is:)[ |>-]*[\r\n\x1b\xe2\\]""",
     r"""(?i)token( is)? [\\"']*[\w+/-]{16}""",
@@ -44,7 +46,8 @@ _ANNOTATION = r": (?:optional\[\w{1,20}\]|(?:secret)?str(?: \| none)?) ="
 # Tune, Megatron and others print their settings as tables. The three bytes are a box's upright in UTF-8.
 _COLUMN_GAP = r" {1,200}(?:(?:\||\xe2\x94\x82|\\{1,8}u2502|\.{3,200}|->) {1,200})?"
 _STEM = rf"(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}}"
-_WHOLE_VALUE = r"""["']?[ :=]+(?:\w|'[^']*'|"[^"]*")"""
+_WHOLE_VALUE = r"""["']?[ :=]+(?!is\b)(?:b?'[^']*'|b?"[^"]*"|\w(?!['"]))"""
+_YAML_SCALAR = r": (?!(?:None|null)\b)"
 _PAIR = (
     rf"(?P<tail>{_STEM})"
     rf"(?P<quote>{QUOTE}|{SPELLED_QUOTE})?\]?{_COLOUR}"
@@ -66,7 +69,7 @@ _COMMON_WORDS = (
 _FAILURE = r"(?:[\w.]{0,80}(?:Error|Exception|Timeout|ConnectionPool)[:(\s]|[45]\d\d [A-Z][a-z])"
 _SENTENCE = (
     r"(?i)\b(?:(?:api|access|secret|auth|license)[ _-]?(?:key|token)|password|secret|credential)s?"
-    r"""[ ,.(][\w ,.()]{0,100}?\b(?P<word>\w{1,30})\)?:? [\\"'`(]*"""
+    r"""[ ,.(][\w ,.()'`-]{0,100}?\b(?P<word>\w{1,30})\)?:? [\\"'`(]*"""
     r"""(?P<value>[\w+/-]{20,300}=*)(?![\w:=/-]|\.\w)"""
 )
 # The rest of a string that rich or a terminal folded.
@@ -76,13 +79,12 @@ _GLANCE = 512
 
 
 def _context(line: str) -> int:
-    """Most lines with an anchor have a vague name and its whole value, such as `prompt_key: prompt`."""
+    """Other lines are needed only if a value is missing or unfinished, or may be a YAML scalar."""
     for stem in compiled(_STEM).finditer(line.lower()):
-        level = names.secrecy(_name(line, *stem.span()))
-        if level is Secrecy.CERTAIN or (
-            level is not Secrecy.NONE and not compiled(_WHOLE_VALUE).match(line, stem.end())
-        ):
-            return 1
+        if (level := names.secrecy(_name(line, *stem.span()))) is not Secrecy.NONE:
+            is_yaml = level is Secrecy.CERTAIN and compiled(_YAML_SCALAR).match(line, stem.end())
+            if is_yaml or not compiled(_WHOLE_VALUE).match(line, stem.end()):
+                return 1
     return 0
 
 

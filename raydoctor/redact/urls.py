@@ -25,6 +25,10 @@ _PART = (
 _BEFORE_A_TOKEN = (
     r"(?i)(?:/(?:t|v\d|tokens?|(?:api-?)?keys?|auth|secret|ping|push|send)|hooks?(?:/.*)?|ping\.com)$"
 )
+_TOKEN_ANCHORS = (
+    r"(ttps?://|wss?://|with url: )[^\s]*(=[\w~-]{16}|/[\w~-]*[a-z0-9][A-Z])",
+    r"(?i)(/t|/v\d|tokens?|keys?|auth|secret|ping|push|send|ping\.com|hook[^\s]*)/[\w~-]{16}",
+)
 _HAS_ONLY_IDS = (
     r"https?://(?:[\w.-]*\.)?(?:wandb\.ai|swanlab\.cn|comet\.com|github\.com|huggingface\.co|pythonhosted\.org)/"
     r"|.*/(?:api|#)/(?:jobs|job_agent|packages|actors)/"
@@ -59,7 +63,7 @@ def _find_tokens(text: str, start: int, end: int) -> Iterator[Span]:
 
 FINDERS = (
     Finder((r":\\*/\\*/[^\s]*@",), _find_passwords),
-    Finder((r"(ttps?://|wss?://|with url: )[^\s]*[/=][\w~-]{16}",), _find_tokens),
+    Finder(_TOKEN_ANCHORS, _find_tokens),
     shape(
         "signature in URL",
         "ignature=|ignature%|sig=|sig%|Credential=|Credential%|KeyId=|AccessId=",

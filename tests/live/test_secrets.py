@@ -11,6 +11,7 @@ import pytest
 from raydoctor.demo.autoscaling import autoscaling_config, autoscaling_environment
 from tests.support.credentials import KEY_LINES, PRIVATE_KEY, SHAPED, generated, hexadecimal, traces_of
 from tests.support.hosts import Host
+from tests.support.samples import SAMPLES, filled
 
 PLACES = (
     *("redis", "system_config", "provider", "setup_command", "docker", "node_variable", "actor_variable"),
@@ -18,6 +19,18 @@ PLACES = (
 )
 PLANTED = {place: generated(place) for place in PLACES} | {"token": hexadecimal("token", 64)}
 SECRETS = PLANTED | SHAPED | {f"key line {number}": line for number, line in enumerate(KEY_LINES)}
+# Each use has its own values, so that finding one does not reveal another.
+FORMS = {
+    use: [filled(template, f"{use} {name}") for name, template in SAMPLES["secret"].items()]
+    for use in ("print 0", "print 1", "task", "constructor", "job")
+}
+SECRETS |= {
+    f"{use}: {name} {number}": value
+    for use, forms in FORMS.items()
+    for name, (_, values) in zip(SAMPLES["secret"], forms, strict=True)
+    for number, value in enumerate(values)
+}
+DATA = "patient 4711 has a cough"
 
 # Nothing listens on port 1 of the test's own host, so downloads fail at once.
 DRIVER = """
@@ -25,7 +38,7 @@ import importlib.util, json, os, sys, time
 import ray
 from ray.job_submission import JobSubmissionClient
 
-planted, printed = json.load(open("planted.json"))
+planted, printed, forms, data = json.load(open("planted.json"))
 jobs = JobSubmissionClient("http://127.0.0.1:8265")
 index = f"https://me:{planted['pip_index']}@127.0.0.1:1/simple"
 package = f"https://me:{planted['url_password']}@127.0.0.1:1/a.zip?X-Amz-Signature={planted['url_signature']}&b.zip"
@@ -38,6 +51,7 @@ submitted = [
     jobs.submit_job(
         entrypoint="true", runtime_env={"working_dir": package, "pip": [f"--index-url={index}", "nothing"]}
     ),
+    jobs.submit_job(entrypoint=f"{sys.executable} {os.path.abspath('job.py')}"),
 ]
 ray.init()
 
@@ -53,6 +67,27 @@ class Chatty:
         os.abort()
 
 
+@ray.remote(num_cpus=0)
+class Judge:
+    def __init__(self, error=None):
+        if error:
+            raise ValueError(error)
+
+    def show(self, texts):
+        for line in "".join(texts).splitlines():
+            print(line, flush=True)
+            time.sleep(0.001)
+
+    def fail(self, text):
+        raise ValueError(f"{data}\\n{text}")
+
+
+judges = [Judge.remote(), Judge.remote()]
+ray.get([judge.show.remote(forms[f"print {number}"]) for number, judge in enumerate(judges)])
+failures = [judges[0].fail.remote(text) for text in forms["task"]]
+failures.append(Judge.remote("\\n".join([data, *forms["constructor"]])).show.remote([]))
+ray.wait(failures, num_returns=len(failures))
+
 living, dying = Chatty.remote(), Chatty.remote()
 ray.get(living.talk.remote())
 ray.wait([dying.crash.remote()])
@@ -65,6 +100,27 @@ if importlib.util.find_spec("fastapi"):
 while not all(jobs.get_job_status(job).is_terminal() for job in submitted):
     time.sleep(0.2)
 print("READY")
+"""
+# Its output reaches the job's log with Ray's prefixes, and its status quotes the last lines.
+JOB = """
+import json, pathlib, time
+import ray
+
+_, _, forms, data = json.loads(pathlib.Path(__file__).with_name("planted.json").read_text())
+
+
+@ray.remote(num_cpus=0)
+class Printer:
+    def show(self):
+        print("".join(forms["job"]) + "shown", flush=True)
+
+
+printer = Printer.remote()
+ray.get(printer.show.remote())
+# Output is relayed a few times a second.
+time.sleep(1)
+ray.shutdown()
+raise KeyError(data)
 """
 
 
@@ -83,7 +139,9 @@ def start_cluster(host):
         env={**autoscaling_environment(1), "MOTTO": PLANTED["node_variable"]},
     )
     printed = "\n".join([*SHAPED.values(), PRIVATE_KEY])
-    (host.folder / "planted.json").write_text(json.dumps([PLANTED, printed]))
+    texts = {use: [text for text, _ in forms] for use, forms in FORMS.items()}
+    (host.folder / "planted.json").write_text(json.dumps([PLANTED, printed, texts, DATA]))
+    (host.folder / "job.py").write_text(JOB)
     host.drive(DRIVER)
 
 
@@ -95,7 +153,7 @@ def unpacked(bundle):
 
 
 def with_base64_decoded(text):
-    encoded = re.findall(r"eyJ[A-Za-z0-9+/]{16,}", text)
+    encoded = re.findall(r"(?:eyJ|gAWV|gASV)[A-Za-z0-9+/]{16,}", text)
     return "\n".join([text, *(base64.b64decode(e[: len(e) // 4 * 4]).decode("latin-1") for e in encoded)])
 
 
@@ -105,18 +163,21 @@ def run():
         start_cluster(host)
         logs = "/tmp/ray/session_latest/logs"
         live, folder = host.folder / "live.zip", host.folder / "folder.zip"
+        private = host.folder / "private.zip"
         commands = [
             ("collect", "-o", live, "--sample", "0.2"),
+            ("collect", "-o", private, "--sample", "0.2", "--no-user-logs"),
             ("redact", logs, "-o", folder),
             ("analyze", logs, "--format", "html"),
             ("issue", logs),
             ("inspect", live, "--all"),
         ]
-        results = {command[0]: host.raydoctor(*command) for command in commands}
+        results = {" ".join(map(str, command)): host.raydoctor(*command) for command in commands}
         raw = host.run("sh", "-c", f"ps -eww -o args; grep -rah '' {logs}/").stdout
         yield SimpleNamespace(
             raw=with_base64_decoded(raw),
             live=unpacked(live),
+            private=unpacked(private),
             folder=unpacked(folder),
             printed={name: result.stdout + result.stderr for name, result in results.items()},
         )
@@ -124,18 +185,26 @@ def run():
 
 def test_ray_itself_gives_them_away(run):
     # Metadata is kept by the GCS alone, and Serve may not be installed.
-    assert {name for name, secret in SECRETS.items() if secret not in run.raw} <= {"metadata", "serve"}
+    missing = {name for name, secret in SECRETS.items() if secret not in run.raw}
+    # So are the errors of tasks.
+    assert {name for name in missing if not name.startswith("task:")} <= {"metadata", "serve"}
 
 
-@pytest.mark.parametrize("output", ["live", "folder", "printed"])
+@pytest.mark.parametrize("output", ["live", "private", "folder", "printed"])
 def test_no_credential_is_in_any_output(run, output):
     # Only a running process shows that the value which a worker printed came from its environment.
     unknowable = {"node_variable"} if output == "folder" else set()
     texts = {place: with_base64_decoded(text) for place, text in getattr(run, output).items()}
     sought = SECRETS.keys() - unknowable
-    assert [
-        (name, at) for at, text in texts.items() for name in sought if traces_of(SECRETS[name], text)
-    ] == []
+    pieces = {piece: name for name in sought for piece in traces_of(SECRETS[name], SECRETS[name])}
+    found = {
+        (pieces[word[start : start + 10]], place)
+        for place, text in texts.items()
+        for word in set(re.findall(r"[\w+/=~.-]{10,}", text))
+        for start in range(len(word) - 9)
+        if word[start : start + 10] in pieces
+    }
+    assert sorted(found) == []
 
 
 def test_the_places_are_still_there(run):
@@ -148,4 +217,11 @@ def test_the_places_are_still_there(run):
     assert "--redis_password=[masked]" in run.live["hosts/head/processes.json"]
     assert any("max_tokens=128 tokenizer=gpt2" in text for text in run.live.values())
     assert "native-crash" in run.live["report.md"]
-    assert "private key" in run.printed["inspect"]
+    assert "private key" in list(run.printed.values())[-1]
+
+
+def test_no_user_logs_keeps_types_and_places_without_messages(run):
+    assert DATA in run.live["cluster/tasks.json"]
+    assert [name for name, text in run.private.items() if DATA in with_base64_decoded(text)] == []
+    assert re.search(r"in fail\\nValueError: \[left out", run.private["cluster/tasks.json"])
+    assert "KeyError: [left out" in run.private["cluster/jobs.json"]
