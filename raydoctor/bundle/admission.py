@@ -1,4 +1,4 @@
-"""Files that stay out of a bundle, because masking would not find the secrets in them."""
+"""Keep files out of a bundle if masking would not find the secrets in them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ _CREDENTIAL_STORE = re.compile(r"\.env\..+|.*\.(?:env|pem|key)|\.netrc|\.pgpass|
 
 
 def admitted(path: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The chunks, or `RedactionError`. A log always passes: a worker may print anything before its crash."""
+    """Yield the chunks, or raise `RedactionError`. A log always passes, since it may hold binary data."""
     if not has_text_name(path):
         name = path.rpartition("/")[2]
         if _CREDENTIAL_STORE.fullmatch(name) or secrecy(name) is Secrecy.CERTAIN:

@@ -13,7 +13,7 @@ from raydoctor.bundle import tables
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.probe.credentials import find_token
-from raydoctor.probe.secret_sources import TELLTALES, opening_length
+from raydoctor.probe.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.redact.names import is_secret
 from raydoctor.redact.redactor import RedactionError, Redactor
 
@@ -27,12 +27,12 @@ _T = TypeVar("_T")
 
 
 def redactor_for(bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool = False) -> Redactor:
-    """A redactor that has learnt the secrets and names in the input's small sources."""
+    """Return a redactor that knows the secrets and names in the input's small sources."""
     redactor = Redactor(patterns, anonymize)
     learn_own_credentials(redactor)
     for host in bundle.manifest.hosts:
         redactor.learn_identity("host", host.name)
-    allowance = _LEARNT_IN_ALL
+    budget = _LEARNT_IN_ALL
     for member in bundle.members:
         if member.host:
             redactor.learn_identity("host", member.host)
@@ -40,21 +40,21 @@ def redactor_for(bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool =
         with suppress(OSError, RedactionError):
             if (value := parsed_json(member)) is not None:
                 redactor.learn(value)
-            elif allowance > 0 and _is_telling(member):
-                allowance -= len(head := _head(member))
+            elif budget > 0 and _may_reveal_secrets(member):
+                budget -= len(head := _head(member))
                 redactor.learn(head)
     return redactor
 
 
 def learn_own_credentials(redactor: Redactor) -> None:
-    """Logs alone may not show that a value is a credential, but whoever reads them often holds it too."""
+    """Learn the credentials in raydoctor's own environment. The logs may contain them without a name."""
     if token := find_token(os.environ):
         redactor.learn_secret(token)
     redactor.learn({name: value for name, value in os.environ.items() if is_secret(name, value)})
 
 
 def masked_view(bundle: Bundle) -> Bundle:
-    """The input as it would be in a bundle. What raydoctor's own writer made is passed through."""
+    """Return the input as it would be in a bundle. Files that raydoctor wrote are masked already."""
     written = {entry.path for entry in bundle.manifest.files} if bundle.manifest.tool_version else set()
     raw = {m for m in bundle.members if m.path not in written and m.cited_as != "manifest.json"}
     if written and not raw:
@@ -65,7 +65,7 @@ def masked_view(bundle: Bundle) -> Bundle:
 
 
 def masked_manifest(manifest: Manifest, redactor: Redactor) -> Manifest:
-    """Only free text is masked, so that it is still a manifest whatever --redact matches."""
+    """Mask only the manifest's free text, so that it stays valid whatever --redact matches."""
     return _masked_fields(manifest, redactor)
 
 
@@ -103,20 +103,25 @@ def _masked_chunks(member: Member, redactor: Redactor) -> Iterator[bytes]:
 
 
 def parsed_json(member: Member) -> object:
-    """None for what must be masked as text: a log, or JSON that is broken or too large to hold."""
+    """Return None for a file that must be masked as text: a log, or broken or very large JSON."""
     if member.path.endswith(".json") and not member.is_log and member.size <= _LARGEST_JSON:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return msgspec.json.decode(member.read())
     return None
 
 
-def _is_telling(member: Member) -> bool:
+def _may_reveal_secrets(member: Member) -> bool:
     is_container_log = member.area == "kubernetes" and member.name.startswith("autoscaler")
-    return member.is_pasted or not member.is_log or is_container_log or member.name.startswith(TELLTALES)
+    return (
+        member.is_pasted
+        or not member.is_log
+        or is_container_log
+        or member.name.startswith(SECRET_LOG_PREFIXES)
+    )
 
 
 def _head(member: Member) -> bytes:
-    """Whole lines only: half of a value would be hunted as if it were all."""
+    """Return the file's first whole lines. Half of a value must not be learnt as a secret."""
     opening = None if member.is_pasted else opening_length(member.name)
     head, length = b"", opening or _LEARNT_PER_FILE
     for chunk in member.chunks():

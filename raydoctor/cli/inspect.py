@@ -1,4 +1,4 @@
-"""raydoctor inspect"""
+"""The `raydoctor inspect` command."""
 
 from pathlib import Path
 from typing import Annotated

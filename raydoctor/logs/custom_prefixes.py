@@ -1,4 +1,4 @@
-"""Prefixes of an unknown kind, such as a pod's name, learnt from where Ray's own lines start."""
+"""Remove prefixes of an unknown kind, such as a pod's name. They are what precedes Ray's own lines."""
 
 import re
 from collections import Counter
@@ -32,7 +32,7 @@ def without_common_lead(lines: list[str]) -> list[str]:
 
 
 def _shape(line: str) -> str | None:
-    """A pattern for the line's lead and those like it, in which any word with a digit may differ."""
+    """Return a pattern for the line's prefix, in which any word with a digit may differ."""
     start = _LINE_START.search(line, 0, _MAX_LEAD + 80)
     lead = line[: start.start()].lstrip() if start else ""
     if not lead or lead[-1] not in " \t:|]" or len(lead) > _MAX_LEAD or lead[0] in "{\"'":

@@ -1,1 +1,1 @@
-"""Secrets and pseudonyms."""
+"""Mask credentials, and replace addresses and names for --anonymize."""

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from raydoctor.multisearch import Scanner
 from raydoctor.redact import hosts_and_users, identities
-from raydoctor.redact.identities import DOUBTFUL_IP, EMAIL, HOST, IP, USER
+from raydoctor.redact.identities import EMAIL, HOST, IP, IP_OR_VERSION, USER
 from raydoctor.redact.search import Search
 from raydoctor.redact.spans import Span, compiled, replace_spans
 
@@ -59,7 +59,7 @@ class Anonymizer:
             self._add_name(kind, name)
 
     def learn(self, data: bytes) -> None:
-        """From text or encoded JSON."""
+        """Learn the addresses and names in text or in encoded JSON."""
         self._learn_spans(data)
         text = data.decode(errors="replace")
         for kind, fields in _NAME_FIELDS.items():
@@ -76,15 +76,15 @@ class Anonymizer:
                 self.has_late_names |= self._add_name(span.kind, name)
         for span in chain(found, self.name_spans(data)):
             original = data[span.start : span.end].decode(errors="replace")
-            if span.kind != DOUBTFUL_IP or original in self.stand_ins:
-                kind = IP if span.kind == DOUBTFUL_IP else span.kind
+            if span.kind != IP_OR_VERSION or original in self.stand_ins:
+                kind = IP if span.kind == IP_OR_VERSION else span.kind
                 spans.append(Span(span.start, span.end, kind, original))
         if not spans:
             return data
         return replace_spans(data.decode("latin-1"), self._with_stand_ins(spans), counts).encode("latin-1")
 
     def _with_stand_ins(self, spans: list[Span]) -> Iterator[Span]:
-        """Where spans overlap, as a user's name and e-mail address do, the first and longest counts."""
+        """Where spans overlap, as a user name and an e-mail address can, use the first and longest."""
         position = 0
         for span in sorted(spans, key=lambda span: (span.start, -span.end)):
             if span.start >= position and (stand_in := self._stand_in(span.kind, span.name)) != span.name:
@@ -96,21 +96,21 @@ class Anonymizer:
         for kind, original in dict.fromkeys(found):
             if kind in (HOST, USER):
                 self._add_name(kind, original.decode(errors="replace"))
-            elif kind != DOUBTFUL_IP:
+            elif kind != IP_OR_VERSION:
                 self._stand_in(kind, original.decode(errors="replace"))
 
     def _add_name(self, kind: str, name: str) -> bool:
         """Replace this name wherever it appears from now on. Return True if it is new."""
-        needle = name.encode(errors="replace")
+        literal = name.encode(errors="replace")
         with self._lock:
-            if needle in self._names:
+            if literal in self._names:
                 return False
             # Unlike `mlflow` in `mlflow.acme.org`, `gpu-07` is also used without its domain.
             if kind == HOST and (short := compiled(r"([\w-]*\d[\w-]*)\.").match(name)) and len(short[1]) > 3:
                 self._add_name(kind, short[1])
             if self._stand_in(kind, name) == name:
                 return False
-            self._names[needle] = kind
+            self._names[literal] = kind
             self._name_scanner = None
             if nodes := compiled(r"([^\[]+)\[([\d,-]+)\]").fullmatch(name):
                 for number in islice(_slurm_numbers(nodes[2]), _MOST_NODES):
@@ -121,12 +121,14 @@ class Anonymizer:
         with self._lock:
             if self._name_scanner is None:
                 self._name_scanner = list(self._names), Scanner(list(self._names), literal=True)
-            needles, scanner = self._name_scanner
+            literals, scanner = self._name_scanner
         for end, index in scanner.scan(data):
-            start = end - len(needles[index])
+            start = end - len(literals[index])
             before = data[max(0, start - 16) : start].decode("latin-1")
-            if _stands_alone(before, needles[index].decode("latin-1"), data[end : end + 1].decode("latin-1")):
-                kind = self._names[needles[index]]
+            if _stands_alone(
+                before, literals[index].decode("latin-1"), data[end : end + 1].decode("latin-1")
+            ):
+                kind = self._names[literals[index]]
                 domain = kind == HOST and compiled(_DOMAIN).match(data[end : end + 200].decode("latin-1"))
                 yield Span(start, end + (domain.end() if domain else 0), kind)
 

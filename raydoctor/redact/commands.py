@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raydoctor.redact import values
+from raydoctor.redact import names, values
 from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.shapes import shape
 from raydoctor.redact.spans import Span, compiled
@@ -30,7 +30,15 @@ def _find_logins(text: str, start: int, end: int) -> Iterator[Span]:
                 yield Span(*word.span(), _COMMAND)
 
 
+def _find_headers(text: str, start: int, end: int) -> Iterator[Span]:
+    """A service can give its key's header any name."""
+    for header in compiled(rf"(?:-H|--header)[ =]{_QUOTE}([\w-]+): ?([\w+/=-]+)").finditer(text, start, end):
+        if values.is_generated_token(header[2]) and not names.is_label(header[1]):
+            yield Span(*header.span(2), _COMMAND)
+
+
 FINDERS = (
+    Finder(literals(" -H |--header"), _find_headers),
     Finder((ARGUMENT_LIST,), lambda text, start, end: (), lambda line: 1),
     shape(_COMMAND, "--from-literal", rf"--from-literal[ =](?:{_QUOTE})?[\w.-]+={_ARGUMENT}"),
     Finder(
@@ -42,8 +50,8 @@ FINDERS = (
     ),
     shape(
         _COMMAND,
-        "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |mosquitto_|http -",
-        rf"(?:(?:\w login|\bmongo(?:sh|dump|restore)?)\b{_SAME_COMMAND} -p[ =]|sshpass -p ?"
+        "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |twine |mosquitto_|http -",
+        rf"(?:(?:\w login|twine upload|\bmongo(?:sh|dump|restore)?)\b{_SAME_COMMAND} -p[ =]|sshpass -p ?"
         rf"|redis-cli\b{_SAME_COMMAND} -a |mysql(?:dump)?\b{_SAME_COMMAND} -p"
         rf"|(?:sqlcmd |mosquitto_){_SAME_COMMAND}-P "
         rf"|(?:curl\b{_SAME_COMMAND} (?:-[uU] ?|--(?:proxy-)?user[ =])"

@@ -1,4 +1,4 @@
-"""The patterns given with --redact."""
+"""Find the matches of the patterns given with --redact."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from raydoctor.user_regex import UserRegex
 
 
 def custom_spans(patterns: Sequence[UserRegex], data: bytes) -> Iterator[Span]:
-    """Patterns match characters; spans count bytes."""
+    """Yield each match, with its character offsets converted to byte offsets."""
     if not patterns:
         return
     text = data.decode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""Text that patterns cannot see as it stands: base64 JSON, and UTF-16 in the middle of another file."""
+"""Find text that must be decoded before it is searched: base64 JSON, and UTF-16 inside another file."""
 
 import base64
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Environment variables written out in text. All are masked but those known to be harmless."""
+"""Find environment variables in text. Their values are masked unless they are known to be harmless."""
 
 from collections.abc import Iterable, Iterator
 
@@ -52,7 +52,7 @@ def _hidden(text: str, variables: Iterable[tuple[str, Value]], in_json: bool = F
 
 
 def _under(heading: str, items: Iterable[tuple[str, Value]]) -> Iterator[tuple[str, Value]]:
-    """RLlib's settings and people's bug reports also have an "environment"."""
+    """Keep the items that are variables. RLlib's settings and bug reports also have an "environment"."""
     is_certain = heading.startswith(("env_vars", "envVars", "environ("))
     return (item for item in items if is_certain or is_variable_name(item[0]))
 
@@ -66,13 +66,13 @@ def _in_mappings(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _hidden_entry(text: str, name: str, value: Value) -> Iterator[Span]:
-    """Headers, labels and ports also come as a name and a value."""
+    """Mask a variable or a secret. Headers, labels and ports have the same form, and are kept."""
     if is_variable_name(name) or names.is_secret(name, text[value.start : value.end]):
         yield from _hidden(text, [(name, value)])
 
 
 def _in_name_value_pairs(text: str, start: int, end: int) -> Iterator[Span]:
-    """Kubernetes' form. The name may be on the line before."""
+    """Find Kubernetes' `name` and `value` entries. The name may be on the line before."""
     for pair in compiled(_NAME_AND_VALUE).finditer(text, line_start(text, max(start - 1, 0)), end):
         if pair.end() < start:
             continue
@@ -84,7 +84,7 @@ def _in_name_value_pairs(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _in_value_name_pairs(text: str, start: int, end: int) -> Iterator[Span]:
-    """The same, written the other way round."""
+    """Find Kubernetes' entries in which `value` comes before `name`."""
     for entry in compiled(_VALUE_FIRST).finditer(text, start, end):
         if entry[1]:
             value = syntax.yaml_value(text, entry.end(), len(entry[1]))
@@ -142,7 +142,7 @@ def _is_plain_setting(name: str, value: str) -> bool:
 
 
 def _in_any_assignment(text: str, start: int, end: int) -> Iterator[Span]:
-    """`NAME=value` before a command or in `env`'s output. Out of context, only a generated value goes."""
+    """Find `NAME=value` anywhere else. It may not be a variable, so mask only a generated value."""
     for match in compiled(_GENERATED).finditer(text, start, end):
         name, value = match.groups()
         if not names.is_label(name) and values.looks_random(value) and not values.is_ordinary(value):

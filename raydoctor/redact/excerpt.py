@@ -1,4 +1,4 @@
-"""Text that was derived from other text, and can say where each of its parts came from."""
+"""An edited copy of a text that maps its own offsets back to those of the original."""
 
 import re
 from bisect import bisect_right
@@ -9,7 +9,7 @@ Range = tuple[int, int]
 
 
 class Excerpt:
-    """Made of ranges of `source`, and of new strings that have no place in it."""
+    """Each part is either a range of `source` or a new string."""
 
     def __init__(self, source: "str | Excerpt", parts: Iterable[Range | str]) -> None:
         self._source, self._parts = source, list(parts)

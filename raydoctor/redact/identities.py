@@ -1,4 +1,4 @@
-"""Find IP addresses, host names, user names and e-mail addresses that nobody has named in advance."""
+"""Find IP addresses, DNS names and e-mail addresses by their format."""
 
 import ipaddress
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from raydoctor.redact.spans import Span, compiled
 
 IP = "IP address"
 # Four numbers in a place where a version could stand: an address only if known to be one.
-DOUBTFUL_IP = "doubtful IP address"
+IP_OR_VERSION = "IP address or version"
 HOST = "host name"
 USER = "user name"
 EMAIL = "e-mail address"
@@ -45,10 +45,10 @@ _EMAIL = rf"{WORD_START}[A-Za-z0-9][\w.+-]{{0,63}}@(?:{_LABEL}\.){{1,6}}[A-Za-z]
 _NOT_EMAIL = r"^git@|@example\.com$|\.(?:so|py|service|zip|whl|png|json|log|out)$"
 
 
-def is_telling_address(address: str) -> bool:
-    """Loopback, netmasks and well-known services say nothing about anyone, and much about a fault."""
-    unrevealing = r"0\.|127\.|22[4-9]\.|23\d\.|255\.|169\.254\.169\.254$|8\.8\.8\.8$|198\.1[89]\.|2001:db8:"
-    return compiled(unrevealing).match(address) is None
+def is_identifying_address(address: str) -> bool:
+    """Return False for loopback, netmasks and well-known services, which identify no one."""
+    common = r"0\.|127\.|22[4-9]\.|23\d\.|255\.|169\.254\.169\.254$|8\.8\.8\.8$|198\.1[89]\.|2001:db8:"
+    return compiled(common).match(address) is None
 
 
 def is_public_host(name: str) -> bool:
@@ -58,13 +58,13 @@ def is_public_host(name: str) -> bool:
 def _find_ipv4(text: str, start: int, end: int) -> Iterator[Span]:
     for match in compiled(_IPV4).finditer(text, start, end):
         before = text[max(start, match.start() - 48) : match.start()]
-        if not is_telling_address(match[0]) or compiled(_BEFORE_VERSION).search(before):
+        if not is_identifying_address(match[0]) or compiled(_BEFORE_VERSION).search(before):
             continue
         is_doubtful = not compiled(_PRIVATE).match(match[0]) and compiled(_BEFORE_DOUBTFUL).search(before)
         if is_doubtful and before.endswith(" "):
             is_doubtful = compiled(_AFTER_DOUBTFUL).match(text, match.end(), end)
         yield Span(
-            *match.span(), DOUBTFUL_IP if is_doubtful and not text.startswith(":", match.end()) else IP
+            *match.span(), IP_OR_VERSION if is_doubtful and not text.startswith(":", match.end()) else IP
         )
 
 
@@ -73,7 +73,7 @@ def _find_ipv6(text: str, start: int, end: int) -> Iterator[Span]:
         # Ray writes a port straight after the address.
         for address in (match[0], match[0].rpartition(":")[0]):
             if _is_ipv6(address):
-                if is_telling_address(address):
+                if is_identifying_address(address):
                     yield Span(match.start(), match.start() + len(address), IP)
                 break
 

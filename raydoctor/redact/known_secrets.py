@@ -1,4 +1,4 @@
-"""Values seen in the small sources, hunted in everything else."""
+"""Secrets that were recognised in one place, and are masked wherever else they appear."""
 
 import base64
 import json
@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from raydoctor.multisearch import Scanner
 from raydoctor.redact import names, values
-from raydoctor.redact.spans import LEARNT, MASK, Span, compiled
+from raydoctor.redact.spans import KNOWN, MASK, Span, compiled
 
 MIN_LENGTH = 10
 # A token that `ps` or a log has shortened is known by this much of its beginning.
@@ -17,13 +17,13 @@ _MAX_LITERAL_LENGTH = 200
 _COMMON_WORDS = r"(?i)production|development|authentication|authorization|credentials|placeholder|kubernetes"
 
 
-class LearntValues:
+class KnownSecrets:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
         self._variables: set[str] = set()
         self._public: set[str] = set()
         self._lock = threading.Lock()
-        self._hunt: _Hunt | None = None
+        self._matcher: _Matcher | None = None
 
     def __len__(self) -> int:
         return len(self._secrets) + len(self._variables)
@@ -32,36 +32,38 @@ class LearntValues:
         self._add(self._secrets, value)
 
     def add_named(self, name: str, value: str) -> None:
-        """A value that its name or its form showed to be a secret."""
+        """Add a value that was recognised as a secret by its name or its format."""
         is_identifier = compiled(r"[a-z_.]+").fullmatch(value) and name.endswith(value.rpartition("_")[2])
         is_source_code = is_identifier and name.islower() and value.count("_") == 1 and name[0] != "-"
         if not (is_source_code or values.is_path(value) or compiled(_COMMON_WORDS).fullmatch(value)):
             self._add_with_parts(self._secrets, value)
 
     def add_variable(self, name: str, value: str) -> None:
-        """A value that was masked only for being in an environment."""
+        """Add an environment variable's value, unless it is ordinary text or a label."""
         if names.is_secret(name, value):
             self.add_named(name, value)
         elif not values.is_ordinary(value) and not _is_label(name, value):
             self._add_with_parts(self._variables, value)
 
     def add_public(self, value: str) -> None:
-        """A name that the diagnosis needs, such as a host's. Being in a variable does not make it secret."""
+        """Keep a name that the diagnosis needs, such as a host's, even if a variable holds it."""
         with self._lock:
             if value not in self._public:
                 self._public.add(value)
-                self._hunt = None
+                self._matcher = None
 
     def spans(self, data: bytes) -> Iterator[Span]:
         with self._lock:
-            if self._hunt is None:
+            if self._matcher is None:
                 public = "\n".join(self._public)
-                self._hunt = _Hunt(self._secrets, {value for value in self._variables if value not in public})
-            hunt = self._hunt
-        return hunt.spans(data)
+                self._matcher = _Matcher(
+                    self._secrets, {value for value in self._variables if value not in public}
+                )
+            matcher = self._matcher
+        return matcher.spans(data)
 
     def _add_with_parts(self, group: set[str], value: str) -> None:
-        """Programs print one line of a key, or one field of a JSON value."""
+        """Add the value and its generated parts. A program may print one line or one field of it."""
         parts = (
             compiled(r"[\w+/.~-]{16,}=*").findall(value) if compiled(r"""[\s"',;]""").search(value) else []
         )
@@ -74,35 +76,37 @@ class LearntValues:
         with self._lock:
             if value not in group:
                 group.add(value)
-                self._hunt = None
+                self._matcher = None
 
 
 def _is_label(name: str, value: str) -> bool:
-    """`POD_NAME=train-head-x7k2p`, `GIT_COMMIT=<hash>`."""
+    """Return True for a name or an id, as in `POD_NAME=train-head-x7k2p` or `GIT_COMMIT=<hash>`."""
     if name.upper().endswith(("COMMIT", "SHA", "REVISION", "ACTOR_ID", "GROUP_ID", "JOB_ID")):
         return values.is_hex(value) or not values.looks_random(value)
     return names.is_descriptive(name) and not values.looks_random(value)
 
 
-class _Hunt:
+class _Matcher:
     def __init__(self, secrets: set[str], variables: set[str]) -> None:
         spellings = {spelling for value in secrets | variables for spelling in _spellings(value)}
         whole = {spelling.encode(errors="replace") for spelling in spellings}
         whole.update(form for value in secrets for form in _base64_forms(value))
         heads = {value[:_HEAD_LENGTH].encode() for value in secrets | variables if _is_long_token(value)}
         self._heads = heads
-        self._needles = sorted(needle for needle in whole | heads if needle and needle not in MASK.encode())
-        self._scanner = Scanner([needle[:_MAX_LITERAL_LENGTH] for needle in self._needles], literal=True)
+        self._literals = sorted(
+            literal for literal in whole | heads if literal and literal not in MASK.encode()
+        )
+        self._scanner = Scanner([literal[:_MAX_LITERAL_LENGTH] for literal in self._literals], literal=True)
 
     def spans(self, data: bytes) -> Iterator[Span]:
         for end, index in self._scanner.scan(data):
-            needle = self._needles[index]
-            start = end - min(len(needle), _MAX_LITERAL_LENGTH)
-            if needle in self._heads:
+            literal = self._literals[index]
+            start = end - min(len(literal), _MAX_LITERAL_LENGTH)
+            if literal in self._heads:
                 rest = compiled(r"[\w+/-]*").match(data[end : end + 1000].decode("latin-1"))
-                yield Span(start, end + (rest.end() if rest else 0), LEARNT)
-            elif data.startswith(needle, start):
-                yield Span(start, start + len(needle), LEARNT)
+                yield Span(start, end + (rest.end() if rest else 0), KNOWN)
+            elif data.startswith(literal, start):
+                yield Span(start, start + len(literal), KNOWN)
 
 
 def _is_long_token(value: str) -> bool:
@@ -111,7 +115,7 @@ def _is_long_token(value: str) -> bool:
 
 
 def _spellings(value: str) -> set[str]:
-    """As JSON, Python, a shell, a URL and Ray's names for downloaded packages would write it."""
+    """Return the value as JSON, Python, a shell, a URL and Ray's package names would write it."""
     if value.isascii() and value.isalnum():
         return {value}
     value = value.encode(errors="replace").decode()
@@ -137,7 +141,7 @@ def _unescaped(value: str) -> str:
 
 
 def _base64_forms(value: str) -> Iterator[bytes]:
-    """The digits that depend on the value alone, for each of the three places where it can begin."""
+    """Yield the base64 of the value at each of the three alignments that it can have in longer data."""
     content = value.encode(errors="replace")
     if len(content) >= MIN_LENGTH:
         yield base64.b64encode(content)

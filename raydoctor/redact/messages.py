@@ -78,15 +78,18 @@ class _Line(NamedTuple):
 def find_secrets(search: Search, data: bytes) -> Iterator[Span]:
     text = ""
     context: dict[int, int] = {}
+    quoting: set[int] = set()
     for finder, text, start, end in search.candidates(data):
         line = text[start:end]
+        if "\\n" in line:
+            quoting.add(start)
         if lines := finder.context(line) or bool(compiled(_ENDS_IN_A_BREAK).search(line[-200:])):
             context[start] = max(context.get(start, 0), lines)
         else:
             yield from finder.spans(text, start, end)
+    for start in sorted(quoting):
+        yield from _in_escaped_lines(search, text, start)
     if context:
-        for start in context:
-            yield from _in_escaped_lines(search, text, start)
         yield from _Messages(text, context).search(search)
 
 
@@ -216,8 +219,6 @@ def _located(search: Search, message: Excerpt) -> Iterator[Span]:
 def _in_escaped_lines(search: Search, text: str, start: int) -> Iterator[Span]:
     """Search output that was quoted in one line, as a job's is in Ray's event logs."""
     end = line_end(text, start)
-    if text.find("\\n", start, end) < 0:
-        return
     lines = Excerpt(text, [(start, end)]).replace(compiled(_ESCAPED_COLOUR))
     lines = lines.replace(compiled(_ESCAPED_BREAK), "\n")
     for code in ("2502", "2514"):

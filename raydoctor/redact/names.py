@@ -1,4 +1,4 @@
-"""What the name of an option, a key or a variable says of its value."""
+"""Decide from the name of an option, a key or a variable whether its value is a secret."""
 
 from enum import Enum, auto
 from functools import lru_cache
@@ -59,7 +59,7 @@ def _snake_case(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def is_descriptive(name: str) -> bool:
-    """`password_file`, `secretName`, `POD_NAME`: the value says which thing or where, not how to get in."""
+    """Return True if the value names or locates something, as with `password_file` or `secretName`."""
     return compiled(_DESCRIPTIVE).search(_snake_case(name)) is not None
 
 
@@ -124,7 +124,7 @@ def _holds_id(value: str) -> bool:
 
 
 def hides_variable(name: str, value: str) -> bool:
-    """An environment variable is masked unless it is known to be harmless and useful."""
+    """Return True unless the environment variable is known to be harmless and useful."""
     if not value:
         return False
     if not compiled(_HARMLESS_VARIABLE).fullmatch(name) or name.endswith("_HEADERS"):

@@ -1,4 +1,4 @@
-"""Secrets by name: `--redis-password x`, `API_KEY=x`, and JSON, YAML and Python pairs."""
+"""Find secrets by their name: `--redis-password x`, `API_KEY=x`, and JSON, YAML and Python pairs."""
 
 import re
 import string
@@ -33,8 +33,8 @@ _ANCHORS = (
     rf"([Kk]ey|pass){_SIGN}[^ \n]*([A-Z]|[g-z]\d)",
     rf"(?i)(keys?|tokens|bearer|[^a-z][as]k){_SIGN}[\w-]{{20}}",
     rf"""(?i)({names.SERVICES})[\\"',:= ]+[\w-]{{20}}""",
-    # A table of settings.
-    r"(?i)[_/-](key|token)[ .|\xe2\x94\x82>-]+[\w+/-]{16}",
+    # A table of settings, or a sentence.
+    r"(?i)[ _/-](key|token)[ .|\xe2\x94\x82>-]+[\w+/-]{16}",
     # The value is on the next line.
     r"""(?i)(token|key)s?["']?( =|:| is:)[ |>-]*[\r\n\x1b\xe2\\]""",
     r"""(?i)token( is)? [\\"']*[\w+/-]{16}""",
@@ -75,11 +75,11 @@ _SENTENCE = (
 # The rest of a string that rich or a terminal folded.
 _FOLDED = r"""\r?\n((?:[ \t]*[^\s"']+[ \t\r]*\n){0,20}[ \t]*[^\s"':=(\[{]+=*)["'](?!\w)"""
 # Judging a value takes only its beginning, which keeps a line of a million near misses linear.
-_GLANCE = 512
+_PREVIEW = 512
 
 
 def _context(line: str) -> int:
-    """Other lines are needed only if a value is missing or unfinished, or may be a YAML scalar."""
+    """Ask for other lines only if a value is missing or unfinished, or may be a YAML scalar."""
     for stem in compiled(_STEM).finditer(line.lower()):
         if (level := names.secrecy(_name(line, *stem.span()))) is not Secrecy.NONE:
             is_yaml = level is Secrecy.CERTAIN and compiled(_YAML_SCALAR).match(line, stem.end())
@@ -91,7 +91,7 @@ def _context(line: str) -> int:
 def _find(text: str, start: int, end: int) -> Iterator[Span]:
     yield from next_lines.find(text, start, end)
     yield from _in_sentences(text, start, end)
-    line = text[start : end + _GLANCE].lower()
+    line = text[start : end + _PREVIEW].lower()
     position = 0
     while (pair := compiled(_PAIR).search(line, position)) and start + pair.start() < end:
         position = pair.end("tail")
@@ -136,10 +136,10 @@ def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position:
         if names.is_secret(name, text[value.start : value.end].rstrip(",")) and text[position] not in "{<":
             yield Span(value.start, value.end, NAMED, name)
         return
-    value = _value(text, name, position, position + _GLANCE)
+    value = _value(text, name, position, position + _PREVIEW)
     content = text[value.start : value.end]
     if names.is_secret(name, content) and _is_assignment(text, name, pair, value):
-        if value.end - position > _GLANCE // 2:
+        if value.end - position > _PREVIEW // 2:
             value = _value(text, name, position, len(text))
         yield syntax.span_of(text, value, NAMED, name, in_json=bool(pair["quote"]))
         if (name.startswith("-") and not pair["sign"]) or content.startswith("["):
@@ -149,9 +149,9 @@ def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position:
 
 
 def _further_arguments(text: str, flag: str, position: int) -> Iterator[Span]:
-    """vLLM's `--api-key` takes several. The next word may as well be a script, so it must look generated."""
+    """Yield further values of a flag such as vLLM's `--api-key`, for as long as they look generated."""
     while gap := compiled(r",? +|,").match(text, position):
-        value = syntax.read_value(text, gap.end(), gap.end() + _GLANCE)
+        value = syntax.read_value(text, gap.end(), gap.end() + _PREVIEW)
         if not values.is_further_secret(text[value.start : value.end]):
             return
         yield Span(value.start, value.end, NAMED, flag)
@@ -159,7 +159,7 @@ def _further_arguments(text: str, flag: str, position: int) -> Iterator[Span]:
 
 
 def _contents(text: str, name: str, position: int) -> Iterator[Span]:
-    """`api_key=['x', 'y']`, `"credentials": {"login": "x"}`."""
+    """Yield the strings in a list or a mapping, as in `api_key=['x', 'y']`."""
     if text[position] != "{" or not any(syntax.mapping_items(text, position + 1)):
         items = ((name, value) for value in syntax.list_items(text, position + 1))
     else:
@@ -171,7 +171,7 @@ def _contents(text: str, name: str, position: int) -> Iterator[Span]:
 
 
 def _yaml_indent(text: str, name_start: int) -> int | None:
-    """How far the name is indented, if it is the first thing on an indented line."""
+    """Return how far the name is indented, if it is the first thing on an indented line."""
     before = text[max(0, name_start - 80) : name_start]
     lead = compiled(r"(?:^|\n)( +(?:- )?)\Z").search(before)
     return len(lead[1]) if lead else None
@@ -194,7 +194,7 @@ def _value(text: str, name: str, position: int, limit: int) -> Value:
 
 
 def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> bool:
-    """Tell a name and its value from prose, source code and neighbours in a list."""
+    """Return False if the name and the value are prose, source code or neighbours in a list."""
     content = text[value.start : value.end]
     is_flag = name.startswith("-")
     if not (pair["quote"] and pair["sign"]) and syntax.is_closing_quote(text, value):
@@ -204,8 +204,8 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
             return False
         if is_flag:
             return not content.startswith("-")
-        is_telling = name.isupper() or names.secrecy(name) is Secrecy.CERTAIN
-        return is_telling and (values.looks_random(content) or _is_chosen_password(name, content))
+        is_clear = name.isupper() or names.secrecy(name) is Secrecy.CERTAIN
+        return is_clear and (values.looks_random(content) or _is_chosen_password(name, content))
     if pair["space"]:
         return _follows_a_space(name, content, value.quoted) and not pair["quote"]
     if value.quoted:
@@ -229,13 +229,13 @@ def _follows_a_space(name: str, content: str, quoted: bool) -> bool:
 
 
 def _is_chosen_password(name: str, content: str) -> bool:
-    """`hunter2x`, unlike the next word of a sentence or the next name in a list."""
+    """Return True for a password such as `hunter2x`, and False for the next word of a sentence."""
     is_mixed = compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(content) is not None
     return names.is_password(name) and is_mixed and compiled(r"[^=:]{6,}").fullmatch(content) is not None
 
 
 def _is_prose(text: str, name: str, value: Value) -> bool:
-    """`Could not load credentials: file not found`."""
+    """Return True for a sentence such as `Could not load credentials: file not found`."""
     if compiled(_FAILURE).match(text, value.start):
         return True
     if not compiled(r"[A-Za-z][a-z]*:? [A-Za-z]").match(text, value.start, value.end + 2):

@@ -1,4 +1,4 @@
-"""Private keys in PEM form: on their own lines, behind log prefixes, or escaped into one line."""
+"""Find private keys in PEM form, on their own lines or escaped into one line."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ _BREAK = r"(?:\s|\\+[nr])*"
 
 
 def _find(text: str, start: int, end: int) -> Iterator[Span]:
-    """Either edge may be missing, where a log was cut."""
+    """Find a key even if its BEGIN or END line was cut off."""
     edges, previous = compiled(_EDGE), None
     for edge in edges.finditer(text, start, end):
         if edge[1] == "BEGIN":
@@ -30,7 +30,7 @@ def _find(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _body(text: str, start: int, end: int) -> Iterator[Span]:
-    """Only the base64 goes: other processes' lines, and the JSON around each line, may lie in between."""
+    """Yield only the base64. Other output, or the JSON around each line, may lie in between."""
     if text.startswith("-", end) and compiled(r"(?:[A-Za-z0-9+/=\s]|\\+[nr/])+").fullmatch(text, start, end):
         runs = compiled(_RUN).finditer(text, start, end)
         yield from (Span(*run.span(), KIND) for run in runs if run[1])
@@ -55,7 +55,7 @@ def _is_key_line(run: str) -> bool:
 
 
 def _is_last_line(text: str, full: tuple[int, int], run: tuple[int, int]) -> bool:
-    """The short last line stands where the line before it did, in front of the same ending."""
+    """Recognise a key's short last line: it has the same characters around it as the line before."""
     if run[0] - full[1] > 1000 or (run[1] - run[0]) % 4:
         return False
     if text[full[0] - 1] != text[run[0] - 1] or text[full[1] : full[1] + 1] != text[run[1] : run[1] + 1]:

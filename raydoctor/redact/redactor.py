@@ -1,4 +1,4 @@
-"""Masks secrets in text, streams and JSON values."""
+"""Mask secrets in text, streams and JSON values."""
 
 import json
 import threading
@@ -29,14 +29,14 @@ from raydoctor.redact import (
 )
 from raydoctor.redact.anonymizer import Anonymizer
 from raydoctor.redact.custom import custom_spans
-from raydoctor.redact.known_secrets import LearntValues
+from raydoctor.redact.known_secrets import KnownSecrets
 from raydoctor.redact.messages import find_secrets
 from raydoctor.redact.search import Search
-from raydoctor.redact.spans import CUSTOM, ENVIRONMENT, LEARNT, MASK, Span, compiled, replace_spans
+from raydoctor.redact.spans import CUSTOM, ENVIRONMENT, KNOWN, MASK, Span, compiled, replace_spans
 from raydoctor.redact.structure import Walk
 from raydoctor.user_regex import UserRegex
 
-# A mask can lay bare a secret that ran into another, so masking repeats until nothing changes.
+# Masking one secret can reveal the end of another, so masking repeats until nothing changes.
 _MAX_PASSES = 16
 _MOST_SEEN = 1000
 _SMALL = 64 * 1024
@@ -49,12 +49,12 @@ _PUBLIC_NAME = (
 
 
 class RedactionError(RaydoctorError):
-    """Content could not be masked, and so must be left out."""
+    """The content could not be masked, so it must be left out."""
 
 
 @cache
 def shared_search() -> Search:
-    """The first call starts to compile it, so a command that calls early does not wait for it."""
+    """Return the search for secrets. The first call starts compiling it in the background."""
     return Search(
         [
             *shapes.FINDERS,
@@ -71,12 +71,12 @@ def shared_search() -> Search:
 
 
 class Redactor:
-    """Learn first, from the small sources; then mask, from any thread. Masking twice changes nothing."""
+    """Learns secrets from the small sources, then masks from any thread. Masking twice changes nothing."""
 
     def __init__(self, patterns: Sequence[str] = (), anonymize: bool = False) -> None:
         self._patterns = [UserRegex(pattern, "--redact") for pattern in patterns]
         self._anonymizer = Anonymizer() if anonymize else None
-        self._learnt = LearntValues()
+        self._known = KnownSecrets()
         self._search = shared_search()
         self._seen_while_masking: dict[str, Span] = {}
         self._counts: Counter[str] = Counter()
@@ -97,11 +97,11 @@ class Redactor:
         """Remove this value wherever it appears."""
         # Removing every `1` or `ray` would leave nothing to diagnose.
         if len(value := value.strip()) >= 6:
-            self._learnt.add_secret(value)
+            self._known.add_secret(value)
 
     def learn_identity(self, kind: Literal["host", "user"], value: str) -> None:
         """Give this name a stand-in, when anonymizing."""
-        self._learnt.add_public(value)
+        self._known.add_public(value)
         if self._anonymizer:
             self._anonymizer.learn_name(identities.HOST if kind == "host" else identities.USER, value)
 
@@ -114,12 +114,12 @@ class Redactor:
                 self._learn_from(data)
             else:
                 walk = Walk(
-                    self._learn_value, self._learn_text, lambda row: self._teaches_nothing(_encode(row))
+                    self._learn_value, self._learn_text, lambda row: self._has_no_anchor(_encode(row))
                 )
                 walk.value(source)
                 data = _encode(source)
                 for name in set(compiled(_PUBLIC_NAME).findall(data.decode(errors="replace"))):
-                    self._learnt.add_public(name)
+                    self._known.add_public(name)
             if self._anonymizer:
                 self._anonymizer.learn(data)
 
@@ -127,16 +127,16 @@ class Redactor:
         """Learn the secrets that masking has found. Return True if earlier output may need masking again."""
         with self._lock:
             seen, self._seen_while_masking = self._seen_while_masking, {}
-        count = len(self._learnt)
+        count = len(self._known)
         for value, span in seen.items():
             self._remember(span.kind, span.name, value)
         has_late_names = False
         if self._anonymizer:
             has_late_names, self._anonymizer.has_late_names = self._anonymizer.has_late_names, False
-        return has_late_names or len(self._learnt) > count
+        return has_late_names or len(self._known) > count
 
     def has_known_value(self, data: bytes) -> bool:
-        return any(self._learnt.spans(data)) or bool(
+        return any(self._known.spans(data)) or bool(
             self._anonymizer and any(self._anonymizer.name_spans(data))
         )
 
@@ -154,7 +154,7 @@ class Redactor:
         return _through(lambda data: self._anonymize(self._mask(data)), text)
 
     def json(self, value: object) -> object:
-        """A value of the same shape and types. The original is not changed, but may share parts with it."""
+        """Return a masked value of the same structure. It may share unchanged parts with the original."""
         with _failing_safely():
             if self._patterns:
                 return Walk(self._mask_value, self.text).value(value)
@@ -165,7 +165,7 @@ class Redactor:
 
     @contextmanager
     def masking_errors(self) -> Iterator[None]:
-        """An error may quote what a host or a proxy said. Names stay, for the user to act on."""
+        """Mask secrets in errors, which may quote a host's reply. Names stay, since the user needs them."""
         try:
             yield
         except RaydoctorError as error:
@@ -175,9 +175,9 @@ class Redactor:
 
     def _is_clean(self, value: object) -> bool:
         data = _encode(value)
-        return self._teaches_nothing(data) and not any(self._learnt.spans(data))
+        return self._has_no_anchor(data) and not any(self._known.spans(data))
 
-    def _teaches_nothing(self, data: bytes) -> bool:
+    def _has_no_anchor(self, data: bytes) -> bool:
         return not self._search.scanner.scan(data) and b"\\u0000" not in data
 
     def _learn_text(self, text: str) -> str:
@@ -197,7 +197,7 @@ class Redactor:
         return self._learn_text(value)
 
     def _remember(self, kind: str, name: str, value: str) -> None:
-        (self._learnt.add_variable if kind == ENVIRONMENT else self._learnt.add_named)(name, value)
+        (self._known.add_variable if kind == ENVIRONMENT else self._known.add_named)(name, value)
 
     def _mask_value(self, kind: str, name: str, value: str) -> str:
         if value != MASK:
@@ -208,7 +208,7 @@ class Redactor:
         return _through(self._mask, text)
 
     def _mask(self, data: bytes, counted: bool = True) -> bytes:
-        """`data` itself, if there is nothing to mask."""
+        """Return `data` itself if there is nothing to mask."""
         with _failing_safely():
             for _ in range(_MAX_PASSES):
                 found: Counter[str] = Counter()
@@ -220,18 +220,18 @@ class Redactor:
                 data = text.encode("latin-1")
                 if counted:
                     self._count(found)
-                # Spares a second scan of the whole block.
+                # Checking only the masked lines avoids a second scan of the whole block.
                 if len(data) > _SMALL and self._is_settled(_masked_lines(data)):
                     return data
-        raise RedactionError("masking it does not come to an end")
+        raise RedactionError("masking it did not finish")
 
     def _note_generated(self, data: bytes, spans: list[Span]) -> None:
-        """A large log may show an ordinary word as a secret, so only generated values are kept."""
+        """Keep generated values for `learn_from_masked_text`. Others may be ordinary words."""
         for span in spans:
             if len(self._seen_while_masking) >= _MOST_SEEN:
                 return
             value = data[span.start : span.end].decode("latin-1")
-            is_new = span.kind not in (LEARNT, CUSTOM, *_ENCODED) and value not in self._seen_while_masking
+            is_new = span.kind not in (KNOWN, CUSTOM, *_ENCODED) and value not in self._seen_while_masking
             if is_new and values.is_generated_token(value):
                 with self._lock:
                     self._seen_while_masking[value] = span
@@ -248,7 +248,7 @@ class Redactor:
             content, encode = encoded.decode(span.kind, data[span.start : span.end].decode("latin-1"))
             if (masked := self._anonymize(self._mask(content, counted=False))) != content:
                 yield span._replace(replacement=encode(masked).decode("latin-1"))
-        yield from self._learnt.spans(data)
+        yield from self._known.spans(data)
         yield from custom_spans(self._patterns, data)
 
     def _anonymize(self, data: bytes) -> bytes:

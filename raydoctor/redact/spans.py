@@ -1,4 +1,4 @@
-"""Stretches of text to mask, and masking them.
+"""Ranges of text to mask, and their replacement.
 
 Finders see bytes decoded as Latin-1, so that any content has a text form and offsets agree with Hyperscan's.
 """
@@ -16,7 +16,7 @@ MASK = "[masked]"
 # Kinds are counted in the manifest. Shapes have kinds of their own.
 NAMED = "secret by name"
 ENVIRONMENT = "environment value"
-LEARNT = "secret by value"
+KNOWN = "secret by value"
 CUSTOM = "--redact match"
 
 
@@ -32,12 +32,12 @@ class Span(NamedTuple):
 
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    """Patterns are compiled on first use: most runs need few of them."""
+    """Compile a pattern on first use. Most runs need only a few."""
     return re.compile(pattern, re.ASCII)
 
 
 def replace_spans(text: str, spans: Iterable[Span], counts: Counter[str]) -> str:
-    """Line breaks and earlier masks stay as they are. Each span that changed something is counted."""
+    """Mask the spans, and count those that change the text. Line breaks and earlier masks are kept."""
     pieces, position = [], 0
     for span in _merged(spans):
         old = text[span.start : span.end]
@@ -50,7 +50,7 @@ def replace_spans(text: str, spans: Iterable[Span], counts: Counter[str]) -> str
 
 
 def keeping_json_valid(text: str, start: int, end: int, spans: list[Span]) -> Iterator[Span]:
-    """Where the line is a JSON record, a span ends with the string in which it begins."""
+    """If the line is a JSON record, end each span with the string in which it begins."""
     if not spans or not text.startswith('{"', start) or not _is_json(text[start:end]):
         yield from spans
         return
@@ -76,7 +76,7 @@ def _mask(value: str) -> str:
 
 
 def _merged(spans: Iterable[Span]) -> Iterator[Span]:
-    """Of spans that begin and end alike, a mask wins over a replacement, and then the first found."""
+    """Merge overlapping spans. For the same range, a mask is preferred to a replacement."""
     current = None
     for span in sorted(spans, key=lambda span: (span.start, -span.end, span.replacement is not None)):
         if current and span.start < current.end:

@@ -35,7 +35,7 @@ def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def mask_blocks(
     source: Iterable[bytes], mask: Callable[[bytes], bytes], find: Callable[[bytes], Iterable[Span]]
 ) -> Iterator[bytes]:
-    """`mask` must be idempotent. Pieces end at line breaks or, in very long lines, between words."""
+    """Yield masked pieces that end at a line break or between words. `mask` must be idempotent."""
     masked = raw = b""
     source = iter(source)
     block = next(source, None)
@@ -60,7 +60,7 @@ def mask_blocks(
 
 
 def _safe_cut(data: bytes, earliest: int, find: Callable[[bytes], Iterable[Span]]) -> int:
-    """A place near the end that is in no secret: half of one might not be recognised."""
+    """Return an offset near the end that is outside any secret. Half of one might be missed."""
     cut = latest = _boundary(data, len(data) - OVERLAP)
     for span in sorted(find(data), reverse=True):
         if span.start < cut < span.end:
@@ -69,7 +69,7 @@ def _safe_cut(data: bytes, earliest: int, find: Callable[[bytes], Iterable[Span]
 
 
 def _boundary(data: bytes, position: int) -> int:
-    """The last line break, or else the last gap between words, shortly before `position`."""
+    """Return the last line break, or else the last gap between words, shortly before `position`."""
     if position <= OVERLAP:
         return 0
     for separator in (b"\n", b" ", b",", b'"'):

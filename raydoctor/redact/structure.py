@@ -47,7 +47,7 @@ class Walk:
         return self._done[value]
 
     def _embedded_json(self, text: str) -> str | None:
-        """A serialized runtime environment, or Kubernetes' last-applied annotation."""
+        """Mask JSON inside a string, such as a serialized runtime environment. Return None for other text."""
         if not text.startswith(('{"', "{\n", '[{"')):
             return None
         try:
@@ -103,7 +103,7 @@ class Walk:
         return [*masked] if len(masked) == len(items) else items
 
     def _argument(self, name: str, flag: str, argument: str) -> object:
-        """In a list, an argument is whole, spaces and quotes included."""
+        """Mask one argument of a command. Its value runs to its end, with any spaces and quotes."""
         key, equals, value = argument.partition("=")
         if flag and not argument.startswith("--") and names.is_secret(flag, argument):
             return self.on_secret(NAMED, flag, argument)
@@ -114,7 +114,7 @@ class Walk:
         return self._string(name, argument)
 
     def _hide(self, kind: str, name: str, value: object) -> object:
-        """A number stays a number."""
+        """Mask a value. A number becomes 0, so that its type stays the same."""
         if isinstance(value, str):
             return self.on_secret(kind, name, value)
         if isinstance(value, int | float) and not isinstance(value, bool) and value:
@@ -124,7 +124,7 @@ class Walk:
 
 
 def _is_table(name: str, items: list[object]) -> bool:
-    """Rows that can be judged by themselves, without the name above them."""
+    """Return True for a list of rows that can be masked without knowing the name of the list."""
     is_plain = name not in _ENVIRONMENTS and names.secrecy(name) is Secrecy.NONE
     return is_plain and all(isinstance(item, dict) for item in items)
 

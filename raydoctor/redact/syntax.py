@@ -1,4 +1,4 @@
-"""Where a value ends, in shell, JSON, YAML or Python text, at any depth of escaping."""
+"""Find where a value ends, in shell, JSON, YAML or Python text, at any depth of escaping."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,6 +12,8 @@ SPELLED_QUOTE = r"&quot;|&#3[49];|&#x2[27];|%2[27]|\\{1,8}u002[27]|\xe2\x80[\x98
 # Inside a JSON string, line breaks are spelled out.
 GAP = r"(?:\s|\\{1,8}[nrt]){0,200}"
 
+# A quoted value inside a quoted command, as the autoscaler passes it to ssh.
+_IN_SHELL_QUOTES = r"""('(?:\\*["']){3,30}(?<='))([^"'\\\n]{1,2000})\1"""
 _OPENING = rf"(?:SecretStr\(|[bru])?({QUOTE})"
 # A quote that follows `password: ` may be the end of the string that holds those words.
 _REALLY_CLOSING = r"""[\s)]|[,:] ?(?:\\*["'{\[]|\d+[,}]|null|true|false|\r?\n|$)|[}\]]+(?:[,\s]|\\*"|$)|$"""
@@ -37,8 +39,10 @@ class Value(NamedTuple):
 
 
 def read_value(text: str, position: int, limit: int | None = None) -> Value:
-    """The quoted or bare value that begins here. It is empty if there is none."""
+    """Return the quoted or bare value that begins here. It is empty if there is none."""
     limit = len(text) if limit is None else limit
+    if nested := compiled(_IN_SHELL_QUOTES).match(text, position):
+        return Value(*nested.span(2), nested.end(), quoted=True)
     if opening := compiled(_OPENING).match(text, position):
         return _quoted(text, opening.end(), opening[1], limit)
     if spelled := compiled(
@@ -75,14 +79,14 @@ def _quoted(text: str, start: int, quote: str, limit: int) -> Value:
 
 
 def _unterminated(text: str, start: int, end: int) -> Value:
-    """A shortened value runs to the end of its line, or of the JSON string that holds it."""
+    """End a value that has no closing quote with its line, or with the JSON string that holds it."""
     outer = compiled(r'(?<!\\)"[,}\]]').search(text, start, end)
     end = outer.start() if outer else end
     return Value(start, end, end, quoted=True)
 
 
 def mapping_items(text: str, position: int) -> Iterator[tuple[str, Value]]:
-    """The keys and plain values that follow a `{`. Lists and, in source code, expressions are passed over."""
+    """Yield the keys and plain values that follow a `{`. Lists and expressions are skipped."""
     while key := compiled(_KEY).match(text, position):
         position = key.end()
         if bare := compiled(_BARE_ITEM).match(text, position):
@@ -99,7 +103,7 @@ def mapping_items(text: str, position: int) -> Iterator[tuple[str, Value]]:
 
 
 def list_items(text: str, position: int) -> Iterator[Value]:
-    """The quoted strings that follow a `[`."""
+    """Yield the quoted strings that follow a `[`."""
     while gap := compiled(rf"{GAP},?{GAP}(?={QUOTE})").match(text, position):
         value = read_value(text, gap.end())
         if is_closing_quote(text, value):
@@ -109,7 +113,7 @@ def list_items(text: str, position: int) -> Iterator[Value]:
 
 
 def yaml_value(text: str, position: int, indent: int) -> Value:
-    """A scalar that begins here, with the lines that continue it: those indented more than its key."""
+    """Return the scalar that begins here, with any following lines that are indented more than its key."""
     if (value := read_value(text, position)).quoted and value.after > value.end:
         return value
     end = line_end(text, position)
@@ -122,7 +126,7 @@ def yaml_value(text: str, position: int, indent: int) -> Value:
 
 
 def yaml_items(text: str, position: int, indent: int) -> Iterator[tuple[str, Value]]:
-    """The entries on the lines from here on that are indented by more than `indent`."""
+    """Yield the entries from here on that are indented by more than `indent`."""
     while (entry := compiled(_YAML_ENTRY).match(text, position)) and len(entry[1]) > indent:
         value = yaml_value(text, entry.end(), len(entry[1]))
         yield entry[2], value
@@ -130,6 +134,6 @@ def yaml_items(text: str, position: int, indent: int) -> Iterator[tuple[str, Val
 
 
 def span_of(text: str, value: Value, kind: str, name: str, in_json: bool = False) -> Span:
-    """In JSON, a bare number can only give way to another number."""
+    """Return the span of a value. In JSON, a bare number is replaced by 0."""
     is_number = in_json and not value.quoted and compiled(r"-?[\d.]+").fullmatch(text, value.start, value.end)
     return Span(value.start, value.end, kind, name, "0" if is_number else None)

@@ -1,4 +1,4 @@
-"""What a value looks like, whatever it is called."""
+"""Classify a value by its characters, without its name."""
 
 from raydoctor.redact.spans import MASK, compiled
 
@@ -31,7 +31,7 @@ _LOCATION = r"[a-z][a-z0-9+]*://[\w.:/-]*|(?:[a-z0-9-]+\.)+[a-z]{2,8}(?::\d+)?"
 
 
 def is_placeholder(value: str) -> bool:
-    """`None`, `$TOKEN`, `****`, or nothing at all."""
+    """Return True for `None`, `$TOKEN`, `****`, an empty value and the like."""
     return compiled(_PLACEHOLDER).fullmatch(value) is not None
 
 
@@ -40,7 +40,7 @@ def is_number(value: str) -> bool:
 
 
 def is_hex(value: str) -> bool:
-    """An id or a hash, perhaps with a label: `actor:4f0c…`, a UUID."""
+    """Return True for a UUID, an id or a hash, which may have a label as in `actor:4f0c…`."""
     return compiled(r"([A-Za-z_@.]{1,40}[:_/-])?[0-9a-f][0-9a-f-]{7,}").fullmatch(value) is not None
 
 
@@ -52,7 +52,7 @@ def is_path(value: str) -> bool:
 
 
 def looks_random(value: str) -> bool:
-    """Whether enough of it switches between digits, capitals and small letters as no words do."""
+    """Return True if the value switches between digits, capitals and small letters more than words do."""
     value = value[:512]
     random_length = 0
     for run in compiled(r"[A-Za-z0-9+]{8,}").findall(value):
@@ -87,7 +87,7 @@ def _has_inner_digit(run: str) -> bool:
 
 
 def is_ordinary(value: str) -> bool:
-    """Text that logs hold for reasons of their own, so that hunting it would cost evidence."""
+    """Return True for a word, path, version or address. Masking it everywhere would remove evidence."""
     if is_path(value) or compiled(_ORDINARY).fullmatch(value):
         return True
     return compiled(_LOCATION).fullmatch(value) is not None and not looks_random(value)
