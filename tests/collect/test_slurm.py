@@ -66,10 +66,14 @@ def test_the_jobs_state_is_the_runs_ending(slurm, state, reason, exit, outcome, 
     assert words in report.verdict
 
 
-def test_a_running_allocation_is_not_a_run(slurm):
+def test_a_running_job_is_a_run_only_through_its_output(slurm):
+    assert [run.outcome for run in diagnose_path(slurm("RUNNING").path).runs] == ["running"]
+    assert not diagnose_path(slurm("RUNNING", job_output=False).path).runs
+
+
+def test_the_bundle_has_no_paths_and_can_leave_out_the_output(slurm):
     bundle = slurm("RUNNING", user_logs=False)
     assert bundle.json("cluster/slurm-job.json")[0]["name"] == "train lr=0.1"
-    assert not diagnose_path(bundle.path).runs
     assert not bundle.holds("private prompt")
     assert not bundle.holds("someone")
 
@@ -96,4 +100,6 @@ def test_only_a_session_that_began_during_the_job_is_collected(slurm, tmp_path):
     ]
     for name in names:
         (tmp_path / "ray" / name / "logs").mkdir(parents=True)
-    assert slurm("TIMEOUT").manifest["session"] == names[1]
+    bundle = slurm("TIMEOUT")
+    assert bundle.manifest["session"] == names[1]
+    assert [host["previous_session_dir"] for host in bundle.hosts.values()] == [None]

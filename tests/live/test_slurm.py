@@ -30,7 +30,7 @@ raydoctor="{sys.executable} -m raydoctor"
 export SLURM_LABELIO=1
 srun -N1 -n1 -w gpu-01 $ray --head --include-dashboard=false &
 until [ -e /tmp/ray/ray_current_cluster ]; do sleep 0.2; done
-srun -N1 -n1 -w gpu-02 $ray --address=gpu-01:6379 --resources='{{"far":1}}' &
+srun -N1 -n1 -w gpu-02 $ray --address=$(hostname -i):6379 --resources='{{"far":1}}' &
 (until [ -e ready ]; do sleep 0.2; done; $raydoctor collect --sample=0.2 -o running.zip; touch collected) &
 exec $raydoctor run -o limit.zip -- {RAY_PYTHON} driver.py
 """
@@ -62,7 +62,9 @@ def test_collect_in_the_job_reaches_the_other_node_through_srun(job):
     (record,) = bundle.json("cluster/slurm-job.json")
     assert (record["name"], record["state"], record["nodes"]) == ("nightly train", "RUNNING", list(NODES))
     assert b"Ray runtime started" in bundle.files[f"text/slurm-{job.id}.out"]
-    assert "gpu-02" in only(diagnose_path(bundle.path), "native-crash").nodes
+    report = diagnose_path(bundle.path)
+    assert only(report, "native-crash").nodes == [job.site.nodes[1].address]
+    assert {run.outcome for run in report.runs} == {"running"}
 
 
 def test_run_saves_a_bundle_at_the_time_limit(job):

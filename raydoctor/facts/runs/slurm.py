@@ -35,21 +35,28 @@ class SlurmJob(Record, kw_only=True):
 
 @run_source
 def slurm_runs(facts: Facts) -> Iterator[Run]:
-    """A job that is still running is not a run: it is only the allocation in which Ray's jobs run."""
     for job in read_rows(facts, SLURM_JOB, SlurmJob):
         state = _REASONS.get(job.reason, "") if job.state == "COMPLETING" else job.state
+        outputs = set(
+            filter(facts.bundle.get, (f"{SLURM_OUTPUT}{job.job_id}.{end}" for end in ("out", "err")))
+        )
         run = Run(name=job.job_id, kind=RunKind.SLURM_JOB, started=job.start_time, ended=job.end_time)
+        # Unless Slurm ended the job, its state is the script's, and a traceback in the output says more.
+        run.ids, run.is_inferred, detail = {job.job_id, *outputs}, state not in _IMPOSED, ""
+        if state in ("TIMEOUT", "CANCELLED"):
+            # The output's program may have ended long before. If not, slurmstepd's line there names the job.
+            run.ids = {job.job_id}
+            detail = f"; its time limit is {job.time_limit}" if state == "TIMEOUT" else ""
         if state in _IMPOSED:
-            run.ending, run.ids = _IMPOSED[state], {job.job_id, RECORD}
-            detail = f"its time limit is {job.time_limit}" if state == "TIMEOUT" else ""
+            run.ending = _IMPOSED[state]
+            run.ids.add(RECORD)
         elif state in ("COMPLETED", "FAILED"):
-            # The status is that of the script's last command, so a traceback in the output says more.
             run.record_exit(128 + job.signal if job.signal else job.exit_code)
             run.ending = Ending.FAILURE if state == "FAILED" and run.ending is Ending.SUCCESS else run.ending
-            run.is_inferred = True
-            run.ids = {job.job_id, *(f"{SLURM_OUTPUT}{job.job_id}.{suffix}" for suffix in ("out", "err"))}
-            detail = f"its exit code is {job.exit_code}:{job.signal}"
+            detail = f"; its exit code is {job.exit_code}:{job.signal}"
+        elif state == "RUNNING" and outputs:
+            run.ending, run.ended = Ending.RUNNING, None
         else:
             continue
-        run.evidence = [job.cite("; ".join(filter(None, [f"Slurm job {job.job_id} is {job.state}", detail])))]
+        run.evidence = [job.cite(f"Slurm job {job.job_id} is {job.state}{detail}")]
         yield run
