@@ -1,4 +1,4 @@
-"""Put deflated members together as an ordinary zip, atomically."""
+"""Write deflated members as an ordinary zip, atomically."""
 
 import os
 import tempfile
@@ -17,7 +17,7 @@ ZIP_END_SIZE = 98 + 200
 
 
 def member_size(path: str, compressed_size: int) -> int:
-    """A member's data and its two headers."""
+    """Return the size of a member's data and its two headers."""
     return compressed_size + 30 + 46 + 2 * len(path.encode())
 
 
@@ -59,7 +59,7 @@ def reserved_name(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """A file of mode 0600 that appears under `path` whole or not at all."""
+    """Write a temporary file of mode 0600, and rename it to `path` if the block succeeds."""
     path = path.absolute()
     descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
     try:

@@ -1,4 +1,4 @@
-"""The line that stands in a log where lines were left out, so that later lines keep their numbers."""
+"""The marker line that replaces the lines cut from a log, so that later lines keep their numbers."""
 
 import re
 
@@ -16,13 +16,13 @@ def is_marker(line: str) -> bool:
 
 
 def lines_cut(line: str) -> int | None:
-    """How many lines a marker stands for; None where that is unknown."""
+    """Return how many lines a marker replaces, or None if that is unknown."""
     match = _MARKER.fullmatch(line)
     return int(match[1]) if match and match[1] else None
 
 
 def split_at_markers(content: bytes) -> list[bytes | int | None]:
-    """The content, with each marker replaced by the number of lines that it stands for."""
+    """Split the content at its markers. Each marker becomes the number of lines that it replaces."""
     if MARKER_START.encode() not in content:
         return [content]
     parts = _MARKER_LINE.split(content)
@@ -30,7 +30,7 @@ def split_at_markers(content: bytes) -> list[bytes | int | None]:
 
 
 def lines_spanned(content: bytes) -> int:
-    """How many of the original file's lines end in `content`, which may itself hold markers."""
+    """Count the original file's lines that end in `content`, including those that markers replace."""
     return sum(
         part.count(b"\n") if isinstance(part, bytes) else part or 0 for part in split_at_markers(content)
     )

@@ -1,4 +1,4 @@
-"""Deflated members as byte ranges of a file, read with ISA-L."""
+"""Read a deflated member from a byte range of a file, with ISA-L."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Is a bundle still as its writer left it?"""
+"""Check whether a bundle has been damaged or changed since it was written."""
 
 from dataclasses import dataclass, field
 
@@ -9,12 +9,12 @@ from raydoctor.bundle.model import MANIFEST, Bundle, Member
 class Integrity:
     # Each path with what is wrong with it.
     damaged: dict[str, str] = field(default_factory=dict)
-    # Put in afterwards, and so never masked.
+    # Files that were added later, and so were never masked.
     added: list[str] = field(default_factory=list)
 
 
 def check_integrity(bundle: Bundle) -> Integrity:
-    """Reads every member to its end, which verifies its checksum."""
+    """Read every member to its end, which verifies its checksum."""
     listed = {entry.path: entry.size for entry in bundle.manifest.files}
     result = Integrity({path: "it is missing" for path in listed if bundle.get(path) is None})
     for member in bundle.members:

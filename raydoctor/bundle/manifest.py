@@ -27,7 +27,7 @@ class HostEntry(Struct, kw_only=True):
 
 
 class Outcome(Struct, kw_only=True):
-    """How reading one source went. Any status but "ok" is a gap in the report."""
+    """The result of reading one source. Any status but "ok" is a gap in the report."""
 
     source: str
     status: Status

@@ -1,4 +1,4 @@
-"""What every reader and importer hands to analysis."""
+"""A bundle and its files, as readers and importers pass them to analysis."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

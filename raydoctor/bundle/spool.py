@@ -1,4 +1,4 @@
-"""Where redacted members wait, deflated, until the zip is put together."""
+"""Hold masked and deflated members in a temporary file until the zip is written."""
 
 import tempfile
 import threading
@@ -16,7 +16,7 @@ _BUFFER, _LARGE = 1 << 17, 2 << 20
 
 
 class Spool:
-    """A nameless file, so nothing is left behind however the process ends. One writer at a time."""
+    """An unnamed temporary file, which leaves nothing behind after a crash. It has one writer at a time."""
 
     def __init__(self, folder: Path | None) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder, buffering=_BUFFER)  # noqa: SIM115
@@ -26,7 +26,7 @@ class Spool:
         self._helper = ThreadPoolExecutor(1)
 
     def add(self, chunks: Iterable[bytes]) -> Deflated:
-        """A large member is deflated on a second thread while its next chunk is read and masked."""
+        """Deflate a member. A large one uses a second thread while its next chunk is read and masked."""
         deflater = isal_zlib.compressobj(_LEVEL, isal_zlib.DEFLATED, RAW_DEFLATE)
         start, crc, size = self._end, 0, 0
 

@@ -1,4 +1,4 @@
-"""JSON laid out for people: one row per line, so that `grep` finds a record and evidence can cite it."""
+"""Encode JSON with one row per line, so that `grep` finds a record and evidence can cite it."""
 
 import msgspec
 

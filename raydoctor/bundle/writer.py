@@ -1,4 +1,4 @@
-"""The one writer. Every byte of a bundle, names and manifest included, passes through its redactor."""
+"""Write a bundle. Every byte of it, names and manifest included, passes through the redactor."""
 
 import logging
 import queue
@@ -57,7 +57,7 @@ class BundleWriter:
             spool.close()
 
     def mark_start(self) -> None:
-        """Analysis measures every age against this moment. A writer may be made long before it is used."""
+        """Record the collection's start, from which analysis measures every age."""
         self.manifest.started_at = _now()
 
     def add(
@@ -86,11 +86,11 @@ class BundleWriter:
         self.manifest.sources.append(outcome)
 
     def packed_size(self, path: str) -> int:
-        """What a staged member adds to the zip."""
+        """Return the bytes that a staged member adds to the zip."""
         return member_size(path, self._staged[path][1].compressed_size)
 
     def projected_size(self) -> int:
-        """The most that `commit` would write now."""
+        """Return the most bytes that `commit` would write now."""
         manifest = member_size(MANIFEST, self._deflated_manifest().compressed_size)
         return ZIP_END_SIZE + manifest + sum(map(self.packed_size, self._staged))
 
@@ -138,7 +138,7 @@ class BundleWriter:
         return entry
 
     def _name_for(self, path: str) -> str:
-        """Masking can give two files one name; the second then gets a number."""
+        """Return the masked path. If masking gives two files one name, the second gets a number."""
         if path in self._staged:
             return path
         # The reader would rename a file with a backslash or a control character, and then miss it.
@@ -162,7 +162,7 @@ class BundleWriter:
         return manifest
 
     def _deflate(self, chunks: Iterable[bytes]) -> Deflated:
-        """Sources report their own failures as other exceptions, so an `OSError` is the spool's."""
+        """Deflate into an idle spool. Sources raise other exceptions, so an `OSError` is the spool's."""
         try:
             spool = self._idle_spools.get_nowait()
         except queue.Empty:

@@ -1,4 +1,4 @@
-"""One collection. Small sources come first, so that their secrets are known before anything is written."""
+"""Run one collection. Small sources are read first, so that their secrets can be masked in the logs."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -25,9 +25,9 @@ from raydoctor.collect.transports.base import STOPPED, TransportError
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
 
-# The rest is for ending what was started, the diagnosis, and writing the zip.
+# The rest of --timeout is for stopping subprocesses, the diagnosis and writing the zip.
 _COLLECTING_SHARE = 0.9
-# What a log is taken to hold where the transport gives no sizes.
+# The assumed size of a log, for a transport that gives no sizes.
 _GUESSED_SIZE = 200_000
 
 
@@ -106,7 +106,7 @@ class Collector:
             host: sum(_GUESSED_SIZE if log["size"] is None else log["size"] for log in logs)
             for host, logs in chosen.items()
         }
-        # No host's name has a slash.
+        # The slash keeps these keys apart from the hosts' names.
         platforms = {f"{each.name}/": each for each in self._connections.platforms}
         sizes |= {name: platform.log_size for name, platform in platforms.items()}
         budgets = size_cap.log_budgets(self._writer, settings.max_size, sizes)
@@ -126,7 +126,7 @@ class Collector:
             transfer.result()
 
     def _receive(self, target: Target, request: Json) -> None:
-        """If the transfer breaks off, the next way fetches the files that are still missing."""
+        """Fetch a host's logs. If a transport fails, the next one fetches the missing files."""
         host, reasons = target.entry.name, list[str]()
         # Only the probe knows the paths that its own listing holds.
         for transport in (target.transport, *(target.fallbacks if "path" in request["logs"][0] else ())):
@@ -156,8 +156,6 @@ def chosen_logs(target: Target, found: Discovered, settings: Settings) -> list[J
         if (names := {job.get("job_id"), job.get("submission_id")}) & set(settings.jobs):
             jobs.update(filter(None, names))
     logs = target.survey.info.get("logs", [])
-    if settings.session:
-        logs = [log for log in logs if log["name"].startswith("logs/")]
     return choose_logs(logs, jobs, settings.since, settings.user_logs)
 
 

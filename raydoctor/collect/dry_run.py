@@ -1,4 +1,4 @@
-"""--dry-run: what a collection would read. It writes nothing and schedules nothing."""
+"""--dry-run: list what a collection would read. It writes nothing and schedules nothing."""
 
 from raydoctor import phrases
 from raydoctor.bundle.masked_view import learn_own_credentials
@@ -42,12 +42,12 @@ def _reached(target: Target, found: Discovered, settings: Settings) -> str:
 
 
 def _planned(route: Route, settings: Settings) -> str:
-    ways = [transport.via for transport in route.transports]
-    passed_over = "".join(f"; not via {gap.source}: {gap.reason}" for gap in route.gaps)
-    if not ways:
-        return f"{route.address}: out of reach{passed_over}"
+    names = [transport.via for transport in route.transports]
+    skipped = "".join(f"; not via {gap.source}: {gap.reason}" for gap in route.gaps)
+    if not names:
+        return f"{route.address}: out of reach{skipped}"
     sources = ", ".join([*_sources(route.transports[0], settings), "logs (size unknown)"])
-    return f"{route.address} via {', else '.join(ways)}: {sources}{passed_over}"
+    return f"{route.address} via {', else '.join(names)}: {sources}{skipped}"
 
 
 def _sources(transport: Transport, settings: Settings) -> list[str]:

@@ -1,4 +1,4 @@
-"""Send a log folder's new lines. Files are known by inode, so a rotated or moved one is read to its end.
+"""Send a log folder's new lines. Files are tracked by inode, so a rotated one is read to its end.
 
 Each frame's meta has the file's `id`, its current `name` and when it was `modified`. The kinds are
 "lines" (whole ones from `offset` on, perhaps none), "gap" (`lines` were skipped; null if not counted)
@@ -15,10 +15,10 @@ from typing import IO, Callable, Iterator
 
 from .protocol import Frame
 
-# One look reads about this much. Of a file that has more than its share, the middle is skipped.
+# One pass reads about this much. If a file has more than its share, its middle is skipped.
 LOOK_BYTES = 8 << 20
 _LEAST_SHARE = 4 << 10
-# It begins with the autoscaler's config.
+# This log starts with the autoscaler's config, so it gets a larger share.
 _CONFIG_LOG, _CONFIG_SHARE = "monitor.log", 1 << 20
 _MAX_COUNTED = 16 << 20
 _FINGERPRINT_BYTES = 256
@@ -46,7 +46,7 @@ class Follower:
 
     def look(self) -> None:
         entries = {entry.inode(): entry for entry in _entries(self._folder)}
-        self._notice_absences(entries)
+        self._report_missing(entries)
         changed = sorted(self._changed(entries), key=lambda change: change[0])
         left = LOOK_BYTES
         for index, (backlog, entry) in enumerate(changed):
@@ -56,15 +56,15 @@ class Follower:
             with suppress(OSError), open(os.open(entry.path, os.O_RDONLY | _SAFELY), "rb") as stream:
                 self._read(entry, stream, share)
 
-    def _notice_absences(self, entries: dict[int, os.DirEntry[str]]) -> None:
+    def _report_missing(self, entries: dict[int, os.DirEntry[str]]) -> None:
         for inode, file in list(self._files.items()):
             # One listing can miss a file that is being renamed.
             if inode not in entries and file.missed:
-                self._tell("gone", self._files.pop(inode))
+                self._emit("gone", self._files.pop(inode))
             file.missed = inode not in entries
 
     def _changed(self, entries: dict[int, os.DirEntry[str]]) -> Iterator[tuple[int, os.DirEntry[str]]]:
-        """Each with how many of its bytes are unread."""
+        """Yield each file that has changed, with the number of its unread bytes."""
         quiet_since = time.time() - _QUIET_SECONDS
         if time.monotonic() - self._swept > _SWEEP_SECONDS:
             self._swept, quiet_since = time.monotonic(), 0
@@ -86,7 +86,7 @@ class Follower:
         file, head = self._files.get(entry.inode()), stream.read(_FINGERPRINT_BYTES)
         # It was truncated, or a new file has been given its inode.
         if file and (status.st_size < file.offset or not head.startswith(file.head)):
-            self._tell("gone", file)
+            self._emit("gone", file)
             file = None
         file = self._files[entry.inode()] = file or _File(self._name(entry))
         file.name, file.head, file.size, file.modified = (
@@ -103,19 +103,19 @@ class Follower:
         if newline:
             resume = file.size - len(tail)
             counted = resume - file.offset <= _MAX_COUNTED
-            self._tell(
+            self._emit(
                 "gap", file, lines=_between(stream, file.offset, resume).count(b"\n") if counted else None
             )
             file.offset = resume
             self._send_lines(file, tail)
 
     def _send_lines(self, file: _File, data: bytes) -> None:
-        # Half a line could hold half a secret, which nothing would recognise.
+        # Half a line could hold half a secret, which the redactor would not recognise.
         data = data[: data.rfind(b"\n") + 1]
-        self._tell("lines", file, data, offset=file.offset)
+        self._emit("lines", file, data, offset=file.offset)
         file.offset += len(data)
 
-    def _tell(self, kind: str, file: _File, data: bytes = b"", **meta: object) -> None:
+    def _emit(self, kind: str, file: _File, data: bytes = b"", **meta: object) -> None:
         name = file.name.encode(errors="replace").decode()
         self._send(Frame(kind, {"id": file.id, "name": name, "modified": file.modified, **meta}, data))
 

@@ -1,4 +1,4 @@
-"""Step: list a session's logs, and send the few in which secrets are spelled out."""
+"""Step: list a session's logs, and send those from which the redactor learns secrets."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .protocol import Json, Output
 from .secret_sources import logs_with_secrets
 from .sources import Partial, Sources
 
-_TELLTALE_TOTAL = 16 << 20
+_SECRET_SOURCE_BYTES = 16 << 20
 
 
 def run(request: Json, output: Output) -> None:
@@ -49,7 +49,7 @@ def _files(root: str, area: str, unreadable: list[OSError]) -> Iterator[Json]:
 
 
 def _send_logs_with_secrets(logs: list[Json], output: Output) -> None:
-    allowance = _TELLTALE_TOTAL
+    allowance = _SECRET_SOURCE_BYTES
     for log, length in logs_with_secrets(logs):
         if allowance > 0:
             with suppress(OSError), open(bytes.fromhex(log["path"]), "rb") as file:

@@ -1,4 +1,4 @@
-"""--no-user-logs: of a worker's or driver's own output, only crash traces and Ray's markers are kept."""
+"""Find the crash traces and Ray's markers in user output. --no-user-logs keeps only those."""
 
 from __future__ import annotations
 

@@ -195,6 +195,12 @@ class Discovery:
             **{name: getattr(settings, name) for name in ("sample", "profile", "native", "perf")},
         }
         target.survey = ask(target.transport, request, deadline.share(), self._redactor)
+        info, connectors = target.survey.info, self._connections.connectors
+        previous = {"session_dir": info.get("previous_logs", "").removesuffix("/logs")}
+        # The session before may be another run's, or another Slurm job's.
+        if "previous_logs" in info and (settings.session or not all(c.may_own(previous) for c in connectors)):
+            del info["previous_logs"]
+            info["logs"] = [log for log in info["logs"] if log["name"].startswith("logs/")]
 
     def _complete_state(self, deadline: Deadline) -> None:
         """Read the state again from the head if needed. By default the dashboard listens only there."""

@@ -1,4 +1,4 @@
-"""Ask the probe for a step's small results, and hold them until all secrets have been learnt."""
+"""Ask the probe for a step's small results, and hold them until all secrets are known."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.probe.protocol import Frame, Json
 from raydoctor.redact.redactor import RedactionError, Redactor
 
-# The probe is told to finish this much before its transport gives up on it, so that it can say what is late.
+# The probe gets this share of its transport's timeout, so that it has time to report what was late.
 _PROBE_SHARE = 0.85
 TOO_LATE = "time ran out before its turn; a longer --timeout may help"
 
@@ -20,14 +20,14 @@ class Reply:
     files: dict[str, Frame] = field(default_factory=dict)
     info: Json = field(default_factory=dict)
     outcomes: list[Outcome] = field(default_factory=list)
-    # Why the transport broke off, if it did. What came before is still good.
+    # Why the transport failed, if it did. The frames that arrived before are still valid.
     failure: str | None = None
 
     def take(self, frame: Frame, redactor: Redactor) -> None:
         if frame.kind in ("json", "text"):
             self.files[frame.meta["name"]] = frame
         if frame.kind in ("json", "learn"):
-            # The writer then leaves the file out, for the same reason.
+            # The writer fails in the same way, and then records the file as a gap.
             with suppress(RedactionError):
                 redactor.learn(msgspec.json.decode(frame.data))
         elif frame.kind == "secret":
@@ -43,7 +43,7 @@ class Reply:
 
     @property
     def complaint(self) -> str:
-        """The first thing that went wrong."""
+        """The reason for the first failure, or an empty string."""
         return next(filter(None, [self.failure, *(outcome.reason for outcome in self.outcomes)]), "")
 
     def replace_rows(self, name: str, rows: list[Json]) -> None:

@@ -41,9 +41,6 @@ class Target:
     def live(self) -> bool:
         return "pid" in self.cluster
 
-    def runs(self, node: Json) -> bool:
-        return node["node_id"] in self.entry.node_ids or node.get("node_ip") in self.entry.addresses
-
 
 @dataclass
 class EntryPoint:
@@ -126,9 +123,9 @@ class HostScan:
         )
         running = (each for each in found.get("clusters", []) if "pid" in each and each != cluster)
         others = {each["session_dir"]: each.get("gcs_address", "") for each in running}
-        return Target(
-            entry, self.transport, cluster, others, label=self.label, identity=found.get("identity")
-        )
+        # Two pods are never one host, whatever namespaces they share.
+        identity = transport.host_name or found.get("identity")
+        return Target(entry, transport, cluster, others, label=self.label, identity=identity)
 
 
 def scan_host(
@@ -185,7 +182,9 @@ def complete_entry(target: Target, nodes: list[Json]) -> None:
     entry.previous_session_dir = previous.removesuffix("/logs") if previous else None
     entry.utc_offset = target.survey.info.get("utc_offset", entry.utc_offset)
     # An old raylet's arguments do not name its node, and a dead raylet has no arguments to read.
-    here = [node for node in nodes if target.runs(node)]
+    # But pods with hostNetwork share an address, so it identifies a live node only if nothing else does.
+    here = [node for node in nodes if node.get("node_ip") in entry.addresses]
+    here = [node for node in here if node.get("state") != "ALIVE" or not entry.node_ids]
     entry.node_ids = list(dict.fromkeys([*entry.node_ids, *(node["node_id"] for node in here)]))
 
 

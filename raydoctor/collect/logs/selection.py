@@ -1,4 +1,4 @@
-"""Which of a host's logs to take, and how much each matters when they do not all fit."""
+"""Choose which of a host's logs to collect, and weigh them for the size cap."""
 
 import re
 from collections.abc import Collection
@@ -23,7 +23,7 @@ _SUBMISSION = re.compile(r"(?:job-driver|supervisor)-(.+)\.log(?:\.\d+)?")
 
 def is_user_output(path: str) -> bool:
     if path.startswith("kubernetes/"):
-        # Only its pod's spec could show that another container runs nothing but Ray.
+        # Any other container may run the user's code.
         return _name(path).partition(".")[0] not in (*KUBERAY_CONTAINERS, "kuberay-operator")
     return _USER_OUTPUT.fullmatch(_name(path)) is not None
 
@@ -43,7 +43,7 @@ def weight(path: str) -> float:
 def choose_logs(
     listing: list[Json], jobs: Collection[str], since: float | None, user_logs: bool
 ) -> list[Json]:
-    """The probe's listing, narrowed and weighed. `jobs` holds both job ids and submission ids."""
+    """Filter the probe's listing and add weights. `jobs` holds both job ids and submission ids."""
     return [
         {**log, "weight": weight(log["name"]), "traces_only": not user_logs and is_user_output(log["name"])}
         for log in listing

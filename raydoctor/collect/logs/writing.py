@@ -26,7 +26,7 @@ _QUEUED_FILES, _QUEUED_BYTES = 16, 8 << 20
 def receive_logs(
     transport: Transport, request: Json, seconds: float, host: str | None, writer: BundleWriter
 ) -> None:
-    """Raises `TransportError` if the transfer breaks off; the files that came whole are kept."""
+    """Stage a host's logs. If the transfer fails, keep the complete files and raise `TransportError`."""
     pending: deque[tuple[Future[None], int]] = deque()
     with (
         closing(transport.ask(timed(request, seconds), seconds)) as frames,
@@ -67,7 +67,7 @@ def _marked(body: Iterable[Frame], made: list[Cut], whole: bool) -> Iterator[byt
     next_line: int | None = None if whole else 1
     uncounted = b""
     for frame in body:
-        # Counted one chunk late, which spares the many files that are one chunk and have no cut.
+        # Lines are counted one chunk late, so a file of one chunk needs no counting.
         if next_line is not None:
             next_line += uncounted.count(b"\n")
         if frame.kind == "log_cut":

@@ -1,4 +1,4 @@
-"""Reach nodes through Ray itself: the probe runs under a task that is pinned to each."""
+"""Reach nodes through Ray: a task that is pinned to each node runs the probe."""
 
 import json
 import socket
@@ -14,8 +14,9 @@ from raydoctor.collect.subprocesses import start, stop
 from raydoctor.collect.transports.base import STOPPED, TransportError
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS, StreamTransport, hang_up
 from raydoctor.probe.commands import last_words
-from raydoctor.probe.gcs import script_source
+from raydoctor.probe.gcs import RAY_MEGABYTES, script_source
 from raydoctor.probe.interpreter import Interpreter
+from raydoctor.probe.memory import MemoryBudget
 from raydoctor.probe.protocol import Json
 from raydoctor.probe.sources import SourceError
 
@@ -44,7 +45,7 @@ class Relay:
         with self._lock:
             if self._closed:
                 raise TransportError(STOPPED)
-            # With many nodes waiting their turn, a driver that cannot connect is waited for only once.
+            # If the driver cannot connect, the remaining nodes fail at once instead of waiting too.
             if self._driver and not self._connected and self._is_overdue():
                 raise TransportError(f"a driver could not connect in {_SILENCE_SECONDS} s")
             self._driver = self._driver or self._start()
@@ -77,6 +78,7 @@ class Relay:
             "arguments": PYTHON_ARGUMENTS,
         }
         try:
+            MemoryBudget.measure(self._cluster.get("pid")).reserve(RAY_MEGABYTES)
             interpreter = Interpreter(self._cluster)
             argv, user = interpreter.argv(["-c", _RUN_FIRST_MESSAGE, RELAY_NAME]), interpreter.user()
         except SourceError as error:

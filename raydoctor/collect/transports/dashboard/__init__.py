@@ -1,1 +1,1 @@
-"""HTTP only: what the dashboard and its agents can show, with nothing run on the nodes."""
+"""Collect over HTTP from the dashboard and its agents. Nothing runs on the nodes."""

@@ -1,4 +1,4 @@
-"""GET requests to one dashboard, which may be behind a proxy."""
+"""Send GET requests to one dashboard, which may be behind a proxy."""
 
 import os
 import threading
@@ -18,13 +18,13 @@ from raydoctor.probe.sources import SourceError, TimedOut
 # The dashboard serves 100 requests at a time, for all of its users.
 _IN_FLIGHT = 16
 _MAX_REDIRECTS = 5
-# The dashboard logs an error for each download that is broken off, so a short rest is read and dropped.
+# The dashboard logs an error for each aborted download, so up to this much more is read and dropped.
 _DRAINED = 1 << 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Client:
-    """`direct` ignores the environment's proxies, for an address that only the cluster's hosts know."""
+    """An HTTP client. With `direct` it ignores proxy variables, for an address inside the cluster."""
 
     def __init__(
         self, url: str, headers: Mapping[str, str], token: str | None, ca_cert: Path | None, direct: bool
@@ -36,19 +36,19 @@ class Client:
         self._headers = {"User-Agent": USER_AGENT, **headers}
         self._login = requests.utils.get_auth_from_url(url) if parts.username else None
         self._token = token
-        # ~/.ray/auth_token may be another cluster's, so a stranger gets it only by asking.
+        # ~/.ray/auth_token may be another cluster's, so it is sent to a URL only after a 401.
         self._sends_token = direct or os.environ.get("RAY_AUTH_MODE") == "token"
         self._verify = str(ca_cert or os.environ.get("REQUESTS_CA_BUNDLE") or "") or True
         bypass = direct or parts.hostname in _LOOPBACK
         self._proxies = {} if bypass else requests.utils.get_environ_proxies(url)
         self._slots = threading.BoundedSemaphore(_IN_FLIGHT)
         self._session = requests.Session()
-        # Else a ~/.netrc would replace the Authorization header.
+        # Otherwise ~/.netrc would replace the Authorization header.
         self._session.trust_env = False
         self._session.mount(self.url, requests.adapters.HTTPAdapter(pool_maxsize=_IN_FLIGHT))
 
     def get(self, path: str, seconds: float, limit: int | None = None) -> tuple[int, bytes]:
-        """The status and at most `limit` bytes of the body. Raises `SourceError`."""
+        """Return the status and at most `limit` bytes of the body, or raise `SourceError`."""
         deadline = time.monotonic() + seconds
         answer = in_background(lambda: self._get(path, deadline, limit))
         while not wait([answer], 0.1).done:
@@ -126,7 +126,7 @@ class Client:
 
 
 def _root(error: BaseException) -> str:
-    """requests wraps the cause in three more exceptions."""
+    """Return the message of the innermost exception. requests wraps it in three others."""
     while cause := error.__cause__ or error.__context__:
         error = cause
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,4 +1,4 @@
-"""A node's `/nodes/<id>` reply, in the shapes that the probe gives. What the agent omits stays absent."""
+"""Convert the dashboard's `/nodes/<id>` reply to the probe's host and process records."""
 
 import re
 from calendar import timegm
@@ -18,13 +18,13 @@ def session_dir(detail: Json) -> str | None:
 
 
 def utc_offset(detail: Json, raylet_log: bytes) -> int | None:
-    """The raylet's first line is in local time; it starts its agent within moments."""
+    """Compare the local time on the raylet's first line with the start time of its agent."""
     first, started = _FIRST_TIME.search(raylet_log), (detail.get("agent") or {}).get("createTime")
     if not first or not started:
         return None
     ahead = timegm(datetime.fromisoformat(first[1].decode()).timetuple()) - started
     offset: int = round(ahead / _ZONE_STEP) * _ZONE_STEP
-    # Else the log was rotated, and its first line is a later one.
+    # A larger difference means that the log was rotated.
     return offset if abs(ahead - offset) < 120 and abs(offset) <= _WIDEST_ZONE else None
 
 

@@ -1,4 +1,4 @@
-"""Log files over HTTP. Ray gives neither sizes nor ranges: only a whole file, or its last lines."""
+"""Download logs from the dashboard. It gives no sizes or ranges, only a whole file or its last lines."""
 
 import time
 from contextlib import suppress
@@ -26,7 +26,7 @@ _MIN_PER_FILE, _MAX_PER_FILE, _MAX_WITHOUT_CAP = 16 << 10, 4 << 20, 32 << 20
 
 
 class NodeFiles:
-    """For one step: no download outlasts `deadline`."""
+    """The log files of one node. All downloads share `deadline`."""
 
     def __init__(self, client: Client, node_id: str, deadline: Deadline) -> None:
         self._client, self._node_id, self._deadline = client, node_id, deadline
@@ -41,7 +41,7 @@ class NodeFiles:
         return self._download(name, -1, limit)
 
     def excerpt(self, name: str, limit: int) -> bytes:
-        """The file if it is within `limit` bytes; else its start, a cut's marker, and its end."""
+        """Return the file, or its start, a cut marker and its end if it is over `limit` bytes."""
         start = self.head(name, limit + 1)
         if len(start) <= limit:
             return start
@@ -56,7 +56,7 @@ class NodeFiles:
         return start[: start.rfind(b"\n", 0, limit // 4) + 1] + cuts.marker(None) + end
 
     def send(self, request: Json, output: Output) -> None:
-        """The probe's "logs" step."""
+        """Perform the probe's "logs" step."""
         started, budget = time.monotonic(), request["budget"]
         wanted = [log for log in request["logs"] if log["name"].startswith("logs/")]
         wanted.sort(key=lambda log: -log["weight"])
@@ -99,7 +99,7 @@ class NodeFiles:
 
     def _download(self, name: str, lines: int, limit: int) -> bytes:
         if self._framed is None:
-            # Any other log may itself begin with "1". Only a framing dashboard says 200 if it is missing.
+            # raylet.out never starts with a digit, so its first byte shows whether blocks are framed.
             status, start = self._fetch("raylet.out", -1, 1)
             self._framed = status == 200 and start[:1] in (b"0", b"1")
         status, body = self._fetch(name, lines, limit)
