@@ -79,10 +79,10 @@ class BundleWriter:
         del self._staged[path]
 
     def record(self, outcome: Outcome) -> None:
-        where = f" on {outcome.host}" if outcome.host else ""
-        logger.debug(
-            "%s%s: %s in %.2f s %s", outcome.source, where, outcome.status, outcome.seconds, outcome.reason
-        )
+        if logger.isEnabledFor(logging.DEBUG):
+            source = f"{outcome.source} on {outcome.host}" if outcome.host else outcome.source
+            line = f"{source}: {outcome.status} in {outcome.seconds:.2f} s {outcome.reason}"
+            logger.debug("%s", self.redactor.text(line))
         self.manifest.sources.append(outcome)
 
     def packed_size(self, path: str) -> int:

@@ -12,8 +12,6 @@ from typing import IO
 from raydoctor.collect.subprocesses import start, stop
 from raydoctor.collect.transports.stream import StreamTransport, hang_up
 
-end = stop
-__all__ = ["CommandTransport", "end", "start"]
 _GRACE_SECONDS = 1
 _CHUNK = 1 << 16
 # On Windows, a socket cannot be a program's input or output.

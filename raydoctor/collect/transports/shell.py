@@ -29,9 +29,6 @@ class ShellTransport(CommandTransport):
         super().__init__(via, [*command, "sh"], _START_LOADER, _SILENCE_SECONDS, env)
 
 
-shell_transport = ShellTransport
-
-
 def is_host_name(text: str) -> bool:
     """Return False for text that a command could take for an option, or a shell could run."""
     return _HOST.fullmatch(text) is not None
