@@ -12,6 +12,7 @@ from raydoctor.parsers.traceback.model import RAY
 
 # A dead node is noticed up to 90 seconds after the runs on it have failed.
 _LATE_SECONDS = 90
+_NEAR_LINES = 400
 # The program or its owner chose these endings, so a fault elsewhere in the cluster is not their cause.
 _CHOSEN = (Ending.EXIT_CODE, Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_LIMIT, Ending.PREEMPTED)
 
@@ -76,13 +77,25 @@ def _ending(run: Run, index: _Index, is_only_run: bool) -> Group | None:
     if traced := [group for group in of_fatal if group.cause and group.root.lead.observation.struck]:
         return traced[0]
     errors = index.errors(run)
-    if run.ending not in _CHOSEN:
+    if run.ending in _CHOSEN:
+        errors = [group for group in errors if _is_near_the_end(group, run)]
+    else:
         errors += [group for group in index.errors(None) if _coincides(group, run, is_only_run)]
     if first:
         errors = index.explaining(run, first) or [g for g in errors if _may_explain(g, run, first)]
         if errors and not is_symptom(first.chain) and errors[0].lead.rule.family != "runs":
             errors[0].exception = first
     return errors[0] if errors else index.generic.get(run)
+
+
+def _is_near_the_end(group: Group, run: Run) -> bool:
+    end = run.output and (run.output.ending or (run.output.last_line and run.output.last_line.position))
+    lines = [
+        o.position.lines_to(end)
+        for o in group.occurrences
+        if end and run.output and o.file == run.output.file
+    ]
+    return min(lines, default=0) <= _NEAR_LINES
 
 
 def _coincides(group: Group, run: Run, is_only_run: bool) -> bool:

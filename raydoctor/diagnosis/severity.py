@@ -10,6 +10,7 @@ from raydoctor.facts.runs.model import Ending, Run
 
 # Ray ends a job's workers, and a cluster that the driver started, within this time of the driver's exit.
 _SHUTDOWN_SECONDS = 30
+_TRACEBACK_LINES = 150
 _ENDED_FROM_OUTSIDE = (Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_LIMIT, Ending.PREEMPTED)
 
 
@@ -43,7 +44,14 @@ def _why_harmless(occurrence: Occurrence, last: Run | None) -> str | None:
         return "The run succeeded all the same."
     if output and output.went_on_after(occurrence.position):
         return "The run went on after it."
-    is_later = output and output.ending and occurrence.position > output.ending
+    # Ctrl-C reaches Ray's daemons too, and the lost connections can be printed before the traceback.
+    is_lost_daemon = occurrence.rule.links.reach == "cluster" or occurrence.rule.links.after_death_of
+    early = (
+        _TRACEBACK_LINES
+        if run.ending is Ending.INTERRUPTED and is_lost_daemon and occurrence.rule.run_effect == "ends"
+        else 0
+    )
+    is_later = output and output.ending and occurrence.position.line + early > output.ending.line
     return (
         "It happened while the run was being ended."
         if is_later and run.ending in _ENDED_FROM_OUTSIDE

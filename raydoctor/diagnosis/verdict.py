@@ -70,8 +70,16 @@ def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
     title = _title(cause.root)
     # The sentence after the one that names the cause.
     more = [f"That led to: {_title(cause)}." if cause.cause else _about(cause.exception)]
+    if cause.root.lead.observation.severity == "info":
+        title, more = _title(cause), [f"Behind that: {title}."]
     if run.ending is Ending.RUNNING:
-        state = "is stuck" if _is_stuck(cause) else "is running, but is held back"
+        state = (
+            "has not started"
+            if not run.has_started
+            else "is stuck"
+            if _is_stuck(cause)
+            else "is running, but is held back"
+        )
         return [f"{run.subject} {state}{_how_far(facts, run)}: {title}.", *more]
     if run.ending is Ending.UNKNOWN:
         is_open = "" if run.is_excerpt else "The input does not show how the run ended."
@@ -117,6 +125,8 @@ def _unknown_ending(run: Run, how_far: str) -> list[str]:
             f"{run.subject} ended{how_far}, but Ray does not record whether a driver succeeded.",
             "The driver's own output shows how it ended, and `raydoctor run -- COMMAND` keeps that output.",
         ]
+    if run.is_excerpt and not run.progress and not run.trials:
+        return ["The input does not show how the run ended.", "The driver's whole output would show that."]
     last_line = shorten(" ".join(run.output.last_text.split()).replace("`", "'"), 160)
     return [
         f"The log stops{how_far} without showing how the run ended.",

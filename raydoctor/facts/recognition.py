@@ -11,7 +11,7 @@ _MARKS = (
     r"|raysubmit_|\bRay (?:instance|runtime|cluster|dashboard)|Autoscaler status|Object references status"
     r"|Plasma memory usage|\[[\d-]{10} [\d:,]{12} [DIWEC] \d+ \d+\]|,\d{3}\s+[A-Z]{4,8} \w+\.py:\d+ -- "
     r"|ray\.io/|[Rr]ay-?[Cc]luster|kuberay|NodeIdleSeconds|object_store_memory|\(autoscaler \+|ServeReplica"
-    r"|[Pp]lacement group"
+    r"|[Pp]lacement group|-(?:head|worker)-\w{5}\b"
 )
 # Enough of a log that is too large to be kept as pasted text.
 _HEAD_BYTES = 1_000_000
@@ -19,7 +19,9 @@ _HEAD_BYTES = 1_000_000
 
 def looks_like_ray(facts: Facts) -> bool:
     members = facts.bundle.members
-    if facts.bundle.manifest.ray_version or any(member.area == "cluster" for member in members):
+    if facts.bundle.manifest.ray_version or any(
+        member.area in ("cluster", "kubernetes") for member in members
+    ):
         return True
     if any(
         role_named(member.name) or _FILES.match(member.name) for member in members if not member.is_pasted

@@ -18,6 +18,8 @@ class Event(Enum):
     RAY_CONNECTED = auto()
     # A library says that its work is done. The program may still go on, and fail.
     LIBRARY_FINISHED = auto()
+    # raydoctor's notebook importer writes this line.
+    EVERY_CELL_RAN = auto()
     JOB_SUCCEEDED = auto()
     JOB_FAILED = auto()
     JOB_STOPPED = auto()
@@ -64,6 +66,7 @@ _SHELL_WORDS = {
     "Terminated": 15,
     "Segmentation fault": 11,
     "Aborted": 6,
+    "Abort trap": 6,
     "Bus error": 7,
     "Illegal instruction": 4,
     "Floating point exception": 8,
@@ -111,6 +114,8 @@ _EVENTS: list[tuple[Event, tuple[str, ...], str]] = [
     ),
     (Event.EXITED, ("Exited with exit code",), r"^(?:srun: .*)?Exited with exit code " + _CODE),
     (Event.EXITED, ("Process finished with exit code", "Process completed with exit code"), "code " + _CODE),
+    (Event.EXITED, ("SystemExit: ",), rf"^SystemExit: {_CODE}$"),
+    (Event.EVERY_CELL_RAN, ("[every cell of the notebook was run",), ""),
     (Event.EXITED, ("command terminated with exit code",), "code " + _CODE),
     (
         Event.INTERRUPTED,
@@ -125,7 +130,15 @@ _EVENTS: list[tuple[Event, tuple[str, ...], str]] = [
         r"(?:$| +\(core dumped\)|  )",
     ),
     (Event.LIBRARY_FINISHED, ("Total run time: ",), r"seconds for the tuning loop"),
-    (Event.LIBRARY_FINISHED, ("Training completed after", "Final validation metrics"), ""),
+    (
+        Event.LIBRARY_FINISHED,
+        (
+            "Training completed after",
+            "Final validation metrics",
+            "Wrote the latest version of all result files",
+        ),
+        "",
+    ),
     (Event.LIBRARY_FINISHED, ("Run finished ", "FL finished in "), r"Run finished \d+ round|FL finished"),
     (Event.LIBRARY_FINISHED, ("Training Progress: 100%", "'train_runtime': "), ""),
 ]

@@ -16,6 +16,7 @@ from raydoctor.phrases import plural
 
 _STATUS = "PENDING|RUNNING|PAUSED|TERMINATED|ERROR"
 _SUMMARY = re.compile(r"(?:Number of trials|Trial status): ")
+_PLANNED = re.compile(r"Number of trials: \d+/(\d{1,9})\b")
 _COUNT = re.compile(rf"(\d{{1,9}}) ({_STATUS})\b")
 _ROW = re.compile(rf"[|│ ]*(\S{{1,200}}_[0-9a-f]{{5,8}}(?:_\d{{5}})?)\*?[| ]+({_STATUS})\b")
 _INCOMPLETE = re.compile(r"Trials did not complete'?[:,] \[([^\]]*)")
@@ -31,6 +32,10 @@ class Trials:
     # False if the output names only the trials that failed.
     is_complete: bool = True
     last_line: Line | None = None
+    # Each status that shows more finished trials than those before it.
+    advances: tuple[Line, ...] = ()
+    # How many trials the search will make in all, which only older releases print.
+    planned: int | None = None
 
     @property
     def total(self) -> int:
@@ -48,11 +53,14 @@ def parse(lines: Iterable[Line]) -> Trials | None:
     summary: Counter[str] = Counter()
     rows: dict[str, str] = {}
     incomplete: list[str] = []
-    last_line = None
+    last_line = planned = None
+    advances: dict[int, Line] = {}
     for line in lines:
         text = line.text
         if _SUMMARY.match(text) and (counts := _COUNT.findall(text)):
             summary, incomplete = Counter({status: int(count) for count, status in counts}), []
+            planned = int(found[1]) if (found := _PLANNED.match(text)) else None
+            advances.setdefault(summary["TERMINATED"], line)
         elif "_" in text and (row := _ROW.match(text)):
             rows[row[1]] = row[2]
         elif "Trials did" in text and (names := _INCOMPLETE.search(text)):
@@ -68,4 +76,12 @@ def parse(lines: Iterable[Line]) -> Trials | None:
     total = max([statuses.total(), failed, *numbers])
     # Tune lists the incomplete trials at its very end, so all the others finished.
     finished = total - failed if incomplete else statuses["TERMINATED"]
-    return Trials(failed, finished, total - failed - finished, bool(statuses), last_line)
+    return Trials(
+        failed,
+        finished,
+        total - failed - finished,
+        bool(statuses),
+        last_line,
+        tuple(advances.values())[1:],
+        planned,
+    )

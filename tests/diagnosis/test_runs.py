@@ -1,9 +1,19 @@
 """How runs ended, from their output."""
 
+import json
+
 import pytest
 
 from raydoctor.diagnosis.scope import Scope
-from tests.support.analysis import alarms, bundle_of, diagnose_bundle, diagnose_files, diagnose_text, only
+from tests.support.analysis import (
+    alarms,
+    bundle_of,
+    diagnose_bundle,
+    diagnose_files,
+    diagnose_path,
+    diagnose_text,
+    only,
+)
 
 START = "2026-03-01 10:00:00,000\tINFO worker.py:1841 -- Started a local Ray instance.\n"
 TUNE_END = "2026-03-01 10:09:00,000\tINFO tune.py:1 -- Total run time: 9 (8 seconds for the tuning loop)\n"
@@ -98,6 +108,55 @@ def test_the_first_rank_to_fail_is_the_cause_and_the_others_timeouts_follow():
     first, *rest = diagnose_text(text).findings
     assert first.title == "ValueError: bad batch, in app/train.py:8, rank 3"
     assert [(finding.rule, finding.caused_by) for finding in rest] == [("collective-failed", "F1")]
+
+
+def test_the_first_rank_is_found_behind_any_number_of_timeouts():
+    timeouts = (
+        raised("RuntimeError: Connection closed by peer [10.0.0.2]:1", f"[rank{n}]: ") for n in range(3000)
+    )
+    report = diagnose_text(START + raised("ValueError: bad batch", "[rank3000]: ") + "".join(timeouts))
+    assert report.verdict == "The run failed: ValueError: bad batch, in app/train.py:8, rank 3000."
+
+
+def test_a_traceback_inside_a_printed_string_ends_nothing():
+    report = diagnose_text(START + f"ToolResponse(text={raised('NameError: x')!r})\n")
+    assert (report.runs[0].outcome, report.findings) == ("unknown", [])
+
+
+def cell(count, *outputs):
+    return {"cell_type": "code", "source": "f()", "execution_count": count, "outputs": list(outputs)}
+
+
+def printed(text):
+    return {"output_type": "stream", "name": "stdout", "text": text}
+
+
+CELL_ERROR = {
+    "output_type": "error",
+    "ename": "KeyError",
+    "traceback": [
+        "KeyError   Traceback (most recent call last)",
+        "Cell In[2], line 1",
+        "----> 1 f()",
+        "KeyError: 5",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("cells", "outcome"),
+    [
+        ([cell(2, printed(steps(1, 3))), cell(3)], "succeeded"),
+        ([cell(2, printed("0.93\n"))], "succeeded"),
+        ([cell(2, printed(steps(1, 3)))], "unknown"),
+        ([cell(None), cell(None)], "unknown"),
+        ([cell(2, printed(":actor_name:Worker\n"), CELL_ERROR), cell(3, printed("more\n"))], "failed"),
+    ],
+    ids=["a later cell ran", "a result", "saved while training", "still queued", "a cell raised"],
+)
+def test_a_notebook_succeeded_only_if_its_cells_are_known_to_have_finished(tmp_path, cells, outcome):
+    (path := tmp_path / "a.ipynb").write_text(json.dumps({"cells": [cell(1, printed(START)), *cells]}))
+    assert [run.outcome for run in diagnose_path(path).runs] == [outcome]
 
 
 def test_an_actors_own_exception_is_the_cause_of_its_death():

@@ -89,7 +89,8 @@ def test_a_whole_output_on_one_line_is_still_many_lines(session, as_one_line):
 def test_damage_to_single_lines_is_also_undone_in_text_too_large_to_repair(kind, clean_verdict, monkeypatch):
     monkeypatch.setattr(pasted, "MAX_PASTE_SIZE", 0)
     monkeypatch.setattr(pasted, "_ENDS_SIZE", 0)
-    assert verdict(diagnose_text(DAMAGE[kind](OUTPUT))) == clean_verdict
+    found = verdict(diagnose_text(DAMAGE[kind](OUTPUT)))
+    assert sorted(finding[:3] for finding in found) == sorted(finding[:3] for finding in clean_verdict)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Read the outputs of a Jupyter notebook as one text. The cells' source is never read."""
+"""Read the outputs of a Jupyter notebook as one text. The cells' source is left out."""
 
 import re
 from collections.abc import Iterable
@@ -15,10 +15,13 @@ from raydoctor.encoding import as_utf8
 _MAX_SIZE = 200_000_000
 _NOTEBOOK = re.compile(rb'\s*\{\s*"(?:cells|metadata|nbformat\w*)"\s*:')
 _NOTEBOOK_KEY = re.compile(rb'"(?:cells|nbformat|kernelspec)"\s*:')
+# Written into the text, since the outputs alone do not show that a notebook ran to its end.
+EVERY_CELL_RAN = "[every cell of the notebook was run, and none raised an exception]"
 _LINE_TAGS = frozenset({"br", "div", "h1", "h2", "h3", "h4", "li", "p", "pre", "table"})
 
 
 class _Output(msgspec.Struct):
+    output_type: str = ""
     name: str = ""
     text: str | list[str] = ""
     data: dict[str, Any] = {}
@@ -28,6 +31,9 @@ class _Output(msgspec.Struct):
 
 
 class _Cell(msgspec.Struct):
+    cell_type: str = ""
+    source: str | list[str] = ""
+    execution_count: int | None = None
     outputs: list[_Output] = []
 
 
@@ -49,17 +55,29 @@ def notebook_outputs(chunks: Iterable[bytes]) -> bytes:
             raise OSError(f"it is a notebook over the limit of {phrases.size(_MAX_SIZE)}")
     try:
         cells = msgspec.json.decode(content, type=_Notebook).cells
-        # One printed line can be split over several outputs of the same stream.
-        texts = [
-            "".join(map(_text, outputs))
+        cells = [
+            cell
             for cell in cells
-            for _, outputs in groupby(cell.outputs, lambda output: output.name or id(output))
+            if cell.outputs or (cell.cell_type == "code" and _joined(cell.source).strip())
         ]
+        texts = list(map(_cell_text, cells))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise OSError(f"it is not a valid Jupyter notebook ({error})") from error
     if not any(texts):
         raise OSError("it is a notebook with no saved output; run it, then save it")
-    return "".join(text.removesuffix("\n") + "\n" for text in texts if text).encode(errors="replace")
+    if all(cell.execution_count and not any(output.ename for output in cell.outputs) for cell in cells):
+        # The latest cell may have been running when it was saved, so its output goes after the line.
+        latest = max(cells, key=lambda cell: cell.execution_count or 0)
+        has_ended = not latest.outputs or latest.outputs[-1].output_type == "execute_result"
+        texts.insert(len(texts) if has_ended else cells.index(latest), EVERY_CELL_RAN + "\n")
+    return "".join(texts).encode(errors="replace")
+
+
+def _cell_text(cell: _Cell) -> str:
+    # One printed line can be split over several outputs of the same stream.
+    streams = groupby(cell.outputs, lambda output: output.name or id(output))
+    texts = ("".join(map(_text, outputs)) for _, outputs in streams)
+    return "".join(text.removesuffix("\n") + "\n" for text in texts if text)
 
 
 def _text(output: _Output) -> str:

@@ -77,6 +77,8 @@ def _in_logs(facts: Facts) -> list[LoggedException]:
         LoggedException(chain, member)
         for member, lines in _stretches(_worth_reading(hits, kinds))
         for chain in parse_lines(lines)
+        # The end of the lines that were read can cut a traceback short.
+        if chain.root.type
     ]
     uncounted.subtract(_kind(logged.line) for logged in found)
     for logged in found:

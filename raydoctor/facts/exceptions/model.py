@@ -8,6 +8,7 @@ from raydoctor.facts.state.recorded_errors import ReportedError
 from raydoctor.logs.evidence import Evidence, Position, excerpt
 from raydoctor.logs.model import Line
 from raydoctor.logs.templates import template
+from raydoctor.parsers.traceback.context import DEATHS
 from raydoctor.parsers.traceback.model import ExceptionChain
 from raydoctor.phrases import shorten
 
@@ -59,13 +60,15 @@ class LoggedException:
     @property
     def is_from_worker(self) -> bool:
         """Whether a worker printed it, either in its own log or through the driver."""
-        return bool(self.line.origin.pid or self.line.origin.name)
+        return bool(self.line.origin.pid or self.line.origin.name) and not self.chain.from_notebook
 
     @cached_property
     def message_lines(self) -> list[Evidence]:
         """Every line of it on which another rule may have recognised the error."""
         chain = self.chain
-        lines = [line for e in chain.exceptions if e not in chain.expected for line in e.lines]
+        # A program that reports another error as its actor's death has not lost the actor.
+        told = [e for e in chain.exceptions if e is chain.root or e.type not in DEATHS or e.task]
+        lines = [line for e in told if e not in chain.expected for line in e.lines]
         return [self.cite(line) for line in (chain.first_line, *lines)]
 
     @property

@@ -26,6 +26,7 @@ _EVENTS = scan_for(*run_events.ANCHORS, files=(f"{_JOB_LOG}*",))
 _TAIL_BYTES, _MAX_TAILS = 64_000, 20
 # Several tasks of one Slurm step connect within moments of each other.
 _SAME_START_SECONDS = 60
+_MAX_EXCERPT_LINES = 2000
 _ENDINGS = (Event.JOB_SUCCEEDED, Event.JOB_FAILED, Event.JOB_STOPPED, Event.LIBRARY_FINISHED, Event.SIGNALLED)
 
 
@@ -71,7 +72,8 @@ def _runs(
 ) -> Iterator[Run]:
     job = origins.of_file(member.name).job_id if member.name.startswith(_JOB_LOG) else None
     parts = [_Part(Position(), events, exceptions)] if job else _split(events, exceptions)
-    is_excerpt = not job and not any(seen.event.event is Event.RAY_CONNECTED for seen in events)
+    has_start = job or any(seen.event.event in (Event.RAY_CONNECTED, Event.EVERY_CELL_RAN) for seen in events)
+    is_excerpt = not has_start and len(lines) <= _MAX_EXCERPT_LINES
     for number, part in enumerate(parts, 1):
         end = parts[number].start if number < len(parts) else None
         output = Output(file=member.cited_as, start=part.start, end=end, is_excerpt=is_excerpt)
@@ -83,7 +85,8 @@ def _runs(
             run.ids.add(member.cited_as)
         if run.kind is RunKind.PROGRAM and len(parts) > 1:
             run.name, run.number = f"{run.name} #{number}", number
-        if job or part.events or run.progress or part.exceptions:
+        relays_workers = not is_excerpt and any(line.origin.pid for line in own)
+        if job or part.events or part.exceptions or run.progress or run.trials or relays_workers:
             yield run
 
 
@@ -119,9 +122,16 @@ def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: st
         name=name, kind=kind, ids={name} if job or slurm_job else set(), is_inferred=True, output=output
     )
     run.started = next((seen.line.time for seen in part.events if seen.event.event in STARTS), None)
+    output.connected = next(
+        (s.line.position for s in part.events if s.event.event is Event.RAY_CONNECTED), None
+    )
     run.trials = tune_status.parse(lines)
+    output.advances = [line.position for line in run.trials.advances] if run.trials else []
     if reached := progress.parse(lines):
-        run.progress, output.advances = str(reached), [line.position for line in reached.advances]
+        run.progress, output.advances = (
+            str(reached),
+            sorted([*output.advances, *(line.position for line in reached.advances)]),
+        )
     if last := next((line for line in reversed(lines) if re.search(r"\w\w\w", line.text)), None):
         output.last_line, output.last_text = last.cite(member), last.text
         # A line takes the latest time above it, which is too early if the run has made progress since.

@@ -1,5 +1,9 @@
 """Decide how a run ended from the events and tracebacks in its output."""
 
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from raydoctor.bundle.model import Member
@@ -27,6 +31,8 @@ _IMPOSED = {
 _BUFFERED_LINES = 200
 # A driver that prints more lines than this after a traceback, or after a library's last message, went on.
 _CLOSING_LINES, _SUMMARY_LINES = 8, 300
+_AFTER_A_CRASH_LINES = 150
+_WORK = re.compile(r"(?i)\d%|it/s|\b(?:epoch|step|iter|round|trial|running|episode)|\^C")
 
 
 class Seen(NamedTuple):
@@ -62,7 +68,8 @@ def read_ending(
         line = run.trials.last_line
     if line and run.ending is not Ending.UNKNOWN:
         run.evidence, output.ending = [line.cite(member)], line.position
-        run.ended = output.last_time and line.time
+        is_undated = any(seen.event.event is Event.EVERY_CELL_RAN for seen in events)
+        run.ended = None if is_undated else output.last_time and line.time
     elif output.last_line:
         run.evidence = [output.last_line]
 
@@ -71,7 +78,7 @@ def _ending(run: Run, lines: list[Line], events: list[Seen]) -> tuple[Ending, Li
     last = {seen.event.event: seen.line for seen in events}
     if Event.JOB_SUCCEEDED in last:
         return Ending.SUCCESS, last[Event.JOB_SUCCEEDED]
-    failure = _own_failure(run, events)
+    failure = _own_failure(run, lines, events)
     for event, ending in _IMPOSED.items():
         if event in last and (not failure or _explains(ending, last[event], failure, run, events)):
             return ending, last[event]
@@ -79,18 +86,28 @@ def _ending(run: Run, lines: list[Line], events: list[Seen]) -> tuple[Ending, Li
         return failure
     if Event.JOB_FAILED in last or run.message:
         return Ending.FAILURE, last.get(Event.JOB_FAILED) or last[Event.BAD_COMMAND]
-    exits = [seen for seen in events if seen.event.exit_code == 0]
-    finished = exits[-1].line if exits else last.get(Event.LIBRARY_FINISHED)
-    went_on = finished and (
-        (run.output and run.output.went_on_after(finished.position))
-        or _printed_after(lines, finished.position) > _SUMMARY_LINES
-    )
-    if finished and not went_on and not (run.trials and run.trials.unfinished):
-        return Ending.SUCCESS, finished
-    return Ending.UNKNOWN, None
+    finished = _finish(run, lines, events)
+    return Ending.SUCCESS if finished else Ending.UNKNOWN, finished
 
 
-def _own_failure(run: Run, events: list[Seen]) -> tuple[Ending, Line] | None:
+def _finish(run: Run, lines: list[Line], events: list[Seen]) -> Line | None:
+    """Return the line that shows that the program's work was done, if nothing that follows contradicts it."""
+    trials, last = run.trials, {seen.event.event: seen.line for seen in events}
+    if trials and trials.unfinished:
+        return None
+    if (ran := last.get(Event.EVERY_CELL_RAN)) and not any(map(_is_at_work, _after(lines, ran.position))):
+        return ran
+    signs = [seen.line for seen in events if seen.event.exit_code == 0] or [last.get(Event.LIBRARY_FINISHED)]
+    line = signs[-1] or (trials.last_line if trials and trials.planned == trials.total else None)
+    went_on = line and run.output and run.output.went_on_after(line.position)
+    return line if line and not went_on and _printed_after(lines, line.position) <= _SUMMARY_LINES else None
+
+
+def _is_at_work(line: Line) -> bool:
+    return bool(line.origin.pid or RAY_HEADER.match(line.text) or _WORK.search(line.text))
+
+
+def _own_failure(run: Run, lines: list[Line], events: list[Seen]) -> tuple[Ending, Line] | None:
     """The driver's uncaught exception, else the signal or the exit code that it ended with."""
     if run.exception:
         is_interrupt = any(e.type == "KeyboardInterrupt" for e in run.exception.chain.exceptions)
@@ -104,10 +121,19 @@ def _own_failure(run: Run, events: list[Seen]) -> tuple[Ending, Line] | None:
         if event.event is Event.STEP_CANCELLED and has_finished:
             # Slurm is ending the `ray start` steps that the program left behind.
             return None
-        if (event.signal or event.exit_code) and not (run.output and run.output.went_on_after(line.position)):
+        if (event.signal or event.exit_code) and not _was_another_process(run, lines, events, line):
             by_signal = Ending.INTERRUPTED if event.signal == "SIGINT" else Ending.SIGNAL
             return by_signal if event.signal else Ending.EXIT_CODE, line
     return None
+
+
+def _was_another_process(run: Run, lines: list[Line], events: list[Seen], exit_line: Line) -> bool:
+    """Whether the program went on after a line that reports an exit or a signal."""
+    if run.output and run.output.went_on_after(exit_line.position):
+        return True
+    # A notebook's kernel outlives what its cells start, but `!python train.py` may be all that it does.
+    in_notebook = any(seen.event.event is Event.EVERY_CELL_RAN for seen in events)
+    return in_notebook and _printed_after(lines, exit_line.position) > _AFTER_A_CRASH_LINES
 
 
 def _explains(ending: Ending, line: Line, failure: tuple[Ending, Line], run: Run, events: list[Seen]) -> bool:
@@ -124,7 +150,9 @@ def _fatal_exception(
     """The driver's last traceback that nothing caught. One that may have been caught must end the output."""
     own = [logged for logged in exceptions if not logged.is_from_worker]
     own = [logged for logged in own if not _was_survived(logged.position, output, events)]
-    interrupted = [e for e in own if e.chain.root.type == "KeyboardInterrupt" and ends_program(e.chain)]
+    interrupted = [
+        e for e in own if e.chain.root.type == "KeyboardInterrupt" and ends_program(e.chain) is not False
+    ]
     if uncaught := interrupted or [logged for logged in own if ends_program(logged.chain)]:
         return uncaught[-1]
     has_failed = any(seen.event.event is Event.JOB_FAILED or seen.event.exit_code for seen in events)
@@ -151,10 +179,15 @@ def _was_survived(position: Position, output: Output, events: list[Seen]) -> boo
 
 
 def _printed_after(lines: list[Line], position: Position) -> int:
-    """How many lines the driver itself printed after a position."""
-    count = 0
-    for line in reversed(lines):
-        if line.position <= position or count > _SUMMARY_LINES:
-            break
-        count += bool(line.text.strip()) and not line.origin.pid and not line.origin.name
-    return count
+    """Count the lines that the driver itself printed after a position, up to a little past the limits."""
+    own = (
+        line
+        for line in _after(lines, position)
+        if line.text.strip() and not (line.origin.pid or line.origin.name)
+    )
+    return len(list(islice(own, _SUMMARY_LINES + 1)))
+
+
+def _after(lines: list[Line], position: Position) -> Iterator[Line]:
+    start = bisect_right(lines, position, key=lambda line: line.position)
+    return (lines[index] for index in range(start, len(lines)))

@@ -4,13 +4,14 @@ import re
 
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.model import Ending, Run
-from raydoctor.parsers.traceback.context import ends_actor, ends_program, is_routine, is_symptom
+from raydoctor.logs.evidence import Evidence
+from raydoctor.parsers.traceback.context import DEATHS, ends_actor, ends_program, is_routine, is_symptom
 
 # Other ranks wait up to 30 minutes for a rank that has failed.
 _UNCAUGHT_SECONDS, _UNCAUGHT_LINES = 2000, 5000
 # An exception that a worker only logged may have been handled, so it must be just before the end.
 _LOGGED_SECONDS, _LOGGED_LINES = 120, 400
-_DEATHS = ("ActorDiedError", "RayActorError", "ActorUnavailableError", "WorkerCrashedError", "NodeDiedError")
+
 _WITHOUT_REASON = (Ending.UNKNOWN, Ending.FAILURE, Ending.EXIT_CODE, Ending.ALL_TRIALS_FAILED)
 
 
@@ -28,9 +29,14 @@ def first_exception(run: Run) -> LoggedException | None:
     # What the run has outlived once does not end it later, unless the driver says so.
     handled = {e.key for e in run.exceptions if not is_unhandled(run, e)}
     unhandled = [e for e in run.exceptions if e.key not in handled]
-    candidates = [e for e in unhandled if not is_symptom(e.chain) and _is_near_the_end(e, run)]
+    # A thousand ranks can print their timeouts between the first exception and the end.
+    ends = [e.evidence for e in unhandled if is_symptom(e.chain)][:1]
+    ends += filter(None, [run.exception.evidence if run.exception else run.output and run.output.last_line])
+    candidates = [e for e in unhandled if not is_symptom(e.chain) and _is_near(e, ends, run)]
     if run.exception:
         first = _earliest(_behind(run.exception, candidates, run)) or run.exception
+    elif run.ending is Ending.UNKNOWN and not run.is_excerpt:
+        first = _earliest([e for e in candidates if _is_uncaught(e) or ends_program(e.chain) is None])
     elif run.ending in _WITHOUT_REASON:
         first = _earliest(candidates or unhandled * run.is_excerpt)
     else:
@@ -46,12 +52,15 @@ def is_unhandled(run: Run, logged: LoggedException) -> bool:
     if is_routine(logged.chain) or (logged.record and logged.record.was_retried):
         return False
     output = run.output
-    return not (output and output.file == logged.evidence.file and output.went_on_after(logged.position))
+    if not output or output.file != logged.evidence.file:
+        return True
+    is_before_start = output.connected and logged.position < output.connected and not _is_uncaught(logged)
+    return not is_before_start and not output.went_on_after(logged.position)
 
 
 def _behind(fatal: LoggedException, candidates: list[LoggedException], run: Run) -> list[LoggedException]:
     """Return the exceptions of which the driver's own may be only a consequence."""
-    if fatal.chain.root.type in _DEATHS:
+    if fatal.chain.root.type in DEATHS:
         return [e for e in candidates if _same_process(e, fatal) or ends_actor(e.chain)]
     if is_symptom(fatal.chain) or fatal.line.origin.rank is not None:
         return [
@@ -67,12 +76,12 @@ def _is_later(logged: LoggedException, other: LoggedException) -> bool:
     return bool(logged.time and other.time and logged.time > other.time + _LOGGED_SECONDS)
 
 
-def _is_near_the_end(logged: LoggedException, run: Run) -> bool:
+def _is_near(logged: LoggedException, ends: list[Evidence], run: Run) -> bool:
     is_uncaught = _is_uncaught(logged)
-    end = run.exception.evidence if run.exception else run.output and run.output.last_line
-    if end and logged.member and end.file == logged.evidence.file:
-        limit = _UNCAUGHT_LINES if is_uncaught or (run.is_excerpt and not run.exception) else _LOGGED_LINES
-        return end.position.lines_to(logged.position) <= limit
+    lines = [end.position.lines_to(logged.position) for end in ends if end.file == logged.evidence.file]
+    if lines and logged.member:
+        is_chosen = run.is_excerpt and not run.exception
+        return min(lines) <= (_UNCAUGHT_LINES if is_uncaught or is_chosen else _LOGGED_LINES)
     ended = run.ended or (run.output and run.output.last_time)
     if ended and logged.time:
         return ended - logged.time <= (_UNCAUGHT_SECONDS if is_uncaught else _LOGGED_SECONDS)

@@ -34,6 +34,7 @@ def _run(job: Job, last_active: float | None) -> Run:
         ids={job.job_id, job.submission_id} - {""},
         started=job.start_time / 1000 or None,
         ended=(job.end_time / 1000 or None) if job.finished else None,
+        has_started=job.status != "PENDING",
         last_active=last_active,
         evidence=[job.cite(f"{job.label} is {job.status}. {headline}".strip())],
     )

@@ -30,6 +30,7 @@ def ray_jobs(facts: Facts) -> Iterator[Run]:
             started=parse_time(status.start_time),
             ended=parse_time(status.end_time),
             exit_code=int(exit_code[1]) if exit_code else None,
+            has_started=job.has_run,
             evidence=[job.cite_status()],
         )
 

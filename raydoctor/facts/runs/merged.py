@@ -125,6 +125,7 @@ def _merge(parts: list[Run]) -> Run:
         signal=_first(part.signal for part in agreeing),
         last_active=_first(part.last_active for part in parts),
         message=_first(part.message for part in agreeing),
+        has_started=any(part.has_started for part in parts),
         is_watched=any(part.kind is RunKind.COMMAND for part in parts),
         progress=_first(part.progress for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),

@@ -83,6 +83,8 @@ class Output:
     end: Position | None = None
     # It does not show the run's start, so someone probably chose these lines.
     is_excerpt: bool = False
+    # Where it connected to Ray.
+    connected: Position | None = None
     # Each place at which the run reached a new step or epoch.
     advances: list[Position] = field(default_factory=list)
     # Where the run began to end.
@@ -116,6 +118,8 @@ class Run:
     signal: str | None = None
     # What a record or the output's last line gives as the reason for its state.
     message: str | None = None
+    # False while it is queued or its cluster is being made.
+    has_started: bool = True
     # `raydoctor run` started it, so the report is about this run.
     is_watched: bool = False
     # When one of its tasks last finished.
@@ -150,6 +154,8 @@ class Run:
     @property
     def how_it_ended(self) -> str:
         """Such as "failed with exit code 3", to follow `subject`."""
+        if self.ending is Ending.RUNNING and not self.has_started:
+            return "has not started"
         return _PHRASES.get(self.ending, "failed").format(
             code=self.exit_code, signal=self.signal or "a signal"
         )

@@ -10,7 +10,9 @@ from raydoctor.parsers.traceback.syntax import HEADER
 # What Python, asyncio, multiprocessing, Ray and Tune print before a traceback that the program outlives.
 _SURVIVED = re.compile(
     r"Exception (?:in thread|ignored|in callback)|Error in (?:atexit|sys\.excepthook)|--- Logging error|"
-    r"exception was never retrieved|Process [\w:-]+:$|Unhandled error \(suppress|Trial task failed",
+    r"exception was never retrieved|Process [\w:-]+:$|Unhandled error \(suppress|Trial task failed"
+    # It is inside a string that the program printed, such as a tool's answer to a model.
+    r"|[=:(,] ?b?['\"]$",
     re.MULTILINE,
 )
 _LOGGED = re.compile(r"\b(?:ERROR|WARN(?:ING)?|INFO|DEBUG)\b")
@@ -19,8 +21,10 @@ _HYDRA = "Error executing job with overrides"
 _ENTRY_POINTS = ("<module>", "_run_module_as_main")
 _TRIAL = re.compile(r"(?:Trial task failed for trial|Trial) (\S+?)(?::? Error |$)", re.MULTILINE)
 
-_SYMPTOM_TYPES = WRAPPERS | {
-    *("ActorDiedError", "RayActorError", "ActorUnavailableError", "WorkerCrashedError", "NodeDiedError"),
+DEATHS = ("ActorDiedError", "RayActorError", "ActorUnavailableError", "WorkerCrashedError", "NodeDiedError")
+# Two of the wrappers are also raised with a message of their own.
+_SYMPTOM_TYPES = (WRAPPERS - {"RaySystemError", "TuneError"}) | {
+    *DEATHS,
     *("OwnerDiedError", "RayChannelError", "RayChannelTimeoutError", "GetTimeoutError", "TaskCancelledError"),
     *("DistBackendError", "DistNetworkError", "DistStoreError", "ChildFailedError", "ProcessExitedException"),
     *(

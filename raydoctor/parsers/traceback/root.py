@@ -35,13 +35,15 @@ WRAPPERS = frozenset(
 def choose_root(chain: ExceptionChain) -> None:
     """Set `root` to the first exception that neither wraps another nor was expected."""
     exceptions = chain.exceptions
-    root = None
+    root, relation = None, Relation.FIRST
     for current, following in zip(exceptions, [*exceptions[1:], None], strict=True):
         if current.relation is Relation.SIBLING and root:
             break
+        # A wrapped exception stands in the relation of its wrapper.
+        relation = relation if current.relation is Relation.WRAPPED else current.relation
         if not current.type or (following and following.type and following.relation is Relation.WRAPPED):
             continue
-        if root and current.relation is Relation.WHILE_HANDLING and _was_expected(root, current):
+        if root and relation is Relation.WHILE_HANDLING and _was_expected(root, current):
             chain.expected.append(root)
             root = current
         elif root is None or (root.type in (*WRAPPERS, *_CONTROL_FLOW) and current.type not in WRAPPERS):
@@ -55,6 +57,9 @@ def _was_expected(handled: PrintedException, raised: PrintedException) -> bool:
         return False
     if raised.type in WRAPPERS or any(_CLEAN_UP.search(f.function) for f in _inside_handler(handled, raised)):
         return False
+    if raised.task and not handled.task and handled.type != raised.type:
+        # The handler went on to run a task, which failed of its own accord.
+        return True
     if handled.type in _IMPORT_ERRORS:
         return raised.type in _IMPORT_ERRORS or not re.search("(?i)import|install", raised.message)
     is_lookup = handled.type in _LOOKUP_ERRORS and len(handled.frames) == 1
