@@ -18,6 +18,7 @@ from raydoctor.redact.spans import NAMED, Span, compiled
 
 # loguru's corner in UTF-8, and what it prints where the output is ASCII.
 _POINTER = r"[ |]*(\xe2\x94\x94|->) (?=\S)"
+_CUT_INPUT = r"""\.\.\.(?:\w*["']?:? ?["'])?([^\s"']{8,})["'][}\]]*, input_type="""
 _MAX_VARIABLES = 20
 
 
@@ -51,8 +52,8 @@ def _in_pydantic(text: str, start: int, end: int) -> Iterator[Span]:
         if (number := compiled(r"\d+").match(text, found.end())) and names.is_secret(name, number[0]):
             yield Span(*number.span(), NAMED, name)
     # pydantic cuts the middle out of a long input, which can leave the end of a secret without its name.
-    for tail in compiled(r"""\.\.\.([^\s"']{8,})["'][}\]]*, input_type=""").finditer(text, start, end):
-        if values.is_generated_part(tail[1]):
+    for tail in compiled(_CUT_INPUT).finditer(text, start, end):
+        if values.is_mixed(tail[1]):
             yield Span(*tail.span(1), NAMED)
 
 
@@ -71,7 +72,7 @@ def _strings(text: str, position: int, name: str) -> Iterator[Span]:
 
 FINDERS = (
     Finder(
-        (r"(\xe2\x94\x94|u2514) [\x1b'\x22b\[(\\]", r"  -> [\x1b'\x22]", r"\| -> '"),
+        (r"(\xe2\x94\x94|u2514|\\224) [\x1b'\x22b\[(\\]", r"  -> [\x1b'\x22]", r"\| -> '"),
         _in_loguru,
         lambda line: _MAX_VARIABLES,
     ),

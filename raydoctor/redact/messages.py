@@ -52,6 +52,11 @@ _ENDS_IN_A_BREAK = rf""" (?:["']|\\)(?:\s|{_UPRIGHT}|{_COLOUR}|{_ADDED_BY_RAY.st
 # Inside a JSON string or a repr.
 _ESCAPED_BREAK = r"(?<!\\)(?:\\{1,8}r)?\\{1,8}n"
 _ESCAPED_COLOUR = r"(?<!\\)\\{1,8}(?:u001[bB]|x1b)\[[\d;]{0,40}m"
+# The lines that rich and loguru draw, as JSON and protobuf escape them, and in UTF-8.
+_ESCAPED_GUIDES = {
+    r"\\+u2502|\\342\\224\\202": "\xe2\x94\x82",
+    r"\\+u2514|\\342\\224\\224": "\xe2\x94\x94",
+}
 _STRING_END = r"""\\|["']"""
 
 
@@ -221,8 +226,9 @@ def _in_escaped_lines(search: Search, text: str, start: int) -> Iterator[Span]:
     end = line_end(text, start)
     lines = Excerpt(text, [(start, end)]).replace(compiled(_ESCAPED_COLOUR))
     lines = lines.replace(compiled(_ESCAPED_BREAK), "\n")
-    for code in ("2502", "2514"):
-        lines = lines.replace(compiled(rf"\\+u{code}"), chr(int(code, 16)).encode().decode("latin-1"))
+    lines = lines.replace(compiled(r"""\\+(?=["'])"""))
+    for escaped, character in _ESCAPED_GUIDES.items():
+        lines = lines.replace(compiled(escaped), character)
     if "\n" not in lines.text:
         return
     spans = []

@@ -37,6 +37,9 @@ def find(text: str, start: int, end: int) -> Iterator[Span]:
             for line in lines:
                 yield from _value_on(text, *line, name)
     elif heading["sign"] or (lead and name.startswith("-")):
+        # rich draws its guides on a line of their own.
+        if blank := compiled(r"\n +\r?(?=\n)").match(text, end):
+            end = blank.end()
         for span in _value_on(text, end + 1, line_end(text, end + 1), name, with_key=False):
             value = text[span.start : span.end]
             is_quoted = text[span.start - 1] in "\"'"

@@ -73,7 +73,10 @@ _SENTENCE = (
     r"""(?P<value>[\w+/-]{20,300}=*)(?![\w:=/-]|\.\w)"""
 )
 # The rest of a string that rich or a terminal folded.
-_FOLDED = r"""\r?\n((?:[ \t]*[^\s"']+[ \t\r]*\n){0,20}[ \t]*[^\s"':=(\[{]+=*)["'](?!\w)"""
+_FOLDED = (
+    r"""((?:\r?\n +[^"'\n]*?){1,12}?)"""
+    r"""(?:["'](?:\+\d+)?[,)\]}]*|\xe2\x80\xa6)[ \r]*(?:\n|$)"""
+)
 # Judging a value takes only its beginning, which keeps a line of a million near misses linear.
 _PREVIEW = 512
 
@@ -144,8 +147,9 @@ def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position:
         yield syntax.span_of(text, value, NAMED, name, in_json=bool(pair["quote"]))
         if (name.startswith("-") and not pair["sign"]) or content.startswith("["):
             yield from _further_arguments(text, name, value.after)
-        elif value.quoted and (rest := compiled(_FOLDED).match(text, value.end)):
-            yield Span(*rest.span(1), NAMED, name)
+    is_folded = value.quoted and pair["sign"] and (is_certain or values.looks_random(content))
+    if is_folded and (rest := compiled(_FOLDED).match(text, value.end)):
+        yield Span(*rest.span(1), NAMED, name)
 
 
 def _further_arguments(text: str, flag: str, position: int) -> Iterator[Span]:
@@ -230,8 +234,11 @@ def _follows_a_space(name: str, content: str, quoted: bool) -> bool:
 
 def _is_chosen_password(name: str, content: str) -> bool:
     """Return True for a password such as `hunter2x`, and False for the next word of a sentence."""
-    is_mixed = compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(content) is not None
-    return names.is_password(name) and is_mixed and compiled(r"[^=:]{6,}").fullmatch(content) is not None
+    return (
+        names.is_password(name)
+        and values.is_mixed(content)
+        and compiled(r"[^=:]{6,}").fullmatch(content) is not None
+    )
 
 
 def _is_prose(text: str, name: str, value: Value) -> bool:

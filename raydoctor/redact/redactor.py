@@ -19,6 +19,7 @@ from raydoctor.redact import (
     environments,
     error_displays,
     identities,
+    names,
     next_lines,
     pairs,
     private_keys,
@@ -226,13 +227,14 @@ class Redactor:
         raise RedactionError("masking it did not finish")
 
     def _note_generated(self, data: bytes, spans: list[Span]) -> None:
-        """Keep generated values for `learn_from_masked_text`. Others may be ordinary words."""
+        """Keep keys and passwords for `learn_from_masked_text`. Others may be ordinary words."""
         for span in spans:
             if len(self._seen_while_masking) >= _MOST_SEEN:
                 return
             value = data[span.start : span.end].decode("latin-1")
             is_new = span.kind not in (KNOWN, CUSTOM, *_ENCODED) and value not in self._seen_while_masking
-            if is_new and values.is_generated_token(value):
+            is_password = names.is_password(span.name) and values.is_mixed(value)
+            if is_new and (is_password or values.is_generated_token(value)):
                 with self._lock:
                     self._seen_while_masking[value] = span
 

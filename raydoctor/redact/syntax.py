@@ -80,6 +80,9 @@ def _quoted(text: str, start: int, quote: str, limit: int) -> Value:
 
 def _unterminated(text: str, start: int, end: int) -> Value:
     """End a value that has no closing quote with its line, or with the JSON string that holds it."""
+    # rich ends a string that does not fit with an ellipsis.
+    if cut := compiled(r"\xe2\x80\xa6 *$").search(text, start, end):
+        return Value(start, cut.start(), cut.end(), quoted=True)
     outer = compiled(r'(?<!\\)"[,}\]]').search(text, start, end)
     end = outer.start() if outer else end
     return Value(start, end, end, quoted=True)

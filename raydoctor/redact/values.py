@@ -72,9 +72,9 @@ def is_generated_token(value: str) -> bool:
     return is_one_word and looks_random(without_ray_ids(value))
 
 
-def is_generated_part(value: str) -> bool:
-    """Return True if text too short for `looks_random` could be a piece of a generated value."""
-    return len(compiled(_CLASS_CHANGE).findall(value)) >= max(3, len(value) / 5)
+def is_mixed(value: str) -> bool:
+    """Return True for one word with a letter next to a digit, as most passwords and pieces of keys have."""
+    return compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(value) is not None and " " not in value
 
 
 def is_further_secret(argument: str) -> bool:

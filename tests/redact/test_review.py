@@ -41,6 +41,12 @@ def test_what_a_later_file_reveals_is_removed_from_earlier_files(writer):
     ]
 
 
+def test_a_password_that_one_frame_names_is_masked_in_the_others(writer):
+    writer.add(LOG, [b"args = ('db1', 'Summer2024x')\npassword = 'Summer2024x'\n"])
+    review.mask_again(writer)
+    assert contents(writer)[LOG] == "args = ('db1', '[masked]')\npassword = '[masked]'\n"
+
+
 def test_a_pickled_exception_is_masked(writer):
     pickled = base64.b64encode(pickle.dumps(ValueError(f"password={KEY}"), 5)).decode()
     writer.add_json("cluster/actors.json", [{"death_cause": {"serialized_exception": pickled}}])
