@@ -17,7 +17,7 @@ _RARE_WORDS = (
     "passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie|authorization"
     "|connection_string|connectionstring|connection-string|conn_str"
     "|api_key|api-key|apikey|api key|access_key|access.key|accesskey|access key|private_key|key-data"
-    "|access token|auth token|license key"
+    "|token'\x1b|key'\x1b|access token|auth token|license key"
     "|auth_token|access_token|api_token|hf_token|token_value|token_str|token\x1b|key\x1b|token%3d|key%3d"
     "|token>|token-0>|key>|?key=|&key="
 )
