@@ -19,7 +19,8 @@ from raydoctor.collect.connectors import ssh
 from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.logs.selection import weight
 from raydoctor.collect.transports.base import Transport, TransportError, too_slow
-from raydoctor.probe.protocol import Output
+from raydoctor.probe.protocol import Frame, Output
+from tests.support.analysis import ROOT
 
 SESSION = "/tmp/ray/session_2026-01-01_00-00-00_000000_1"
 FAULT = "OSError: [Errno 28] No space left on device"
@@ -83,9 +84,8 @@ class SimulatedHost(Transport):
         output.json("nodes.json", [])
 
     def _visit(self, request, output):
-        threads = [{"tid": tid, "name": "worker.io", "cpu_seconds": [tid, tid]} for tid in range(30)]
-        process = {"ppid": 1, "name": "ray::IDLE", "state": "S", "role": "worker", "threads": threads}
-        output.json("processes.json", [{"pid": pid, **process} for pid in range(100, 132)])
+        for frame in _host_files():
+            output.send(frame)
         output.info(logs=[{"name": name, "size": len(log), "modified": 1} for name, log in _logs().items()])
 
     def _logs(self, request, output):
@@ -93,6 +93,19 @@ class SimulatedHost(Transport):
             frames = _cut_logs(request["budget"] // 1000 * 1000)
         for frame in frames:
             output.send(frame)
+
+
+@cache
+def _host_files():
+    """Return the process table, the 20 stacks and the figures of a real node."""
+    with zipfile.ZipFile(ROOT / "fixtures/bundles/ray-2.60-healthy.zip") as bundle:
+        paths = [path for path in bundle.namelist() if path.startswith("hosts/") and "logs/" not in path]
+        files = {path.split("/", 2)[2]: bundle.read(path) for path in paths}
+    del files["process-tree.txt"]
+    return [
+        Frame("json" if name.endswith(".json") else "text", {"name": name, "rows_cut": 0}, content)
+        for name, content in files.items()
+    ]
 
 
 @cache

@@ -19,7 +19,7 @@ BANNERS = (b" received at time=", b"Fatal Python error: ", b"Check failed: ")
 
 # The bytes kept before and after a line of evidence. A wide window ranks `_WIDE_RANK` times lower.
 _NARROW, _WIDE, _WIDE_RANK, _WIDE_REPEATS = (512, 2560), (3 << 10, 12 << 10), 8, 20
-_LINE, _LONG_LINE = 1 << 10, 32 << 10
+_TEMPLATE_REACH, _LINE, _LONG_LINE = 256, 1 << 10, 32 << 10
 # Evidence leaves this share of the budget to the ends of logs, which show what ran last.
 _ENDS_SHARE = 0.2
 # The zip headers and manifest entry of a file, without its name; the marker and entry of a cut.
@@ -158,8 +158,10 @@ def _ranked_evidence(logs: Sequence[Log]) -> list[tuple[Log, int, Range]]:
 
 
 def _template(log: Log, offset: int) -> bytes:
-    """Return the rest of the line without its numbers and ids, so that repeats are equal."""
-    line = log.read(offset, min(offset + 256, log.size)).partition(b"\n")[0]
+    """Return the line without its numbers and ids, so that repeats are equal."""
+    start = max(offset - _TEMPLATE_REACH, 0)
+    text = log.read(start, min(offset + _TEMPLATE_REACH, log.size))
+    line = text[text.rfind(b"\n", 0, offset - start) + 1 :].partition(b"\n")[0]
     return _VARIABLE.sub(b"", line).translate(None, b"abcdef")
 
 

@@ -1,6 +1,7 @@
 import json
 import random
 import zipfile
+from itertools import product
 
 import pytest
 
@@ -77,6 +78,17 @@ def test_cited_lines_are_kept_when_most_logs_must_go(writer, numbered):
         before, line, _ = bundle.get(evidence.file).read().partition(logs[evidence.file][20])
         assert line
         assert not numbered or cuts.lines_spanned(before) == 520
+
+
+def test_many_hosts_each_lose_their_shortest_stacks(writer):
+    for host, pid in product(range(20), range(30)):
+        frames = [random_hex(40, host * 1000 + pid * 30 + line) for line in range(3 if pid else 20)]
+        writer.add_json(f"hosts/{host}/stacks/{pid}.json", [{"frames": frames}])
+    size_cap.enforce(writer, 100_000)
+    assert writer.commit() <= 100_000
+    bundle = writer.staged()
+    assert all(bundle.get(f"hosts/{host}/stacks/0.json") for host in range(20))
+    assert "did not fit the size cap" in bundle.manifest.sources[-1].reason
 
 
 def test_essentials_that_cannot_fit_are_an_error(writer):

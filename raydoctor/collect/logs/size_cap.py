@@ -28,6 +28,8 @@ _POOR_RATIO, _GOOD_RATIO = 3, 8
 _DEEPEST_CUT = 0.25
 # Cutting a table of this compressed size saves too little.
 _ESSENTIAL_BYTES = 1500
+# The most that the manifest's note about dropped files adds.
+_GAP_SIZE = 500
 
 
 def check_cap(cap: int | None) -> None:
@@ -76,10 +78,10 @@ def enforce(
         )
 
 
-def record_dropped(paths: list[str], writer: BundleWriter) -> None:
+def record_dropped(paths: list[str], writer: BundleWriter, source: str = "logs") -> None:
     if paths:
         reason = f"{phrases.listing(paths)} did not fit the {SIZE_CAP}"
-        writer.record(Outcome(source="logs", status="partial", reason=reason))
+        writer.record(Outcome(source=source, status="partial", reason=reason))
 
 
 def _cut_logs(
@@ -107,30 +109,34 @@ def _cut_logs(
 
 def _shrink_state(writer: BundleWriter, limit: int) -> bool:
     """Halve the largest tables and texts until the zip is within `limit`. Return False if it cannot be."""
-    while (excess := writer.projected_size() - limit) > 0:
-        bundle = writer.staged()
+    dropped: list[str] = []
+    while (excess := writer.projected_size() - limit + _GAP_SIZE * bool(dropped)) > 0:
+        bundle, parts = writer.staged(), defaultdict[str, list[Member]](list)
         entries = {entry.path: entry for entry in bundle.manifest.files}
-        large = [
-            member
-            for member in bundle.members
-            if not member.is_log
-            and member.path != REPORT
-            and writer.packed_size(member.path) > _ESSENTIAL_BYTES
-        ]
-        if not large:
-            return False
-        large.sort(key=lambda member: -writer.packed_size(member.path))
-        largest = writer.packed_size(large[0].path)
-        for member in large:
-            packed = writer.packed_size(member.path)
-            if excess <= 0 or packed < largest // 2:
+        for member in bundle.members:
+            if not member.is_log and member.path != REPORT:
+                # A host's stacks count as one table, with a file for each row.
+                parts[f"{member.host}/" if member.area == "stacks" else member.path].append(member)
+        sizes = {name: sum(writer.packed_size(each.path) for each in part) for name, part in parts.items()}
+        largest = max(sizes.values(), default=0)
+        if largest <= _ESSENTIAL_BYTES:
+            break
+        for name in sorted(sizes, key=lambda name: -sizes[name]):
+            if excess <= 0 or sizes[name] <= max(largest // 2, _ESSENTIAL_BYTES):
                 break
-            excess -= packed // 2
-            _halve(writer, member, entries[member.path])
-    return True
+            excess -= sizes[name] // 2
+            # The shortest stacks go first: they are those of idle processes.
+            members = sorted(parts[name], key=lambda member: member.size)
+            if len(members) > 1 or not _halve(writer, members[0], entries[members[0].path]):
+                for member in members[: len(members) // 2 or 1]:
+                    writer.remove(member.path)
+                    dropped.append(member.path)
+    record_dropped(dropped, writer, "state")
+    return excess <= 0
 
 
-def _halve(writer: BundleWriter, member: Member, entry: FileEntry) -> None:
+def _halve(writer: BundleWriter, member: Member, entry: FileEntry) -> bool:
+    """Keep the first half of a table's rows or a text's lines. Return False for any other JSON."""
     earlier = [cut for cut in entry.cuts if cut.reason != SIZE_CAP]
     already = sum(cut.count or 0 for cut in entry.cuts if cut.reason == SIZE_CAP)
     content = member.read()
@@ -139,13 +145,12 @@ def _halve(writer: BundleWriter, member: Member, entry: FileEntry) -> None:
         count = cuts.lines_spanned(content[len(head) :])
         cut = Cut(unit="lines", count=count, first_line=head.count(b"\n") + 1, reason=SIZE_CAP)
         writer.add(member.path, [head, cuts.marker(count)], cuts=[*earlier, cut])
-        return
+        return True
     try:
         rows = msgspec.json.decode(content, type=list[object])
     except msgspec.DecodeError:
-        writer.remove(member.path)
-        writer.record(Outcome(source=member.path, status="skipped", reason="it did not fit the size cap"))
-        return
+        return False
     kept = rows[: len(rows) // 2]
     cut = Cut(unit="rows", count=already + len(rows) - len(kept), reason=SIZE_CAP)
     writer.add_json(member.path, kept, cuts=[*earlier, cut])
+    return True
