@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from raydoctor import line_prefixes
 from raydoctor.logs.model import Origin
 
 MARKERS = (":job_id:", ":actor_name:", ":task_name:")
@@ -13,13 +14,7 @@ _WORKER_FILE = re.compile(
 )
 _JOB_FILE = re.compile(r"(?:job-driver|supervisor|runtime_env_setup)-(?P<job>[^/]+?)\.log")
 
-# An actor's name is its repr, which may hold brackets of its own.
-_NAME = r"(?:[^()]|\((?:[^()]|\([^()]{0,200}\)){0,200}\)){1,300}?"
-_DRIVER_PREFIX = re.compile(
-    rf" ?\((?:(?:(?P<name>{_NAME}),? )??pid=(?P<pid>\w{{1,20}})"
-    r"|(?P<service>raylet|gcs_server|autoscaler|scheduler)(?: \+[\dhms]+)?)"
-    r"(?:, ip=(?P<ip>[^\s()]{1,80}))?\)(?: |$|(?=\S))"
-)
+_DRIVER_PREFIX = re.compile(line_prefixes.RAY)
 
 
 def of_file(name: str) -> Origin:

@@ -67,7 +67,8 @@ class LoggedException:
         """Every line of it on which another rule may have recognised the error."""
         chain = self.chain
         # A program that reports another error as its actor's death has not lost the actor.
-        told = [e for e in chain.exceptions if e is chain.root or e.type not in DEATHS or e.task]
+        later = chain.exceptions[chain.exceptions.index(chain.root) + 1 :]
+        told = [e for e in chain.exceptions if not (e.type in DEATHS and e in later)]
         lines = [line for e in told if e not in chain.expected for line in e.lines]
         return [self.cite(line) for line in (chain.first_line, *lines)]
 

@@ -24,7 +24,15 @@ _SYMPTOM_ADVICE = (
 def first_exceptions(facts: Facts) -> Iterator[Observation]:
     for run in runs(facts).all:
         if logged := run.first_exception:
-            is_sure = run.ending.outcome == "failed" or run.is_excerpt or ends_actor(logged.chain)
+            took_others_down = any(
+                is_symptom(e.chain) and e.line.origin.rank is not None for e in run.exceptions
+            )
+            is_sure = (
+                run.ending.outcome == "failed"
+                or run.is_excerpt
+                or took_others_down
+                or ends_actor(logged.chain)
+            )
             observation = _observation(run, logged, "error" if is_sure else "warning")
             if run.exception and run.exception.key != logged.key:
                 observation.summary += f" The driver then failed with {_quoted(run.exception)}."
