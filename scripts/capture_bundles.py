@@ -17,19 +17,22 @@ from raydoctor.bundle.writer import BundleWriter
 from raydoctor.redact.redactor import Redactor
 from tests.support.analysis import FIXTURES, ROOT, catalogue
 from tests.support.hosts import Host
+from tests.support.jobs import stage_failed_job
 from tests.support.scenes import stage_healthy_twins, stage_incidents
 
 _ABOUT = "import ray, sys; print(ray.__version__.rpartition('.')[0], sys.prefix, sys.base_prefix, sep='\\n')"
 
 
-def capture(python: str) -> None:
+def capture(python: str, with_failed_job: bool) -> None:
     version, prefix, base_prefix = subprocess.check_output([python, "-c", _ABOUT], text=True).splitlines()
     paths = {sys.prefix: "/opt/tools", prefix: "/opt/venv", base_prefix: "/usr/local", str(ROOT): "/srv/app"}
-    for name, stage, options in (
+    scenes = [
         (f"ray-{version}", stage_incidents, ["--profile=2", "--perf"]),
         (f"ray-{version}-healthy", stage_healthy_twins, []),
-    ):
-        with Host(reaper=stage is stage_healthy_twins, python=python) as host:
+        *[("failed-job", stage_failed_job, [])] * with_failed_job,
+    ]
+    for name, stage, options in scenes:
+        with Host(reaper=stage is not stage_incidents, python=python) as host:
             stage(host)
             neutral = {**paths, str(host.folder): "/home/ray", os.uname().release: "6.1.0"}
             rewrite(host.collect(*options), FIXTURES / "bundles" / f"{name}.zip", neutral)
@@ -56,4 +59,4 @@ def rewrite(source: Path, destination: Path, replacements: dict[str, str]) -> No
 
 if __name__ == "__main__":
     for argument in sys.argv[1:]:
-        capture(os.path.abspath(argument))
+        capture(os.path.abspath(argument), with_failed_job=argument == sys.argv[1])

@@ -1,4 +1,4 @@
-"""Remake the README's terminal report and docs/report.png from a real bundle. Needs Chromium."""
+"""Remake the README's terminal report and docs/report.png from real bundles. Needs Chromium."""
 
 import re
 import subprocess
@@ -9,18 +9,19 @@ from pathlib import Path
 from tests.support.browser import open_browser
 
 ROOT = Path(__file__).parents[1]
-BUNDLE = "fixtures/bundles/ray-2.60.zip"
+BUNDLE = "fixtures/bundles/failed-job.zip"
+PICTURED = "fixtures/bundles/ray-2.60.zip"
 SAMPLE = re.compile(r"(?s)(?<=<!-- report:start -->\n).*?(?=<!-- report:end -->)")
 
 
 def analyze(*arguments: str) -> str:
-    command = [sys.executable, "-m", "raydoctor", "analyze", BUNDLE, *arguments]
+    command = [sys.executable, "-m", "raydoctor", "analyze", *arguments]
     return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
 def terminal_sample() -> str:
     """The verdict and the first cause, with what it led to."""
-    parts = analyze().split("-" * 80 + "\n")
+    parts = analyze(BUNDLE).split("-" * 80 + "\n")
     shown = ("-" * 80 + "\n").join(parts[:2]) + ("...\n" if parts[2:] else "")
     return f"```console\n$ raydoctor analyze {BUNDLE}\n{shown}```\n"
 
@@ -36,7 +37,7 @@ def write_readme() -> None:
 def write_picture() -> None:
     with tempfile.TemporaryDirectory() as folder, open_browser() as browser:
         report = Path(folder, "report.html")
-        report.write_text(analyze("--format", "html"), "utf-8")
+        report.write_text(analyze(PICTURED, "--format", "html"), "utf-8")
         page = browser.new_page(viewport={"width": 1100, "height": 900}, color_scheme="light")
         page.goto(report.as_uri())
         # Down to the end of the timeline.

@@ -60,7 +60,7 @@ def _choose(
 
 
 class _Index:
-    """Each rule's occurrences, sorted within each identity, place and file, so that few are compared."""
+    """Occurrences sorted by rule, subject and file, so that an effect is compared with few causes."""
 
     def __init__(self, occurrences: Sequence[Occurrence]) -> None:
         self._occurrences = occurrences
@@ -93,7 +93,7 @@ def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, tuple[float, 
 
 
 def _link_rank(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
-    """What the link rests on, and how far apart they are; None where there can be none."""
+    """Return the kind of link and the distance between the two, or None if they cannot be linked."""
     distance = _distance(cause, effect)
     if _same_subject(cause, effect, is_close=distance is not None) or _quotes(effect, cause):
         return Link.IDENTITY, distance or 0
@@ -112,7 +112,7 @@ def _link_rank(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
 
 
 def _pasted_together(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
-    """People paste pieces from several workers, or from the next try, so ids and times can differ."""
+    """Link two nearby faults in pasted text, which may come from different workers or attempts."""
     lines = cause.position.lines_to(effect.position)
     if cause.file != effect.file or lines > _EXCERPT_LINES or cause.rule is effect.rule:
         return None
@@ -125,13 +125,13 @@ def _pasted_together(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
 
 
 def _in_other_zone(cause: Occurrence, seconds: float) -> bool:
-    """The kernel logs in its machine's time zone, and Ray in its container's."""
+    """Return whether the gap is a time zone: the kernel logs in the host's, and Ray in its container's."""
     hours, rest = divmod(seconds + _MUCH_EARLIER_SECONDS, 3600)
     return cause.rule.links.from_kernel and hours <= 14 and rest <= 2 * _MUCH_EARLIER_SECONDS
 
 
 def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
-    """Whether a process's last words are the very line that shows the cause."""
+    """Return whether a dying process's own evidence is the line that shows the cause."""
     dying = effect.observation.struck and cause.position.line and cause.rule.family != "crashes"
     return bool(dying) and any(
         (e.file, e.position) == (cause.file, cause.position) for e in effect.observation.evidence
@@ -139,7 +139,7 @@ def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
 
 
 def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
-    """In seconds or in lines; None where they are too far apart, or nothing shows that they are close."""
+    """Return the distance in seconds or lines, or None if the two are not known to be close."""
     lines = cause.position.lines_to(effect.position)
     one_story = cause.file == effect.file and lines <= _NEAR_LINES
     if cause.span and effect.span:
@@ -178,7 +178,7 @@ def _same_subject(cause: Occurrence, effect: Occurrence, is_close: bool) -> bool
 
 
 def _same_place(cause: Occurrence, effect: Occurrence) -> bool | None:
-    """The most exact name that both have decides: several nodes can share a host."""
+    """Compare by node id, else by address, else by host, since several nodes can share a host."""
     answers = (agree(cause, effect, kind) for kind in _PLACE_KINDS)
     return next((answer for answer in answers if answer is not None), None)
 

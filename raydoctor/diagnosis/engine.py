@@ -30,7 +30,7 @@ def diagnose(
     only: Collection[str] = (),
     ignore: Collection[str] = (),
 ) -> Report:
-    """`facts` must have been made with `catalogue.patterns`.
+    """Return the report on `facts`, which must have been made with `catalogue.patterns`.
 
     Every rule runs, however the report is narrowed: what is left out may still be the cause of what is shown.
     """

@@ -1,4 +1,4 @@
-"""One finding from a group of occurrences, in words that stay true of them all."""
+"""Build one finding from a group of occurrences."""
 
 from collections import Counter, defaultdict
 from itertools import chain
@@ -20,7 +20,7 @@ _MAX_EVIDENCE = 8
 
 
 def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Finding:
-    """`hidden_cause` is its cause where the report is narrowed so as to leave that out."""
+    """Build the group's finding. `hidden_cause` is its cause, if a filter leaves that out of the report."""
     lead, rule = group.lead.observation, group.lead.rule
     observations = [occurrence.observation for occurrence in group.occurrences]
     counted = [observation for observation in observations if observation.count]
@@ -83,7 +83,7 @@ def _about_exception(logged: LoggedException, is_quoted: bool) -> str:
 
 
 def _count(observations: list[Observation]) -> int:
-    """Ray writes one message to several files, such as `raylet.out` and `raylet.err`: those are copies."""
+    """Count the occurrences. A message that Ray wrote to several files counts once."""
     in_files: dict[object, Counter[str]] = defaultdict(Counter)
     for number, o in enumerate(observations):
         cited = o.evidence[0] if o.evidence and o.first_seen else None
@@ -109,7 +109,7 @@ def _inference(group: Group) -> str:
 
 
 def _evidence(group: Group) -> list[Evidence]:
-    """All of the lead's, then one line from each of the others, starting with other files."""
+    """Return all evidence of the lead occurrence, then one line of each other, starting with other files."""
     lead = group.lead.observation.evidence
     others = [cited for occurrence in group.occurrences for cited in occurrence.observation.evidence[:1]]
     one_per_file = {cited.file: cited for cited in reversed(others)}

@@ -1,4 +1,4 @@
-"""Occurrences that make one finding, and the trees that causes make of them."""
+"""Group occurrences into findings, link the groups to their causes, and sort them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class Group:
 
     @property
     def run(self) -> Run | None:
-        """None if it concerns the cluster, or several runs."""
+        """The run that it belongs to, or None if it concerns the cluster or several runs."""
         owners = {occurrence.run for occurrence in self.occurrences}
         return owners.pop() if len(owners) == 1 else None
 
@@ -38,7 +38,7 @@ class Group:
 
     @cached_property
     def lead(self) -> Occurrence:
-        """The occurrence whose words the finding takes: the first of the most severe."""
+        """The first of the most severe occurrences. The finding uses its title and summary."""
         return min(self.occurrences, key=lambda occurrence: SEVERITY_RANK[occurrence.observation.severity])
 
     @property

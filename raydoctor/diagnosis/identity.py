@@ -6,7 +6,7 @@ Identity = tuple[str, ...]
 
 
 def identities(finding: Finding) -> list[Identity]:
-    """Two findings that share any of these are the same.
+    """Return the finding's keys. Two findings that share a key are the same finding.
 
     A key can change once the cluster's tables tell more about a line, so the line counts as well.
     """

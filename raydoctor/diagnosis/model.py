@@ -81,7 +81,7 @@ class Gap(Struct):
 
 
 class ClusterSummary(Struct, kw_only=True):
-    """What the input says of the cluster; null where it does not."""
+    """What is known of the cluster. A field is null if the input does not give it."""
 
     # False when nothing in the input looks like Ray's output: no findings then says nothing of health.
     recognized: bool = True

@@ -22,7 +22,7 @@ _LATE_SECONDS = 120
 
 
 class Link(IntEnum):
-    """What ties an effect to its cause, surest first."""
+    """The kinds of link between an effect and its cause, the most certain first."""
 
     IDENTITY = 0
     PROCESS = 1
@@ -62,7 +62,7 @@ class Occurrence:
 
 
 class Locator:
-    """Makes occurrences, so that the different names of one node or job compare equal."""
+    """Finds each observation's node, time and run, under all the names that they have."""
 
     def __init__(self, facts: Facts) -> None:
         self._now = facts.clock.now
@@ -85,7 +85,7 @@ class Locator:
         self._runs = runs(facts)
 
     def locate(self, observed: Iterable[tuple[Rule, Observation]]) -> list[Occurrence]:
-        """Leave out what raydoctor's own job caused."""
+        """Return an occurrence for each observation, except those about raydoctor's own job."""
         occurrences = [self._locate(rule, o) for rule, o in observed if not self.is_own(o.subjects)]
         _share_runs(occurrences)
         for occurrence in occurrences:
@@ -94,7 +94,7 @@ class Locator:
         return occurrences
 
     def is_own(self, subjects: frozenset[Subject]) -> bool:
-        """Whether they name nothing but raydoctor's own driver, tasks or workers."""
+        """Return whether the subjects name only raydoctor's own driver, tasks or workers."""
         for kind in ("job", "worker", "task", "actor"):
             named = {subject for subject in subjects if subject[0] == kind}
             if named and named <= self._own:
@@ -109,7 +109,7 @@ class Locator:
         return ids
 
     def places_of_nodes(self, prefixes: tuple[str, ...]) -> list[str]:
-        """The addresses and hosts of the nodes whose ids start so."""
+        """Return the addresses and hosts of the nodes whose ids start with one of the prefixes."""
         nodes = [
             subject for subject in self._implied if subject[0] == "node" and subject[1].startswith(prefixes)
         ]
@@ -141,7 +141,7 @@ class Locator:
 
 
 def _share_runs(occurrences: list[Occurrence]) -> None:
-    """Give a daemon's report of a fault the run in whose own logs the same fault shows."""
+    """Assign a daemon's report of a fault to the one run whose own logs show the same fault."""
     by_fault: dict[tuple[str, str], list[Occurrence]] = defaultdict(list)
     for occurrence in occurrences:
         if not occurrence.previous_session:

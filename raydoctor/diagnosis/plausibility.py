@@ -34,7 +34,7 @@ def can_cause(cause: Occurrence, effect: Occurrence) -> bool:
 
 
 def _is_chronic(cause: Occurrence) -> bool:
-    """Many clusters warn of a nearly full disk or a small /dev/shm all day, whatever else goes wrong."""
+    """Return whether it is a warning about free space, which many clusters log all day."""
     return cause.observation.severity == "warning" and cause.rule.links.capacity
 
 
@@ -43,12 +43,12 @@ def _signal(effect: Occurrence) -> object:
 
 
 def is_own_fault(effect: Occurrence) -> bool:
-    """A limit outside a process makes it abort; a segmentation fault comes from within."""
+    """Return whether the process crashed of a bug inside it, which no outside limit can cause."""
     return _signal(effect) in ("SIGSEGV", "SIGILL", "SIGFPE")
 
 
 def other_process(cause: Occurrence, effect: Occurrence) -> bool:
-    """One worker's fault does not kill another process."""
+    """Return whether the cause is one worker's fault and the effect concerns another process."""
     struck = effect.observation.struck
     if not cause.is_of_one_worker:
         return False
@@ -59,7 +59,7 @@ def other_process(cause: Occurrence, effect: Occurrence) -> bool:
 
 
 def explains_itself(cause: Occurrence, effect: Occurrence) -> bool:
-    """A workload's failure that quotes its own exception needs no cause from some other log."""
+    """Return whether the effect quotes its own exception, and so needs no cause from another log."""
     error = str(effect.observation.details.get("error", ""))
     if (
         effect.rule.family not in ("workload", "gpus")

@@ -1,4 +1,4 @@
-"""--node, --job and --since."""
+"""The filters `--node`, `--job` and `--since`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Scope:
         return end_of_input - self.last_seconds if end_of_input and self.last_seconds else self.since
 
     def admits(self, ids: dict[str, set[str]]) -> bool:
-        """What cannot be placed on a node or in a job stays in: narrowing must not hide it."""
+        """Return whether the ids pass the filters. Something with no known node or job always passes."""
         jobs, nodes = ids.get("job", set()), ids.get("node", set())
         names = ids.get("address", set()) | ids.get("host", set())
         in_job = not (self.jobs and jobs) or any(_names_job(wanted, jobs) for wanted in self.jobs)
@@ -32,5 +32,5 @@ def _starts(prefix: str, ids: Iterable[str]) -> bool:
 
 
 def _names_job(wanted: str, jobs: set[str]) -> bool:
-    """Only generated ids may be shortened: `train-1` is not `train-10`."""
+    """Return whether `wanted` names one of the jobs. Only a generated id may be shortened."""
     return wanted in jobs or _starts(wanted, (job for job in jobs if job.startswith("raysubmit_")))

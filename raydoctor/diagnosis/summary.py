@@ -1,4 +1,4 @@
-"""What the input says of the cluster, and what it lacks."""
+"""Summarize the cluster, each run, and the sources that could not be read."""
 
 from collections import Counter, defaultdict
 
@@ -53,7 +53,7 @@ def summarize_run(facts: Facts, run: Run, cause: Finding | None) -> RunSummary:
 
 
 def gaps(facts: Facts) -> list[Gap]:
-    """A source that failed in the same way on many hosts is one gap."""
+    """Return the sources that failed. One that failed in the same way on many hosts is listed once."""
     where: dict[tuple[str, str], list[str]] = defaultdict(list)
     for outcome in facts.bundle.manifest.sources:
         if outcome.status != "ok":

@@ -108,7 +108,7 @@ def _matters(run: Run | None, logged: LoggedException) -> bool:
 
 
 def _succeeded_after(run: Run, time: float | None) -> bool:
-    """A job's detached actors can fail long after it has succeeded."""
+    """Return whether the run succeeded after this time. Its detached actors can fail much later."""
     return run.ending is Ending.SUCCESS and not (time and run.ended and time > run.ended + 30)
 
 

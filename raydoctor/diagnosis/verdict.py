@@ -137,7 +137,7 @@ def _unknown_ending(run: Run, how_far: str) -> list[str]:
 
 
 def _how_far(facts: Facts, run: Run) -> str:
-    """Such as " after 41 min at step 212 of 435"."""
+    """Return a phrase such as " after 41 min at step 212 of 435"."""
     is_running = run.ending is Ending.RUNNING
     end = facts.clock.now if is_running else run.ended or (run.output and run.output.last_time)
     seconds = (

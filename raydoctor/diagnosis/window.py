@@ -1,4 +1,4 @@
-"""The part of an input that a scope asks for."""
+"""Apply `--node`, `--job` and `--since` to occurrences, runs and errors."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -39,12 +39,12 @@ class Window:
 
 
 def _job_ids(run: Run) -> set[str]:
-    """A pasted program has no id, so it may be any job."""
+    """Return the ids that `--job` can match. A pasted program has none, so it always passes."""
     return set() if run.kind is RunKind.PROGRAM else {run.name, *run.ids}
 
 
 def _last_time(facts: Facts, occurrences: Iterable[Occurrence]) -> float | None:
-    """Input that does not say when it was collected ends with its latest dated line."""
+    """Return the time of the latest dated line, for input that does not say when it was collected."""
     times = [occurrence.span[1] for occurrence in occurrences if occurrence.span]
     times += [hit.last_time for hits in facts.scan.hits.values() for hit in hits if hit.last_time]
     times += [line.time for paste in facts.scan.pastes for line in paste.lines if line.time]

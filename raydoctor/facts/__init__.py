@@ -1,1 +1,1 @@
-"""Typed, lazily parsed views of a bundle. They hide Ray's version differences and pass no verdicts."""
+"""Typed views of a bundle, parsed on first use. They hide Ray's version differences and judge nothing."""

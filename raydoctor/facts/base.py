@@ -49,7 +49,7 @@ class Facts:
         return result
 
     def hits(self, pattern: Pattern) -> list[Hit]:
-        """The pattern's matches in file order, from the one pass over all logs."""
+        """Return the pattern's matches in file order, from the one pass over all logs."""
         if not any(member.is_log for member in self.bundle.members):
             raise Absent("logs")
         return self.scan.hits[pattern]
@@ -78,7 +78,7 @@ def view(parse: Callable[[Facts], T]) -> Callable[[Facts], T]:
 
 
 def optional(parse: Callable[[Facts], list[T]], facts: Facts) -> list[T]:
-    """A view's rows, or none where it is missing: for input that only enriches a finding."""
+    """Return a view's rows, or no rows if its source is missing."""
     try:
         return parse(facts)
     except Missing:

@@ -1,4 +1,4 @@
-"""Whether an input is Ray's output at all. If it is not, finding nothing in it says nothing of health."""
+"""Decide whether an input is Ray's output at all. If it is not, a report without findings proves nothing."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Typed records from JSON members. A record of the wrong shape is noted and skipped, never fatal."""
+"""Read typed records from JSON files. A record of the wrong shape is skipped and reported as a gap."""
 
 import json
 import re
@@ -24,7 +24,7 @@ R = TypeVar("R", bound="Record")
 
 
 class Record(msgspec.Struct, kw_only=True):
-    """A table row that knows where it came from."""
+    """A table row, with the file and line that it came from."""
 
     cited_file: str = ""
     cited_line: int | None = None
@@ -91,7 +91,7 @@ def _convert(value: object, wanted: type[T], suspect: bool) -> T:
 
 
 def _without_nulls(value: object, depth: int = 1) -> object:
-    """Ray writes null for whatever it does not know; dropping those lets each field's default apply."""
+    """Drop nulls, which Ray writes for unknown values, so that each field's default applies."""
     if depth > MAX_DEPTH:
         raise RecursionError(f"it is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):

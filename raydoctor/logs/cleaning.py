@@ -1,4 +1,4 @@
-"""From one line of a file to the lines that Ray wrote. Repairs that need several lines are in `pasted`."""
+"""Turn one line of a file into the lines that Ray wrote. Repairs across lines are in `pasted.py`."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class Piece(NamedTuple):
 
 
 def clean(raw: str, writer: Origin | None = None, depth: int = 0) -> list[Piece]:
-    """Never empty: a blank line is one blank piece."""
+    """Return the lines inside one raw line, without colours or prefixes. There is always at least one."""
     text, named = strip_prefixes(escapes.without_colour(raw).rstrip())
     writer = named or writer
     parts = _inner_lines(text) if depth < _MAX_NESTING else [text]
@@ -37,7 +37,7 @@ def clean(raw: str, writer: Origin | None = None, depth: int = 0) -> list[Piece]
 
 
 def _inner_lines(text: str) -> list[str]:
-    """One step of unpacking or repair; the text itself where none is needed."""
+    """Undo one level of escaping or joining, and return the lines that result."""
     record = json_records.as_text(text) if text.startswith('{"') else None
     repaired = escapes.plain(escapes.unescaped(text) if record is None else record)
     if "\n" in repaired:
@@ -58,7 +58,7 @@ def as_lines(
     time: float | None,
     first_part: int = 0,
 ) -> Iterator[Line]:
-    """`origin` is the file's at this place, and `time` the latest before it."""
+    """Give each piece its writer and time. `origin` and `time` are those of the line before."""
     for part, (text, writer, repeats) in enumerate(pieces, first_part):
         time = times.of(text, text if part else raw, time)
         yield Line(number, raw, text[:MAX_LINE], origins.combined(origin, writer), time, repeats, part)

@@ -1,4 +1,4 @@
-"""Puts every host's times on the collector's clock, as seconds since the epoch."""
+"""Convert every host's times to the collector's clock, as seconds since the epoch."""
 
 from datetime import datetime, timezone
 
@@ -18,7 +18,7 @@ class Clock:
         return entry.utc_offset is not None if entry else self.zone_known
 
     def lead_of(self, host: str | None) -> float:
-        """By how many seconds its clock is ahead, where that is more than the error of measuring it."""
+        """Return how many seconds the host's clock is ahead, or 0 if that is within the measuring error."""
         entry = self._hosts.get(host or "")
         if entry and entry.clock_offset and abs(entry.clock_offset) > (entry.clock_error or 0):
             return entry.clock_offset

@@ -1,4 +1,4 @@
-"""A log viewer's CSV export, of which only the message column is the log."""
+"""Extract the message column from a log viewer's CSV export."""
 
 import csv
 
@@ -8,7 +8,7 @@ _MAX_HEADER = 5000
 
 
 def messages(lines: list[str]) -> list[str]:
-    """For each line of an export, its part of a message; any other text as it is."""
+    """Return the message on each line of an export. Text that is no export is returned unchanged."""
     for delimiter in ",;\t":
         header = [name.strip('" ').lower() for name in lines[0][:_MAX_HEADER].split(delimiter)]
         column = next((header.index(name) for name in _MESSAGE_COLUMNS if name in header), None)

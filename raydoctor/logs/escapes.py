@@ -36,7 +36,7 @@ def without_colour(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """With typographic characters, HTML entities and automatic links as they were typed."""
+    """Restore typographic characters, HTML entities and automatic links to what was typed."""
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if not text.isascii():
@@ -47,7 +47,7 @@ def plain(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    """If the text holds a literal `\\n`: with that and its other escapes undone."""
+    r"""Undo the escapes in text that contains a literal `\n`."""
     if "\\n" not in text:
         return text
     # The `repr` of a whole output loses its quotes; a string in a traceback's source line keeps them.

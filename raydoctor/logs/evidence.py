@@ -1,4 +1,4 @@
-"""A line or record that a finding rests on."""
+"""Cite the line or record that supports a finding."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Evidence(Struct, frozen=True):
 
     @property
     def source(self) -> tuple[str, Position, str]:
-        """Equal for two citations of one line. Without a number, only its text tells it from others."""
+        """A key that is equal for two citations of one line. Without a number, the text is compared."""
         return self.file, self.position, "" if self.line else self.text
 
     def as_reported(self) -> "Evidence":
@@ -38,7 +38,7 @@ class Evidence(Struct, frozen=True):
 
 
 class EvidenceWithin(Evidence, frozen=True):
-    """One of the lines that share a line of the file. Reports cite only the latter."""
+    """Evidence from one of several log lines that share a line of the file, as in a JSON record."""
 
     part: int
 
@@ -48,7 +48,7 @@ class EvidenceWithin(Evidence, frozen=True):
 
 
 def excerpt(line: str, *wanted: str) -> str:
-    """The line, or of a very long one the part around the first of `wanted` that it holds."""
+    """Return the line. If it is very long, return the part around the first of `wanted` that it contains."""
     # A JSON record's message can come after hundreds of characters of ids.
     if line.startswith("{") and (message := line.find('"message":')) > _LEAD:
         line = line[message:]

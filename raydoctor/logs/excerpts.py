@@ -1,4 +1,4 @@
-"""Parts of a log that are read after the scan: its end, and the lines around cited evidence."""
+"""Read parts of a log after the scan: its end, and the lines around cited evidence."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _CUT = cuts.MARKER_START.encode()
 
 
 def tail_lines(member: Member, clock: Clock, max_bytes: int) -> list[Line]:
-    """The clean lines in the last `max_bytes` of a log, back to its last cut. The log is read once more."""
+    """Read the log again, and return the clean lines in its last `max_bytes`, back to its last cut."""
     cursor = Cursor(of_file(member.name), Times(clock, member.host))
     tail = b""
     with suppress(OSError):
@@ -39,7 +39,7 @@ def tail_lines(member: Member, clock: Clock, max_bytes: int) -> list[Line]:
 def lines_around(
     bundle: Bundle, evidence: Iterable[Evidence], radius: int = 5
 ) -> dict[Evidence, list[tuple[int, str]]]:
-    """For each citation, the numbered lines around it and its own, without colour codes.
+    """Return the numbered lines around each citation, without colour codes.
 
     Each cited file is read once, and only as far as needed. A citation that cannot be found is left out.
     """

@@ -1,4 +1,4 @@
-"""Take apart lines that have run together."""
+"""Split lines that were joined when their line breaks were lost."""
 
 import re
 from itertools import pairwise
@@ -40,7 +40,7 @@ _DATE_TAIL = re.compile(r"-\d\d-\d\d \d\d:\d\d:\d\d,")
 
 
 def _headers(text: str) -> list[re.Match[str]]:
-    """Searching for the date's hyphen first is many times quicker than for the header itself."""
+    """Find Ray's log headers. Searching for the date first is many times faster than for the whole header."""
     dates = (date.start() - 4 for date in _DATE_TAIL.finditer(text, 6))
     found = (RAY_HEADER.match(text, start - 1) or RAY_HEADER.match(text, start) for start in dates)
     return [header for header in found if header]
@@ -69,7 +69,7 @@ def _split_at(text: str, starts: list[int]) -> list[str]:
 
 
 class _Chain(NamedTuple):
-    """Consecutive line numbers, ending with the one at `start:end`."""
+    """A sequence of consecutive line numbers, of which the last is at `start:end`."""
 
     score: float
     start: int
@@ -116,7 +116,7 @@ def split_numbered(text: str) -> list[str]:
 
 
 def _score(text: str, start: int, end: int) -> float:
-    """How likely it is that a line ends with these digits: 1 or more where a line's start follows."""
+    """Score how likely these digits are a line number. It is 1 or more if a typical line start follows."""
     # A number between spaces is a table's column more often than a line's.
     spaced = text[start - 1 : start] + text[end : end + 1] in ("  ", "\t\t")
     if _LINE_START.match(text, end) and not spaced:
@@ -125,7 +125,7 @@ def _score(text: str, start: int, end: int) -> float:
 
 
 def _extended(text: str, start: int, end: int, score: float, best: dict[int, _Chain]) -> dict[int, _Chain]:
-    """The chains that improve by reading the end of these digits as a line number."""
+    """Return the sequences that improve if these digits end with a line number."""
     improved = {}
     for at in range(max(start, end - 5), end):
         if text[at] == "0":

@@ -1,4 +1,4 @@
-"""JSON log records, written out as Ray's text logs would have them."""
+"""Convert JSON log records to the format of Ray's text logs."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _IDENTIFIERS = ("job_id", "worker_id", "node_id", "actor_id", "task_id")
 
 
 def as_text(line: str) -> str | None:
-    """The record's message under its header, or None if the line is no log record."""
+    """Return the record's header and message, or None if the line is not a log record."""
     try:
         record = msgspec.json.decode(line.rstrip().removesuffix(","), type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError):

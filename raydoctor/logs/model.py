@@ -1,4 +1,4 @@
-"""What the scanner looks for, and what it finds."""
+"""The patterns that the scanner searches for, and the lines and hits that it returns."""
 
 import re
 from collections.abc import Callable
@@ -44,7 +44,7 @@ def scan_for(
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """Who wrote a line, as far as its file's name, Ray's markers and its prefix tell."""
+    """The process that wrote a line, as far as the file's name, Ray's markers and the prefix show it."""
 
     pid: int | None = None
     ip: str | None = None
@@ -84,7 +84,7 @@ class Line:
         return named[1] if named else self.origin.job_id
 
     def cite(self, member: Member, focus: str = "") -> Evidence:
-        """Quote the original; of a very long one, the part that holds `focus` or else the text."""
+        """Quote the raw line. Of a very long line, quote the part that contains `focus` or the clean text."""
         quoted = member.cited_as, self.number, excerpt(self.raw, focus, self.text)
         return EvidenceWithin(*quoted, self.part) if self.part else Evidence(*quoted)
 
@@ -126,7 +126,7 @@ class Hit:
         return "\n".join(line.text for line in (*before, self.line, *after))
 
     def follows(self, other: "Hit") -> bool:
-        """By their order in one file, else by their times."""
+        """Return whether this hit is later than the other, by their order in one file or else by time."""
         if self.member is other.member and self.line.number and other.line.number:
             return self.line.position > other.line.position
         return bool(self.last_time and other.last_time and self.last_time >= other.last_time)

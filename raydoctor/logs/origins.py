@@ -1,4 +1,4 @@
-"""Who wrote a line: from its file's name, Ray's markers in that file, and the driver's prefix."""
+"""Find the process that wrote a line, from the file's name, Ray's markers in it, and the driver's prefix."""
 
 import re
 from dataclasses import replace
@@ -27,13 +27,13 @@ def of_file(name: str) -> Origin:
 
 
 def after_marker(origin: Origin, line: str) -> Origin:
-    """The origin of what follows a line that starts with one of `MARKERS`."""
+    """Return the origin of the lines after one that starts with one of `MARKERS`."""
     _, kind, value = line.strip()[:300].split(":", 2)
     return replace(origin, job_id=value or None) if kind == "job_id" else replace(origin, name=value or None)
 
 
 def strip_driver_prefix(text: str, outer: Origin | None) -> tuple[str, Origin] | None:
-    """The text after `(Name pid=1, ip=x)`, and who that names. `outer` is the prefix before it, if any."""
+    """Return the text after `(Name pid=1, ip=x)` and that process. `outer` is from an earlier prefix."""
     prefix = _DRIVER_PREFIX.match(text)
     if prefix is None:
         return None
@@ -46,7 +46,7 @@ def strip_driver_prefix(text: str, outer: Origin | None) -> tuple[str, Origin] |
 
 
 def combined(of_the_file: Origin, relayed: Origin | None) -> Origin:
-    """A relayed line is another process's, in the same job."""
+    """Return a line's origin. A line that the driver relays is from another process of the same job."""
     if relayed is None:
         return of_the_file
     if relayed == Origin(rank=relayed.rank):

@@ -1,4 +1,4 @@
-"""A log as overlapping pages, and a cursor that knows the line number, writer and time at any place."""
+"""Read a log in overlapping pages, and track the line number, writer and time while moving through them."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -25,7 +25,7 @@ _LAST_DATE = re.compile(rb"(?s:.*)-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 
 @dataclass(frozen=True)
 class Page:
-    """`data[start:end]` is to be searched; the rest is there for context."""
+    """A part of a log. `data[start:end]` is searched, and the rest gives the neighbouring lines."""
 
     data: bytes
     start: int
@@ -47,7 +47,7 @@ def pages(chunks: Iterable[bytes]) -> Iterator[Page]:
 
 
 def spans_holding(page: Page, firsts: dict[bytes, int]) -> list[tuple[int, int]]:
-    """The start and end of each line that holds a literal, given where each literal first occurs."""
+    """Return the start and end of each line that contains a literal, given each literal's first offset."""
     data, find, stop = page.data, page.data.find, page.end
     ends = set()
     for literal, place in firsts.items():
@@ -70,7 +70,7 @@ def spans_holding(page: Page, firsts: dict[bytes, int]) -> list[tuple[int, int]]
 
 
 def _parts(page: Page, start: int, end: int, literals: Collection[bytes]) -> Iterator[tuple[int, int]]:
-    """A very long line is searched in parts that start a little before an anchor."""
+    """Split a very long line into parts that each start a little before an anchor."""
     if end - start <= MAX_LINE:
         yield start, end
         return
@@ -82,7 +82,7 @@ def _parts(page: Page, start: int, end: int, literals: Collection[bytes]) -> Ite
 
 
 class Cursor:
-    """Moves forward through a member's pages, doing work only for the places that it is asked about."""
+    """Tracks the line number, writer and time in a log. It computes them only where they are asked for."""
 
     def __init__(self, origin: Origin, times: Times) -> None:
         self.number: int | None = 1
@@ -98,7 +98,7 @@ class Cursor:
         self._page, self._place, self._present = page, page.start, present
 
     def move_to(self, place: int) -> None:
-        """Pass everything before `place`."""
+        """Move forward to the offset `place`."""
         data, start = self._page.data, self._place
         if place <= start:
             return
@@ -116,7 +116,7 @@ class Cursor:
         self.time = self._last_time(start, place, self.time)
 
     def time_at(self, place: int, default: float | None) -> float | None:
-        """The time of a line further on, or the nearest before it."""
+        """Return the time of a later line, or the nearest time before that line."""
         line = self._line_from(place)
         return self.times.of(line, line, self._last_time(self._place, place, default))
 
@@ -146,7 +146,7 @@ class Cursor:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Window:
-    """The bytes around a hit, which become lines when it is called."""
+    """The bytes around a hit. Calling it parses them into the lines before and after."""
 
     before: bytes
     after: bytes
@@ -162,7 +162,7 @@ class Window:
 
 
 def bytes_around(data: bytes, start: int, end: int, before: int, after: int) -> tuple[bytes, bytes]:
-    """Up to so many whole lines on each side of `data[start:end]`, short of any cut."""
+    """Return the whole lines on each side of `data[start:end]`, up to the limits or to a cut."""
     first, last = start, min(end + 1, len(data))
     floor, ceiling = max(start - MARGIN, 0), min(end + MARGIN, len(data))
     if start and data[start - 1] == ord("\n"):
@@ -196,7 +196,7 @@ def _parse(window: Window) -> tuple[list[Line], list[Line]]:
 def lines_of(
     content: bytes, number: int | None, origin: Origin, times: Times, time: float | None = None
 ) -> list[Line]:
-    """Whole lines without a cut among them, of which the first has this number."""
+    """Parse whole lines that have no cut among them. `number` is that of the first."""
     lines: list[Line] = []
     for offset, line in enumerate(decode(content).removesuffix("\n").split("\n") if content else ()):
         raw = line[:MAX_LINE].rstrip("\r")

@@ -1,4 +1,4 @@
-"""Work on two threads, with results in the given order, so that they do not depend on which was quicker."""
+"""Run work on two threads, and return the results in the order of the input."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -18,7 +18,7 @@ _MAX_WAITING, _MAX_WAITING_BYTES = 300, 16_000_000
 def in_order(
     work: Callable[[T, Event], R], items: Iterable[T], weigh: Callable[[R], int]
 ) -> Generator[R, None, None]:
-    """`work` should return soon once its event is set. `weigh` gives the bytes that a result holds."""
+    """Yield each item's result. `work` must return soon once its event is set; `weigh` gives bytes."""
     pending: deque[Future[R]] = deque()
     unfinished: set[Future[R]] = set()
     abandoned = Event()

@@ -31,7 +31,7 @@ _MARKUP = re.compile(
 
 @dataclass
 class Paste:
-    """A text's lines, as they were before it was copied around."""
+    """The lines of a pasted text, with the damage from copying undone."""
 
     member: Member
     lines: list[Line] = field(default_factory=list)
@@ -74,7 +74,7 @@ class TextEnd:
 
 
 def _has_few_lines(content: bytes) -> bool:
-    """Count the lines that repair would make, too."""
+    """Return whether the text is short enough to repair, counting escaped line breaks too."""
     lone_returns = content.count(b"\r") - content.count(b"\r\n")
     return sum(map(content.count, (b"\n", b"\\n", b"<br>"))) + lone_returns <= MAX_PASTE_LINES
 
@@ -111,7 +111,7 @@ def _numbers(raws: list[str], first: int) -> Iterator[int | None]:
 
 
 def _unwrapped(raws: list[str], anchors: Anchors) -> Iterator[tuple[list[int], str]]:
-    """Each whole line, with the indexes of the file's lines that it is made of."""
+    """Yield each unwrapped line, with the indexes of the file's lines that it is made of."""
     texts = [escapes.without_colour(raw).replace("\xa0", " ") for raw in csv_exports.messages(raws)]
     # Each fenced block comes from a terminal of its own.
     for _, block in groupby(range(len(texts)), lambda index: _FENCE.match(texts[index]) is not None):
@@ -124,7 +124,7 @@ def _unwrapped(raws: list[str], anchors: Anchors) -> Iterator[tuple[list[int], s
 
 
 def _without_margin(lines: list[str]) -> list[str]:
-    """What is before every line was put there after any wrapping; what is before some was wrapped too."""
+    """Remove a prefix or an indent that every line has, since it was added after the lines were wrapped."""
     stripped = [without_foreign_prefixes(line) for line in lines]
     if all(bare != line or not line.strip(_BOX_EDGE) for line, bare in zip(lines, stripped, strict=True)):
         lines = [line if line.strip(_BOX_EDGE) else "" for line in stripped]

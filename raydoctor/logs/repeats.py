@@ -1,4 +1,4 @@
-"""Keep floods cheap. Repeats are counted exactly, but only some of them become hits of their own."""
+"""Bound the cost of repeated lines. All are counted, but only some become hits of their own."""
 
 import re
 from collections import defaultdict
@@ -43,7 +43,7 @@ def _shape(lines: bytes) -> bytes:
 
 
 class Folder:
-    """Folds one member's repeated lines before any is parsed, in a few microseconds each."""
+    """Merges one file's repeated lines before any is parsed, in a few microseconds each."""
 
     def __init__(self, has_context: Callable[[bytes], bool]) -> None:
         """`has_context` says whether some pattern reads the neighbours of a line."""
@@ -73,7 +73,7 @@ class Folder:
     def _fold_middle(
         self, data: bytes, shape: int, alike: list[Span], keys: Iterable[object]
     ) -> list[Candidate]:
-        """`keys` are the lines between the first and the last, without their times."""
+        """Merge the repeats between the first and the last line. `keys` are those lines, undated."""
         if len(self._distinct) > _MAX_SHAPES:
             self._distinct.clear()
         allowance = DISTINCT - self._distinct.get(shape, 0)
@@ -97,7 +97,7 @@ class Folder:
 
 
 def _contexts(data: bytes, spans: list[Span]) -> Iterator[object]:
-    """For each line but the first, what is between it and the like lines on each side, without figures."""
+    """Return the text around each line but the first, without its numbers, for comparing repeats."""
     gaps = (
         data[end : start if start - end < _CONTEXT else end + _CONTEXT].translate(None, _HEX)
         for (_, end), (start, _) in pairwise(spans)
@@ -144,7 +144,7 @@ class Hits:
 
 
 def _thinned(hits: list[Hit]) -> list[Hit]:
-    """At most about half: the first, the latest, and one of each shape from each file or else host."""
+    """Keep about half of the hits: the first, the latest, and one of each wording from each file or host."""
     share = max(len(hits) // 6, 1)
     latest = set(sorted(range(len(hits)), key=lambda index: hits[index].last_time or 0)[-share:])
     kept: list[Hit] = []

@@ -1,4 +1,4 @@
-"""One Hyperscan pass finds every pattern's anchors; `re` runs only on the lines that hold one."""
+"""Search all logs in one Hyperscan pass. `re` runs only on the lines that contain a pattern's anchor."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -64,7 +64,7 @@ class _Found:
 
 
 def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
-    """Handing a thread one small file costs about as much as searching it."""
+    """Group small files, because handing one to a thread costs about as much as searching it."""
     batch, size = list[Member](), 0
     for member in members:
         batch.append(member)
@@ -108,7 +108,7 @@ class _Search:
         return self._found
 
     def _chunks(self) -> Iterator[bytes]:
-        """What can be read of a damaged member is still worth searching."""
+        """Yield as much of the file as can be read, and record the error if that is not all."""
         try:
             for chunk in self.member.chunks():
                 if self._abandoned.is_set():
@@ -149,6 +149,8 @@ class _Search:
         raw, wanted = decode(content).rstrip("\r"), self._wanted_in(content)
         pieces = clean(raw)
         found = [(i, match) for i, piece in enumerate(pieces) for match in _matches(piece.text, wanted)]
+        if self.member.is_pasted:
+            found = [(i, match) for i, match in found if not is_mention(pieces[i].text, match[1])]
         if not is_telling:
             found = [
                 (i, match) for i, match in found if not self._found.hits.absorb(match[0], pieces[i].repeats)
@@ -207,7 +209,7 @@ def _slices(lines: list[Line], index: int, pattern: Pattern) -> tuple[list[Line]
 
 
 def _where_wrapped(paste: Paste, line: Line, anchor: str) -> Line:
-    """The line, cited at whichever of the file's lines holds the anchor."""
+    """Return an unwrapped line with the number of the file's line that contains the anchor."""
     for length in (len(anchor), 12):
         for number, raw in [(line.number, line.raw), *paste.continued.get(line.number, ())]:
             if anchor[:length] in raw:

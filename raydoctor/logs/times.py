@@ -1,4 +1,4 @@
-"""The time of a log line, in any format that Ray, its libraries and the kernel write."""
+"""Parse the time of a log line, in any format that Ray, its libraries and the kernel write."""
 
 import re
 from datetime import datetime, timedelta, timezone
@@ -30,7 +30,7 @@ _DAY = 86400
 
 
 class Times:
-    """Reads one host's times onto the clock."""
+    """Parses the times in one host's logs, and converts them to the collector's clock."""
 
     def __init__(self, clock: Clock, host: str | None, *, has_local_times: bool = True) -> None:
         self._clock, self._host = clock, host
@@ -39,7 +39,7 @@ class Times:
         self._use_all = self._zone_known or not has_local_times
 
     def of(self, text: str, raw: str, previous: float | None) -> float | None:
-        """The time in the clean text, else in what was stripped from it, else `previous`."""
+        """Return the time in the clean text, else the time in its prefixes, else `previous`."""
         for line in (text, raw) if self._use_all and text != raw else (text,):
             stamp = _DATED.search(line, 0, HEAD + 36) or _YEARLESS.match(line) or _WORDED.match(line)
             if stamp and stamp.start() <= HEAD and (time := self._convert(stamp, previous)) is not None:

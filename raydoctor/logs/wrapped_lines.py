@@ -30,7 +30,7 @@ _HEX_START = re.compile(r"[0-9a-f]+\b")
 
 
 def joints(lines: Sequence[str], is_one_message: Callable[[str, str], bool]) -> dict[int, str]:
-    """For each line that continues the one before it, by index: what to put between the two.
+    """Return the index of each line that continues the one before it, with the text that joins them.
 
     `is_one_message` knows some wordings, and a wording that spans a break proves it.
     """
@@ -65,7 +65,7 @@ def joints(lines: Sequence[str], is_one_message: Callable[[str, str], bool]) -> 
 
 
 def _reading(lines: Sequence[str], loose: list[int], width: int, longer: int) -> tuple[float, dict[int, str]]:
-    """How well wrapping at this width explains the lines, and the joints that it gives."""
+    """Score how well wrapping at this width explains the lines, and return the joins that it implies."""
     full = [i for i in loose if width - len(_first_word(lines[i])) <= len(lines[i - 1].rstrip()) <= width]
     exact = [i for i in loose if len(lines[i - 1]) == width]
     if _cut_anywhere(lines, full, exact, width):
@@ -82,7 +82,7 @@ def _reading(lines: Sequence[str], loose: list[int], width: int, longer: int) ->
 
 
 def _cut_anywhere(lines: Sequence[str], full: list[int], exact: list[int], width: int) -> bool:
-    """Cut at any character, all broken lines have one length; cut between words, few do."""
+    """Return whether lines were broken at any character, which gives them one length, or between words."""
     short = sum(len(lines[i - 1]) < width - 1 and _goes_on(lines[i - 1], lines[i]) for i in full)
     if any(_splits_word(lines[i - 1], lines[i]) for i in exact):
         return short < len(exact)
@@ -91,7 +91,7 @@ def _cut_anywhere(lines: Sequence[str], full: list[int], exact: list[int], width
 
 
 def _splits_word(line: str, following: str) -> bool:
-    """Whether the break leaves a scrap of a word, such as `th` and `at`."""
+    """Return whether the break is inside a word, as in `th` and `at`."""
     if not (line[-1].isalpha() and following[0].isalpha()):
         return False
     scraps = {_last_word(line), _first_word(following)} - _SHORT_WORDS
@@ -115,7 +115,7 @@ def _goes_on(line: str, following: str) -> bool:
 
 
 def _between(line: str, following: str, width: int) -> str:
-    """Wrapping between words still has to cut an id or a path that is too long to move."""
+    """Return the space to restore at a break, or nothing if the break cut a long id or path."""
     if line.endswith(" ") or following.startswith(" "):
         return ""
     end, start = _HEX_END.search(line[-64:]), _HEX_START.match(following)

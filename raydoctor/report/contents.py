@@ -1,4 +1,4 @@
-"""What a bundle holds and lacks, for a look before posting it."""
+"""Print what a bundle contains and lacks, for `raydoctor inspect`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 
 
 class Contents:
-    """Long lists are shortened unless `everything` is wanted."""
+    """Prints a bundle's contents. Long lists are shortened unless `everything` is set."""
 
     def __init__(self, file: TextIO, everything: bool) -> None:
         self._page = Page(file)
@@ -128,7 +128,7 @@ class Contents:
 
 
 def _folder(member: Member) -> str:
-    """`cluster/`, `hosts/a/`, `hosts/a/logs/`."""
+    """Return the folder to list a file under, such as `cluster/`, `hosts/a/` or `hosts/a/logs/`."""
     folders = member.path.split("/")[:-1]
     return "".join(f"{name}/" for name in folders[: 3 if member.host else 1])
 
@@ -138,7 +138,7 @@ def _total(members: Sequence[Member]) -> str:
 
 
 def _fitted(name: str, room: int) -> str:
-    """Ray's file names have an id in the middle, and what matters at both ends."""
+    """Shorten a file name in the middle, where Ray's names have an id."""
     return name if len(name) <= room else f"{name[: room // 2 - 3]}...{name[-(room // 2) :]}"
 
 

@@ -1,4 +1,4 @@
-"""A stranger's text inside GitHub's Markdown, where it must stay text."""
+"""Escape untrusted text for GitHub's Markdown, so that it is never read as markup."""
 
 import re
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ _BLOCK_START = re.compile(r"^(?:[-+=]|\d{1,9}[.)](?!\S))")
 
 
 def prose(text: str, limit: int = _MAX_PROSE) -> str:
-    """One line, in which only `backticks` mean anything."""
+    """Escape text as one line. Only `backticks` keep their meaning."""
     return _BLOCK_START.sub(lambda start: f"{start[0][:-1]}\\{start[0][-1]}", _inline(shorten(text, limit)))
 
 
 def paragraphs(text: str, lead: str = "") -> str:
-    """`lead` is Markdown that opens the first."""
+    """Escape text as paragraphs. `lead` is Markdown to put before the first."""
     parts = blocks(shorten(text, _MAX_PROSE))
     body = "\n\n".join(fenced(block) if indented else prose(block) for block, indented in parts)
     return f"{lead}\n\n{body}".lstrip() if body.startswith("```") else f"{lead} {body}".strip()
@@ -41,13 +41,13 @@ def fenced(text: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first row is the header. A pipe ends a cell even inside code, so cells hold none."""
+    """Format rows under their header, which is the first. Pipes are replaced, since one ends a cell."""
     lines = ["| " + " | ".join(prose(cell.replace("|", "/"), 200) for cell in row) + " |" for row in rows]
     return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]]) if rows else ""
 
 
 def folded(summary: str, body: str) -> str:
-    """`summary` must be raydoctor's own words, and `body` Markdown already."""
+    """Return a collapsed section. Neither argument is escaped."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 

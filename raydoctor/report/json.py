@@ -1,4 +1,4 @@
-"""The report as JSON, schema 1."""
+"""Render the report as JSON, schema 1."""
 
 import msgspec
 

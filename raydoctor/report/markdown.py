@@ -1,4 +1,4 @@
-"""The report as a GitHub comment. It fits GitHub's limit whatever the input."""
+"""Render the report as a GitHub comment that always fits GitHub's size limit."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +18,7 @@ _EVIDENCE_BYTES = 5000
 
 
 def render_markdown(report: Report, limit: int = gfm.MAX_BODY) -> str:
-    """At most `limit` bytes. Each part gets a share, and findings get all that the others leave."""
+    """Return at most `limit` bytes. Each section has a fixed share, and the findings get the rest."""
     opening = _fitting(_verdict(report), limit // 8)
     closing = [
         *_fitting(_unexplained(report), limit // 8),
@@ -115,7 +115,7 @@ def _limits(report: Report) -> Iterator[str]:
 
 
 def _fitting(blocks: Iterable[str], room: int) -> list[str]:
-    """The leading blocks that fit."""
+    """Return the first blocks that fit into `room` bytes."""
     kept = []
     for block in blocks:
         room -= _size([block])

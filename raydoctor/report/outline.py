@@ -1,4 +1,4 @@
-"""What every format says, and in what order. The renderers only lay it out."""
+"""Decide what a report says and in what order. The renderers of all formats only lay it out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ class Verdict:
 
 @dataclass
 class Story:
-    """A finding without a cause, and all that followed from it, each cause before its consequences."""
+    """A root cause and its consequences, with each cause before the findings that it led to."""
 
     cause: Finding
     consequences: list[Finding] = field(default_factory=list)
@@ -51,7 +51,7 @@ def stories(report: Report) -> list[Story]:
 
 
 def featured(every: list[Story], limit: int) -> list[Story]:
-    """The stories to tell in full, in order. One rule's many findings do not crowd out another's first."""
+    """Choose the causes to show in full. Each rule's first two are chosen before any rule's third."""
     seen: Counter[str] = Counter()
     repeats = []
     for story in every:
@@ -67,7 +67,7 @@ def others(report: Report, shown: Iterable[Finding]) -> list[Finding]:
 
 
 def tally(findings: Iterable[Finding]) -> str:
-    """Such as "2 errors and 1 warning"."""
+    """Return a phrase such as "2 errors and 1 warning"."""
     counts = Counter(finding.severity for finding in findings)
     return listing(plural(counts[severity], noun) for severity, noun in _NOUNS.items() if counts[severity])
 
@@ -98,7 +98,7 @@ def verdict(report: Report) -> Verdict:
 
 
 def run_table(report: Report) -> list[tuple[str, ...]]:
-    """The latest runs, if there are several, with a header. Those that went wrong are kept first."""
+    """Return a header and a row for each run, if there are several. Runs with a cause are kept first."""
     if len(report.runs) < 2:
         return []
     kept = sorted(report.runs, key=lambda run: bool(run.cause))[-_MAX_RUNS:]
@@ -123,7 +123,7 @@ def run_table(report: Report) -> list[tuple[str, ...]]:
 
 
 def environment(cluster: ClusterSummary) -> list[str]:
-    """What is known of the cluster, as short phrases."""
+    """Return short phrases for the cluster's versions, nodes and resources."""
     nodes = None
     if cluster.nodes_alive is not None:
         dead = f" and {cluster.nodes_dead:,} dead" if cluster.nodes_dead else ""
@@ -174,7 +174,7 @@ def place(evidence: Evidence) -> str:
 
 
 def passages(evidence: Iterable[Evidence]) -> list[tuple[str, list[Evidence]]]:
-    """Neighbouring items from one file, under one name such as "raylet.out:12,40"."""
+    """Group neighbouring evidence from one file under a name such as "raylet.out:12,40"."""
     found = []
     for file, group in groupby(evidence, lambda item: item.file):
         items = sorted(group, key=lambda item: item.line or 0)
@@ -189,7 +189,7 @@ def issue_remark(issue: KnownIssue) -> str:
 
 
 def position(group: StackGroup) -> str:
-    """Such as "at `train (train.py:40)`, in `ray.get`"."""
+    """Return a phrase such as "at `train (train.py:40)`, in `ray.get`"."""
     at, inside = (shorten(text, 200).replace("`", "'") for text in ("".join(group.frames[:1]), group.inside))
     return f"at `{at}`" + (f", in `{inside}`" if inside else "")
 
@@ -201,13 +201,13 @@ def members(group: StackGroup, limit: int) -> str:
 
 
 def by_rule(findings: Iterable[Finding]) -> str:
-    """Such as "worker-died (12) and oom-kernel (3)"."""
+    """Return a phrase such as "worker-died (12) and oom-kernel (3)"."""
     counts = Counter(finding.rule for finding in findings)
     return listing((f"{rule} ({count:,})" for rule, count in counts.most_common()), 8)
 
 
 def not_checked(report: Report) -> list[str]:
-    """One sentence for each reason, and one for all rules whose source is simply absent."""
+    """Return one line for each reason, and one for all the rules whose source is absent."""
     entries = _relevant_not_checked(report)
     absent = [entry for entry in entries if entry.lacking]
     rules_by_reason = defaultdict(list)

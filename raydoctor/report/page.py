@@ -1,4 +1,4 @@
-"""Wrapped, styled lines for a terminal. Text is never read as markup, and raydoctor's own is ASCII."""
+"""Write wrapped and styled lines to a terminal. Text is never read as markup."""
 
 import re
 import sys
@@ -35,7 +35,7 @@ class Page:
             self._lines.append(Text())
 
     def prose(self, text: str, indent: int = 0, style: str = "", label: tuple[str, str] = ("", "")) -> None:
-        """Sentences, hanging after `label`, which is a text and its style."""
+        """Add wrapped paragraphs, indented after `label`, which is a text and its style."""
         prefix = Text.assemble(" " * indent, label)
         for block, indented in blocks(self._showable(text)):
             lines = (
@@ -50,13 +50,13 @@ class Page:
                 prefix = Text(" " * len(prefix))
 
     def phrases(self, phrases: list[str], indent: int = 0) -> None:
-        """A dim list that breaks between its items where it can."""
+        """Add a dim, comma-separated list that breaks between its items."""
         items = [self._showable(one_line(phrase)) for phrase in phrases]
         for line in _fill([f"{item}," for item in items[:-1]] + items[-1:], self.width - indent):
             self._lines.append(Text.assemble(" " * indent, (line, "dim")))
 
     def row(self, text: str, indent: int = 0, label: tuple[str, str] = ("", "")) -> None:
-        """One line, cut short if need be."""
+        """Add one line, shortened to the page's width."""
         line = Text.assemble(" " * indent, label, self._showable(one_line(text)))
         if line.cell_len > self.width:
             line.truncate(self.width - 3)
@@ -64,7 +64,7 @@ class Page:
         self._lines.append(line)
 
     def table(self, rows: Sequence[Sequence[str]], indent: int) -> None:
-        """The first row is the header. The widest columns are cut short until the table fits."""
+        """Add a table whose first row is the header. The widest columns are shortened until it fits."""
         cells = [[self._showable(one_line(cell)) for cell in row] for row in rows]
         widths = [max(map(cell_len, column)) for column in zip_longest(*cells, fillvalue="")]
         widths = [min(width, self.width) for width in widths]
@@ -75,7 +75,7 @@ class Page:
             self._lines.append(Text.assemble(" " * indent, (line.rstrip(), "" if number else "dim")))
 
     def quote(self, text: str, indent: int, max_lines: int) -> None:
-        """Someone else's lines, behind a bar so that they cannot pass for raydoctor's."""
+        """Add lines from the input, behind a bar so that they cannot be mistaken for raydoctor's."""
         room = self.width - indent - 2
         lines = [line for part in self._showable(text).split("\n") for line in _wrap(part, room)]
         if len(lines) > max_lines:
@@ -83,7 +83,7 @@ class Page:
         self._lines += [Text.assemble(" " * indent, ("| ", "dim"), line) for line in lines]
 
     def path(self, text: str, indent: int) -> None:
-        """Never wrapped, so that it can be clicked or copied."""
+        """Add a line that is never wrapped, so that it can be clicked or copied."""
         self._lines.append(Text.assemble(" " * indent, (self._showable(one_line(text)), "dim")))
 
     def print(self) -> None:

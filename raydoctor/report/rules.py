@@ -1,4 +1,4 @@
-"""The catalogue itself: for a terminal, and as docs/rules.md."""
+"""Render the rule catalogue for a terminal, and as docs/rules.md."""
 
 from typing import TextIO
 

@@ -1,4 +1,4 @@
-"""The report for a terminal or a pipe."""
+"""Render the report for a terminal or a pipe."""
 
 from typing import TextIO
 

@@ -1,4 +1,4 @@
-"""A stranger's text, made safe to show: what every format does before its own escaping."""
+"""Make untrusted text safe to show. Every format does this before its own escaping."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _WEB_ADDRESS = re.compile(r"https?://[A-Za-z0-9_/.#?=&%+:~-]+")
 
 
 def printable(text: str) -> str:
-    """Colour codes are dropped; whatever else could steer a terminal is spelled out, as in `\\x1b`."""
+    r"""Drop colour codes, and spell out other control characters, as in `\x1b`."""
     text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\t", " ")
     return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
@@ -25,7 +25,7 @@ def one_line(text: str) -> str:
 
 
 def blocks(text: str) -> Iterator[tuple[str, bool]]:
-    """A finding's text in paragraphs, each with whether it is indented lines, whose layout must be kept."""
+    """Split text into paragraphs. The flag is set for indented lines, whose layout must be kept."""
     for paragraph in printable(text).split("\n\n"):
         lines = filter(str.strip, paragraph.split("\n"))
         for indented, run in groupby(lines, lambda line: line.startswith("  ")):
@@ -34,12 +34,12 @@ def blocks(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def spans(text: str) -> Iterator[tuple[str, bool]]:
-    """A finding's text in pieces, each with whether it stood between backticks."""
+    """Split text at backticks. The flag is set for the pieces that stood between them."""
     for index, piece in enumerate(_CODE.split(text)):
         if piece:
             yield piece, index % 2 == 1
 
 
 def is_web_address(text: str) -> bool:
-    """Whether it may become a link."""
+    """Return True if the URL is safe to render as a hyperlink."""
     return bool(_WEB_ADDRESS.fullmatch(text))

@@ -1,4 +1,4 @@
-"""What a check reports, and how a check joins its rule."""
+"""The `Observation` that a check yields, and the decorator that registers a check for its rule."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -72,12 +72,12 @@ def check(rule_id: str) -> Callable[[Check], Check]:
 
 
 def subjects(*pairs: tuple[SubjectKind, object]) -> frozenset[Subject]:
-    """The pairs whose value is known."""
+    """Return the subjects whose value is known."""
     return frozenset((kind, str(value)) for kind, value in pairs if value)
 
 
 def subjects_of(hit: Hit) -> frozenset[Subject]:
-    """The process that wrote a line."""
+    """Return the subjects that name the process which wrote a line."""
     origin = hit.line.origin
     return subjects(
         ("worker", origin.worker_id),

@@ -140,7 +140,7 @@ class Catalogue:
         return self.rules[rule_id]
 
     def effects(self, rule_id: str) -> list[str]:
-        """The rules whose findings this one's can cause."""
+        """Return the rules whose findings this rule's findings can cause."""
         return [rule.id for rule in self.rules.values() if rule_id in rule.caused_by]
 
     def _hint(self, unknown_id: str) -> str:
@@ -154,7 +154,7 @@ class Catalogue:
         self.rules[rule.id] = rule
 
     def _add_custom(self, folder: Path) -> None:
-        """Tests check the built-in rules. A team's are checked here, each time they are loaded."""
+        """Load and validate a team's rules. The built-in rules are validated by tests instead."""
         paths: dict[str, Path] = {}
         for path in _rule_files(folder):
             rule = _read(path, _CustomRule)

@@ -1,4 +1,4 @@
-"""From a rule's signatures to its observations, in logs and in the errors that Ray's state holds."""
+"""Match a rule's signatures against the logs and the errors in the state tables, and yield observations."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +24,7 @@ _SAME_REPORT_LINES = 60
 
 
 def excuse(rule_id: str) -> Callable[[Excuse], Excuse]:
-    """Drop the matches in logs that the rest of the input shows to be harmless or told better elsewhere."""
+    """Register a function that drops a log match which the rest of the input shows to be harmless."""
 
     def register(function: Excuse) -> Excuse:
         EXCUSES[rule_id] = function
@@ -85,12 +85,12 @@ def _in_state(signatures: Sequence[Signature], facts: Facts) -> Iterator[tuple[_
 
 
 def _kind_of_file(hit: Hit) -> str:
-    """The start of its name, up to any id: `worker`, `python`, `gcs_server`."""
+    """Return the start of the file's name, up to any id, such as `worker` or `gcs_server`."""
     return "" if hit.member.is_pasted else re.split(r"[-.]|_?\d", hit.member.name, maxsplit=1)[0]
 
 
 class _Claims:
-    """A line belongs to the first signature that matches it."""
+    """Records which signature matched each line first. No later signature may use that line."""
 
     def __init__(self) -> None:
         self._owners: dict[tuple[str, int | None, str], Signature] = {}

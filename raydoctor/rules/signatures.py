@@ -16,7 +16,6 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, Pattern
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Severity
-from raydoctor.rules.mentions import is_only_mentioned
 from raydoctor.user_regex import UserRegex
 
 _MAX_CAPTURE_LENGTH = 300
@@ -59,7 +58,7 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
 
     def matches(self, facts: Facts) -> Iterator["Match"]:
         for hit, groups in self._hits(facts):
-            if is_only_mentioned(hit) or (hit.member, hit.line.position) in lines_without_events(facts):
+            if (hit.member, hit.line.position) in lines_without_events(facts):
                 continue
             search = self._searcher(hit)
             required = list(map(search, self.require))
@@ -82,7 +81,7 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         window, start = hit.window, sum(len(line.text) + 1 for line in hit.before)
 
         def nearest(regex: str) -> re.Match[str] | None:
-            """The first match from the hit's line on, else the last before it: other failures may be near."""
+            """Return the first match from the hit's line on, else the last one before it."""
             found = None
             for found in self._find_all(regex, window):
                 if found.end() > start:
@@ -93,7 +92,7 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
 
 
 class CustomSignature(Signature):
-    """A team's own. Its regexes run under a deadline, and never in the scanner, which all rules share."""
+    """A signature of a team's own rule. Its regexes run under a deadline, outside the shared scan."""
 
     @cached_property
     def pattern(self) -> Pattern:
@@ -122,7 +121,7 @@ class Match:
 
 
 def matches_in(texts: Sequence[str], signatures: Sequence[Signature]) -> Iterator[tuple[int, Match]]:
-    """Read each text as a paste. Gives each match, by signature, with the index of its text."""
+    """Search each text like pasted text, and yield each match with the index of its text."""
 
     def paste(index: int, content: bytes) -> Member:
         return Member(f"text/{index}", len(content), lambda: iter([content]))
@@ -140,7 +139,7 @@ def matches_in(texts: Sequence[str], signatures: Sequence[Signature]) -> Iterato
 
 
 def _cite(hit: Hit, offset: int) -> Evidence:
-    """The line at an offset in the hit's window."""
+    """Cite the line at an offset in the hit's window."""
     for line in (*hit.before, hit.line, *hit.after):
         offset -= len(line.text) + 1
         if offset < 0:

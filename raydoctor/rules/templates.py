@@ -1,4 +1,4 @@
-"""The texts of a signature.
+"""Fill a signature's title, summary, remedy and key with its captures.
 
 `{name}` is a capture, and `{name|text}` gives the text to use without it. A `[[part]]` is left out unless
 all of its captures are known. `{name:bytes}` and `{name:ms}` put a number in handier units. Line breaks
@@ -30,7 +30,7 @@ def names(template: str) -> set[str]:
 
 
 def needed_names(template: str) -> set[str]:
-    """The captures without which the text has a hole."""
+    """Return the captures that the text requires."""
     captures = _CAPTURE.finditer(_OPTIONAL_PART.sub("", template))
     return {found["name"] for found in captures if found["default"] is None}
 

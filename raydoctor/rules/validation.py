@@ -1,4 +1,4 @@
-"""What can be wrong with a rule's signatures. Each fault completes "FILE is not a valid rule: ..."."""
+"""Validate a rule's signatures. Each message completes "FILE is not a valid rule: ..."."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -99,3 +99,28 @@ def run_jobs(host, names=tuple(PROGRAMS)):
     for name in names:
         (host.folder / f"job-{name}.py").write_text(PROGRAMS[name])
     host.run(host.python, "-c", SUBMIT, host.folder, *names, timeout=280)
+
+
+_ETL = {
+    "main.py": """
+        import ray
+        from etl.clean import normalize
+        rows = [{"id": number, "name": "Ann"} for number in range(100)]
+        ray.data.from_items(rows, override_num_blocks=2).map_batches(normalize).take_all()
+    """,
+    "etl/clean.py": """
+        def normalize(batch):
+            batch["user_id"] = batch["user_id"].astype(str)
+            return batch
+    """,
+}
+
+
+def stage_failed_job(host):
+    """Submit a Data job that dies of a KeyError, as the README shows it."""
+    for name, text in _ETL.items():
+        (path := host.folder / "app" / name).parent.mkdir(exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip())
+    host.start_ray()
+    submit = ["job", "submit", "--submission-id=nightly-etl", "--working-dir=app", "--", "python", "main.py"]
+    host.ray(*submit, check=False)

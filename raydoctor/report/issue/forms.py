@@ -1,4 +1,4 @@
-"""The fields of Ray's and KubeRay's bug forms. They have no ids, so a link can fill in only the title."""
+"""Fill in the fields of Ray's and KubeRay's bug forms."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Form:
 
 
 def lead_finding(report: Report, natures: Mapping[str, Nature]) -> Finding | None:
-    """The cause to file about: of those behind the worst findings, the first that may be a bug in Ray."""
+    """Choose the finding to file: among the causes of the worst findings, the first that may be a Ray bug."""
 
     def rank(story: outline.Story) -> int:
         return min(SEVERITY_RANK[finding.severity] for finding in story.findings)

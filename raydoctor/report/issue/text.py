@@ -1,4 +1,4 @@
-"""What `raydoctor issue` prints: advice first, then a block for each field, then where to file it."""
+"""Format the output of `raydoctor issue`: advice, a block for each field, and where to file it."""
 
 import re
 import textwrap
@@ -25,7 +25,7 @@ _SEARCH_WORDS = 8
 
 
 def render_issue(report: Report, form: Form, natures: Mapping[str, Nature], attachment: list[str]) -> str:
-    """`attachment` is advice on the bundle: sentences, and commands, which start with a space."""
+    """Return the text. `attachment` is advice on the bundle, in which a command starts with a space."""
     new_issue = urlencode({"template": "bug-report.yml", "title": form.title}, quote_via=quote)
     closing = [
         f"Open the form, paste each block into its field, and replace every [{YOURS}: ...]. "

@@ -1,4 +1,4 @@
-"""The versions that a maintainer asks for, beyond Ray's and Python's."""
+"""Find the versions of KubeRay and of the libraries that a maintainer asks for."""
 
 from dataclasses import dataclass, field
 
