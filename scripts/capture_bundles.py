@@ -1,6 +1,6 @@
 """Remake fixtures/bundles/ from real Ray: python -m scripts.capture_bundles RAY_PYTHON...
 
-Each Ray gives two bundles: the founding incidents, and their healthy twins. The first also gives a failed job.
+Each Ray gives two bundles: the founding incidents, and their healthy twins. The first adds a failed job.
 """
 
 import os

@@ -68,7 +68,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         last_seen=facts.clock.iso(max(times, default=None)),
         ongoing=group.ongoing,
         previous_session=group.lead.previous_session,
-        run=group.run and group.run.name,
+        run=group.run.name if group.run else None,
         evidence=evidence,
         known_issues=known_issues(rule.id, observations, versions(facts).ray),
         table=lead.table,

@@ -25,7 +25,9 @@ def test_the_documented_rule_finds_its_failure(tmp_path):
     text = "(Solver pid=7, ip=10.0.0.7) solver.LicenseError: feature mip has expired\n"
     finding = only(analyze(load(tmp_path, "\ufeff" + RULE), text), "license-expired")
     assert (finding.title, finding.nodes) == ("The license for mip has expired", ["10.0.0.7"])
-    assert finding.summary == "The solver could not check out mip."
+    assert (
+        finding.summary == "The solver could not check out mip. The LicenseError was raised in worker Solver."
+    )
     assert finding.remedy == "Renew the license, then submit the job again."
 
 

@@ -93,7 +93,8 @@ def _runs(
 def _split(events: list[Seen], exceptions: list[LoggedException]) -> list[_Part]:
     """A start begins a new run if the one before it has ended, or had such a start a while ago."""
     parts = [_Part(Position())]
-    for item in sorted([*events, *exceptions], key=lambda item: item.line.position):
+    items: list[Seen | LoggedException] = [*events, *exceptions]
+    for item in sorted(items, key=lambda item: item.line.position):
         part = parts[-1]
         if isinstance(item, LoggedException):
             part.exceptions.append(item)

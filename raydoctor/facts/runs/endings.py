@@ -97,8 +97,10 @@ def _finish(run: Run, lines: list[Line], events: list[Seen]) -> Line | None:
         return None
     if (ran := last.get(Event.EVERY_CELL_RAN)) and not any(map(_is_at_work, _after(lines, ran.position))):
         return ran
-    signs = [seen.line for seen in events if seen.event.exit_code == 0] or [last.get(Event.LIBRARY_FINISHED)]
-    line = signs[-1] or (trials.last_line if trials and trials.planned == trials.total else None)
+    exits = [seen.line for seen in events if seen.event.exit_code == 0]
+    line = exits[-1] if exits else last.get(Event.LIBRARY_FINISHED)
+    if not line and trials and trials.planned == trials.total:
+        line = trials.last_line
     went_on = line and run.output and run.output.went_on_after(line.position)
     return line if line and not went_on and _printed_after(lines, line.position) <= _SUMMARY_LINES else None
 

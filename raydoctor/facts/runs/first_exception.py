@@ -31,8 +31,10 @@ def first_exception(run: Run) -> LoggedException | None:
     unhandled = [e for e in run.exceptions if e.key not in handled]
     # A thousand ranks can print their timeouts between the first exception and the end.
     ends = [e.evidence for e in unhandled if is_symptom(e.chain)][:1]
-    ends += filter(None, [run.exception.evidence if run.exception else run.output and run.output.last_line])
+    last_line = run.output.last_line if run.output else None
+    ends += filter(None, [run.exception.evidence if run.exception else last_line])
     candidates = [e for e in unhandled if not is_symptom(e.chain) and _is_near(e, ends, run)]
+    first: LoggedException | None
     if run.exception:
         first = _earliest(_behind(run.exception, candidates, run)) or run.exception
     elif run.ending is Ending.UNKNOWN and not run.is_excerpt:

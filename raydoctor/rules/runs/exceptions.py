@@ -75,7 +75,7 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
     address = (chain.task and chain.task.ip) or origin.ip
     frame_lines = [chain.place.printed, chain.place.source] if chain.place else []
     pitfall = pitfall_for(chain)
-    summary = [_whose_code(chain), pitfall and pitfall.cause, _rest_of_message(chain)]
+    summary = [_whose_code(chain), pitfall.cause if pitfall else "", _rest_of_message(chain)]
     if is_symptom(chain):
         summary[0] = (
             "This exception only reports that another process failed. "
