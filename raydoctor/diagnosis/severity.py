@@ -7,6 +7,7 @@ from raydoctor.diagnosis.occurrences import Occurrence
 from raydoctor.facts.base import Facts
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.facts.runs.slurm import slurm_job_end
 
 # Ray ends a job's workers, and a cluster that the driver started, within this time of the driver's exit.
 _SHUTDOWN_SECONDS = 30
@@ -19,7 +20,13 @@ def lower_if_harmless(facts: Facts, occurrences: Iterable[Occurrence]) -> None:
     # A driver that has called ray.init() takes its cluster down with it.
     last = every_run[-1] if every_run and not facts.bundle.manifest.live else None
     errors: dict[tuple[str, str], dict[Occurrence, str | None]] = defaultdict(dict)
+    job_end = slurm_job_end(facts)
     for o in occurrences:
+        if o.rule.family != "runs" and _is_after_slurm_job(o, job_end):
+            o.observation.severity, o.observation.ongoing, o.is_harmless = "info", False, True
+            o.observation.summary += (
+                " It began after the Slurm job had ended, when Slurm kills every process."
+            )
         is_past_error = o.observation.severity == "error" and not o.observation.ongoing
         if is_past_error and o.rule.run_effect != "none" and o.rule.family != "runs":
             errors[o.rule.id, o.observation.key][o] = _why_harmless(o, last)
@@ -31,6 +38,12 @@ def lower_if_harmless(facts: Facts, occurrences: Iterable[Occurrence]) -> None:
             if why := reason or (not occurrence.span and not occurrence.pasted and shared):
                 occurrence.observation.severity, occurrence.is_harmless = "warning", True
                 occurrence.observation.summary += f" {why}"
+
+
+def _is_after_slurm_job(occurrence: Occurrence, job_end: float | None) -> bool:
+    # A job's own failure can be logged in the second in which the job ends.
+    is_of_ray = occurrence.run is None and not occurrence.rule.links.from_kernel
+    return _began_after(occurrence, job_end, 0 if is_of_ray else 1)
 
 
 def _why_harmless(occurrence: Occurrence, last: Run | None) -> str | None:

@@ -7,7 +7,7 @@ import pytest
 
 from raydoctor.collect.settings import Access
 from raydoctor.errors import RaydoctorError
-from tests.support.analysis import diagnose_path
+from tests.support.analysis import diagnose_path, only
 from tests.support.bundles import collect_in_process
 
 STARTED = 1_790_000_000
@@ -103,3 +103,15 @@ def test_only_a_session_that_began_during_the_job_is_collected(slurm, tmp_path):
     bundle = slurm("TIMEOUT")
     assert bundle.manifest["session"] == names[1]
     assert [host["previous_session_dir"] for host in bundle.hosts.values()] == [None]
+
+
+@pytest.mark.parametrize(("seconds", "severity"), [(300, "error"), (600, "info")])
+def test_a_fault_that_begins_when_slurm_kills_the_job_is_only_a_note(slurm, tmp_path, seconds, severity):
+    logs = tmp_path / time.strftime("ray/session_%Y-%m-%d_%H-%M-%S_0_1/logs", time.localtime(STARTED))
+    logs.mkdir(parents=True)
+    (logs / "raylet.err").write_text(
+        time.strftime("[%Y-%m-%d %H:%M:%S,335 E 181 211]", time.localtime(STARTED + seconds))
+        + " (raylet) agent_manager.cc:87: The raylet exited immediately because one Ray agent failed,"
+        " agent_name = runtime_env_agent.\n"
+    )
+    assert only(diagnose_path(slurm("TIMEOUT").path), "agent-died").severity == severity

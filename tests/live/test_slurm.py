@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.analysis import diagnose_path, only
+from tests.support.analysis import alarms, diagnose_path, only
 from tests.support.bundles import Collected
 from tests.support.hosts import OBJECT_STORE_BYTES, RAY_PYTHON, wait_until
 from tests.support.slurm import NODES, start_slurm
@@ -71,6 +71,8 @@ def test_run_saves_a_bundle_at_the_time_limit(job):
     report = diagnose_path(job.folder / "limit.zip")
     assert report.verdict.startswith(f"Slurm job {job.id} ")
     assert "time limit" in report.verdict
+    # Slurm's SIGTERM takes the GCS and the agents down. That is not why the job ended.
+    assert not {"gcs-unreachable", "agent-died"} & set(alarms(report))
     assert "hosts/gpu-01/logs/raylet.out" in Collected(job.folder / "limit.zip").files
 
 

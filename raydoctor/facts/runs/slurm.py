@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raydoctor.bundle.model import SLURM_JOB, SLURM_OUTPUT
-from raydoctor.facts.base import Facts
+from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.records import Record, read_rows
 from raydoctor.facts.runs.command_record import RECORD
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
@@ -18,6 +18,7 @@ _IMPOSED = {
     "PREEMPTED": Ending.PREEMPTED,
     "CANCELLED": Ending.CANCELLED,
 }
+_EXITED = ("COMPLETED", "FAILED")
 # While a job is COMPLETING, only its reason shows the state that it will have.
 _REASONS = {"TimeLimit": "TIMEOUT", "OutOfMemory": "OUT_OF_MEMORY", "NodeDown": "NODE_FAIL"}
 
@@ -33,9 +34,21 @@ class SlurmJob(Record, kw_only=True):
     time_limit: str = ""
 
 
+def slurm_job_end(facts: Facts) -> float | None:
+    """Return when Slurm began to kill the job's processes, or None if it has not."""
+    jobs = optional(_jobs, facts)
+    # Until a job ends, its end time is that of its time limit.
+    return next((job.end_time for job in jobs if job.state in (*_IMPOSED, *_EXITED, "COMPLETING")), None)
+
+
+@view
+def _jobs(facts: Facts) -> list[SlurmJob]:
+    return read_rows(facts, SLURM_JOB, SlurmJob)
+
+
 @run_source
 def slurm_runs(facts: Facts) -> Iterator[Run]:
-    for job in read_rows(facts, SLURM_JOB, SlurmJob):
+    for job in _jobs(facts):
         state = _REASONS.get(job.reason, "") if job.state == "COMPLETING" else job.state
         outputs = set(
             filter(facts.bundle.get, (f"{SLURM_OUTPUT}{job.job_id}.{end}" for end in ("out", "err")))
@@ -50,7 +63,7 @@ def slurm_runs(facts: Facts) -> Iterator[Run]:
         if state in _IMPOSED:
             run.ending = _IMPOSED[state]
             run.ids.add(RECORD)
-        elif state in ("COMPLETED", "FAILED"):
+        elif state in _EXITED:
             run.record_exit(128 + job.signal if job.signal else job.exit_code)
             run.ending = Ending.FAILURE if state == "FAILED" and run.ending is Ending.SUCCESS else run.ending
             detail = f"; its exit code is {job.exit_code}:{job.signal}"
