@@ -32,7 +32,8 @@ _EXIT_KINDS: tuple[tuple[ExitKind, str], ...] = (
     (
         "intended",
         r"INTENDED_|`ray\.kill`|killed by ray\.kill|all references to the actor|placement group was removed"
-        r"|because its job has finished",
+        # The task table gives the exit type as a number. 1 and 3 are the two intended ones.
+        r"|because its job has finished|force ray\.cancel request|died with exit_type: [13]\b",
     ),
     ("constructor", r"USER_ERROR|CREATION_TASK_ERROR|in its creation task|in the initialization method"),
     ("idle-node", r"node that's idle|idle termination"),

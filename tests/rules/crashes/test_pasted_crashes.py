@@ -290,10 +290,12 @@ def test_a_fatal_line_without_a_check_is_reported_once_with_its_abort():
     [
         ("Worker force exited because its job has finished", set()),
         ("Job finishes (01000000) as driver exits. Marking all non-terminal tasks as failed.", set()),
+        ("Worker running the task (aa) died with exit_type: 3 with error_message: It was cancelled.", set()),
+        ("Worker running the task (aa) died with exit_type: 0 with error_message: EOF", {"worker-died"}),
         (GUESSES, {"worker-died"}),
     ],
 )
-def test_a_task_that_ended_with_its_job_did_not_lose_its_worker(message, expected):
+def test_a_worker_that_ray_ended_on_purpose_is_no_failure(message, expected):
     cluster = Cluster()
     cluster.task("map", "FAILED", 60, worker_id="a" * 56, error_type="WORKER_DIED", error_message=message)
     assert alarms(cluster.diagnose()) == expected
