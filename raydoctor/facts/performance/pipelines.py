@@ -1,6 +1,5 @@
 """Ray Data's pipelines, from the progress reports in the logs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,18 +13,19 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.ray_data import OperatorStatus, parse_driver_report, parse_log_report
 
-_LOG_REPORT = scan_for("Execution Progress:", before=24, after=24, files=("ray-data*",))
+_LOG_REPORT = scan_for("Execution Progress:", before=20, after=20, files=("ray-data-*",))
+# This file mixes all datasets. Only older versions of Ray write no other.
+_SHARED_LOG_REPORT = scan_for("Execution Progress:", after=20, files=("ray-data.log",))
 _DRIVER_REPORT = scan_for("= Running Dataset: ", regex=r"Running Dataset: (?P<dataset>\S+)", after=48)
 _STARTED = scan_for("Starting execution of Dataset ", regex=r"of Dataset (?P<dataset>\S+)\. ")
 DATASET_FINISHED = scan_for(" execution finished in ", regex=r"(?:Dataset (?P<dataset>\S+))? execution fin")
-_DATASET_LOG = re.compile(r"ray-data-(.+)\.log")
 # A running pipeline is judged by its recent past.
 _WINDOW_SECONDS = 300
 _SILENT_SECONDS = 30
 # The share of the reports in which something must hold to count as lasting.
 _MOSTLY = 0.8
 # Parsing a report takes about a millisecond, and a long job writes 17,000 a day.
-_MAX_REPORTS = 60
+_MAX_REPORTS, _MAX_DATASETS = 60, 30
 
 
 @dataclass(eq=False)
@@ -139,25 +139,23 @@ def pipelines(facts: Facts) -> list[Pipeline]:
     for hit in _current(facts.hits(_DRIVER_REPORT)):
         in_driver[hit.groups["dataset"]].append(hit)
     for hit in _current(facts.hits(_LOG_REPORT)):
-        named = _DATASET_LOG.fullmatch(hit.member.name)
-        in_log[named[1] if named else ""].append(hit)
-    # `ray-data.log` mixes all datasets. Only older versions of Ray write nothing else.
-    shared = in_log.pop("", [])
-    found = [
-        _read(facts, name, in_log[name], in_driver[name]) for name in dict.fromkeys([*in_log, *in_driver])
-    ]
+        if not hit.member.is_pasted or hit.member.name.startswith("ray-data-"):
+            in_log[hit.member.name.removeprefix("ray-data-").partition(".log")[0]].append(hit)
+    ends = {name: max(hit.time or 0 for hit in hits) for name, hits in (in_driver | in_log).items()}
+    latest = sorted(ends, key=ends.__getitem__)[-_MAX_DATASETS:]
+    found = [_read(facts, name, in_log[name], in_driver[name]) for name in latest]
+    shared = _current(facts.hits(_SHARED_LOG_REPORT))
     if not found:
         by_plan = defaultdict(list)
         for hit in shared[-_MAX_REPORTS:]:
             by_plan[tuple(status.name for status in parse_log_report((), hit.after))].append(hit)
         found = [_read(facts, "", hits, []) for hits in by_plan.values()]
-    if any(
-        operator.last.backpressure == "backpressured" for each in found if each for operator in each.operators
-    ):
+    readable = [pipeline for pipeline in found if pipeline]
+    if any(operator.last.backpressure == "backpressured" for each in readable for operator in each.operators):
         facts.note_partial("this version of Ray Data does not log why it holds an operator back")
-    if shared and not any(found):
+    if shared and not readable:
         raise Missing("this version of Ray Data does not log its operators' queues in a known form")
-    return [pipeline for pipeline in found if pipeline]
+    return readable
 
 
 def _current(hits: list[Hit]) -> list[Hit]:

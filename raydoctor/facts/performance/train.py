@@ -39,7 +39,7 @@ class WorkerGroup:
     ranks: list[Rank]
     # The unfinished calls in which ranks wait for each other. Collectives of PyTorch are not among them.
     calls: list[tables.Task]
-    # When one of its ranks called `ray.train.report`, oldest first.
+    # When one of its ranks called `ray.train.report`, oldest first. Empty if no rank waits.
     reports: list[float]
 
     @property
@@ -77,7 +77,8 @@ def worker_groups(facts: Facts) -> list[WorkerGroup]:
         complete = bool(calls) and len(own_ids) == len(calls)
         found = [_rank(facts, actor, bool(own[actor.actor_id]) if complete else None) for actor in actors]
         found.sort(key=lambda rank: (rank.number or 0, rank.actor.pid))
-        groups.append(WorkerGroup(job_id, found, calls, _reports(facts, found[0].actor)))
+        reports = _reports(facts, found[0].actor) if any(rank.waits for rank in found) else []
+        groups.append(WorkerGroup(job_id, found, calls, reports))
     return groups
 
 

@@ -5,13 +5,9 @@ from typing import Any
 from msgspec import Struct
 
 from raydoctor.facts.records import Record
+from raydoctor.parsers.autoscaler.snapshot import short_id as short_id
 
 SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
-
-
-def short_id(node_id: str) -> str:
-    """Shorten a node id. The ids from Ray's fake node provider differ only at the end."""
-    return f"ff..{node_id[-5:]}" if node_id.startswith("f" * 8) else node_id[:8]
 
 
 class Node(Record):

@@ -140,22 +140,21 @@ def serial_tasks(facts: Facts) -> Iterator[Observation]:
             chain = _serial_chain(function)
             if len(chain) < _MANY or seconds_since(facts, chain[-1].end_time_ms) > _patience(function):
                 continue
-            start, end = chain[0].start_time_ms, chain[-1].end_time_ms
-            others = (t for each in functions if each is not function for t in each.finished + each.running)
-            elsewhere = sum(
-                max(min(t.end_time_ms or end, end) - max(t.start_time_ms, start), 0) for t in others
-            )
-            # Otherwise the job's time goes elsewhere, and this is only a periodic task.
-            dominates = sum(t.end_time_ms - t.creation_time_ms for t in chain) >= max(
-                0.7 * (end - start), elsewhere
-            )
             shape = plain(chain[-1].required_resources) or {"CPU": 1}
-            if (
-                dominates
-                and end - start >= 1000 * LASTING_SECONDS
-                and fits(times(shape, 2), free_resources(facts))
-            ):
+            # A table that was cut may hold only the last seconds of a long chain.
+            is_cut = len(chain) == len(function.finished) >= 500 and not tables.is_whole(facts, "tasks")
+            lasted = is_cut or chain[-1].end_time_ms - chain[0].start_time_ms >= 1000 * LASTING_SECONDS
+            others = [t for each in functions if each is not function for t in each.finished + each.running]
+            if lasted and _dominates(chain, others) and fits(times(shape, 2), free_resources(facts)):
                 yield _serial(facts, function, chain, "GPU" if "GPU" in shape else "CPU")
+
+
+def _dominates(chain: list[Task], others: list[Task]) -> bool:
+    """Return False for a periodic task in a job whose time goes elsewhere."""
+    start, end = chain[0].start_time_ms, chain[-1].end_time_ms
+    overlaps = (min(task.end_time_ms or end, end) - max(task.start_time_ms, start) for task in others)
+    in_chain = sum(task.end_time_ms - task.creation_time_ms for task in chain)
+    return in_chain >= max(0.7 * (end - start), sum(overlap for overlap in overlaps if overlap > 0))
 
 
 def _patience(function: Function) -> float:

@@ -67,7 +67,7 @@ def one_actor():
     store = Store.remote()
     ray.get(store.put.remote(0))
     scene.marker().touch()
-    ray.get([store.put.remote(0.5) for _ in range(600)])
+    ray.get([store.put.remote(0.5) for _ in range(1000)])
 
 
 def actor_pool():
