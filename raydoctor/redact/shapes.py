@@ -48,7 +48,7 @@ _SHAPES = (
     ("W&B key", "wandb_v1_", r"wandb_v1_[\w-]{20,}"),
     ("Slack token", "xox|xapp-", r"(?:xox[abceoprs](?:\.xox[bp])?|xapp)-[A-Za-z0-9-]{10,}"),
     # The actors table holds a failed constructor's exception in this form, with any secret in its message.
-    ("pickle in base64", "gASV|gAWV", rf"{_START}gA[SW]V[A-Za-z0-9+/]{{3}}AAAAAA[A-Za-z0-9+/]{{8,}}=*"),
+    ("pickle in base64", "gASV|gAWV", rf"{_START}gA[SW]V[A-Za-z0-9+/]{{5}}AAAAA[A-Za-z0-9+/]{{8,}}=*"),
     ("vendor key", ":AA", rf"{_START}\d{{8,10}}:AA[\w-]{{33}}"),
     ("JWT", "ZXlK", rf"{_START}ZXlK[\w+/-]{{40,}}=*"),
     ("vendor key", ".atlasv1.", r"\w{14}\.atlasv1\.[\w=-]{40,}"),

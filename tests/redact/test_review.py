@@ -47,8 +47,11 @@ def test_a_password_that_one_frame_names_is_masked_in_the_others(writer):
     assert contents(writer)[LOG] == "args = ('db1', '[masked]')\npassword = '[masked]'\n"
 
 
-def test_a_pickled_exception_is_masked(writer):
-    pickled = base64.b64encode(pickle.dumps(ValueError(f"password={KEY}"), 5)).decode()
+@pytest.mark.parametrize("size", [0, 1000, 200_000])
+def test_a_pickled_exception_is_masked(writer, size):
+    pickled = base64.b64encode(
+        pickle.dumps(ValueError(*(f"{n} {KEY}" for n in range(size // 30 + 1))), 5)
+    ).decode()
     writer.add_json("cluster/actors.json", [{"death_cause": {"serialized_exception": pickled}}])
     assert '"serialized_exception":"[masked]"' in contents(writer)["cluster/actors.json"]
 
