@@ -65,6 +65,7 @@ def diagnose(
         not_checked=[entry for entry in not_checked if entry.rule in shown],
         stack_groups=stack_groups(facts),
         gaps=gaps(facts),
+        only_rules=sorted(only),
     )
     report.verdict = write_verdict(facts, report, shown_runs, main, cause)
     return report

@@ -107,3 +107,5 @@ class Report(Struct, kw_only=True):
     not_checked: list[NotChecked] = []
     gaps: list[Gap] = []
     stack_groups: list[StackGroup] = []
+    # The rules that `--rule` asked for.
+    only_rules: list[str] = []

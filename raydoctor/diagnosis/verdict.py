@@ -29,12 +29,12 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, Group]) -> Run | None:
     def urgency(run: Run) -> int:
         outcome, cause = run.ending.outcome, causes.get(run)
         if run.is_watched:
-            return 6
+            return 7
         if outcome == "failed":
-            return 4
+            return 5
         if outcome == "running":
-            return 1 if not cause else 5 if _is_stuck(cause) else 2
-        return 3 if cause else 0 if outcome == "unknown" else 1
+            return 2 if not cause else 6 if _is_stuck(cause) else 3
+        return 4 if cause else 0 if outcome == "unknown" else 1
 
     return max(reversed(runs), key=urgency, default=None)
 
@@ -80,7 +80,7 @@ def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
             if _is_stuck(cause)
             else "is running, but is held back"
         )
-        return [f"{run.subject} {state}{_how_far(facts, run)}: {title}.", *more]
+        return [f"{run.subject} {state}{f' at {run.progress}' if run.progress else ''}: {title}.", *more]
     if run.ending is Ending.UNKNOWN:
         is_open = "" if run.is_excerpt else "The input does not show how the run ended."
         return [f"{title}.", *more, f"{run.subject} ended{_how_far(facts, run)}." if run.ended else is_open]
@@ -155,6 +155,8 @@ def _of_others(others: Sequence[Run]) -> str:
     if len(others) == 1:
         return f"The other run, {shorten(others[0].name, 80)}, {_OUTCOMES[others[0].ending.outcome][0]}."
     counts: Counter[str] = Counter(run.ending.outcome for run in others)
+    if len(counts) == 1:
+        return f"The other {len(others):,} runs {_OUTCOMES[others[0].ending.outcome][1]}."
     parts = (
         f"{counts[name]:,} {verbs[counts[name] > 1]}" for name, verbs in _OUTCOMES.items() if counts[name]
     )

@@ -39,12 +39,12 @@ def _verdict(report: Report) -> Iterator[str]:
         yield gfm.prose(" · ".join(environment))
     if runs := outline.run_table(report):
         yield gfm.table(runs)
-    if len(stories := outline.stories(report)) > 1:
+    if len(stories := outline.main_stories(report)) > 1:
         yield "\n".join(_row(story.cause) for story in outline.featured(stories, _IN_THE_VERDICT))
 
 
 def _findings(report: Report, room: int) -> list[str]:
-    stories = outline.featured(outline.stories(report), _STORIES_IN_FULL)
+    stories = outline.featured(outline.main_stories(report), _STORIES_IN_FULL)
     wanted = [finding for story in stories for finding in story.findings[: 1 + _CONSEQUENCES_IN_FULL]]
     blocks = _fitting((_finding(report, finding) for finding in wanted), room * 4 // 5)
     if rest := outline.others(report, wanted[: len(blocks)]):
@@ -52,7 +52,7 @@ def _findings(report: Report, room: int) -> list[str]:
         rows = _fitting(map(_row, rest), room - _size([*blocks, overview]) - 200)
         unlisted = [f"- and {len(rest) - len(rows):,} more"] if len(rows) < len(rest) else []
         listed = gfm.folded("Titles", "\n".join([*rows, *unlisted]))
-        blocks += [f"### {plural(len(rest), 'more finding')}", overview, listed]
+        blocks += [f"### {plural(len(rest), 'more finding')}" if stories else "### Notes", overview, listed]
     return blocks
 
 

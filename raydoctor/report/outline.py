@@ -50,6 +50,14 @@ def stories(report: Report) -> list[Story]:
     return found
 
 
+def main_stories(report: Report) -> list[Story]:
+    """Leave out lone notes, unless they are the answer: the input has no run, or `--rule` asked for them."""
+    keeps_notes = not report.runs or report.only_rules
+    return [
+        story for story in stories(report) if keeps_notes or any(f.severity != "info" for f in story.findings)
+    ]
+
+
 def featured(every: list[Story], limit: int) -> list[Story]:
     """Choose the causes to show in full. Each rule's first two are chosen before any rule's third."""
     seen: Counter[str] = Counter()

@@ -28,13 +28,13 @@ _MAX_PROSE = 3000
 
 def print_report(report: Report, file: TextIO | None = None) -> None:
     page = Page(file)
-    stories = outline.featured(outline.stories(report), _STORIES_IN_FULL)
+    stories = outline.featured(outline.main_stories(report), _STORIES_IN_FULL)
     rest = outline.others(report, (finding for story in stories for finding in story.findings))
     _verdict(page, report, stories, len(rest))
     for story in stories:
         _story(page, report, story)
     if rest:
-        _heading(page, f"{plural(len(rest), 'more finding')}: {outline.tally(rest)}")
+        _heading(page, f"{plural(len(rest), 'more finding')}: {outline.tally(rest)}" if stories else "Notes")
         _list(page, rest, 2, _LISTED)
         page.prose("`--rule ID` shows one rule's findings, and `-o report.html` all of them.", 2, "dim")
     _unexplained(page, report)
