@@ -57,6 +57,7 @@ class Occurrence:
         return self.observation.struck in ("worker", "driver") or self.rule.family in (
             "workload",
             "gpus",
+            "performance",
             "runs",
         )
 

@@ -11,6 +11,8 @@ from raydoctor.facts.runs.slurm import slurm_job_end
 
 # Ray ends a job's workers, and a cluster that the driver started, within this time of the driver's exit.
 _SHUTDOWN_SECONDS = 30
+# `ray job stop` sends SIGTERM, and records the job's end up to this long afterwards.
+_STOP_SECONDS = 4
 _TRACEBACK_LINES = 150
 _ENDED_FROM_OUTSIDE = (Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_LIMIT, Ending.PREEMPTED)
 
@@ -57,19 +59,23 @@ def _why_harmless(occurrence: Occurrence, last: Run | None) -> str | None:
         return "The run succeeded all the same."
     if output and output.went_on_after(occurrence.position):
         return "The run went on after it."
+    return "It happened while the run was being ended." if _is_part_of_a_stop(occurrence, run) else None
+
+
+def _is_part_of_a_stop(occurrence: Occurrence, run: Run) -> bool:
+    if run.ending not in _ENDED_FROM_OUTSIDE:
+        return False
+    if not (run.output and run.output.ending and run.output.file == occurrence.file):
+        return _began_after(occurrence, run.ended, -_STOP_SECONDS) and not _began_after(
+            occurrence, run.ended, _SHUTDOWN_SECONDS
+        )
     # Ctrl-C reaches Ray's daemons too, and the lost connections can be printed before the traceback.
-    is_lost_daemon = occurrence.rule.links.reach == "cluster" or occurrence.rule.links.after_death_of
-    early = (
-        _TRACEBACK_LINES
-        if run.ending is Ending.INTERRUPTED and is_lost_daemon and occurrence.rule.run_effect == "ends"
-        else 0
-    )
-    is_later = output and output.ending and occurrence.position.line + early > output.ending.line
-    return (
-        "It happened while the run was being ended."
-        if is_later and run.ending in _ENDED_FROM_OUTSIDE
-        else None
-    )
+    links = occurrence.rule.links
+    is_lost_daemon = (
+        links.reach == "cluster" or links.after_death_of
+    ) and occurrence.rule.run_effect == "ends"
+    early = _TRACEBACK_LINES if run.ending is Ending.INTERRUPTED and is_lost_daemon else 0
+    return occurrence.position.line + early > run.output.ending.line
 
 
 def _is_during_shutdown(occurrence: Occurrence, run: Run | None) -> bool:

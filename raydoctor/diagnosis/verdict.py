@@ -34,7 +34,7 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, Group]) -> Run | None:
             return 5
         if outcome == "running":
             return 2 if not cause else 6 if _is_stuck(cause) else 3
-        return 4 if cause else 0 if outcome == "unknown" else 1
+        return 1 if outcome != "unknown" else 4 if cause else 0
 
     return max(reversed(runs), key=urgency, default=None)
 

@@ -52,6 +52,8 @@ _CONTROL_FLOW = ("KeyboardInterrupt", "SystemExit", "CancelledError", "Generator
 _ROUTINE_MESSAGE = re.compile(
     r"Failed to look up actor with name|Cannot write to closing transport"
     r"|killed by `ray\.kill`|INTENDED_|all references to the actor were removed|because its job has finished"
+    # Train tries again for ever, and the scheduling rules report the wait.
+    r"|The worker group startup timed out"
 )
 # An agent logs these for as long as there is no dashboard or no internet.
 _ROUTINE_INTRODUCTION = re.compile(
