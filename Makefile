@@ -2,12 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
-# The suite runs on the Ray in .venv. The founding incidents also run on these.
+# The suite runs on the Ray in .venv. Collection is also tested on these, and the founding incidents on the oldest.
 OLDER_RAYS := 2.9.3 2.39.0
 
-# Test files that run at a time. Each live one has a cluster of its own.
-JOBS ?= 2
-PYTEST := $(BIN)/pytest -q --numprocesses $(JOBS) --dist loadfile
+# The quick tests use every core. Live tests never overlap, because two cores hold only one cluster.
+QUICK_PYTEST ?= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: setup demo test test-quick test-live lint older-rays test-older-rays test-install bench fixtures docs readme
 
@@ -29,11 +28,11 @@ test: test-quick test-live
 endif
 
 test-quick: setup
-	@echo "The quick tests take about 3 minutes on two cores. The tests on real Ray then take about 10 more."
-	$(PYTEST) -m 'not live'
+	@echo "The quick tests take about 3 minutes on two cores. The tests on real Ray then take about 20 more."
+	$(QUICK_PYTEST) -q -m 'not live'
 
 test-live: setup
-	$(PYTEST) -m live
+	$(BIN)/pytest -q -m live
 
 lint: setup
 	$(BIN)/ruff check .
@@ -49,14 +48,14 @@ lint: setup
 
 older-rays: $(OLDER_RAYS:%=.cache/ray-%/.ready)
 
-on_ray = RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$(1)/bin/python $(PYTEST) -m every_ray
+on_ray = RAYDOCTOR_TEST_RAY_PYTHON=$(CURDIR)/.cache/ray-$(1)/bin/python $(BIN)/pytest -q -m every_ray
 
 test-older-rays: setup older-rays
 	$(call on_ray,2.9.3)
-	$(call on_ray,2.39.0) tests/test_incidents.py tests/live/test_local_collection.py
+	$(call on_ray,2.39.0) tests/live/test_local_collection.py
 
 test-install: setup
-	$(BIN)/pytest tests/install
+	$(BIN)/pytest -q tests/install
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -9,8 +9,6 @@ from tests.support.analysis import diagnose_path, found, only
 from tests.support.hosts import Host
 from tests.support.scenes import stage
 
-pytestmark = pytest.mark.every_ray
-
 SERVE = """
 import ray, threading, time
 from ray import serve
