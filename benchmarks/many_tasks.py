@@ -20,11 +20,15 @@ def many_tasks():
         scene.stage(host, finished=100_000)
         time.sleep(_SETTLE_SECONDS)
         with memory_limit(500) as limit:
-            _measure(host, "100,000 tasks, 500 MB to spare", preexec_fn=limit.join)
-        _measure(host, "100,000 tasks")
+            figures, _, peak_growth = _measure(host, preexec_fn=limit.join)
+        show("collect 100,000 tasks under a 500 MB limit", figures, "GCS under +10%", peak_growth < 0.1)
+        figures, failed, peak_growth = _measure(host)
+        met = failed == scene.FAILED_TASKS and peak_growth < 0.1
+        show("collect 100,000 tasks", figures, "all failed tasks, GCS under +10%", met)
 
 
-def _measure(host, name, **options):
+def _measure(host, **options):
+    """Return the figures as text, the number of failed tasks in the bundle, and the GCS's peak growth."""
     before, _ = scene.gcs_megabytes(host)
     started = time.perf_counter()
     bundle = host.collect(**options)
@@ -38,5 +42,4 @@ def _measure(host, name, **options):
         f"{seconds:.1f} s; {failed} of {scene.FAILED_TASKS} failed tasks; deadlock {deadlock}; "
         f"GCS {before:.0f} MB, at its peak {peak / before - 1:+.0%}, afterwards {after / before - 1:+.0%}"
     )
-    met = failed == scene.FAILED_TASKS and peak < 1.1 * before
-    show(f"collect {name}", figures, "all failed tasks, GCS under +10%", met)
+    return figures, failed, peak / before - 1

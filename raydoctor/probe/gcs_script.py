@@ -146,21 +146,17 @@ def tasks(limit: int, sample: int, state: str = "", equal: bool = True) -> objec
     # Fetching a task costs far less than converting it, so a filtered query fetches more to choose from.
     request = gcs_service_pb2.GetTaskEventsRequest(limit=5 * limit if state else limit)
     request.filters.exclude_driver = True
-    if hasattr(request.filters, "state_filters"):
-        if state:
-            request.filters.state_filters.add(state=state, predicate="EQUAL" if equal else "NOT_EQUAL")
-    elif hasattr(request.filters, "state"):
-        if state:
-            # This Ray has no "not equal". Queued actor calls are the unfinished tasks that matter most.
-            request.filters.state = state if equal else "SUBMITTED_TO_WORKER"
-    elif state:
-        return [], None
-    else:
-        # This Ray has no filter by state, so the unfiltered listing is all there is.
-        sample = limit
+    fields = request.filters.DESCRIPTOR.fields_by_name
+    if state and "state_filters" in fields:
+        request.filters.state_filters.add(state=state, predicate="EQUAL" if equal else "NOT_EQUAL")
+    elif state and "state" in fields:
+        # This Ray has no "not equal". Queued actor calls are the unfinished tasks that matter most.
+        request.filters.state = state if equal else "SUBMITTED_TO_WORKER"
     with create_gcs_channel(sys.argv[1]) as channel:
         reply = gcs_service_pb2_grpc.TaskInfoGcsServiceStub(channel).GetTaskEvents(request, timeout=_SECONDS)
     events = list(reply.events_by_task)
+    if state and not {"state", "state_filters"} & set(fields):
+        events = [event for event in events if (_state_in_old_ray(event) == state) == equal]
     if state:
         # Take one call of each caller in turn, so that a flood from one does not hide the others' calls.
         turns: dict[bytes, Iterator[int]] = defaultdict(itertools.count)
@@ -169,6 +165,12 @@ def tasks(limit: int, sample: int, state: str = "", equal: bool = True) -> objec
     # Ray counts the truncated tasks among the dropped ones.
     left_out = len(events) - len(kept) + max(reply.num_status_task_events_dropped, reply.num_truncated)
     return [protobuf_to_task_state_dict(event) for event in kept], left_out
+
+
+def _state_in_old_ray(event: Any) -> str:
+    """Return the last state that a task has a time for. The GCS of Ray 2.9 cannot filter by state."""
+    states = ("FAILED", "FINISHED", "RUNNING", "SUBMITTED_TO_WORKER", "PENDING_NODE_ASSIGNMENT")
+    return next((state for state in states if getattr(event.state_updates, f"{state.lower()}_ts")), "")
 
 
 def raylets() -> object:

@@ -26,9 +26,11 @@ _IF_CUT = (Filter("state", "PENDING_NODE_ASSIGNMENT"), Filter("state", "FINISHED
 _SAMPLE_ROWS = 3000
 _MAX_LOOKUPS = 300
 # The size of the copy of 100,000 tasks, which is the most that the GCS stores by default.
-_FULL_COPY_MEGABYTES = 330
+_FULL_COPY_MEGABYTES = 350
+# Measured with 100,000 tasks: the GCS grows by this multiple of what the tasks take.
+_COPY_RATIO = 1.2
 # The GCS's memory without tasks, and an allowance for the dashboard to convert 10,000 rows.
-_EMPTY_GCS_MEGABYTES, _DASHBOARD_MEGABYTES = 70, 120
+_EMPTY_GCS_MEGABYTES, _DASHBOARD_MEGABYTES = 45, 120
 # Tasks matter more than the sources that start before them, so they may use more of the headroom.
 _HEADROOM_SHARE = 0.75
 # Time for sending the rows before the deadline.
@@ -64,7 +66,7 @@ def _reserve_memory_for_copy(context: Context) -> None:
     """Raise `Skipped` if the head cannot hold a copy of the tasks, which are most of the GCS's memory."""
     gcs = system.process(context.cluster["gcs_pid"]) if "gcs_pid" in context.cluster else None
     if gcs:
-        copy = max(gcs.rss / 1e6 - _EMPTY_GCS_MEGABYTES, 0)
+        copy = _COPY_RATIO * max(gcs.rss / 1e6 - _EMPTY_GCS_MEGABYTES, 0)
         conversion = 0 if context.gcs else min(4 * copy, _DASHBOARD_MEGABYTES)
         context.memory.reserve(copy + conversion, _HEADROOM_SHARE)
         return
