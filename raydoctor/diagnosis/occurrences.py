@@ -135,7 +135,7 @@ class Locator:
             implied = [name[-8:] for kind in ("actor", "task") for name in occurrence.ids.get(kind, ())]
             jobs = occurrence.ids.get("job") or implied
             pids = [int(pid) for pid in occurrence.ids.get("pid", ()) if pid.isdecimal() and len(pid) < 10]
-            occurrence.run = self._runs.of(
+            occurrence.run = observation.run or self._runs.of(
                 occurrence.file, occurrence.position, jobs, min(pids, default=None)
             )
         return occurrence

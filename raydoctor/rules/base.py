@@ -7,6 +7,7 @@ from typing import Literal
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.processes.identity import OWN_NAME, ProcessIdentity, Role
+from raydoctor.facts.runs.model import Run
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit
 
@@ -33,6 +34,8 @@ class Observation:
     key: str = ""
     # Who it happened to. Causes are linked, and --job and --node applied, through these.
     subjects: frozenset[Subject] = frozenset()
+    # Its run, if the check knows. Otherwise that is found from the "job" subject and the cited file.
+    run: Run | None = None
     # Addresses or names that a user recognises.
     nodes: list[str] = field(default_factory=list)
     count: int = 1

@@ -67,7 +67,7 @@ DAMAGE = {
     "utf-16-be-unmarked": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
     "invalid-bytes": lambda text: b"caf\xe9 \xff\xfe\n" + text.encode(),
-    "windows-1252": lambda text: f"Échec – “voilà”\r\n{text}".encode("cp1252"),
+    "windows-1252": lambda text: f"Échec – “voilà”\r\n{text}".encode("cp1252", "replace"),
     "colour": coloured("\x1b"),
     "colour-replaced": coloured("\ufffd"),
     "colour-stripped": coloured(""),

@@ -1,7 +1,7 @@
 """Find the runs in what drivers printed: job logs, Slurm's output files, notebooks and pasted text."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -63,8 +63,16 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
     submitters = [m for m, seen in events.items() if any(s.event.job for s in seen) and m not in texts]
     submitters = [member for member in submitters if member.area != "previous-logs"]
     texts |= {member: tail_lines(member, facts.clock, _TAIL_BYTES) for member in submitters[:_MAX_TAILS]}
-    for member, lines in texts.items():
-        yield from _runs(member, lines, events[member], exceptions[member])
+    found = [
+        run
+        for member, lines in texts.items()
+        for run in _runs(member, lines, events[member], exceptions[member])
+    ]
+    names = Counter(run.name for run in found)
+    for run in found:
+        if run.kind is RunKind.PROGRAM and run.output and names[run.name] > 1:
+            run.name = f"{run.output.file.rpartition('/')[0]}/{run.name}"
+        yield run
 
 
 def _runs(

@@ -25,10 +25,10 @@ class Runs:
         self.all = runs
         self.owner_of: dict[LoggedException, Run] = {}
         self._by_id = {name: run for run in runs for name in (run.name, *run.ids)}
-        self._by_file: dict[str, list[Run]] = defaultdict(list)
+        self._by_file: dict[str, list[tuple[Output, Run]]] = defaultdict(list)
         for run in runs:
-            if run.output:
-                self._by_file[run.output.file].append(run)
+            for output in filter(None, (run.output, *run.other_outputs)):
+                self._by_file[output.file].append((output, run))
 
     def of(
         self, file: str, position: Position, jobs: Iterable[str | None] = (), pid: int | None = None
@@ -37,8 +37,8 @@ class Runs:
         # Ray sometimes relays a worker's output to the drivers of other jobs too.
         if pid and (owner := self._by_id.get(self._job_of_pid.get(pid, ""))) and file in self._by_file:
             return owner
-        for run in self._by_file.get(file, ()):
-            if run.output and run.output.holds(file, position):
+        for output, run in self._by_file.get(file, ()):
+            if output.holds(file, position):
                 return run
         named = {self._by_id[name] for name in jobs if name in self._by_id}
         return named.pop() if len(named) == 1 else self._by_id.get(file)
@@ -130,6 +130,7 @@ def _merge(parts: list[Run]) -> Run:
         progress=_first(part.progress for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),
         output=_first(_output(part, part in agreeing) for part in parts),
+        other_outputs=[part.output for part in parts if part.output][1:],
         exception=_first(part.exception for part in agreeing),
         trials=_first(part.trials for part in parts),
         disconnected=_first(part.disconnected for part in parts),

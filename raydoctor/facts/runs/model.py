@@ -131,6 +131,8 @@ class Run:
     # The ending is read from the program's output. A recorded status or exit code overrules it.
     is_inferred: bool = False
     output: Output | None = None
+    # Further copies of its output, such as the log of a RayJob's submitter.
+    other_outputs: list[Output] = field(default_factory=list)
     # The exception that ended the driver.
     exception: LoggedException | None = None
     trials: Trials | None = None

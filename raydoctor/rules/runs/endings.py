@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Ending, Run
-from raydoctor.rules.base import Observation, check, subjects
+from raydoctor.rules.base import Observation, check
 
 _READ_THE_LOG = "Read the end of the driver's output. For a submitted job, `ray job logs` prints it."
 _CHECKPOINT = "Save checkpoints so that the next run can resume."
@@ -72,7 +72,7 @@ def failed_runs(facts: Facts) -> Iterator[Observation]:
                 remedy=remedy,
                 evidence=list(dict.fromkeys([*run.evidence, *last_line])),
                 key=run.ending.name.lower(),
-                subjects=subjects(("job", run.name)),
+                run=run,
                 first_seen=run.ended,
                 last_seen=run.ended,
                 details={"exit_code": run.exit_code, "signal": run.signal},
