@@ -25,7 +25,7 @@ def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Gro
         if run.ending is Ending.RUNNING:
             cause = _holding_back(run, index)
         else:
-            cause = None if run.ending is Ending.SUCCESS else _ending(run, index, len(runs) == 1)
+            cause = None if run.ending is Ending.SUCCESS else _ending(run, index)
         if cause:
             causes[run] = cause
             if run.ending.outcome == "failed":
@@ -70,7 +70,7 @@ def _holding_back(run: Run, index: _Index) -> Group | None:
     return next((group for group in groups if group.ongoing), None)
 
 
-def _ending(run: Run, index: _Index, is_only_run: bool) -> Group | None:
+def _ending(run: Run, index: _Index) -> Group | None:
     first, fatal = run.first_exception, run.exception
     # A link from the driver's error to a kill or a crash is surer than an earlier exception.
     of_fatal = index.explaining(run, fatal) if fatal and first and fatal.key != first.key else []
@@ -80,7 +80,7 @@ def _ending(run: Run, index: _Index, is_only_run: bool) -> Group | None:
     if run.ending in _CHOSEN:
         errors = [group for group in errors if _is_near_the_end(group, run)]
     else:
-        errors += [group for group in index.errors(None) if _coincides(group, run, is_only_run)]
+        errors += [group for group in index.errors(None) if _coincides(group, run)]
     if first:
         errors = index.explaining(run, first) or [g for g in errors if _may_explain(g, run, first)]
         if errors and not is_symptom(first.chain) and errors[0].lead.rule.family != "runs":
@@ -98,12 +98,12 @@ def _is_near_the_end(group: Group, run: Run) -> bool:
     return min(lines, default=0) <= _NEAR_LINES
 
 
-def _coincides(group: Group, run: Run, is_only_run: bool) -> bool:
+def _coincides(group: Group, run: Run) -> bool:
     if group.lead.previous_session:
         return False
     times = [time for o in group.occurrences if not o.is_harmless for time in o.span or ()]
     if not times or not run.started:
-        return is_only_run
+        return run.is_alone
     return any(run.was_running_at(time, _LATE_SECONDS) for time in times)
 
 

@@ -291,3 +291,10 @@ def test_a_crash_after_the_driver_has_gone_is_no_error(time, severity):
     logs = {"gcs_server.out": registered, "raylet.out": gone, f"worker-{'ab' * 28}-01000000-7.err": crash}
     report = diagnose_files({f"hosts/head/logs/{name}": text for name, text in logs.items()})
     assert [(finding.severity, finding.run) for finding in report.findings] == [(severity, "01000000")]
+
+
+def test_a_drivers_output_and_its_sessions_logs_are_one_run():
+    registered = "[2026-03-01 10:00:01,000 I 9 9] a.cc:1: Registering job. job_id=01000000\n"
+    files = {"text/out.txt": START + raised("KeyError: 'a'"), "hosts/head/logs/gcs_server.out": registered}
+    report = diagnose_files(files)
+    assert [(run.name, run.outcome) for run in report.runs] == [("01000000", "failed")]

@@ -92,7 +92,7 @@ def _runs(
         if end is None:
             run.ids.add(member.cited_as)
         if run.kind is RunKind.PROGRAM and len(parts) > 1:
-            run.name, run.number = f"{run.name} #{number}", number
+            run.name += f" #{number}"
         relays_workers = not is_excerpt and any(line.origin.pid for line in own)
         if job or part.events or part.exceptions or run.progress or run.trials or relays_workers:
             yield run

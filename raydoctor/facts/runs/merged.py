@@ -54,6 +54,7 @@ def runs(facts: Facts) -> Runs:
     found = Runs(sorted(merged, key=started.__getitem__), _jobs_by_pid(facts))
     _assign_exceptions(found, exception_chains(facts))
     for run in found.all:
+        run.is_alone = len(merged) == 1
         run.exception = run.exception or reported_exception(run)
         if run.exception and run.ending in (Ending.FAILURE, Ending.EXIT_CODE):
             run.ending = Ending.EXCEPTION
@@ -125,7 +126,7 @@ def _merge(parts: list[Run]) -> Run:
         signal=_first(part.signal for part in agreeing),
         last_active=_first(part.last_active for part in parts),
         message=_first(part.message for part in agreeing),
-        has_started=any(part.has_started for part in parts),
+        has_started=parts[0].has_started or any(part.output or part.started for part in parts[1:]),
         is_watched=any(part.kind is RunKind.COMMAND for part in parts),
         progress=_first(part.progress for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),

@@ -70,7 +70,7 @@ class RunKind(Enum):
     SLURM_JOB = "Slurm job"
     COMMAND = "Command"
     DRIVER = "Driver"
-    PROGRAM = "Program"
+    PROGRAM = "Run"
 
 
 @dataclass(kw_only=True)
@@ -107,8 +107,8 @@ class Run:
 
     name: str
     kind: RunKind
-    # Which of the runs in one file it is, if the file has several.
-    number: int | None = None
+    # The input has no other run.
+    is_alone: bool = False
     ending: Ending = Ending.UNKNOWN
     # Ray's job id, the submission id, a RayJob's name: whatever a finding's "job" subject may hold.
     ids: set[str] = field(default_factory=set)
@@ -149,8 +149,8 @@ class Run:
     @property
     def subject(self) -> str:
         """Such as "Job nightly-etl", to begin a sentence."""
-        if self.kind is RunKind.PROGRAM:
-            return f"Run {self.number}" if self.number else "The run"
+        if self.kind is RunKind.PROGRAM and self.is_alone:
+            return "The run"
         return f"{self.kind.value} {shorten(self.name, 80)}"
 
     @property

@@ -18,7 +18,7 @@ _REGISTERED = scan_for(
 _DISCONNECTED = scan_for(
     ") is disconnected. ", regex=r"Driver \(pid=.* job_id[=:] ?(?P<job>[0-9a-f]{8})", files=("raylet*",)
 )
-_CONNECTED = scan_for("Connected to Ray cluster", files=("job-driver-*",))
+_CONNECTED = scan_for("Connected to Ray cluster", "Started a local Ray instance", files=("job-driver-*",))
 _SUBMITTED = scan_for("Submitting job with RAY_ADDRESS", files=("supervisor-*",))
 _EXITED = scan_for(
     " entrypoint command exited with code ",
@@ -32,21 +32,26 @@ _COMPLETED = scan_for(
 )
 _ENDINGS = {"SUCCEEDED": Ending.SUCCESS, "STOPPED": Ending.CANCELLED, "FAILED": Ending.FAILURE}
 # A driver registers with the GCS this soon after it logs that it has connected.
-_REGISTERS_WITHIN_SECONDS = 2
+_REGISTERS_WITHIN_SECONDS = 3
 
 
 @run_source
 def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
     listed = {job.job_id for job in optional(jobs, facts)}
     disconnected = {hit.groups["job"]: hit for hit in _hits(facts, _DISCONNECTED)}
+    registered = _hits(facts, _REGISTERED)
+    output_of = _outputs(_hits(facts, _CONNECTED), registered)
     if listed:
-        for job in listed & disconnected.keys():
-            yield Run(name=job, kind=RunKind.DRIVER, ids={job}, disconnected=disconnected[job].time)
+        for job in listed:
+            end = disconnected.get(job)
+            yield Run(name=job, kind=RunKind.DRIVER, ids={job}, disconnected=end.time if end else None)
+        # The table already joins each job id to its submission id.
+        pasted = {m.cited_as for m in facts.bundle.members if m.is_pasted}
+        for job in (job for job in listed if output_of.get(job) in pasted):
+            yield Run(name=job, kind=RunKind.DRIVER, ids={job, output_of[job]})
         return
     submitted = _submitted_jobs(facts)
     yield from submitted.values()
-    registered = _hits(facts, _REGISTERED)
-    submission_of = _submission_ids(_hits(facts, _CONNECTED), registered)
     with_workers = {
         origins.of_file(m.name).job_id for m in facts.bundle.members if m.name.startswith("worker-")
     }
@@ -56,8 +61,8 @@ def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
         run.ended = run.disconnected = end.time if end else None
         # Ray's dashboard and job manager are drivers too. They never disconnect, and start few workers.
         is_users = end or job in with_workers or len(registered) == 1
-        if job in submission_of:
-            run.ids.add(submission_of[job])
+        if job in output_of:
+            run.ids.add(output_of[job])
             yield run
         elif is_users and not any(other.was_running_at(hit.time, 5) for other in submitted.values()):
             yield run
@@ -87,17 +92,20 @@ def _submitted_jobs(facts: Facts) -> dict[str, Run]:
     return runs
 
 
-def _submission_ids(connected: list[Hit], registered: list[Hit]) -> dict[str, str]:
-    """Match job ids to submission ids by time, since no log has both. Ambiguous times give no match."""
+def _outputs(connected: list[Hit], registered: list[Hit]) -> dict[str, str]:
+    """Match each job id to the submission id or the pasted file of its driver's output.
+
+    No log has both, so they are matched by time, and only where that is unambiguous.
+    """
     times = sorted((hit.time, hit.groups["job"]) for hit in registered if hit.time)
     found: dict[str, list[str]] = {}
-    for hit in connected:
+    for hit in {hit.member: hit for hit in connected}.values():
         start = bisect_left(times, (hit.time or 0, ""))
         soon = [
             job
             for time, job in times[start : start + 2]
             if time - (hit.time or 0) < _REGISTERS_WITHIN_SECONDS
         ]
-        if len(soon) == 1 and hit.line.origin.job_id:
-            found.setdefault(soon[0], []).append(hit.line.origin.job_id)
+        if len(soon) == 1:
+            found.setdefault(soon[0], []).append(hit.line.origin.job_id or hit.member.cited_as)
     return {job: names[0] for job, names in found.items() if len(names) == 1}
