@@ -142,7 +142,10 @@ def test_through_kubernetes(site, kube):
     assert set(bundle.gaps) == {("train-x1-worker-broken", "host"), ("train-x1-worker-pending", "host")}
     assert "Unschedulable" in bundle.gaps["train-x1-worker-pending", "host"]
     report = assert_faults_are_on_the_worker(bundle, site)
-    assert "train-x1-worker-a" in only(report, "oom-kernel").title + only(report, "oom-kernel").summary
+    assert {finding.title for finding in report.findings if finding.rule == "oom-kernel"} == {
+        "Worker pod train-x1-worker-a was OOMKilled",
+        "Worker pod train-x1-worker-gone was evicted for lack of memory",
+    }
     assert [each["kind"] for each in bundle.json("kubernetes/resources.json")] == ["RayJob", "RayCluster"]
     assert [each["reason"] for each in bundle.json("kubernetes/events.json")] == ["Evicted"]
     assert bundle.files["kubernetes/logs/train-x1-worker-a/ray.previous.log"].startswith(b"last words")

@@ -56,7 +56,7 @@ def parse_described(lines: Sequence[str]) -> Iterator[ParsedObject]:
             fields = _resource(block)
         else:
             continue
-        labels = dict(label.groups() for label in map(_LABEL.match, block) if label)
+        labels = {label[1]: label[2] for label in map(_LABEL.match, block) if label}
         name = block[0].split()[1] if start in starts else ""
         fields["metadata"] = {**_mapping(fields.get("metadata")), "name": name, "labels": labels}
         yield ParsedObject(fields, range(start, end))

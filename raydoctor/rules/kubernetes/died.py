@@ -13,6 +13,7 @@ from raydoctor.facts.kubernetes.terminations import OOM_KILLED, Termination, ter
 from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.phrases import duration, plural
 from raydoctor.rules.base import Observation, Severity, check, subjects
+from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import (
     capitalized,
     error_in,
@@ -75,7 +76,7 @@ def ray_containers_in_a_crash_loop(facts: Facts) -> Iterator[Observation]:
     return (observation for ended, observation in _crashes(facts) if _keeps_ray_down(ended))
 
 
-@check("container-crashed")
+@kuberay_check("container-crashed")
 def other_crashed_containers(facts: Facts) -> Iterator[Observation]:
     return (observation for ended, observation in _crashes(facts) if not _keeps_ray_down(ended))
 
@@ -196,7 +197,7 @@ def probe_kills(facts: Facts) -> Iterator[Observation]:
         yield observation
 
 
-@check("pod-not-ready")
+@kuberay_check("pod-not-ready")
 def pods_not_ready(facts: Facts) -> Iterator[Observation]:
     killed = {message.name for message in messages(facts, Topic.PROBE_KILL)}
     for name, failures in _by_pod(messages(facts, Topic.PROBE_FAILED)).items():

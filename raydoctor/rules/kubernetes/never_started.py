@@ -11,6 +11,7 @@ from raydoctor.facts.kubernetes.pods import Pod, PodRole
 from raydoctor.parsers.kubernetes.messages import NodeProblem, Topic, node_problems
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, Severity, check
+from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import (
     capitalized,
     job_subjects,
@@ -142,7 +143,7 @@ def _explain(problem: NodeProblem, value: str, pods: list[Pod]) -> str:
     return quoted(value)
 
 
-@check("pod-queued")
+@kuberay_check("pod-queued")
 def queued(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.QUEUED):
         is_kueue = blocker.part("kueue") or any(
@@ -234,7 +235,7 @@ def refused(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, _severity(facts, blocker, 0), title, summary, remedy)
 
 
-@check("kuberay-spec-invalid")
+@kuberay_check("kuberay-spec-invalid")
 def invalid_specs(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.INVALID_SPEC):
         title = with_reason(f"The spec of {_owner(blocker)} is invalid", blocker.lead.detail)

@@ -12,14 +12,15 @@ from raydoctor.facts.kubernetes.terminations import terminations
 from raydoctor.parsers.kubernetes.values import parse_time
 from raydoctor.parsers.traceback.chains import parse_text
 from raydoctor.phrases import duration, shorten
-from raydoctor.rules.base import Observation, check, subjects
+from raydoctor.rules.base import Observation, subjects
+from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import quoted, with_reason
 
 # An operator outside quotes, at which the submitter's shell ends the `ray job submit` command.
 _SHELL_OPERATOR = re.compile(r"""(?:[^'";&|\\]|\\.|'[^']*'|"[^"]*")*(&&|\|\|?|;)\s*\S""")
 
 
-@check("rayjob-failed")
+@kuberay_check("rayjob-failed")
 def failed_jobs(facts: Facts) -> Iterator[Observation]:
     for job in ray_resources(facts):
         if not isinstance(job, RayJob) or not job.has_failed or job.status.reason == "ValidationFailed":
@@ -61,6 +62,9 @@ def _explain_deadline(job: RayJob, observation: Observation) -> None:
         f"KubeRay ended {job.title} because of `{field}`, which also counts the cluster's start."
     )
     observation.remedy = f"Raise `{field}`, or find out why the job took longer than you expected."
+    # What happened before a job began can explain why it never did. Nothing shows why a running one was slow.
+    observation.first_seen = None if job.has_run else parse_time(job.status.start_time)
+    observation.last_seen = observation.first_seen and observation.last_seen
     if not job.has_run:
         observation.summary += " The job had not started to run."
         observation.remedy = f"Find out why the cluster did not become ready in time, or raise `{field}`."

@@ -10,7 +10,8 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_time
 from raydoctor.phrases import duration
-from raydoctor.rules.base import Observation, Severity, check
+from raydoctor.rules.base import Observation, Severity
+from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import error_in, quoted, with_reason
 
 _FAILED = {"DEPLOY_FAILED": "failed to deploy", "UNHEALTHY": "is unhealthy"}
@@ -19,7 +20,7 @@ _READY_SECONDS = 30 * 60
 _RECENT_SECONDS = 10 * 60
 
 
-@check("rayservice-failed")
+@kuberay_check("rayservice-failed")
 def failed_services(facts: Facts) -> Iterator[Observation]:
     for service in ray_resources(facts):
         if isinstance(service, RayService) and not service.is_suspended:
@@ -86,7 +87,7 @@ def _seconds_waited(facts: Facts, service: RayService) -> float | None:
     return cluster.metadata.age if cluster else None
 
 
-@check("rayservice-failed")
+@kuberay_check("rayservice-failed")
 def refused_configs(facts: Facts) -> Iterator[Observation]:
     """Report a config that the dashboard rejects. Other failures are normal while it starts."""
     for message in messages(facts, Topic.SERVE_CONFIG_REFUSED):

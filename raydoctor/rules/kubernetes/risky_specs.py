@@ -14,7 +14,8 @@ from raydoctor.logs.model import scan_for
 from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_quantity
 from raydoctor.phrases import size
-from raydoctor.rules.base import Observation, check
+from raydoctor.rules.base import Observation
+from raydoctor.rules.kubernetes.checks import kuberay_check
 
 _SHM_FULL = scan_for("instead of /dev/shm", "exceeds /dev/shm size", "insufficient shared memory")
 _RAY_IMAGE = re.compile(r"(?:.*/)?(?:rayproject|anyscale)/ray[\w-]*:(\d+\.\d+\.\d+)(?:\S*?-(py\d+))?")
@@ -32,7 +33,7 @@ class _Risk(NamedTuple):
     symptoms: list[Evidence]
 
 
-@check("kuberay-spec-risky")
+@kuberay_check("kuberay-spec-risky")
 def risky_specs(facts: Facts) -> Iterator[Observation]:
     # A RayJob or RayService holds a copy of its cluster's spec.
     seen: set[str] = set()

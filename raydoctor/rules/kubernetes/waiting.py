@@ -14,6 +14,7 @@ from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_time
 from raydoctor.phrases import duration
 from raydoctor.rules.base import Observation, check
+from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import capitalized, job_subjects, main_process, name_pods, quoted
 
 _WAIT_GCS = "wait-gcs-ready"
@@ -135,7 +136,7 @@ def pods_being_created(facts: Facts) -> Iterator[Observation]:
         )
 
 
-@check("kuberay-suspended")
+@kuberay_check("kuberay-suspended")
 def suspended(facts: Facts) -> Iterator[Observation]:
     resources = ray_resources(facts)
     owned = {name for each in resources if each.is_suspended for name in each.clusters if name != each.name}
@@ -165,9 +166,9 @@ def suspended(facts: Facts) -> Iterator[Observation]:
         )
 
 
-@check("kuberay-not-reconciled")
+@kuberay_check("kuberay-not-reconciled")
 def not_reconciled(facts: Facts) -> Iterator[Observation]:
-    objects, resource = kubernetes_objects(facts), ray_resources(facts)[0]
+    objects, (resource, *_) = kubernetes_objects(facts), ray_resources(facts)
     age = resource.metadata.age or 0
     is_untouched = not any(each.has_status or each.is_suspended for each in objects.resources)
     has_pods = any(pod.role is not PodRole.OPERATOR for pod in objects.pods)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.analysis import alarms, only
+from tests.support.analysis import alarms, diagnose_files, only
 from tests.support.kuberay import (
     HEAD,
     SUBMITTER,
@@ -181,3 +181,26 @@ def test_an_operator_that_is_down_explains_a_cluster_without_pods():
     operator["metadata"]["labels"] = {"app.kubernetes.io/name": "kuberay-operator"}
     report = diagnose_objects(cluster({}), operator)
     assert only(report, "kuberay-not-reconciled").caused_by == only(report, "oom-kernel").id
+
+
+@pytest.mark.parametrize(
+    ("environment", "labels", "is_missed"),
+    [({}, {}, False), ({"RAY_CLUSTER_NAME": "demo"}, {}, True), ({}, {"ray.io/node-group": "gpu"}, True)],
+)
+def test_kubernetes_objects_are_missed_only_on_kuberay(environment, labels, is_missed):
+    files = {
+        "hosts/head/processes.json": [{"pid": 7, "name": "raylet", "environment": environment}],
+        "cluster/nodes.json": [{"node_id": "a" * 56, "state": "ALIVE", "labels": labels}],
+    }
+    unchecked = {entry.rule for entry in diagnose_files(files, live=True).not_checked}
+    assert ("rayjob-failed" in unchecked) == is_missed
+
+
+def test_a_worker_that_was_lost_long_before_does_not_explain_a_running_jobs_deadline():
+    job = ray_job(
+        "Failed", jobStatus="RUNNING", reason="DeadlineExceeded", message="ActiveDeadlineSeconds: 600"
+    )
+    evicted = event(WORKER, "Evicted", "The node was low on resource: memory.", 10, 10)
+    report = diagnose_objects(job, evicted)
+    assert only(report, "rayjob-failed").caused_by is None
+    assert "time limit" in report.verdict

@@ -59,4 +59,5 @@ def own_lines(workload: Workload, operator_log: bytes) -> bytes:
             return True
         return parsed.namespace in ("", workload.namespace) and parsed.name in ("", *workload.names)
 
-    return b"".join(filter(is_own, filter(mention.search, operator_log.splitlines(keepends=True))))
+    lines = operator_log.splitlines(keepends=True)
+    return b"".join(line for line in lines if mention.search(line) and is_own(line))
