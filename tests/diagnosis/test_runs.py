@@ -298,3 +298,11 @@ def test_a_drivers_output_and_its_sessions_logs_are_one_run():
     files = {"text/out.txt": START + raised("KeyError: 'a'"), "hosts/head/logs/gcs_server.out": registered}
     report = diagnose_files(files)
     assert [(run.name, run.outcome) for run in report.runs] == [("01000000", "failed")]
+
+
+def test_a_pending_job_has_not_started_and_has_no_driver():
+    files = {
+        "cluster/jobs.json": [{"submission_id": "etl", "status": "PENDING"}],
+        "hosts/head/logs/job-driver-etl.log": "Runtime env is setting up.\n",
+    }
+    assert diagnose_files(files).verdict == "Job etl has not started."

@@ -126,7 +126,7 @@ def _merge(parts: list[Run]) -> Run:
         signal=_first(part.signal for part in agreeing),
         last_active=_first(part.last_active for part in parts),
         message=_first(part.message for part in agreeing),
-        has_started=parts[0].has_started or any(part.output or part.started for part in parts[1:]),
+        has_started=max((part.has_started for part in recorded), default=True),
         is_watched=any(part.kind is RunKind.COMMAND for part in parts),
         progress=_first(part.progress for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),

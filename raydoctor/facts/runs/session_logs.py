@@ -42,7 +42,7 @@ def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
     registered = _hits(facts, _REGISTERED)
     output_of = _outputs(_hits(facts, _CONNECTED), registered)
     if listed:
-        for job in listed:
+        for job in listed - {""}:
             end = disconnected.get(job)
             yield Run(name=job, kind=RunKind.DRIVER, ids={job}, disconnected=end.time if end else None)
         # The table already joins each job id to its submission id.
