@@ -21,7 +21,7 @@ _LENGTHS = {
     "runtime_env_setup-": 128 << 10,
     **_OPENINGS,
 }
-SECRET_LOG_PREFIXES = TELLTALES = tuple(_LENGTHS)
+SECRET_LOG_PREFIXES = tuple(_LENGTHS)
 
 
 def opening_length(name: str) -> int | None:
