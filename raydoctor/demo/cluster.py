@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from raydoctor.collect import subprocesses
 from raydoctor.demo.autoscaling import (
     OBJECT_STORE_BYTES,
     STAGING,
@@ -47,14 +48,13 @@ def troubled_cluster(progress: Callable[[str], None]) -> Iterator[str]:
         stage = [python, str(STAGING / "demo_scenes.py"), address, f"http://127.0.0.1:{ports[1]}", *SCENES]
         commands = json.dumps([_ray_start(python, folder, address, ports), stage])
         progress("Starting a throwaway Ray cluster")
-        with subprocess.Popen(
+        with subprocesses.start(
             [sys.executable, "-m", "raydoctor.demo.careless_init", commands],
             env=_environment(folder, ports),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            start_new_session=True,
         ) as init:
             try:
                 _follow(init, progress)

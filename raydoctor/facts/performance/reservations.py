@@ -54,18 +54,18 @@ class Reservation:
 @view
 def reservations(facts: Facts) -> list[Reservation]:
     families = _families(facts)
-    holders = [
-        (a, a.class_name, "actor", a.pid, f"actor {a.label} is ALIVE")
-        for a in tables.actors(facts)
-        if a.alive
+    holders: list[tuple[tables.Actor | tables.Task, str, str, int, str]] = [
+        (actor, actor.class_name, "actor", actor.pid, f"actor {actor.label} is ALIVE")
+        for actor in tables.actors(facts)
+        if actor.alive
     ]
-    tasks = [
-        (t, t.name, "task", t.worker_pid, t.description)
-        for t in optional(tables.tasks, facts)
-        if t.running and t.type == "NORMAL_TASK"
+    holders += [
+        (task, task.name, "task", task.worker_pid, task.description)
+        for task in optional(tables.tasks, facts)
+        if task.running and task.type == "NORMAL_TASK"
     ]
     found: dict[tuple[str, str], Reservation] = {}
-    for row, name, kind, pid, description in (*holders, *tasks):
+    for row, name, kind, pid, description in holders:
         host, shape = tables.host_of_node(facts, row.node_id), plain(row.required_resources)
         cpus, gpus = shape.get("CPU", 0), shape.get("GPU", 0)
         # A worker's finished task can still be listed as running beside its next one.

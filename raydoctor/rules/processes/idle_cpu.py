@@ -29,6 +29,8 @@ def mislabelled_threads(facts: Facts) -> Iterator[Observation]:
     sampled = [table for table in process_tables(facts) if table.has_threads]
     if not sampled:
         raise Absent("CPU time per thread")
+    if not any(thread.name for table in sampled for process in table.rows for thread in process.threads):
+        raise Absent("thread names")
     for table in sampled:
         ray_cpu = sum(process.cpu_percent or 0 for process in table.rows if process.concerns_ray)
         cases = []
