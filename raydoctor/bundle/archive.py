@@ -24,12 +24,12 @@ def member_size(path: str, compressed_size: int) -> int:
 def write_zip(output: IO[bytes], members: Mapping[str, Deflated]) -> int:
     """Write the zip, which need not be seekable, and return its size."""
     with zipfile.ZipFile(output, "w") as archive:
-        stream = archive.fp
+        stream, now = archive.fp, time.gmtime()[:6]
         assert stream is not None
         for path, member in members.items():
             # zipfile cannot take data that is already deflated, so it writes only the headers. Its own zlib
             # packs logs at 134 MB/s where ISA-L does 565, and the size cap needs the sizes beforehand.
-            info = zipfile.ZipInfo(path, time.gmtime()[:6])
+            info = zipfile.ZipInfo(path, now)
             info.compress_type = zipfile.ZIP_DEFLATED
             info.external_attr = 0o100600 << 16
             info.CRC, info.file_size, info.compress_size = member.crc, member.size, member.compressed_size

@@ -9,7 +9,7 @@ CHUNK_SIZE = 1 << 20
 RAW_DEFLATE = -15
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Deflated:
     """A deflate stream inside a larger file. `read_at(offset, length)` must be safe across threads."""
 

@@ -27,7 +27,7 @@ SCRIPT = f"""
 ray="{RAY_PYTHON} -m ray.scripts.scripts start --block"
 ray+=" --num-cpus=1 --object-store-memory={OBJECT_STORE_BYTES}"
 raydoctor="{sys.executable} -m raydoctor"
-export SLURM_LABELIO=1
+export SLURM_LABELIO=1 RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
 srun -N1 -n1 -w gpu-01 $ray --head --include-dashboard=false &
 until [ -e /tmp/ray/ray_current_cluster ]; do sleep 0.2; done
 srun -N1 -n1 -w gpu-02 $ray --address=$(hostname -i):6379 --resources='{{"far":1}}' &
