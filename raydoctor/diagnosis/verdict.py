@@ -90,7 +90,11 @@ def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
             return [f"{ending}: {run.message}."]
         unknown = ["The cause is not in the input; the first finding says where to look."]
         return [f"{ending}.", *(unknown if run.ending in _UNEXPLAINED_ENDINGS else [])]
-    if run.ending.outcome == "stopped":
+    # A crash does not make a run reach its time limit, though it can leave it waiting until then.
+    is_imposed = (
+        run.ending in (Ending.TIME_LIMIT, Ending.PREEMPTED) and cause.lead.rule.family != "kubernetes"
+    )
+    if run.ending.outcome == "stopped" or (is_imposed and cause.lead.rule.run_effect != "blocks"):
         return [f"{ending}.", f"It had a problem before that: {title}."]
     if run.ending in _UNEXPLAINED_ENDINGS:
         ending = f"{run.subject} failed{_how_far(facts, run)}"
