@@ -1,6 +1,7 @@
 """Remake fixtures/slow-jobs/ from real Ray: python -m scripts.record_slow_jobs [NAME...]
 
-Each bundle takes about two minutes. `throttled` needs root and cgroup v1.
+Each bundle takes about two minutes. `throttled` needs root and cgroup v1. For `ray-2.9`, set
+RAYDOCTOR_TEST_RAY_PYTHON to an interpreter with that Ray.
 """
 
 import json
@@ -20,8 +21,8 @@ from raydoctor.facts.performance.tasks import is_internal
 from raydoctor.probe.metrics import KEPT
 from raydoctor.redact.redactor import Redactor
 from tests.support.analysis import FIXTURES, ROOT
-from tests.support.hosts import Host, children
-from tests.support.slow_jobs import stage
+from tests.support.hosts import Host, children, wait_until
+from tests.support.slow_jobs import FEW_WORKERS, stage
 
 # The CPUs of each cluster and its jobs. Ray Data divides a cluster among its datasets, so most have only one.
 CLUSTERS = {
@@ -32,19 +33,21 @@ CLUSTERS = {
     "starved": (2, "data:starved_pipeline"),
     "train": (
         14,
-        "train:stuck_in_report train:stuck_in_barrier train:restarting_workers train:unplaceable_workers",
+        "train:stuck_in_report train:stuck_in_barrier train:restarting_workers train:unplaceable_workers"
+        " data:slow_operator",
     ),
     "nested": (2, "train:nested_tasks"),
     "serve": (10, "serve:overloaded_deployments train:oversized_trials data:slow_consumer"),
+    "ray-2.9": (10, "core:straggler core:get_in_loop core:one_actor data:slow_pool"),
     "healthy-core": (4, "core:even_tasks core:get_in_batches core:actor_pool"),
     "healthy-data": (4, "data:balanced_pipeline"),
     "healthy-train-serve": (8, "train:steady_training serve:steady_deployment"),
     "healthy-tune": (2, "train:steady_trials"),
 }
-_SECONDS = 65
+_SECONDS, _MAX_FINISHED = 65, 600
 _WANTED = re.compile(
     r"cluster/.*\.json|hosts/\w+/(?:host\.json|processes\.json|metrics\.txt|stacks/.*"
-    r"|logs/(?:job-driver-.*|raylet\.out|ray-data/ray-data-.*|train/ray-train-app-.*|serve/.*))"
+    r"|logs/(?:job-driver-.*|raylet\.out|ray-data/ray-data-.*|ray-data\.log|train/ray-train-app-.*|serve/.*))"
 )
 _UNREAD_KEYS = (
     "profiling_data",
@@ -57,30 +60,27 @@ _UNREAD_KEYS = (
 
 def record(name: str) -> None:
     cpus, jobs = CLUSTERS[name]
-    with Host(env={"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}) as host:
+    with _half_a_core() if name == "throttled" else nullcontext() as cgroup, Host(env=FEW_WORKERS) as host:
         host.start_ray(cpus=cpus)
-        with _half_a_core(host) if name == "throttled" else nullcontext():
-            stage(host, jobs.split())
-            time.sleep(_SECONDS)
-            shrink(host.collect("--no-analyze"), name)
+        # The workers that the raylet starts inherit its cgroup.
+        for pid in children(host.init_pid) if cgroup else ():
+            if Path(f"/proc/{pid}/comm").read_text() == "raylet\n":
+                (cgroup / "cgroup.procs").write_text(str(pid))
+        stage(host, jobs.split())
+        time.sleep(_SECONDS)
+        shrink(host.collect("--no-analyze"), name)
 
 
 @contextmanager
-def _half_a_core(host: Host):
-    """Put the raylet, and so the workers that it starts, in a new cgroup."""
-    root = Path("/sys/fs/cgroup/cpu")
-    group = root / f"raydoctor-{os.getpid()}"
-    group.mkdir()
+def _half_a_core():
+    cgroup = Path(f"/sys/fs/cgroup/cpu/raydoctor-{os.getpid()}")
+    cgroup.mkdir()
     try:
-        (group / "cpu.cfs_quota_us").write_text("50000")
-        for pid in children(host.init_pid):
-            if Path(f"/proc/{pid}/comm").read_text() == "raylet\n":
-                (group / "cgroup.procs").write_text(str(pid))
-        yield
+        (cgroup / "cpu.cfs_quota_us").write_text("50000")
+        yield cgroup
     finally:
-        host.close()
-        time.sleep(2)
-        group.rmdir()
+        wait_until(lambda: not (cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
+        cgroup.rmdir()
 
 
 def shrink(source: Path, name: str) -> None:
@@ -122,6 +122,8 @@ def _essential(path: str, text: str) -> str:
                 for row in rows
                 if row.get("state") != "FINISHED" or not is_internal(row["func_or_class_name"])
             ]
+            ends = sorted(row.get("end_time_ms", 0) for row in rows)[-_MAX_FINISHED:]
+            rows = [row for row in rows if row.get("end_time_ms", ends[0]) >= ends[0]]
             rows = [{**row, "events": []} if row.get("state") == "FINISHED" else row for row in rows]
         return tables.encode(rows).decode()
     return text

@@ -8,7 +8,7 @@ import pytest
 from raydoctor.facts.performance.metrics import select
 from tests.support.analysis import diagnose_path, only
 from tests.support.hosts import Host
-from tests.support.slow_jobs import stage
+from tests.support.slow_jobs import FEW_WORKERS, stage
 from tests.support.watching import Watch, facts_in
 
 RULES = ("actor-bottleneck", "train-rank-stuck", "data-operator-slow")
@@ -16,7 +16,7 @@ RULES = ("actor-bottleneck", "train-rank-stuck", "data-operator-slow")
 
 @pytest.fixture(scope="module")
 def watched():
-    with Host(env={"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}) as host:
+    with Host(env=FEW_WORKERS) as host:
         host.start_ray(cpus=12)
         stage(host, ["core:one_actor", "train:stuck_in_barrier", "data:slow_operator"])
         watch = Watch(host, "--interval", "2")

@@ -70,11 +70,12 @@ def unused_cpus(facts: Facts) -> Iterator[Observation]:
 
 
 def _seconds_held(facts: Facts, held: Reservation) -> float:
+    """Return how long the workers have done this work. A worker can be older than a function's tasks."""
     age = max(worker.age for worker in held.workers)
     if held.kind == "actor":
         return age
     named = (f for f in functions(facts) if (f.job_id, f.name) == (held.job_id, held.name))
-    starts = (task.start_time_ms for function in named for task in function.finished + function.running)
+    starts = (task.creation_time_ms for f in named for task in f.finished + f.running + f.waiting)
     return min(age, seconds_since(facts, min(starts, default=0)))
 
 

@@ -8,6 +8,7 @@ from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.performance.metrics import select, total
 from raydoctor.facts.performance.tasks import Function, running_jobs, seconds_since
 from raydoctor.facts.processes.stack_groups import find_position
+from raydoctor.facts.processes.tables import processes
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.rows import Task
 from raydoctor.phrases import duration, plural, short_duration
@@ -43,9 +44,19 @@ def stragglers(facts: Facts) -> Iterator[Observation]:
                 task
                 for task in function.running
                 if seconds_since(facts, task.start_time_ms) >= limit and task.task_id not in parents
+                if not _has_moved_on(facts, task)
             ]
             if late and len(late) <= max(len(function.finished) // _MANY, 1):
                 yield _straggler(facts, function, late, functions)
+
+
+def _has_moved_on(facts: Facts, task: Task) -> bool:
+    """Return True if a task's worker is idle or runs a later task. Ray can lose the event of its end."""
+    host = tables.host_of_node(facts, task.node_id)
+    idle = ((p.host, p.pid) for p in optional(processes, facts) if p.is_idle_worker)
+    own = (t for t in tables.tasks(facts) if task.worker_id and t.worker_id == task.worker_id)
+    later = any(other.start_time_ms > task.start_time_ms for other in own)
+    return not task.actor_id and (later or (host, task.worker_pid) in idle)
 
 
 def _straggler(facts: Facts, function: Function, late: list[Task], job: list[Function]) -> Observation:

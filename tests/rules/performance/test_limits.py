@@ -48,6 +48,13 @@ def test_a_task_that_waits_for_its_children_is_no_straggler(cluster):
     assert severities(cluster, "task-straggler") == []
 
 
+def test_a_task_whose_end_was_not_recorded_is_no_straggler(cluster):
+    for _ in range(20):
+        finish(cluster, "f", 90, 1, worker_id="ab")
+    cluster.task("f", "RUNNING", 100, node_id=cluster.worker, worker_id="ab")
+    assert severities(cluster, "task-straggler") == []
+
+
 def test_a_blocking_method_of_one_actor_is_no_straggler(cluster):
     queue = cluster.actor("Queue", cluster.worker)
     for _ in range(20):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from tests.support.hosts import wait_until
 
+# These clusters claim more CPUs than the machine has, and Ray would start a worker for each.
+FEW_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 _SUBMIT = """
 import json, sys, urllib.request
 for job in json.loads(sys.argv[1]):

@@ -48,6 +48,11 @@ def slow_operator():
     consume(embedded(decoded(), 2, actors=1))
 
 
+def slow_pool():
+    """Like `slow_operator`, with only the arguments that Ray 2.9 has."""
+    consume(embedded(ray.data.range(1000, parallelism=100), 2, actors=1))
+
+
 def balanced_pipeline():
     consume(embedded(rows().map_batches(decode, batch_size=10), 0.2, actors=2))
 
