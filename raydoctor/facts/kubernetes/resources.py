@@ -169,7 +169,7 @@ class ServeStatus(Part):
 
     status: str = ""
     message: str = ""
-    serve_deployment_statuses: dict[str, "ServeStatus"] = {}
+    serve_deployment_statuses: "dict[str, ServeStatus]" = {}
 
 
 class ServeUnit(NamedTuple):
