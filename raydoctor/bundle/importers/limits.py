@@ -17,6 +17,7 @@ MAX_RATIO = 200
 MAX_NAME = 1000
 _MAX_GAPS = 50
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_DRIVE = re.compile("[A-Za-z]:")
 
 
 class LimitError(OSError):
@@ -110,4 +111,4 @@ def printable(name: str) -> str:
 def safe_path(name: str) -> str:
     """Turn an untrusted name into a relative path. It is never opened, but `redact` writes it into a zip."""
     parts = printable(name).replace("\\", "/").split("/")
-    return "/".join(part for part in parts if part.strip(". ") and not re.fullmatch("[A-Za-z]:", part)) or "_"
+    return "/".join(part for part in parts if part.strip(". ") and not _DRIVE.fullmatch(part)) or "_"
