@@ -71,8 +71,10 @@ class Operator:
         """True if it ran all the tasks or actors that it is allowed, nearly all the time."""
         if self.last.actors:
             steady = self.mostly(lambda status: status.actors == self.last.actors)
-            fed = self.work_seconds is not None or self.mostly(lambda status: status.queued)
-            return steady and fed and self.busy >= _MOSTLY * self.last.actors
+            # Ray's timing leaves out the transfer of blocks, so a backlog also counts.
+            behind = self.mostly(lambda s: s.queued and s.tasks >= s.actors and not s.backpressure)
+            working = self.work_seconds is not None and self.busy >= _MOSTLY * self.last.actors
+            return steady and (behind or working)
         return self.mostly(lambda s: s.tasks and s.queued and "ConcurrencyCap" in s.backpressure)
 
 
