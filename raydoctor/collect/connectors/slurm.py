@@ -59,7 +59,9 @@ class SlurmConnector(Connector):
         others = [node for node in record["nodes"] if node != os.environ.get("SLURMD_NODENAME")]
         if record["state"] == "RUNNING":
             return {node: self.connections.keep(slurm.transport(self._job, node)) for node in others}
-        if others:
+        if record["state"] == "PENDING":
+            entry.notes.append(f"Slurm job {job_id} has not started. Slurm's reason is {record['reason']}.")
+        elif others:
             reason = f"job {job_id} is {record['state']}, so srun cannot reach its nodes; --host may"
             entry.gaps.append(Outcome(source="slurm nodes", status="skipped", reason=reason))
         return {}

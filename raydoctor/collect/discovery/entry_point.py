@@ -107,8 +107,11 @@ class EntryPointFinder:
             entry.notes.append("Found no Ray session of this job, so the bundle has none of Ray's logs.")
         else:
             missing = f"no session {self._session}" if self._session else "no Ray processes"
+            failed = "".join(
+                f"Cannot read {gap.host or gap.source}: {gap.reason}. " for gap in entry.gaps[:1]
+            )
             raise RaydoctorError(
-                f"Found {missing} on this host, and no session folder in"
+                f"{failed}Found {missing} on this host, and no session folder in"
                 f" {', '.join(here.found['looked_in'])}. Run this on a Ray node, or give --address,"
                 " --cluster, --host or --session-dir."
             )
