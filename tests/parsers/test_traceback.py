@@ -139,7 +139,7 @@ Cell In[4], line 2
       1 model = build()
 ----> 2 model.fit(rows)
 
-File ~/work/model.py:31, in Model.fit(self, rows)
+File ~/app/model.py:31, in Model.fit(self, rows)
      30 if not rows:
 ---> 31     raise ValueError("no rows")
 
@@ -149,12 +149,12 @@ LOGURU = """\
 2026-03-01 10:00:00.123 | ERROR    | __main__:main:12 - It failed
 Traceback (most recent call last):
 
-> File "/work/main.py", line 10, in main
+> File "/app/main.py", line 10, in main
     fit(rows)
     │   └ []
     └ <function fit at 0x7f0a>
 
-  File "/work/model.py", line 31, in fit
+  File "/app/model.py", line 31, in fit
     raise ValueError("no rows")
 
 ValueError: no rows

@@ -37,7 +37,7 @@ _SIGNALS = {
 }
 _ENDINGS = {
     Ending.EXIT_CODE: (
-        "It printed no traceback, so the program or its shell script exited with this code itself.",
+        "The input has no traceback from it. The program or its shell script may have exited with this code.",
         _READ_THE_LOG,
     ),
     Ending.TIME_LIMIT: (
