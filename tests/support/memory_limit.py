@@ -5,8 +5,10 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from raydoctor.probe import procfs
-from tests.support.hosts import require, wait_until
+from tests.support.hosts import wait_until
 
 
 class MemoryLimit:
@@ -29,10 +31,13 @@ def memory_limit(megabytes):
     is_v2 = "memory" not in paths
     parent = Path(f"/sys/fs/cgroup{paths['']}" if is_v2 else f"/sys/fs/cgroup/memory{paths['memory']}")
     limit_file = "memory.max" if is_v2 else "memory.limit_in_bytes"
-    require(os.access(parent, os.W_OK), "needs the right to create a memory cgroup")
+    # No package can supply this right, so its absence is a skip in CI too.
+    if not os.access(parent, os.W_OK):
+        pytest.skip("needs the right to create a memory cgroup")
     folder = Path(tempfile.mkdtemp(prefix="raydoctor-test-", dir=parent))
     try:
-        require((folder / limit_file).exists(), "needs a cgroup whose children have the memory controller")
+        if not (folder / limit_file).exists():
+            pytest.skip("needs a cgroup whose children have the memory controller")
         (folder / limit_file).write_text(str(megabytes * 10**6))
         yield MemoryLimit(folder, is_v2)
     finally:
