@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from raydoctor.report.rules import render_rules
+from raydoctor.report.rule_list import render_rules
 from raydoctor.rules.catalogue import Catalogue
 
 PATH = Path(__file__).parents[1] / "docs" / "rules.md"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from raydoctor.bundle.masked_view import learn_own_credentials
 from raydoctor.redact.redactor import RedactionError, Redactor
-from raydoctor.report.text import printable
+from raydoctor.report.safe_text import printable
 
 
 class _MaskingFormatter(logging.Formatter):

@@ -31,7 +31,7 @@ def explain(
     rules_dir: RulesDir = None,
 ) -> None:
     """Say what a rule detects, why that happens and what to do."""
-    from raydoctor.report.rules import print_explanation
+    from raydoctor.report.rule_list import print_explanation
     from raydoctor.rules.catalogue import Catalogue
 
     catalogue = Catalogue(rules_dir)

@@ -24,7 +24,7 @@ def inspect(
     from raydoctor.bundle.reader import read_bundle
     from raydoctor.bundle.review import review_notes
     from raydoctor.cli.output import open_output
-    from raydoctor.report.contents import Contents
+    from raydoctor.report.bundle_contents import Contents
 
     if path.exists() and not path.is_file():
         raise RaydoctorError(f"{path} is not a bundle. `raydoctor redact` makes one from logs.")

@@ -11,7 +11,7 @@ EXAMPLES = """
 
 def rules(rules_dir: RulesDir = None) -> None:
     """List the failures that raydoctor recognises."""
-    from raydoctor.report.rules import print_rules
+    from raydoctor.report.rule_list import print_rules
     from raydoctor.rules.catalogue import Catalogue
 
     catalogue = Catalogue(rules_dir)

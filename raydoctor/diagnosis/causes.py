@@ -4,8 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from raydoctor.diagnosis.occurrences import Link, Occurrence
-from raydoctor.diagnosis.plausibility import (
+from raydoctor.diagnosis.link_conditions import (
     agree,
     can_cause,
     crosses_nodes,
@@ -13,13 +12,14 @@ from raydoctor.diagnosis.plausibility import (
     is_own_fault,
     other_process,
 )
+from raydoctor.diagnosis.occurrences import Link, Occurrence
 
 # An effect can be logged first. Some causes show much later: a node is marked dead a minute after it went.
 _EARLY_SECONDS = 15
 _MUCH_EARLIER_SECONDS = 90
 # Ray's own timeouts let an effect come late: ten minutes for a fetch, fifteen for a job's start.
 _LATE_SECONDS = 960
-# Where times cannot be compared, lines this close in one file are one story.
+# Where times cannot be compared, lines this close in one file count as close in time.
 _NEAR_LINES = 1500
 # The most that a person picks by hand, and how much later they may have tried again.
 _EXCERPT_LINES = 300

@@ -10,11 +10,11 @@ from raydoctor.diagnosis.model import Finding, NotChecked, Report
 from raydoctor.diagnosis.occurrences import Locator, Occurrence
 from raydoctor.diagnosis.run_causes import choose_causes
 from raydoctor.diagnosis.scope import Scope
+from raydoctor.diagnosis.scope_filter import ScopeFilter
 from raydoctor.diagnosis.severity import lower_if_harmless
 from raydoctor.diagnosis.summary import gaps, summarize, summarize_run
 from raydoctor.diagnosis.unexplained import unexplained
 from raydoctor.diagnosis.verdict import main_run, write_verdict
-from raydoctor.diagnosis.window import Window
 from raydoctor.facts.base import Absent, Facts, Missing
 from raydoctor.facts.processes.stack_groups import stack_groups
 from raydoctor.facts.runs.merged import runs
@@ -46,9 +46,9 @@ def diagnose(
     causes = choose_causes(runs(facts).all, groups)
     groups = [g for g in groups if not g.lead.rule.is_generic or g in causes.values()]
 
-    window = Window(facts, locator, scope or Scope(), occurrences)
-    visible = {g: [o for o in g.occurrences if o.rule.id in shown and window.holds(o)] for g in groups}
-    shown_runs = [run for run in runs(facts).all if window.holds_run(run)]
+    scope_filter = ScopeFilter(facts, locator, scope or Scope(), occurrences)
+    visible = {g: [o for o in g.occurrences if o.rule.id in shown and scope_filter.holds(o)] for g in groups}
+    shown_runs = [run for run in runs(facts).all if scope_filter.holds_run(run)]
     main = main_run(shown_runs, causes)
     cause = causes.get(main) if main else None
     findings = _findings(
@@ -61,7 +61,7 @@ def diagnose(
         ],
         cluster=summarize(facts, has_findings=any(not group.lead.rule.is_generic for group in groups)),
         findings=list(findings.values()),
-        unexplained=[] if only else unexplained(facts, observed, groups, window),
+        unexplained=[] if only else unexplained(facts, observed, groups, scope_filter),
         not_checked=[entry for entry in not_checked if entry.rule in shown],
         stack_groups=stack_groups(facts),
         gaps=gaps(facts),

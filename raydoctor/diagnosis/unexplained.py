@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from raydoctor.diagnosis.groups import Group
 from raydoctor.diagnosis.model import Unexplained
-from raydoctor.diagnosis.window import Window
+from raydoctor.diagnosis.scope_filter import ScopeFilter
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.exceptions.model import LoggedException
@@ -63,10 +63,10 @@ def _sure_hits(facts: Facts, signature: Signature) -> list[Hit]:
 
 
 def unexplained(
-    facts: Facts, observed: Observed, groups: Sequence[Group], window: Window
+    facts: Facts, observed: Observed, groups: Sequence[Group], scope_filter: ScopeFilter
 ) -> list[Unexplained]:
     cited, by_template = _CitedLines(facts, observed, groups), defaultdict(list)
-    for error in (*_exceptions(facts, cited, window), *_error_lines(facts, cited, window)):
+    for error in (*_exceptions(facts, cited, scope_filter), *_error_lines(facts, cited, scope_filter)):
         by_template[error.template].append(error)
     found = []
     for text, copies in by_template.items():
@@ -83,14 +83,14 @@ def unexplained(
     return found
 
 
-def _exceptions(facts: Facts, cited: _CitedLines, window: Window) -> Iterator[_Error]:
+def _exceptions(facts: Facts, cited: _CitedLines, scope_filter: ScopeFilter) -> Iterator[_Error]:
     for logged in exception_chains(facts):
         run, chain = runs(facts).owner_of.get(logged), logged.chain
         if is_routine(chain) or (logged.record and (logged.record.ongoing or logged.record.was_retried)):
             continue
         first, last = logged.cite(chain.first_line), logged.cite(chain.last_line)
         is_explained = cited.any_between(first.file, first.position, last.position)
-        is_shown = _matters(run, logged) and window.admits(_subjects(logged), logged.time, run)
+        is_shown = _matters(run, logged) and scope_filter.admits(_subjects(logged), logged.time, run)
         yield _Error(
             logged.key, logged.evidence, logged.count, is_explained, is_shown, logged.record is not None
         )
@@ -119,12 +119,12 @@ def _subjects(logged: LoggedException) -> frozenset[Subject]:
     return subjects(("job", about.get("job")), ("node", about.get("node")), ("worker", about.get("worker")))
 
 
-def _error_lines(facts: Facts, cited: _CitedLines, window: Window) -> Iterator[_Error]:
+def _error_lines(facts: Facts, cited: _CitedLines, scope_filter: ScopeFilter) -> Iterator[_Error]:
     for error in optional(error_lines, facts):
         hit, file = error.hit, error.hit.member.cited_as
         run = runs(facts).of(file, hit.line.position, [hit.line.job], hit.line.origin.pid)
         is_explained = cited.any_between(file, hit.line.position, error.last_line.position)
-        is_shown = not (run and _succeeded_after(run, hit.last_time)) and window.admits(
+        is_shown = not (run and _succeeded_after(run, hit.last_time)) and scope_filter.admits(
             subjects_of(hit), hit.last_time, run
         )
         yield _Error(template(error.message), hit.cite(), hit.count - hit.unlike, is_explained, is_shown)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Literal, TypeVar, get_args
 
-from raydoctor.diagnosis.identity import identities
+from raydoctor.diagnosis.finding_keys import identities
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, Report
 from raydoctor.diff import configuration, counts
 from raydoctor.diff.model import Change, Diff, FindingChange, FindingTrend, NotCompared, Value

@@ -9,9 +9,10 @@ import msgspec
 from raydoctor import phrases
 from raydoctor.diagnosis.model import ClusterSummary, Finding
 from raydoctor.diff.model import Change, Diff, FindingChange, Value
-from raydoctor.report import gfm, outline
-from raydoctor.report.page import Page
-from raydoctor.report.text import one_line
+from raydoctor.report import github_markdown as gfm
+from raydoctor.report import outline
+from raydoctor.report.safe_text import one_line
+from raydoctor.report.terminal_page import Page
 
 _STYLES = {"new": "bold red", "grown": "bold yellow", "shrunk": "bold green", "gone": "bold green"}
 _MAX_ROWS, _MAX_TEXT = 100, 200

@@ -3,7 +3,7 @@
 import msgspec
 
 from raydoctor.diagnosis.model import Report
-from raydoctor.report.text import UNPRINTABLE
+from raydoctor.report.safe_text import UNPRINTABLE
 
 
 def render_json(report: Report) -> str:

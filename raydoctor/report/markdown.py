@@ -6,9 +6,10 @@ from raydoctor import __version__
 from raydoctor.diagnosis.model import Finding, Report
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural, shorten
-from raydoctor.report import gfm, outline
+from raydoctor.report import github_markdown as gfm
+from raydoctor.report import outline
 
-_STORIES_IN_FULL = 15
+_CAUSES_IN_FULL = 15
 _CONSEQUENCES_IN_FULL = 5
 _IN_THE_VERDICT = 8
 _TABLE_ROWS = 20
@@ -39,20 +40,20 @@ def _verdict(report: Report) -> Iterator[str]:
         yield gfm.prose(" · ".join(environment))
     if runs := outline.run_table(report):
         yield gfm.table(runs)
-    if len(stories := outline.main_stories(report)) > 1:
-        yield "\n".join(_row(story.cause) for story in outline.featured(stories, _IN_THE_VERDICT))
+    if len(trees := outline.main_trees(report)) > 1:
+        yield "\n".join(_row(tree.cause) for tree in outline.featured(trees, _IN_THE_VERDICT))
 
 
 def _findings(report: Report, room: int) -> list[str]:
-    stories = outline.featured(outline.main_stories(report), _STORIES_IN_FULL)
-    wanted = [finding for story in stories for finding in story.findings[: 1 + _CONSEQUENCES_IN_FULL]]
+    trees = outline.featured(outline.main_trees(report), _CAUSES_IN_FULL)
+    wanted = [finding for tree in trees for finding in tree.findings[: 1 + _CONSEQUENCES_IN_FULL]]
     blocks = _fitting((_finding(report, finding) for finding in wanted), room * 4 // 5)
     if rest := outline.others(report, wanted[: len(blocks)]):
         overview = f"{outline.tally(rest)}: {gfm.prose(outline.by_rule(rest), 500)}"
         rows = _fitting(map(_row, rest), room - _size([*blocks, overview]) - 200)
         unlisted = [f"- and {len(rest) - len(rows):,} more"] if len(rows) < len(rest) else []
         listed = gfm.folded("Titles", "\n".join([*rows, *unlisted]))
-        blocks += [f"### {plural(len(rest), 'more finding')}" if stories else "### Notes", overview, listed]
+        blocks += [f"### {plural(len(rest), 'more finding')}" if trees else "### Notes", overview, listed]
     return blocks
 
 

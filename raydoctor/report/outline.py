@@ -27,7 +27,7 @@ class Verdict:
 
 
 @dataclass
-class Story:
+class CauseTree:
     """A root cause and its consequences, with each cause before the findings that it led to."""
 
     cause: Finding
@@ -38,33 +38,35 @@ class Story:
         return [self.cause, *self.consequences]
 
 
-def stories(report: Report) -> list[Story]:
-    found: list[Story] = []
-    story_of: dict[str | None, Story] = {}
+def cause_trees(report: Report) -> list[CauseTree]:
+    found: list[CauseTree] = []
+    tree_of: dict[str | None, CauseTree] = {}
     for finding in report.findings:
-        if story := story_of.get(finding.caused_by):
-            story.consequences.append(finding)
+        if tree := tree_of.get(finding.caused_by):
+            tree.consequences.append(finding)
         else:
-            found.append(story := Story(finding))
-        story_of[finding.id] = story
+            found.append(tree := CauseTree(finding))
+        tree_of[finding.id] = tree
     return found
 
 
-def main_stories(report: Report) -> list[Story]:
-    """Leave out lone notes, unless they are the answer: the input has no run, or `--rule` asked for them."""
+def main_trees(report: Report) -> list[CauseTree]:
+    """Leave out lone notes, unless they are the answer: there is no run, or `--rule` asked for them."""
     keeps_notes = not report.runs or report.only_rules
     return [
-        story for story in stories(report) if keeps_notes or any(f.severity != "info" for f in story.findings)
+        tree
+        for tree in cause_trees(report)
+        if keeps_notes or any(f.severity != "info" for f in tree.findings)
     ]
 
 
-def featured(every: list[Story], limit: int) -> list[Story]:
+def featured(every: list[CauseTree], limit: int) -> list[CauseTree]:
     """Choose the causes to show in full. Each rule's first two are chosen before any rule's third."""
     seen: Counter[str] = Counter()
     repeats = []
-    for story in every:
-        seen[story.cause.rule] += 1
-        repeats.append(seen[story.cause.rule] > _FEATURED_PER_RULE)
+    for tree in every:
+        seen[tree.cause.rule] += 1
+        repeats.append(seen[tree.cause.rule] > _FEATURED_PER_RULE)
     chosen = sorted(range(len(every)), key=repeats.__getitem__)[:limit]
     return [every[index] for index in sorted(chosen)]
 
@@ -84,7 +86,7 @@ def verdict(report: Report) -> Verdict:
     """Return the report's verdict, with a colour for it and a line on how much else there is."""
     if alarms := [finding for finding in report.findings if finding.severity != "info"]:
         worst = min((finding.severity for finding in alarms), key=SEVERITY_RANK.__getitem__)
-        causes = sum(any(f.severity != "info" for f in story.findings) for story in stories(report))
+        causes = sum(any(f.severity != "info" for f in tree.findings) for tree in cause_trees(report))
         traced = f", traced to {plural(causes, 'cause')}" if causes < len(alarms) else ""
         return Verdict(report.verdict, worst, f"Found {tally(alarms)}{traced}." if len(alarms) > 1 else "")
     if any(group.odd_one_out for group in report.stack_groups):

@@ -6,9 +6,9 @@ from raydoctor.diagnosis.model import Finding, Report
 from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import outline
-from raydoctor.report.outline import Story
-from raydoctor.report.page import Page
-from raydoctor.report.text import one_line
+from raydoctor.report.outline import CauseTree
+from raydoctor.report.safe_text import one_line
+from raydoctor.report.terminal_page import Page
 
 _STYLES = {
     "error": "bold red",
@@ -17,7 +17,7 @@ _STYLES = {
     "clear": "bold green",
     "unknown": "bold",
 }
-_STORIES_IN_FULL = 8
+_CAUSES_IN_FULL = 8
 _CONSEQUENCES_IN_FULL = 3
 _LISTED = 12
 _TABLE_ROWS = 13
@@ -28,13 +28,13 @@ _MAX_PROSE = 3000
 
 def print_report(report: Report, file: TextIO | None = None) -> None:
     page = Page(file)
-    stories = outline.featured(outline.main_stories(report), _STORIES_IN_FULL)
-    rest = outline.others(report, (finding for story in stories for finding in story.findings))
-    _verdict(page, report, stories, len(rest))
-    for story in stories:
-        _story(page, report, story)
+    trees = outline.featured(outline.main_trees(report), _CAUSES_IN_FULL)
+    rest = outline.others(report, (finding for tree in trees for finding in tree.findings))
+    _verdict(page, report, trees, len(rest))
+    for tree in trees:
+        _tree(page, report, tree)
     if rest:
-        _heading(page, f"{plural(len(rest), 'more finding')}: {outline.tally(rest)}" if stories else "Notes")
+        _heading(page, f"{plural(len(rest), 'more finding')}: {outline.tally(rest)}" if trees else "Notes")
         _list(page, rest, 2, _LISTED)
         page.prose("`--rule ID` shows one rule's findings, and `-o report.html` all of them.", 2, "dim")
     _unexplained(page, report)
@@ -43,7 +43,7 @@ def print_report(report: Report, file: TextIO | None = None) -> None:
     page.print()
 
 
-def _verdict(page: Page, report: Report, stories: list[Story], unfeatured: int) -> None:
+def _verdict(page: Page, report: Report, trees: list[CauseTree], unfeatured: int) -> None:
     verdict = outline.verdict(report)
     page.prose(verdict.headline, style=_STYLES[verdict.tone])
     page.prose(verdict.caveat)
@@ -51,28 +51,28 @@ def _verdict(page: Page, report: Report, stories: list[Story], unfeatured: int) 
         page.blank()
         page.table(runs, 2)
         page.blank()
-    if len(stories) > 1:
-        width = _label_width([story.cause for story in stories])
-        for story in stories:
-            led_to = f" (led to {len(story.consequences):,} more)" if story.consequences else ""
-            page.prose(_title(story.cause) + led_to, 2, label=_label(story.cause, width))
+    if len(trees) > 1:
+        width = _label_width([tree.cause for tree in trees])
+        for tree in trees:
+            led_to = f" (led to {len(tree.consequences):,} more)" if tree.consequences else ""
+            page.prose(_title(tree.cause) + led_to, 2, label=_label(tree.cause, width))
         if unfeatured:
             page.prose(f"and {unfeatured:,} more", 2)
         page.blank()
     page.phrases(outline.environment(report.cluster))
 
 
-def _story(page: Page, report: Report, story: Story) -> None:
+def _tree(page: Page, report: Report, tree: CauseTree) -> None:
     page.blank()
     page.prose("-" * page.width, style="dim")
-    _finding(page, report, story.cause, 0, evidence=1 if story.cause.severity == "info" else 4)
-    for finding in story.consequences[:_CONSEQUENCES_IN_FULL]:
+    _finding(page, report, tree.cause, 0, evidence=1 if tree.cause.severity == "info" else 4)
+    for finding in tree.consequences[:_CONSEQUENCES_IN_FULL]:
         page.blank()
         page.prose(f"{finding.caused_by} led to:", 2, "bold")
         _finding(page, report, finding, 4, evidence=1)
-    if rest := story.consequences[_CONSEQUENCES_IN_FULL:]:
+    if rest := tree.consequences[_CONSEQUENCES_IN_FULL:]:
         page.blank()
-        page.prose(f"{story.cause.id} also led to:", 2, "bold")
+        page.prose(f"{tree.cause.id} also led to:", 2, "bold")
         _list(page, rest, 4, 5)
 
 

@@ -13,8 +13,8 @@ from raydoctor.rules.base import Observation, SubjectKind, subjects, subjects_of
 from raydoctor.rules.signatures import Match, Signature, matches_in
 from raydoctor.rules.templates import fill
 
-Excuse = Callable[[Facts, Match], bool]
-EXCUSES: dict[str, Excuse] = {}
+MatchFilter = Callable[[Facts, Match], bool]
+MATCH_FILTERS: dict[str, MatchFilter] = {}
 
 # Sorts the best first: the signature's number; the state, workers' output or other logs; the kind of file.
 _Source = tuple[int, int, str]
@@ -23,11 +23,11 @@ _Source = tuple[int, int, str]
 _SAME_REPORT_LINES = 60
 
 
-def excuse(rule_id: str) -> Callable[[Excuse], Excuse]:
+def ignore_match_if(rule_id: str) -> Callable[[MatchFilter], MatchFilter]:
     """Register a function that drops a log match which the rest of the input shows to be harmless."""
 
-    def register(function: Excuse) -> Excuse:
-        EXCUSES[rule_id] = function
+    def register(function: MatchFilter) -> MatchFilter:
+        MATCH_FILTERS[rule_id] = function
         return function
 
     return register
@@ -36,7 +36,7 @@ def excuse(rule_id: str) -> Callable[[Excuse], Excuse]:
 def observe(rule_id: str, signatures: Sequence[Signature], facts: Facts) -> list[Observation]:
     found = list(_in_state(signatures, facts))
     try:
-        found += _in_logs(signatures, facts, EXCUSES.get(rule_id))
+        found += _in_logs(signatures, facts, MATCH_FILTERS.get(rule_id))
     except Missing:
         if not found:
             raise
@@ -50,13 +50,13 @@ def observe(rule_id: str, signatures: Sequence[Signature], facts: Facts) -> list
 
 
 def _in_logs(
-    signatures: Sequence[Signature], facts: Facts, is_excused: Excuse | None
+    signatures: Sequence[Signature], facts: Facts, is_ignored: MatchFilter | None
 ) -> Iterator[tuple[_Source, Observation]]:
     claims = _Claims()
     for number, signature in enumerate(signatures):
         latest: dict[str, Hit] = {}
         for match in filter(claims.first, signature.matches(facts)):
-            if is_excused and is_excused(facts, match):
+            if is_ignored and is_ignored(facts, match):
                 continue
             observation = _observation(facts, match)
             if observation.key in latest and _is_same_report(latest[observation.key], match.hit):

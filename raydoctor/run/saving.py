@@ -92,7 +92,7 @@ def _save(request: Request) -> None:
     from raydoctor.api.commands import collect_command
     from raydoctor.api.verbose import log_to_stderr
     from raydoctor.report.markdown import render_markdown
-    from raydoctor.report.text import one_line, printable
+    from raydoctor.report.safe_text import one_line, printable
 
     if request.verbose:
         log_to_stderr(request.record.argv)

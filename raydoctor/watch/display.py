@@ -15,7 +15,7 @@ from raydoctor import phrases
 from raydoctor.diagnosis.model import Finding
 from raydoctor.facts.history.samples import ClusterSample, HostSample, NodeSample
 from raydoctor.facts.state.tables import short_id
-from raydoctor.report.text import one_line
+from raydoctor.report.safe_text import one_line
 from raydoctor.resources import OBJECT_STORE
 from raydoctor.watch.history import History
 

@@ -1,6 +1,6 @@
 """Which findings a watch has already shown."""
 
-from raydoctor.diagnosis.identity import Identity, identities
+from raydoctor.diagnosis.finding_keys import Identity, identities
 from raydoctor.diagnosis.model import SEVERITY_RANK, Finding
 
 _REMEMBERED = 10_000

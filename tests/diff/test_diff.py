@@ -7,7 +7,7 @@ import pytest
 from raydoctor.bundle.manifest import Cut, FileEntry
 from raydoctor.diff import render
 from raydoctor.diff.compare import compare
-from raydoctor.report.gfm import MAX_BODY
+from raydoctor.report.github_markdown import MAX_BODY
 from tests.support.analysis import FIXTURES, bundle_of, diagnose_bundle, facts_of
 from tests.support.clusters import Cluster, status
 from tests.support.commands import raydoctor

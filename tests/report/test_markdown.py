@@ -1,7 +1,7 @@
 import pytest
 
 from raydoctor.diagnosis.model import Gap, NotChecked
-from raydoctor.report import gfm
+from raydoctor.report import github_markdown as gfm
 from raydoctor.report.markdown import render_markdown
 from tests.support.reports import finding, issue_text, large_report, report_saying
 

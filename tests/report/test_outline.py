@@ -48,10 +48,10 @@ def test_the_table_of_runs_keeps_those_that_went_wrong():
     assert table[-1][0] == "and 20 more"
 
 
-def test_a_chain_is_one_story_and_a_missing_cause_hides_nothing():
+def test_a_chain_is_one_tree_and_a_missing_cause_hides_nothing():
     links = {"F1": None, "F2": "F1", "F3": "F2", "F4": "F9"}
     report = Report(findings=[finding(id, caused_by=cause) for id, cause in links.items()])
-    assert [[f.id for f in story.findings] for story in outline.stories(report)] == [
+    assert [[f.id for f in tree.findings] for tree in outline.cause_trees(report)] == [
         ["F1", "F2", "F3"],
         ["F4"],
     ]
@@ -59,8 +59,8 @@ def test_a_chain_is_one_story_and_a_missing_cause_hides_nothing():
 
 def test_one_rule_does_not_crowd_out_another():
     findings = [*(finding(f"F{n}") for n in range(1, 50)), finding("F50", rule="disk-full")]
-    featured = outline.featured(outline.stories(Report(findings=findings)), 4)
-    assert [story.cause.id for story in featured] == ["F1", "F2", "F3", "F50"]
+    featured = outline.featured(outline.cause_trees(Report(findings=findings)), 4)
+    assert [tree.cause.id for tree in featured] == ["F1", "F2", "F3", "F50"]
 
 
 def test_what_was_not_checked_stays_short():

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from raydoctor.report import gfm
+from raydoctor.report import github_markdown as gfm
 from raydoctor.report.html.document import render_html
 from raydoctor.report.json import render_json
 from raydoctor.report.markdown import render_markdown

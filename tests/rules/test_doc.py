@@ -1,4 +1,4 @@
-from raydoctor.report.rules import render_rules
+from raydoctor.report.rule_list import render_rules
 from scripts.rules_doc import PATH
 from tests.support.analysis import catalogue
 

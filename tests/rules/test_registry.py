@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from raydoctor.rules.base import CHECKS
-from raydoctor.rules.matching import EXCUSES
+from raydoctor.rules.matching import MATCH_FILTERS
 from tests.support.analysis import ROOT, catalogue
 
 FILES = sorted((ROOT / "raydoctor" / "rules").glob("*/*.toml"))
@@ -21,7 +21,7 @@ def test_every_built_in_rule_states_its_nature():
 def test_every_check_has_a_rule_and_every_rule_a_check():
     assert CHECKS.keys() <= RULES.keys()
     assert [rule.id for rule in RULES.values() if not rule.checks] == []
-    assert all(RULES[rule_id].signatures for rule_id in EXCUSES)
+    assert all(RULES[rule_id].signatures for rule_id in MATCH_FILTERS)
 
 
 def test_every_cause_is_a_rule():

@@ -18,7 +18,7 @@ from raydoctor.report import outline
 from raydoctor.report.html import flames, history, holdings, nodes, processes, time_spent, timeline
 from raydoctor.report.html.excerpts import Excerpts
 from raydoctor.report.html.names import natural_order, node_name
-from raydoctor.report.text import blocks, is_web_address, printable, spans
+from raydoctor.report.safe_text import blocks, is_web_address, printable, spans
 
 _HERE = Path(__file__).parent
 
@@ -53,7 +53,7 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
     """Those that have data."""
     planned: list[tuple[str, str, Callable[[], object]]] = [
         ("runs", "Runs", lambda: outline.run_table(report)),
-        ("findings", "Findings", lambda: outline.stories(report)),
+        ("findings", "Findings", lambda: outline.cause_trees(report)),
         ("unexplained", "Unexplained", lambda: report.unexplained),
         ("time", "Where the time goes", lambda: time_spent.time_spent(facts)),
         ("timeline", "Timeline", lambda: timeline.timeline(facts, report)),

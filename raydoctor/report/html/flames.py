@@ -7,7 +7,7 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.processes.profiles import Path, Profile, profiles
 from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import listing, shorten
-from raydoctor.report.text import one_line
+from raydoctor.report.safe_text import one_line
 
 _MAX_DEPTH = 120
 # Frames with a smaller share of the samples are left inside their parent.

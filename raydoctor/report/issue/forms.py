@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, Finding, Report
 from raydoctor.phrases import shorten
-from raydoctor.report import gfm, outline
+from raydoctor.report import github_markdown as gfm
+from raydoctor.report import outline
 from raydoctor.report.issue.versions import Versions
 from raydoctor.report.markdown import render_markdown
-from raydoctor.report.text import one_line
+from raydoctor.report.safe_text import one_line
 from raydoctor.rules.catalogue import Nature
 
 YOURS = "YOURS TO WRITE"
@@ -43,11 +44,11 @@ class Form:
 def lead_finding(report: Report, natures: Mapping[str, Nature]) -> Finding | None:
     """Choose the finding to file: among the causes of the worst findings, the first that may be a Ray bug."""
 
-    def rank(story: outline.Story) -> int:
-        return min(SEVERITY_RANK[finding.severity] for finding in story.findings)
+    def rank(tree: outline.CauseTree) -> int:
+        return min(SEVERITY_RANK[finding.severity] for finding in tree.findings)
 
-    alarming = [story for story in outline.stories(report) if rank(story) < SEVERITY_RANK["info"]]
-    alarming.sort(key=lambda story: (rank(story), natures[story.cause.rule] != "ray"))
+    alarming = [tree for tree in outline.cause_trees(report) if rank(tree) < SEVERITY_RANK["info"]]
+    alarming.sort(key=lambda tree: (rank(tree), natures[tree.cause.rule] != "ray"))
     return alarming[0].cause if alarming else None
 
 

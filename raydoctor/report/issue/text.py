@@ -9,7 +9,7 @@ from raydoctor.diagnosis.model import Report
 from raydoctor.phrases import shorten
 from raydoctor.report import outline
 from raydoctor.report.issue.forms import YOURS, Form
-from raydoctor.report.text import one_line
+from raydoctor.report.safe_text import one_line
 from raydoctor.rules.catalogue import Nature
 
 _WIDTH = 80
@@ -73,7 +73,7 @@ def _search(report: Report, form: Form) -> Iterator[str]:
 
 
 def _whose(report: Report, natures: Mapping[str, Nature]) -> Iterator[str]:
-    causes = [story.cause for story in outline.stories(report)]
+    causes = [tree.cause for tree in outline.cause_trees(report)]
     for nature, advice in _NOT_A_BUG.items():
         theirs = [f for f in causes if nature == ("expected" if f.severity == "info" else natures[f.rule])]
         if theirs:

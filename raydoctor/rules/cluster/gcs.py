@@ -8,7 +8,7 @@ from raydoctor.facts.processes.tables import Process, processes
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
 from raydoctor.rules.base import Observation, check, subjects
-from raydoctor.rules.matching import excuse
+from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 _GCS_STOPPED = scan_for("GCS server received SIGTERM", files=("gcs_server*",))
@@ -43,7 +43,7 @@ def no_answer(facts: Facts) -> Iterator[Observation]:
     )
 
 
-@excuse("gcs-unreachable")
+@ignore_match_if("gcs-unreachable")
 def orderly_start_or_stop(facts: Facts, match: Match) -> bool:
     """Ignore failed connections while the head is still starting, or after it was stopped on purpose."""
     hit = match.hit

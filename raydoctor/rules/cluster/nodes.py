@@ -6,7 +6,7 @@ from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.state.tables import Node, actors, host_of_node, nodes, nodes_by_id
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Severity, check, subjects
-from raydoctor.rules.matching import excuse
+from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 # How `state_message` begins.
@@ -34,7 +34,7 @@ def preempted_nodes(facts: Facts) -> Iterator[Observation]:
         )
 
 
-@excuse("node-dead")
+@ignore_match_if("node-dead")
 def death_is_in_the_table(facts: Facts, match: Match) -> bool:
     """Ignore log lines about a death that the node table explains, unless they show an interrupted job."""
     if match.signature.key == "interrupted":
@@ -44,7 +44,7 @@ def death_is_in_the_table(facts: Facts, match: Match) -> bool:
     return "node" not in match.captures and bool(_ended(optional(nodes, facts), _UNEXPECTED, _PREEMPTED))
 
 
-@excuse("node-preempted")
+@ignore_match_if("node-preempted")
 def preemption_is_in_the_table(facts: Facts, match: Match) -> bool:
     return bool(_ended(optional(nodes, facts), _PREEMPTED))
 

@@ -8,7 +8,7 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.gpus.collectives import CollectiveTimeout, RankReport, collective_timeouts, job_of
 from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation, check, subjects_of
-from raydoctor.rules.matching import excuse
+from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 # If the job's size is unknown, this many ranks must have reported for each one that is missing.
@@ -29,7 +29,7 @@ def ranks_at_fault(facts: Facts) -> Iterator[Observation]:
     return (observation for _, observation in _explained(facts))
 
 
-@excuse("collective-failed")
+@ignore_match_if("collective-failed")
 def is_told_by_rank(facts: Facts, match: Match) -> bool:
     """Drop the watchdog's lines about a timeout for which a rank has been named."""
     return bool(_WATCHDOG.search(match.hit.line.text)) and any(

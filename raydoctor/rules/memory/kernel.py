@@ -14,7 +14,7 @@ from raydoctor.parsers.failures.kernel_oom import KernelKill
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.crashes.descriptions import about_process, described, kind_of
-from raydoctor.rules.matching import excuse
+from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 # Ray notices a killed worker at once, but the kernel's clock drifts from the wall clock.
@@ -59,7 +59,7 @@ def _gap(death: Death, kill: KernelKill) -> float:
     return abs(death.time - kill.hit.time) if death.time and kill.hit.time else 0
 
 
-@excuse("oom-kernel")
+@ignore_match_if("oom-kernel")
 def _victim_is_known(facts: Facts, match: Match) -> bool:
     return "invoked oom-killer" in match.hit.line.text and bool(kernel_kills(facts))
 

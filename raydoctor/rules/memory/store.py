@@ -8,7 +8,7 @@ from raydoctor.facts.state.tables import host_label
 from raydoctor.logs.model import scan_for
 from raydoctor.phrases import size
 from raydoctor.rules.base import Observation, check, subjects_of
-from raydoctor.rules.matching import excuse
+from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 _SIZED = r"Object size is (?P<bytes>\d{1,18}) bytes"
@@ -54,6 +54,6 @@ def refused_objects(facts: Facts) -> Iterator[Observation]:
         )
 
 
-@excuse("object-store-full")
+@ignore_match_if("object-store-full")
 def _has_figures(facts: Facts, match: Match) -> bool:
     return re.search(_SIZED, match.hit.window) is not None

@@ -10,7 +10,7 @@ from raydoctor.facts.state.tables import actors, host_label, host_of_node, nodes
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
-from raydoctor.rules.matching import excuse
+from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 _NEAR, _REACHED = 0.8, 0.98
@@ -99,7 +99,7 @@ def busy_task_workers(facts: Facts) -> Iterator[Observation]:
             )
 
 
-@excuse("too-many-workers")
+@ignore_match_if("too-many-workers")
 def few_workers(facts: Facts, match: Match) -> bool:
     return not match.hit.member.is_pasted and int(match.captures["workers"]) < _MANY_WORKERS
 

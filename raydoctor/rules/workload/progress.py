@@ -7,13 +7,13 @@ from raydoctor.facts.performance.jobs import job_of
 from raydoctor.facts.performance.pipelines import DATASET_FINISHED, pipelines
 from raydoctor.facts.state.recorded_errors import serve_applications
 from raydoctor.logs.model import scan_for
-from raydoctor.rules.matching import excuse
+from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 _REPLICA_SETTLED = scan_for(" started successfully on node", ", the replica will be stopped")
 
 
-@excuse("serve-replica-stuck")
+@ignore_match_if("serve-replica-stuck")
 def replica_started_or_failed(facts: Facts, match: Match) -> bool:
     if match.signature.key == "route":
         return False
@@ -29,7 +29,7 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
     )
 
 
-@excuse("data-stalled")
+@ignore_match_if("data-stalled")
 def dataset_went_on(facts: Facts, match: Match) -> bool:
     if match.signature.severity != "warning":
         return False

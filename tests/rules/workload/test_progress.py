@@ -10,7 +10,7 @@ def serve_status(status, message):
     return {"cluster/serve.json": {"applications": {"search": application}}}
 
 
-def test_a_slow_replica_is_excused_only_by_its_own_later_start():
+def test_a_slow_replica_is_ignored_only_by_its_own_later_start():
     assert not alarms(diagnose_files({CONTROLLER: SLOW + STARTED.format("Ranker")}))
     for log in (SLOW + STARTED.format("Other"), STARTED.format("Ranker") + SLOW):
         assert alarms(diagnose_files({CONTROLLER: log})) == {"serve-replica-stuck"}
@@ -34,7 +34,7 @@ def test_an_unhealthy_deployment_is_reported_whatever_its_message():
     assert only(diagnose_files(serve_status("UNHEALTHY", "New wording.")), "serve-replica-unhealthy").ongoing
 
 
-def test_a_slow_operator_is_excused_when_its_dataset_finishes():
+def test_a_slow_operator_is_ignored_when_its_dataset_finishes():
     path, slow = (
         "hosts/head/logs/ray-data.log",
         "Operator Map(f) is running but has no outputs for 10 seconds.\n",

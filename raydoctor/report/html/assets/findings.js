@@ -4,7 +4,7 @@
   if (!form) return;
   const FIRST_STORIES = 15;
   const showAll = document.getElementById("show-all");
-  const stories = [...document.querySelectorAll(".story")].map((element) => ({
+  const trees = [...document.querySelectorAll(".story")].map((element) => ({
     element,
     findings: [...element.querySelectorAll(".finding")].map((card) => ({
       card,
@@ -12,7 +12,7 @@
       text: card.textContent.toLowerCase(),
     })),
   }));
-  const total = stories.reduce((sum, story) => sum + story.findings.length, 0);
+  const total = trees.reduce((sum, tree) => sum + tree.findings.length, 0);
   let limit = FIRST_STORIES;
 
   function update() {
@@ -28,7 +28,7 @@
     let matched = 0;
     let listed = 0;
     let heldBack = 0;
-    for (const { element, findings } of stories) {
+    for (const { element, findings } of trees) {
       const kept = new Set(findings.filter(matches));
       const [cause, ...consequences] = findings;
       matched += kept.size;
@@ -64,10 +64,10 @@
   form.addEventListener("input", update);
   form.addEventListener("submit", (event) => event.preventDefault());
   showAll.addEventListener("click", () => {
-    const next = stories.filter((story) => story.element.hidden);
+    const next = trees.filter((tree) => tree.element.hidden);
     limit = Infinity;
     update();
-    next.find((story) => !story.element.hidden).element.querySelector("summary").focus();
+    next.find((tree) => !tree.element.hidden).element.querySelector("summary").focus();
   });
   addEventListener("hashchange", () => reveal(location.hash.slice(1)));
   update();

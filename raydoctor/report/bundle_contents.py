@@ -8,8 +8,8 @@ from raydoctor import phrases
 from raydoctor.bundle.integrity import Integrity
 from raydoctor.bundle.manifest import FileEntry, Manifest
 from raydoctor.bundle.model import Bundle, Member
-from raydoctor.report.page import Page
-from raydoctor.report.text import one_line
+from raydoctor.report.safe_text import one_line
+from raydoctor.report.terminal_page import Page
 
 _FOLDERS = 30
 _FILES_PER_FOLDER, _FILES_IN_ALL = 15, 100

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from raydoctor.phrases import shorten
-from raydoctor.report.text import blocks, is_web_address, one_line, printable, spans
+from raydoctor.report.safe_text import blocks, is_web_address, one_line, printable, spans
 
 # GitHub's limit for an issue or a comment, in characters. Sizes here are in bytes, which are never fewer.
 MAX_BODY = 65_536

@@ -10,7 +10,7 @@ from raydoctor.facts.runs.model import Run, RunKind
 from raydoctor.rules.base import Subject
 
 
-class Window:
+class ScopeFilter:
     def __init__(
         self, facts: Facts, locator: Locator, scope: Scope, occurrences: Iterable[Occurrence]
     ) -> None:

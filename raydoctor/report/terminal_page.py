@@ -10,7 +10,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from raydoctor.report.text import blocks, one_line, printable
+from raydoctor.report.safe_text import blocks, one_line, printable
 
 _WIDTH_IN_A_PIPE = 80
 _MIN_WIDTH, _MAX_WIDTH = 40, 100

@@ -2,7 +2,7 @@
 
 from typing import TextIO
 
-from raydoctor.report.page import Page
+from raydoctor.report.terminal_page import Page
 from raydoctor.rules.catalogue import Catalogue, Nature, Rule
 
 _NATURES: dict[Nature, str] = {
