@@ -1,7 +1,7 @@
 """Remake fixtures/slow-jobs/ from real Ray: python -m scripts.record_slow_jobs [NAME...]
 
-Each bundle takes about two minutes. `throttled` needs root and cgroup v1. For `ray-2.9`, set
-RAYDOCTOR_TEST_RAY_PYTHON to an interpreter with that Ray.
+Each bundle takes about two minutes. `throttled` needs root and cgroup v1. For an older Ray, set
+RAYDOCTOR_TEST_RAY_PYTHON to an interpreter that has it.
 """
 
 import json
@@ -39,6 +39,7 @@ CLUSTERS = {
     "nested": (2, "train:nested_tasks"),
     "serve": (10, "serve:overloaded_deployments train:oversized_trials data:slow_consumer"),
     "ray-2.9": (10, "core:straggler core:get_in_loop core:one_actor data:slow_pool"),
+    "ray-2.39": (8, "data:slow_pool serve:overloaded_deployments core:one_actor"),
     "healthy-core": (4, "core:even_tasks core:get_in_batches core:actor_pool"),
     "healthy-data": (4, "data:balanced_pipeline"),
     "healthy-train-serve": (8, "train:steady_training serve:steady_deployment"),
@@ -47,7 +48,7 @@ CLUSTERS = {
 _SECONDS, _MAX_FINISHED = 65, 600
 _WANTED = re.compile(
     r"cluster/.*\.json|hosts/\w+/(?:host\.json|processes\.json|metrics\.txt|stacks/.*"
-    r"|logs/(?:job-driver-.*|raylet\.out|ray-data/ray-data-.*|ray-data\.log|train/ray-train-app-.*|serve/.*))"
+    r"|logs/(?:job-driver-.*|raylet\.out|(?:ray-data/)?ray-data.*|train/ray-train-app-.*|serve/.*))"
 )
 _UNREAD_KEYS = (
     "profiling_data",
@@ -108,6 +109,8 @@ def _essential(path: str, text: str) -> str:
         return "".join(line for line in lines if KEPT.match(line.rpartition(" ")[0]))
     if path.endswith("raylet.out"):
         return "".join(line for line in lines if "Spilled" in line)
+    if path.endswith("ray-data.log") and "Registered dataset logger" in text:
+        return ""
     if "/ray-data/" in path:
         return "".join(line for line in lines if "Executing map task" not in line)
     if "/stacks/" in path:

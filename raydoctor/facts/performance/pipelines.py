@@ -153,7 +153,7 @@ def pipelines(facts: Facts) -> list[Pipeline]:
             by_plan[tuple(status.name for status in parse_log_report((), hit.after))].append(hit)
         found = [_read(facts, "", hits, []) for hits in by_plan.values()]
     readable = [pipeline for pipeline in found if pipeline]
-    if any(operator.last.backpressure == "backpressured" for each in readable for operator in each.operators):
+    if readable and not latest and not any(hit.member.is_pasted for hit in shared):
         facts.note_partial("this version of Ray Data does not log why it holds an operator back")
     if shared and not readable:
         raise Missing("this version of Ray Data does not log its operators' queues in a known form")

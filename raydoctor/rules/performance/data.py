@@ -29,7 +29,9 @@ def limiting_operators(facts: Facts) -> Iterator[Observation]:
             continue
         if (operator := pipeline.limiting) and (spare := _unused(facts, pipeline, operator)):
             title = f"The operator `{operator.name}` holds back the pipeline, with {spare} unused"
-            summary = f"{describe_limit(operator)} Operators before it are only held back by it."
+            summary = describe_limit(operator)
+            if operator is not pipeline.operators[0]:
+                summary += " Operators before it are only held back by it."
             yield observe(pipeline, "warning", title, summary, how_to_widen(operator), operator)
         elif (waiting := _idle_gpu_operator(pipeline)) and not pipeline.waits_for_consumer:
             feeders = pipeline.operators[: pipeline.operators.index(waiting)]

@@ -123,6 +123,14 @@ def test_on_ray_2_9_the_core_rules_work_and_ray_data_is_a_gap():
     assert "data-operator-slow" in {entry.rule for entry in report.not_checked}
 
 
+def test_on_ray_2_39_actor_pools_and_queues_are_judged_and_event_loops_are_a_gap():
+    report = report_of("ray-2.39")
+    assert "MapBatches(Embed)" in only(report, "data-operator-slow").title
+    assert only(report, "serve-replica-stuck").caused_by == only(report, "serve-requests-queued").id
+    assert only(report, "serve-event-loop-blocked").severity == "info"
+    assert "serve-event-loop-blocked" in {entry.rule for entry in report.not_checked}
+
+
 def test_full_deployments_name_the_limit_that_they_have_reached():
     titles = [finding.title for finding in found(report_of("serve"), "serve-requests-queued")]
     assert sorted(title.split("`")[1::2] for title in titles) == [
