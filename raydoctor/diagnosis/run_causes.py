@@ -19,7 +19,7 @@ _CHOSEN = (Ending.EXIT_CODE, Ending.CANCELLED, Ending.INTERRUPTED, Ending.TIME_L
 
 def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Group]:
     """Return each run's direct cause. The run's later errors are linked to it as consequences."""
-    index = _Index(groups)
+    index = _Index(groups, runs)
     causes = {}
     for run in runs:
         if run.ending is Ending.RUNNING:
@@ -38,7 +38,9 @@ def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Gro
 class _Index:
     """The groups above the level of a note, most important first, by run and by the lines that they cite."""
 
-    def __init__(self, groups: Sequence[Group]) -> None:
+    def __init__(self, groups: Sequence[Group], runs: Sequence[Run]) -> None:
+        self._runs = runs
+        self._during: dict[Group, set[Run]] = {}
         self.generic = {group.run: group for group in reversed(groups) if group.lead.rule.is_generic}
         self.of_run: dict[Run | None, list[Group]] = defaultdict(list)
         self._citing: dict[tuple[str, Position], list[Group]] = defaultdict(list)
@@ -55,6 +57,14 @@ class _Index:
     def errors(self, run: Run | None) -> list[Group]:
         groups = (g for g in self.of_run[run] if g.lead.observation.severity == "error")
         return [group for group in groups if group.lead.rule.run_effect in ("ends", "blocks")]
+
+    def runs_during(self, group: Group) -> set[Run]:
+        if group not in self._during:
+            times = {time for o in group.occurrences if not o.is_harmless for time in o.span or ()}
+            self._during[group] = {
+                r for r in self._runs if any(r.was_running_at(t, _LATE_SECONDS) for t in times)
+            }
+        return self._during[group]
 
     def explaining(self, run: Run, *exceptions: LoggedException) -> list[Group]:
         """Return the groups that cite any of the run's copies of these exceptions."""
@@ -80,7 +90,7 @@ def _ending(run: Run, index: _Index) -> Group | None:
     if run.ending in _CHOSEN:
         errors = [group for group in errors if _is_near_the_end(group, run)]
     else:
-        errors += [group for group in index.errors(None) if _coincides(group, run)]
+        errors += [group for group in index.errors(None) if _coincides(group, run, index)]
     if first:
         errors = index.explaining(run, first) or [g for g in errors if _may_explain(g, run, first)]
         if errors and not is_symptom(first.chain) and errors[0].lead.rule.family != "runs":
@@ -98,13 +108,15 @@ def _is_near_the_end(group: Group, run: Run) -> bool:
     return min(lines, default=0) <= _NEAR_LINES
 
 
-def _coincides(group: Group, run: Run) -> bool:
+def _coincides(group: Group, run: Run, index: _Index) -> bool:
     if group.lead.previous_session:
         return False
-    times = [time for o in group.occurrences if not o.is_harmless for time in o.span or ()]
-    if not times or not run.started:
-        return run.is_alone
-    return any(run.was_running_at(time, _LATE_SECONDS) for time in times)
+    if run.is_alone and not (run.started and group.lead.span):
+        return True
+    during = index.runs_during(group)
+    # One worker's fault that names no job may be any run's, and does not end a driver silently.
+    is_its_own = len(during) == 1 and (run.is_alone or run.exception)
+    return run in during and bool(is_its_own or not group.lead.is_of_one_worker)
 
 
 def _may_explain(group: Group, run: Run, logged: LoggedException) -> bool:

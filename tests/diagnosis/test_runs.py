@@ -306,3 +306,28 @@ def test_a_pending_job_has_not_started_and_has_no_driver():
         "hosts/head/logs/job-driver-etl.log": "Runtime env is setting up.\n",
     }
     assert diagnose_files(files).verdict == "Job etl has not started."
+
+
+def test_a_fault_that_names_no_job_is_not_given_to_one_of_several():
+    start = 1_772_359_200_000
+    times = {"start_time": start, "end_time": start + 60_000}
+    killed = "Job entrypoint command failed with exit code -9."
+    jobs = [job("etl", 1, "FAILED", killed) | times, job("web", 2, "SUCCEEDED") | times]
+    fault = "2026-03-01 10:00:30,000\tERROR a.py:1 -- torch.OutOfMemoryError: CUDA out of memory.\n"
+    report = diagnose_files({"cluster/jobs.json": jobs, f"hosts/head/logs/worker-{'ab' * 28}-7.err": fault})
+    assert [(finding.rule, finding.run) for finding in report.findings] == [
+        ("run-failed", "etl"),
+        ("gpu-oom", None),
+    ]
+
+
+@pytest.mark.parametrize(("others", "outcome"), [([], "failed"), (["b"], "succeeded")])
+def test_failed_trials_are_found_in_the_task_table(others, outcome):
+    call = {"name": "ImplicitFunc.train", "job_id": "01000000", "state": "FINISHED"}
+    error = raised("KeyError: 'a'", function="train", file="/env/ray/tune/trainable/trainable.py")
+    tasks = [call | {"task_id": "a", "actor_id": "a", "state": "FAILED", "error_message": error}]
+    tasks += [call | {"task_id": name, "actor_id": name} for name in others]
+    report = diagnose_files(
+        {"cluster/jobs.json": [job("search", 1, "SUCCEEDED")], "cluster/tasks.json": tasks}
+    )
+    assert report.runs[0].outcome == outcome

@@ -42,7 +42,8 @@ def inputs():
         # The jobs mostly wait, so they may reserve more CPUs than there are.
         host.start_ray(cpus=16)
         run_jobs(host)
-        yield {"bundle": host.collect(), "logs": next(host.ray_tmp.glob("session_2*")) / "logs"}
+        logs = next(host.ray_tmp.glob("session_2*")) / "logs"
+        yield {"bundle": host.collect(), "logs": logs, "no-user-logs": host.collect("--no-user-logs")}
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -57,3 +58,10 @@ def test_each_job_gets_its_own_verdict(inputs, source, name):
         rule
     )
     assert any(finding.severity == "error" for finding in report.findings) == (outcome == "failed")
+
+
+def test_the_outcomes_hold_without_the_jobs_output(inputs):
+    report = diagnose_path(inputs["no-user-logs"])
+    assert {run.name: run.outcome for run in report.runs} == {name: row[0] for name, row in EXPECTED.items()}
+    rules = {finding.id: finding.rule for finding in report.findings}
+    assert [rules[run.cause] for run in report.runs if run.name == "killed"] == ["run-failed"]

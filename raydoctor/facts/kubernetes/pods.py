@@ -67,7 +67,6 @@ class PodSpec(Part):
     volumes: list[Volume] = []
     node_name: str = ""
     node_selector: dict[str, str] = {}
-    scheduler_name: str = ""
 
 
 class State(Part):

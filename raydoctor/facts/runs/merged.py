@@ -11,6 +11,7 @@ from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.runs.first_exception import first_exception, reported_exception
 from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Output, Run, RunKind
+from raydoctor.facts.runs.trial_tasks import failed_trials_by_job
 from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
 
@@ -55,6 +56,9 @@ def runs(facts: Facts) -> Runs:
     _assign_exceptions(found, exception_chains(facts))
     for run in found.all:
         run.is_alone = len(merged) == 1
+        if run.ending is Ending.SUCCESS and not run.trials:
+            run.trials = _first(map(failed_trials_by_job(facts).get, run.ids))
+            run.ending = Ending.ALL_TRIALS_FAILED if run.trials and run.trials.is_complete else run.ending
         run.exception = run.exception or reported_exception(run)
         if run.exception and run.ending in (Ending.FAILURE, Ending.EXIT_CODE):
             run.ending = Ending.EXCEPTION

@@ -198,7 +198,6 @@ class ObjectReference(Record):
     object_id: str
     object_size: int = 0
     reference_type: str = ""
-    task_status: str = ""
     call_site: str = ""
     type: str = ""
     ip: str = ""

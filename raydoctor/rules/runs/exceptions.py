@@ -43,7 +43,11 @@ def first_exceptions(facts: Facts) -> Iterator[Observation]:
 @check("tune-trials-failed")
 def failed_trials(facts: Facts) -> Iterator[Observation]:
     for run in runs(facts).all:
-        if not run.trials or not run.trials.failed or run.trials.total == 1:
+        if (
+            not run.trials
+            or not run.trials.failed
+            or (run.trials.total == 1 and run.ending is not Ending.SUCCESS)
+        ):
             continue
         by_root: dict[str, list[LoggedException]] = defaultdict(list)
         for logged in run.exceptions:
