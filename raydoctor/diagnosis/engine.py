@@ -8,11 +8,11 @@ from raydoctor.diagnosis.findings import finding_of
 from raydoctor.diagnosis.groups import Group, group_occurrences, in_order
 from raydoctor.diagnosis.model import Finding, NotChecked, Report
 from raydoctor.diagnosis.occurrences import Locator, Occurrence
+from raydoctor.diagnosis.overview import gaps, summarize, summarize_run
 from raydoctor.diagnosis.run_causes import choose_causes
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.diagnosis.scope_filter import ScopeFilter
 from raydoctor.diagnosis.severity import lower_if_harmless
-from raydoctor.diagnosis.summary import gaps, summarize, summarize_run
 from raydoctor.diagnosis.unexplained import unexplained
 from raydoctor.diagnosis.verdict import main_run, write_verdict
 from raydoctor.facts.base import Absent, Facts, Missing

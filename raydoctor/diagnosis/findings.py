@@ -8,8 +8,8 @@ from raydoctor.diagnosis.known_bugs import known_issues
 from raydoctor.diagnosis.model import Finding
 from raydoctor.diagnosis.occurrences import Link
 from raydoctor.facts.base import Facts, view
+from raydoctor.facts.cluster_versions import versions
 from raydoctor.facts.exceptions.model import LoggedException
-from raydoctor.facts.hosts.versions import versions
 from raydoctor.facts.state.tables import cut_files
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural

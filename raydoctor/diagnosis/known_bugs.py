@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from raydoctor.diagnosis.model import KnownIssue
-from raydoctor.facts.hosts.versions import is_before
+from raydoctor.facts.cluster_versions import is_before
 from raydoctor.rules.base import Observation
 
 # The occurrences of one finding are alike, so a sample is enough.

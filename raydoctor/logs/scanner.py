@@ -18,7 +18,7 @@ from raydoctor.logs.model import Hit, Line, Pattern
 from raydoctor.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
 from raydoctor.logs.parallel import in_order
 from raydoctor.logs.pasted import Paste, TextEnd, bytes_to_repair, repair
-from raydoctor.logs.repeats import LAST, Candidate, Folder, Hits
+from raydoctor.logs.repeated_hits import LAST, Candidate, Folder, Hits
 from raydoctor.logs.times import Times
 
 _BATCH_BYTES = 4 << 20

@@ -19,9 +19,9 @@ from typing import Callable
 from . import survey
 from .context import Context
 from .follow import Follower
-from .gauges import Gauges
 from .gcs import Gcs
 from .gcs_health import check_alive
+from .host_usage import Gauges
 from .interpreter import Interpreter
 from .protocol import Frame, Json, Output
 from .roles import NATIVE_ROLES

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raydoctor.redact import names, values
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.shapes import shape
 from raydoctor.redact.spans import Span, compiled
@@ -26,14 +26,14 @@ def _find_logins(text: str, start: int, end: int) -> Iterator[Span]:
     for login in compiled(_LOGIN).finditer(text, start, end):
         words = compiled(r"""(?:(?<=[\s"'=(]))[\w+/~][\w+/~-]{15,}=*(?![\w.:@])""")
         for word in words.finditer(text, *login.span(1)):
-            if values.is_generated_token(word[0]):
+            if value_checks.is_generated_token(word[0]):
                 yield Span(*word.span(), _COMMAND)
 
 
 def _find_headers(text: str, start: int, end: int) -> Iterator[Span]:
     """A service can give its key's header any name."""
     for header in compiled(rf"(?:-H|--header)[ =]{_QUOTE}([\w-]+): ?([\w+/=-]+)").finditer(text, start, end):
-        if values.is_generated_token(header[2]) and not names.is_label(header[1]):
+        if value_checks.is_generated_token(header[2]) and not names.is_label(header[1]):
             yield Span(*header.span(2), _COMMAND)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from raydoctor.redact import names, syntax, values
+from raydoctor.redact import names, syntax, value_checks
 from raydoctor.redact.search import Finder, line_start, literals
 from raydoctor.redact.spans import ENVIRONMENT, NAMED, Span, compiled
 from raydoctor.redact.syntax import GAP, QUOTE, Value
@@ -46,7 +46,7 @@ def is_variable_name(name: str) -> bool:
 def _hidden(text: str, variables: Iterable[tuple[str, Value]], in_json: bool = False) -> Iterator[Span]:
     for name, value in variables:
         content = text[value.start : value.end]
-        is_keyword = in_json and not value.quoted and values.is_placeholder(content)
+        is_keyword = in_json and not value.quoted and value_checks.is_placeholder(content)
         if names.hides_variable(name, content) and not is_keyword and not compiled(_REFERENCE).match(content):
             yield syntax.span_of(text, value, ENVIRONMENT, name, in_json)
 
@@ -130,13 +130,13 @@ def _in_commands(text: str, start: int, end: int) -> Iterator[Span]:
 
 def _is_plain_setting(name: str, value: str) -> bool:
     """Return True for what a launch script sets and a diagnosis needs, such as `HEAD_NODE=gpu-07`."""
-    if values.is_placeholder(value):
+    if value_checks.is_placeholder(value):
         return True
-    if names.is_secret(name, value) or values.looks_random(value):
+    if names.is_secret(name, value) or value_checks.looks_random(value):
         return False
     return (
         names.is_descriptive(name)
-        or values.is_path(value)
+        or value_checks.is_path(value)
         or bool(compiled(r"\d{1,3}|(?!\d)\w{1,5}|[A-Za-z]{1,7}|\$[({A-Za-z].*").fullmatch(value))
     )
 
@@ -145,7 +145,11 @@ def _in_any_assignment(text: str, start: int, end: int) -> Iterator[Span]:
     """Find `NAME=value` anywhere else. It may not be a variable, so mask only a generated value."""
     for match in compiled(_GENERATED).finditer(text, start, end):
         name, value = match.groups()
-        if not names.is_label(name) and values.looks_random(value) and not values.is_ordinary(value):
+        if (
+            not names.is_label(name)
+            and value_checks.looks_random(value)
+            and not value_checks.is_ordinary(value)
+        ):
             yield Span(*match.span(2), ENVIRONMENT, name)
 
 

@@ -12,7 +12,7 @@ OmegaConf:  Value 'abc123' of type 'str' could not be converted to Integer
 
 from collections.abc import Iterator
 
-from raydoctor.redact import names, syntax, values
+from raydoctor.redact import names, syntax, value_checks
 from raydoctor.redact.search import Finder, line_start, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
 
@@ -53,7 +53,7 @@ def _in_pydantic(text: str, start: int, end: int) -> Iterator[Span]:
             yield Span(*number.span(), NAMED, name)
     # pydantic cuts the middle out of a long input, which can leave the end of a secret without its name.
     for tail in compiled(_CUT_INPUT).finditer(text, start, end):
-        if values.is_mixed(tail[1]):
+        if value_checks.is_mixed(tail[1]):
             yield Span(*tail.span(1), NAMED)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from raydoctor.multisearch import Scanner
-from raydoctor.redact import names, values
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.search import line_start
 from raydoctor.redact.spans import compiled
 
@@ -44,7 +44,11 @@ def generated_values(data: bytes) -> Iterator[tuple[int, str]]:
 
 
 def _may_be_a_key(before: str, word: str, after: str) -> bool:
-    if len(word) > _LONGEST_KEY or compiled(_NOT_A_KEY).match(word) or not values.is_generated_token(word):
+    if (
+        len(word) > _LONGEST_KEY
+        or compiled(_NOT_A_KEY).match(word)
+        or not value_checks.is_generated_token(word)
+    ):
         return False
     is_in_a_path = before.endswith("/") or compiled(r"/|\.[a-z]").match(after)
     name = compiled(_NAME_BEFORE).search(before)

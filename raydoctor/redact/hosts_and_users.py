@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from raydoctor.redact import values
+from raydoctor.redact import value_checks
 from raydoctor.redact.identities import HOST, USER, WORD_START, is_public_host
 from raydoctor.redact.search import Finder, line_end, literals
 from raydoctor.redact.spans import Span, compiled
@@ -97,7 +97,9 @@ def _find(pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
             if group == "nodes" and name:
                 nodes = compiled(r"[A-Za-z][\w.-]*(?:\[[\d,-]+\])?").finditer(text, *match.span(group))
                 yield from (Span(*node.span(), HOST) for node in nodes)
-            elif name and not (values.is_placeholder(name) or values.is_hex(name) or is_public_host(name)):
+            elif name and not (
+                value_checks.is_placeholder(name) or value_checks.is_hex(name) or is_public_host(name)
+            ):
                 yield Span(*match.span(group), HOST if group == "host" else USER)
 
 

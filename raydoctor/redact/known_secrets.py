@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, quote_plus, unquote
 
 from raydoctor.multisearch import Scanner
-from raydoctor.redact import names, values
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.spans import KNOWN, MASK, Span, compiled
 
 MIN_LENGTH = 10
@@ -35,14 +35,14 @@ class KnownSecrets:
         """Add a value that was recognised as a secret by its name or its format."""
         is_identifier = compiled(r"[a-z_.]+").fullmatch(value) and name.endswith(value.rpartition("_")[2])
         is_source_code = is_identifier and name.islower() and value.count("_") == 1 and name[0] != "-"
-        if not (is_source_code or values.is_path(value) or compiled(_COMMON_WORDS).fullmatch(value)):
+        if not (is_source_code or value_checks.is_path(value) or compiled(_COMMON_WORDS).fullmatch(value)):
             self._add_with_parts(self._secrets, value)
 
     def add_variable(self, name: str, value: str) -> None:
         """Add an environment variable's value, unless it is ordinary text or a label."""
         if names.is_secret(name, value):
             self.add_named(name, value)
-        elif not values.is_ordinary(value) and not _is_label(name, value):
+        elif not value_checks.is_ordinary(value) and not _is_label(name, value):
             self._add_with_parts(self._variables, value)
 
     def add_public(self, value: str) -> None:
@@ -67,7 +67,7 @@ class KnownSecrets:
         parts = (
             compiled(r"[\w+/.~-]{16,}=*").findall(value) if compiled(r"""[\s"',;]""").search(value) else []
         )
-        parts = [p for p in parts if values.looks_random(p) and not values.is_ordinary(p)]
+        parts = [p for p in parts if value_checks.looks_random(p) and not value_checks.is_ordinary(p)]
         for part in (value.strip(), *parts):
             if len(part) >= MIN_LENGTH and MASK not in part:
                 self._add(group, part)
@@ -82,8 +82,8 @@ class KnownSecrets:
 def _is_label(name: str, value: str) -> bool:
     """Return True for a name or an id, as in `POD_NAME=train-head-x7k2p` or `GIT_COMMIT=<hash>`."""
     if name.upper().endswith(("COMMIT", "SHA", "REVISION", "ACTOR_ID", "GROUP_ID", "JOB_ID")):
-        return values.is_hex(value) or not values.looks_random(value)
-    return names.is_descriptive(name) and not values.looks_random(value)
+        return value_checks.is_hex(value) or not value_checks.looks_random(value)
+    return names.is_descriptive(name) and not value_checks.looks_random(value)
 
 
 class _Matcher:
@@ -111,7 +111,7 @@ class _Matcher:
 
 def _is_long_token(value: str) -> bool:
     is_token = compiled(r"[\w+/-]{32,}=*").fullmatch(value) is not None
-    return is_token and values.looks_random(value[:_HEAD_LENGTH])
+    return is_token and value_checks.looks_random(value[:_HEAD_LENGTH])
 
 
 def _spellings(value: str) -> set[str]:

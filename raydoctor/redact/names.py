@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from functools import lru_cache
 
-from raydoctor.redact import values
+from raydoctor.redact import value_checks
 from raydoctor.redact.spans import compiled
 
 
@@ -97,30 +97,32 @@ def secrecy(name: str) -> Secrecy:
 
 def is_secret(name: str, value: str) -> bool:
     level = secrecy(name)
-    if level is Secrecy.NONE or values.is_placeholder(value):
+    if level is Secrecy.NONE or value_checks.is_placeholder(value):
         return False
     # `--api-key API_KEY` in a usage message.
     if name.startswith("--") and value == _snake_case(name).upper():
         return False
     if level is Secrecy.CERTAIN and is_password(name):
         return True
-    if values.is_path(value):
+    if value_checks.is_path(value):
         return False
     if level is Secrecy.CERTAIN:
         return value not in ("0", "1")
     if level is Secrecy.LIKELY:
-        return len(value) >= (12 if value.isalpha() else 6) and not values.is_number(value)
-    if _snake_case(name).endswith("pass") and len(value) >= 8 and not values.is_number(value):
+        return len(value) >= (12 if value.isalpha() else 6) and not value_checks.is_number(value)
+    if _snake_case(name).endswith("pass") and len(value) >= 8 and not value_checks.is_number(value):
         return compiled(r"\d").search(value) is not None
     is_id = _snake_case(name) in ("key", "keys") and not name.startswith("-") and _holds_id(value)
-    return values.looks_random(value) and not is_id and " " not in value
+    return value_checks.looks_random(value) and not is_id and " " not in value
 
 
 def _holds_id(value: str) -> bool:
     """Return True for the key of a row or an object, such as `actor:<id>`. Bare hex is an API key."""
     if compiled(r"[0-9a-f-]{32,}").fullmatch(value):
-        return values.without_ray_ids(value) != value
-    return values.is_hex(value) or not values.looks_random(compiled(r"[0-9a-f-]{8,}").sub(" ", value))
+        return value_checks.without_ray_ids(value) != value
+    return value_checks.is_hex(value) or not value_checks.looks_random(
+        compiled(r"[0-9a-f-]{8,}").sub(" ", value)
+    )
 
 
 def hides_variable(name: str, value: str) -> bool:
@@ -132,5 +134,5 @@ def hides_variable(name: str, value: str) -> bool:
     if is_secret(name, value):
         return True
     # Anyone can call a variable RAY_SOMETHING.
-    is_one_token = compiled(r"[\w+/=-]+").fullmatch(value) is not None and not values.is_ordinary(value)
-    return is_one_token and values.looks_random(value) and not is_descriptive(name)
+    is_one_token = compiled(r"[\w+/=-]+").fullmatch(value) is not None and not value_checks.is_ordinary(value)
+    return is_one_token and value_checks.looks_random(value) and not is_descriptive(name)

@@ -6,7 +6,7 @@ api_keys:           password: >-        - --api-key         'x-api-key':
 
 from collections.abc import Iterator
 
-from raydoctor.redact import names, syntax, values
+from raydoctor.redact import names, syntax, value_checks
 from raydoctor.redact.names import Secrecy
 from raydoctor.redact.search import Finder, line_end, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
@@ -44,7 +44,9 @@ def find(text: str, start: int, end: int) -> Iterator[Span]:
             value = text[span.start : span.end]
             is_quoted = text[span.start - 1] in "\"'"
             # After a prompt such as `Password:`, the next line is not the answer.
-            if values.looks_random(value) or (lead and value[0] != "-" and (is_quoted or name[0] == "-")):
+            if value_checks.looks_random(value) or (
+                lead and value[0] != "-" and (is_quoted or name[0] == "-")
+            ):
                 yield span
 
 

@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Iterator
 
-from raydoctor.redact import names, next_lines, syntax, values
+from raydoctor.redact import names, next_lines, syntax, value_checks
 from raydoctor.redact.names import Secrecy
 from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
@@ -108,7 +108,7 @@ def _find(text: str, start: int, end: int) -> Iterator[Span]:
 def _in_sentences(text: str, start: int, end: int) -> Iterator[Span]:
     """Yield generated values that an error quotes, as in `API key is too short: abc123`."""
     for sentence in compiled(_SENTENCE).finditer(text, start, end):
-        if values.is_generated_token(sentence["value"]) and not names.is_label(sentence["word"]):
+        if value_checks.is_generated_token(sentence["value"]) and not names.is_label(sentence["word"]):
             yield Span(*sentence.span("value"), NAMED)
 
 
@@ -147,7 +147,7 @@ def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position:
         yield syntax.span_of(text, value, NAMED, name, in_json=bool(pair["quote"]))
         if (name.startswith("-") and not pair["sign"]) or content.startswith("["):
             yield from _further_arguments(text, name, value.after)
-    is_folded = value.quoted and pair["sign"] and (is_certain or values.looks_random(content))
+    is_folded = value.quoted and pair["sign"] and (is_certain or value_checks.looks_random(content))
     if is_folded and (rest := compiled(_FOLDED).match(text, value.end)):
         yield Span(*rest.span(1), NAMED, name)
 
@@ -156,7 +156,7 @@ def _further_arguments(text: str, flag: str, position: int) -> Iterator[Span]:
     """Yield further values of a flag such as vLLM's `--api-key`, for as long as they look generated."""
     while gap := compiled(r",? +|,").match(text, position):
         value = syntax.read_value(text, gap.end(), gap.end() + _PREVIEW)
-        if not values.is_further_secret(text[value.start : value.end]):
+        if not value_checks.is_further_secret(text[value.start : value.end]):
             return
         yield Span(value.start, value.end, NAMED, flag)
         position = value.after
@@ -209,7 +209,7 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
         if is_flag:
             return not content.startswith("-")
         is_clear = name.isupper() or names.secrecy(name) is Secrecy.CERTAIN
-        return is_clear and (values.looks_random(content) or _is_chosen_password(name, content))
+        return is_clear and (value_checks.looks_random(content) or _is_chosen_password(name, content))
     if pair["space"]:
         return _follows_a_space(name, content, value.quoted) and not pair["quote"]
     if value.quoted:
@@ -220,7 +220,7 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
     if pair["sign"].strip().endswith("=") and ":=" not in pair["sign"]:
         # In `PASSWORD= command` the value is empty.
         is_next_word = is_flag or name.isupper() or "=" in content or content.isalpha()
-        is_empty = pair["sign"].startswith("= ") and is_next_word and not values.looks_random(content)
+        is_empty = pair["sign"].startswith("= ") and is_next_word and not value_checks.looks_random(content)
         return not is_empty and (is_flag or name.isupper() or not compiled(_SOURCE_CODE).fullmatch(content))
     return not _is_prose(text, name, value) and content[0] != "{"
 
@@ -229,14 +229,14 @@ def _follows_a_space(name: str, content: str, quoted: bool) -> bool:
     if name.startswith("-") or name in ("requirepass", "masterauth"):
         return quoted or not (content.startswith("--") or compiled(_COMMON_WORDS).fullmatch(content))
     is_one_token = compiled(r"[\w+/.-]+=*").fullmatch(content) is not None
-    return _is_chosen_password(name, content) or (is_one_token and values.looks_random(content))
+    return _is_chosen_password(name, content) or (is_one_token and value_checks.looks_random(content))
 
 
 def _is_chosen_password(name: str, content: str) -> bool:
     """Return True for a password such as `hunter2x`, and False for the next word of a sentence."""
     return (
         names.is_password(name)
-        and values.is_mixed(content)
+        and value_checks.is_mixed(content)
         and compiled(r"[^=:]{6,}").fullmatch(content) is not None
     )
 

@@ -26,7 +26,7 @@ from raydoctor.redact import (
     shapes,
     streaming,
     urls,
-    values,
+    value_checks,
 )
 from raydoctor.redact.anonymizer import Anonymizer
 from raydoctor.redact.custom import custom_spans
@@ -233,8 +233,8 @@ class Redactor:
                 return
             value = data[span.start : span.end].decode("latin-1")
             is_new = span.kind not in (KNOWN, CUSTOM, *_ENCODED) and value not in self._seen_while_masking
-            is_password = names.is_password(span.name) and values.is_mixed(value)
-            if is_new and (is_password or values.is_generated_token(value)):
+            is_password = names.is_password(span.name) and value_checks.is_mixed(value)
+            if is_new and (is_password or value_checks.is_generated_token(value)):
                 with self._lock:
                     self._seen_while_masking[value] = span
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from raydoctor.redact import values
+from raydoctor.redact import value_checks
 from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import Span, compiled
 
@@ -76,7 +76,7 @@ def shape(kind: str, anchors: str, pattern: str) -> Finder:
 def _find_shape(kind: str, pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
     for match in compiled(pattern).finditer(text, start, end):
         group = match.lastindex or 0
-        if not values.is_placeholder(match[group]):
+        if not value_checks.is_placeholder(match[group]):
             yield Span(*match.span(group), kind)
 
 
@@ -85,7 +85,7 @@ def _find_vendor_keys(text: str, start: int, end: int) -> Iterator[Span]:
     pattern = rf"{_START}(?:{prefixes})([\w+-][\w+/=-]{{11,}}(?:\.[\w=-]{{9,}})*)"
     for match in compiled(pattern).finditer(text, start, end):
         # A file such as `npm_cache/<hash>` starts with a prefix too.
-        if values.looks_random(match[1]) and not compiled(r"[a-z_-]+/").match(match[1]):
+        if value_checks.looks_random(match[1]) and not compiled(r"[a-z_-]+/").match(match[1]):
             yield Span(*match.span(), "vendor key")
 
 

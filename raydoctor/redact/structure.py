@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from raydoctor.redact import names, values
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.commands import ARGUMENT_LIST
 from raydoctor.redact.environments import is_variable_name
 from raydoctor.redact.names import Secrecy
@@ -90,7 +90,7 @@ class Walk:
             copy.append(self.value(item, name) if text is None else self._argument(name, flag, text))
             if text and text.startswith("-"):
                 flag = text
-            elif flag and not (isinstance(following, str) and values.is_further_secret(following)):
+            elif flag and not (isinstance(following, str) and value_checks.is_further_secret(following)):
                 flag = ""
         return copy
 

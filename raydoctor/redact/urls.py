@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raydoctor.redact import names, values
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.search import Finder
 from raydoctor.redact.shapes import shape
 from raydoctor.redact.spans import Span, compiled
@@ -39,9 +39,11 @@ def _find_passwords(text: str, start: int, end: int) -> Iterator[Span]:
     for url in compiled(_USER_INFO).finditer(text, start, end):
         user, password = url["user"], url["password"]
         # A token can stand where the user would.
-        if values.looks_random(user) or (not password and len(user) >= 16 and not values.is_ordinary(user)):
+        if value_checks.looks_random(user) or (
+            not password and len(user) >= 16 and not value_checks.is_ordinary(user)
+        ):
             yield Span(*url.span("user"), _PASSWORD)
-        if password and not values.is_placeholder(password) and password != "x-oauth-basic":
+        if password and not value_checks.is_placeholder(password) and password != "x-oauth-basic":
             yield Span(*url.span("password"), _PASSWORD)
 
 
@@ -50,7 +52,7 @@ def _find_tokens(text: str, start: int, end: int) -> Iterator[Span]:
         if compiled(_HAS_ONLY_IDS).match(url[0]):
             continue
         for part in compiled(_PART).finditer(text, *url.span()):
-            if not values.is_generated_token(value := part["value"]) or text[part.start() - 1] == "/":
+            if not value_checks.is_generated_token(value := part["value"]) or text[part.start() - 1] == "/":
                 continue
             if part["parameter"]:
                 is_token = not names.is_label(part["parameter"])

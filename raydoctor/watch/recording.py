@@ -21,9 +21,9 @@ from raydoctor.logs.model import Pattern
 from raydoctor.probe.protocol import Frame
 from raydoctor.probe.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
-from raydoctor.watch.connection import Lost, Message
 from raydoctor.watch.history import History
 from raydoctor.watch.log_tails import BUDGET, LogTails
+from raydoctor.watch.monitor_stream import Lost, Message
 from raydoctor.watch.recorded_data import RecordedData
 
 _METRICS_SECONDS = 300

@@ -11,9 +11,9 @@ from raydoctor.facts.history.samples import Event
 from raydoctor.probe.protocol import Frame
 from raydoctor.rules.base import Severity
 from raydoctor.watch.bundles import Bundler, Collection
-from raydoctor.watch.connection import Connection, Lost, Message
 from raydoctor.watch.display import Display
 from raydoctor.watch.incidents import Incidents
+from raydoctor.watch.monitor_stream import Connection, Lost, Message
 from raydoctor.watch.recording import Recording
 from raydoctor.watch.shown_findings import ShownFindings
 

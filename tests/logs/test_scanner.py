@@ -7,7 +7,7 @@ import pytest
 from raydoctor.bundle import cuts
 from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Member
-from raydoctor.logs import pages, repeats
+from raydoctor.logs import pages, repeated_hits
 from raydoctor.logs.clock import Clock
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.excerpts import lines_around, tail_lines
@@ -204,7 +204,7 @@ def test_a_repeated_line_with_other_neighbours_survives():
 
 
 def test_past_the_limit_the_count_the_latest_and_each_host_are_kept(monkeypatch):
-    monkeypatch.setattr(repeats, "MAX_HITS", 120)
+    monkeypatch.setattr(repeated_hits, "MAX_HITS", 120)
     files = {f"hosts/h{n // 100}/logs/{n}.err": stamped(1000 - abs(n - 250), "boom") for n in range(500)}
     bundle = bundle_of(files)
     found = scan(bundle.members, [BOOM], Clock(bundle.manifest)).hits[BOOM]
@@ -215,7 +215,7 @@ def test_past_the_limit_the_count_the_latest_and_each_host_are_kept(monkeypatch)
 
 
 def test_past_the_limit_lines_of_other_wordings_are_counted_apart(monkeypatch):
-    monkeypatch.setattr(repeats, "MAX_HITS", 120)
+    monkeypatch.setattr(repeated_hits, "MAX_HITS", 120)
     found = hits("".join(f"boom {''.join(word)}\n" for word in product("uvwxyz", repeat=4)))
     assert sum(hit.count for hit in found) == 6**4
     assert {hit.count - hit.unlike for hit in found} == {1}

@@ -13,7 +13,7 @@ from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import Settings
 from raydoctor.probe.protocol import Frame
 from raydoctor.redact.redactor import Redactor
-from raydoctor.watch.connection import Lost
+from raydoctor.watch.monitor_stream import Lost
 from raydoctor.watch.recording import Recording
 from tests.support.analysis import ROOT
 from tests.support.credentials import generated

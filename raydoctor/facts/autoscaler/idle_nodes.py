@@ -11,8 +11,8 @@ from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.logged import optional_hits
 from raydoctor.facts.autoscaler.snapshots import debug_nodes, idle_samples, latest_snapshot, printed_snapshots
 from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.cluster_versions import is_before, versions
 from raydoctor.facts.history.samples import workless_samples
-from raydoctor.facts.hosts.versions import is_before, versions
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.scheduling.resource_holders import Holder, holders
 from raydoctor.facts.state import tables

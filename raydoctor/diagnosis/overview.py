@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 from raydoctor.diagnosis.model import ClusterSummary, Finding, Gap, RunSummary
 from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.cluster_versions import versions
 from raydoctor.facts.hosts.figures import hosts
-from raydoctor.facts.hosts.versions import versions
 from raydoctor.facts.ray_detection import looks_like_ray
 from raydoctor.facts.runs.model import Run
 from raydoctor.facts.state import tables

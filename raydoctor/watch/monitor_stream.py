@@ -13,7 +13,7 @@ from raydoctor.collect.transports.base import TransportError
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Frame
 from raydoctor.redact.redactor import Redactor
-from raydoctor.watch.polling import must_be_polled, poll
+from raydoctor.watch.dashboard_polling import must_be_polled, poll
 
 _SAMPLES_PER_SNAPSHOT, _SNAPSHOT_SECONDS = 5, 45
 _RETRY_SECONDS = 10
