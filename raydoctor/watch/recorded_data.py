@@ -46,7 +46,13 @@ class RecordedData:
         """If the last collection timed out on some tables, replace all of them with the last snapshot's."""
         manifest, staged = writer.manifest, writer.staged()
         reached = any(outcome.source == "gcs" and outcome.status == "ok" for outcome in manifest.sources)
-        late = any(name in self.state.files and not staged.get(f"cluster/{name}") for name in _MAIN_TABLES)
+        incomplete = {f"{each.source}.json" for each in manifest.sources if each.status != "ok"}
+
+        def is_late(name: str) -> bool:
+            member = staged.get(f"cluster/{name}")
+            return not member or (name in incomplete and member.size < len(self.state.files[name].data) / 2)
+
+        late = any(is_late(name) for name in _MAIN_TABLES if name in self.state.files)
         if not (reached and late):
             return
         for member in staged.members:

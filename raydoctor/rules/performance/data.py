@@ -75,9 +75,9 @@ def _idle_gpu_operator(pipeline: Pipeline) -> Operator | None:
 def _unused(facts: Facts, pipeline: Pipeline, operator: Operator) -> str:
     """Describe the free resources, if there are enough to double both the operator and the pipeline."""
     resource = "GPU" if operator.last.gpus else "CPU"
-    used = sum(
-        median(s.gpus if resource == "GPU" else s.cpus for s in each.statuses) for each in pipeline.operators
-    )
+    # Free resources are known only for the present, so a running pipeline is compared by its last report.
+    reports = [each.statuses[-1:] if pipeline.ongoing else each.statuses for each in pipeline.operators]
+    used = sum(median(s.gpus if resource == "GPU" else s.cpus for s in statuses) for statuses in reports)
     spare = pipeline.limits.get(resource, 0) - used
     if pipeline.ongoing:
         with suppress(Missing):

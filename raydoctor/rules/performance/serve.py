@@ -63,7 +63,8 @@ def full_deployments(facts: Facts) -> Iterator[Observation]:
         )
         observation.evidence[:0] = [series.evidence for series in queues[:1]]
         observation.subjects = subjects(*(("job", job) for job in deployment.job_ids(facts)))
-        observation.ongoing = True
+        observation.ongoing, observation.last_seen = True, facts.clock.now
+        observation.first_seen = facts.clock.now and facts.clock.now - seconds
         yield observation
 
 

@@ -182,6 +182,14 @@ def test_a_gpu_operator_is_reported_when_idle_or_when_gpus_are_free(
     assert [expected in title for title in titles] == ([True] if expected else [])
 
 
+def test_cpus_that_an_operator_has_released_count_as_free(cluster):
+    cluster.actor("Embed", cluster.worker, {"CPU": 1})
+    log = progress_log(12, 5).replace("0.0 CPU, 1.0 GPU", "1.0 CPU")
+    before, _, after = log.rpartition("8.0 CPU")
+    cluster.files["hosts/head/logs/ray-data/ray-data-dataset_1_0.log"] = f"{before}0.0 CPU{after}"
+    assert severities(cluster, "data-operator-slow") == ["warning"]
+
+
 def test_an_unknown_progress_format_is_not_checked(cluster):
     old = f"{log_time(9)}\tINFO -- Execution Progress:\n{log_time(9)}\tINFO -- 1: - Map: 2 active, 5 queued\n"
     cluster.files["hosts/head/logs/ray-data.log"] = old

@@ -50,7 +50,7 @@ def slow_operator():
 
 def slow_pool():
     """Like `slow_operator`, with only the arguments that Ray 2.9 has."""
-    consume(embedded(ray.data.range(1000, parallelism=100), 2, actors=1))
+    consume(embedded(ray.data.range(2000, parallelism=200), 2, actors=1))
 
 
 def balanced_pipeline():
