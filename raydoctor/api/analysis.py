@@ -40,7 +40,7 @@ def analyze(
         nodes: Report only on these nodes, by id, address or host name.
         jobs: Report only on these jobs, by job id or submission id.
         since: Report only on the last "90m" or `timedelta`, or from a time (UTC unless it has a zone).
-        rules: Run only the rules with these ids.
+        rules: Show only the rules with these ids.
         ignore: Skip the rules with these ids.
         rules_dir: Also load the `*.toml` rules in this folder.
 

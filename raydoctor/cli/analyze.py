@@ -63,7 +63,7 @@ def analyze(
         ),
     ] = None,
     rule: Annotated[
-        list[str] | None, typer.Option("--rule", metavar="ID", help="Run only this rule. May be repeated.")
+        list[str] | None, typer.Option("--rule", metavar="ID", help="Show only this rule. May be repeated.")
     ] = None,
     ignore: Annotated[
         list[str] | None, typer.Option("--ignore", metavar="ID", help="Skip this rule. May be repeated.")
@@ -88,7 +88,8 @@ def analyze(
     ):
         write(analysis, file)
     narrowing = {"--node": node, "--job": job, "--since": since, "--rule": rule, "--ignore": ignore}
-    if not analysis.report.findings and (flags := [flag for flag, value in narrowing.items() if value]):
+    is_calm = all(finding.severity == "info" for finding in analysis.report.findings)
+    if is_calm and (flags := [flag for flag, value in narrowing.items() if value]):
         print(f"Narrowed by {listing(flags, 5)}: a fault outside that would not show.", file=sys.stderr)
     ranks = [SEVERITY_RANK[finding.severity] for finding in analysis.report.findings]
     if fail_on and any(rank <= SEVERITY_RANK[fail_on.value] for rank in ranks):

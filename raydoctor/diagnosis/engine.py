@@ -14,7 +14,7 @@ from raydoctor.diagnosis.scope import Scope
 from raydoctor.diagnosis.scope_filter import ScopeFilter
 from raydoctor.diagnosis.severity import lower_if_harmless
 from raydoctor.diagnosis.unexplained import unexplained
-from raydoctor.diagnosis.verdict import main_run, write_verdict
+from raydoctor.diagnosis.verdict import main_run, verdict_without_run, write_verdict
 from raydoctor.facts.base import Absent, Facts, Missing
 from raydoctor.facts.processes.stack_groups import stack_groups
 from raydoctor.facts.runs.merged import runs
@@ -49,7 +49,7 @@ def diagnose(
     scope_filter = ScopeFilter(facts, locator, scope or Scope(), occurrences)
     visible = {g: [o for o in g.occurrences if o.rule.id in shown and scope_filter.holds(o)] for g in groups}
     shown_runs = [run for run in runs(facts).all if scope_filter.holds_run(run)]
-    main = main_run(shown_runs, causes)
+    main = main_run([run for run in shown_runs if scope_filter.names(run)] or shown_runs, causes)
     cause = causes.get(main) if main else None
     findings = _findings(
         facts, {g: members for g, members in visible.items() if members}, cause and cause.root
@@ -67,7 +67,12 @@ def diagnose(
         gaps=gaps(facts),
         only_rules=sorted(only),
     )
-    report.verdict = write_verdict(facts, report, shown_runs, main, cause)
+    is_narrowed = bool(only or ignore or (scope and scope != Scope()))
+    report.verdict = (
+        write_verdict(facts, report, shown_runs, main, cause)
+        if main
+        else verdict_without_run(report, is_narrowed, runs(facts).all)
+    )
     return report
 
 

@@ -32,9 +32,10 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
 
     title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
     evidence = _evidence(group)
-    pitfall = group.exception and pitfall_for(group.exception.chain)
+    pitfall = None
     if logged := group.exception:
         is_quoted = evidence[:1] == [logged.evidence.as_reported()]
+        pitfall = pitfall_for(logged.chain)
         sentences.append(_about_exception(logged, is_quoted))
         sentences.insert(0, pitfall.cause if pitfall else "")
         evidence = list(dict.fromkeys([*evidence[:1], logged.evidence.as_reported(), *evidence[1:]]))
@@ -51,6 +52,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     if group.lead.previous_session:
         title += " (in the previous session)"
         sentences.append("This is from the logs of the Ray session before the present one.")
+    remedy = (has_cause and lead.remedy_if_caused) or lead.remedy or rule.remedy
     return Finding(
         id="",
         rule=rule.id,
@@ -58,9 +60,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         severity=lead.severity,
         title=title,
         summary=" ".join(filter(None, sentences)),
-        remedy=pitfall.remedy
-        if pitfall
-        else (has_cause and lead.remedy_if_caused) or lead.remedy or rule.remedy,
+        remedy=f"{pitfall.remedy}\n\nIf that does not help: {remedy}" if pitfall else remedy,
         nodes=nodes,
         count=count,
         count_is_lower_bound=was_cut,

@@ -29,6 +29,10 @@ class ScopeFilter:
     def holds_run(self, run: Run) -> bool:
         return self._admits({"job": _job_ids(run)}, run.ended)
 
+    def names(self, run: Run) -> bool:
+        """Return whether `--job` names the run, rather than cannot rule it out."""
+        return bool(self._scope.jobs and _job_ids(run))
+
     def admits(self, subjects: frozenset[Subject], time: float | None, run: Run | None) -> bool:
         ids = self._locator.ids(subjects) | ({"job": _job_ids(run)} if run else {})
         return not self._locator.is_own(subjects) and self._admits(ids, time)

@@ -39,11 +39,7 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, Group]) -> Run | None:
     return max(reversed(runs), key=urgency, default=None)
 
 
-def write_verdict(
-    facts: Facts, report: Report, runs: Sequence[Run], run: Run | None, cause: Group | None
-) -> str:
-    if run is None:
-        return _without_run(report)
+def write_verdict(facts: Facts, report: Report, runs: Sequence[Run], run: Run, cause: Group | None) -> str:
     sentences = _with_cause(facts, run, cause) if cause else _without_cause(facts, report, run)
     sentences = [sentence for sentence in sentences if sentence]
     if others := [other for other in runs if other is not run]:
@@ -96,7 +92,8 @@ def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
     )
     if run.ending.outcome == "stopped" or (is_imposed and cause.lead.rule.run_effect != "blocks"):
         return [f"{ending}.", f"It had a problem before that: {title}."]
-    if run.ending in _UNEXPLAINED_ENDINGS:
+    # The cause's title says how it ended.
+    if run.ending in (*_UNEXPLAINED_ENDINGS, Ending.OUT_OF_MEMORY, Ending.NODE_FAILURE):
         ending = f"{run.subject} failed{_how_far(facts, run)}"
     return [f"{ending}: {title}.", *more]
 
@@ -167,9 +164,17 @@ def _of_others(others: Sequence[Run]) -> str:
     return f"Of the other {len(others):,} runs, {listing(parts, 5)}."
 
 
-def _without_run(report: Report) -> str:
-    if problem := next((finding for finding in report.findings if finding.severity != "info"), None):
+def verdict_without_run(report: Report, is_narrowed: bool, hidden: Sequence[Run]) -> str:
+    """`hidden` are the input's runs, all of which the filters have left out."""
+    problem = next((finding for finding in report.findings if finding.severity != "info"), None)
+    if hidden:
+        names = listing(shorten(run.name, 80) for run in reversed(hidden))
+        fault = f" The cluster had a problem: {shorten(problem.title, 400)}." if problem else ""
+        return f"No run matches the filters. The input has {names}.{fault}"
+    if problem:
         return f"{shorten(problem.title, 400)}."
+    if is_narrowed and report.cluster.recognized:
+        return "No fault matches the filters."
     if not report.cluster.recognized and not report.unexplained:
         return (
             "Nothing in the input looks like Ray's output, so it says nothing about the cluster's health. "

@@ -25,7 +25,7 @@ def print_rules(catalogue: Catalogue, file: TextIO) -> None:
     page = Page(file)
     width = max(map(len, catalogue.rules)) + 2
     for family, rules in catalogue.families.items():
-        page.prose(family.capitalize(), style="bold")
+        page.prose(_heading(family), style="bold")
         for rule in rules:
             page.prose(rule.detects, 2, label=(rule.id.ljust(width), "cyan"))
         page.blank()
@@ -57,8 +57,8 @@ def render_rules(catalogue: Catalogue) -> str:
     index = ["| Family | Rules |", "|---|---|"]
     sections = []
     for family, rules in catalogue.families.items():
-        index.append(f"| {family.capitalize()} | {_links([rule.id for rule in rules])} |")
-        sections.append(f"## {family.capitalize()}")
+        index.append(f"| {_heading(family)} | {_links([rule.id for rule in rules])} |")
+        sections.append(f"## {_heading(family)}")
         for rule in rules:
             notes = [f"- **What to do:** {rule.remedy}", f"- **Usual origin:** {_NATURES[rule.nature]}"]
             notes += [
@@ -75,3 +75,7 @@ def _relations(catalogue: Catalogue, rule: Rule) -> dict[str, list[str]]:
 
 def _links(ids: list[str]) -> str:
     return ", ".join(f"[{rule_id}](#{rule_id})" for rule_id in ids)
+
+
+def _heading(family: str) -> str:
+    return "GPUs" if family == "gpus" else family.capitalize()

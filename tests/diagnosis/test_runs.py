@@ -331,3 +331,16 @@ def test_failed_trials_are_found_in_the_task_table(others, outcome):
         {"cluster/jobs.json": [job("search", 1, "SUCCEEDED")], "cluster/tasks.json": tasks}
     )
     assert report.runs[0].outcome == outcome
+
+
+def test_a_job_filter_that_matches_nothing_is_no_all_clear():
+    bundle = bundle_of({"cluster/jobs.json": [job("nightly-etl", 1, "FAILED")], "text/a.txt": "no run here"})
+    verdict = diagnose_bundle(bundle, scope=Scope(jobs=("nightly",))).verdict
+    assert verdict == "No run matches the filters. The input has nightly-etl."
+
+
+def test_the_verdict_is_about_the_job_that_was_asked_for():
+    files = {"cluster/jobs.json": [job("etl", 1, "SUCCEEDED")], "text/a.txt": raised("KeyError: 'a'")}
+    assert diagnose_bundle(bundle_of(files), scope=Scope(jobs=("etl",))).verdict.startswith(
+        "Job etl succeeded."
+    )

@@ -52,7 +52,11 @@ def test_status_reads_the_same_in_every_form(text):
     assert (snapshot.usage["CPU"].free, snapshot.object_bytes) == (4, 2**30)
     assert [(demand.shape, demand.count) for demand in snapshot.demands] == [({"CPU": 1}, 3)]
     (group,) = snapshot.groups
-    assert (group.total, group.strategy, group.count) == ({"CPU": 1, "GPU": 4}, "STRICT_PACK", 2)
+    assert (group.bundles, group.strategy, group.count) == (
+        [({"CPU": 1}, 1), ({"GPU": 1}, 4)],
+        "STRICT_PACK",
+        2,
+    )
 
 
 def test_v2s_config_has_a_timeout_for_each_type():

@@ -75,7 +75,11 @@ def failed_runs(facts: Facts) -> Iterator[Observation]:
                 run=run,
                 first_seen=run.ended,
                 last_seen=run.ended,
-                details={"exit_code": run.exit_code, "signal": run.signal},
+                details={
+                    "signature": run.message or run.how_it_ended,
+                    "exit_code": run.exit_code,
+                    "signal": run.signal,
+                },
             )
 
 
