@@ -60,7 +60,7 @@ def test_a_thread_left_by_a_task_is_not_a_mislabel(report):
 def test_sigkill_is_not_a_segfault(report):
     assert not found(report, "native-crash")
     assert not found(report, "oom-kernel")
-    assert "tune-model" in only(report, "job-supervisor-died").title
+    assert "tune-model" in only(report, "job-supervisor-died").summary
 
 
 def test_serve_status_and_profiles_are_collected(bundle):
