@@ -161,6 +161,9 @@ class Host:
             result = self.ray(*command, env=env, check=False, start_new_session=True)
             output = result.stdout + result.stderr
             if result.returncode == 0 and "Failed to start the dashboard" not in output:
+                # An older `ray start` returns before the node's agent serves metrics and logs.
+                if self.python != sys.executable:
+                    wait_until(self._has_agent, f"the agent on {self.name}")
                 return
             warnings.warn(f"Ray did not start on {self.name}:\n{output}", stacklevel=2)
             with suppress(ProcessLookupError):
@@ -168,6 +171,10 @@ class Host:
             for session in self._sessions() - earlier:
                 shutil.rmtree(session, ignore_errors=True)
         pytest.fail(f"Ray did not start on {self.name}, twice:\n{output}")
+
+    def _has_agent(self):
+        log = max(self._sessions(), key=lambda session: session.name) / "logs/dashboard_agent.log"
+        return log.exists() and re.search(r"Loaded \d+ modules", log.read_text())
 
     def _sessions(self):
         return {*self.ray_tmp.glob("session_2*"), *self.ray_tmp.glob("*/session_2*")}
