@@ -42,6 +42,12 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, Group]) -> Run | None:
 def write_verdict(facts: Facts, report: Report, runs: Sequence[Run], run: Run, cause: Group | None) -> str:
     sentences = _with_cause(facts, run, cause) if cause else _without_cause(facts, report, run)
     sentences = [sentence for sentence in sentences if sentence]
+    # A cluster that is broken now matters as much as a run that failed earlier.
+    roots = (
+        f for f in report.findings[1:] if f.severity == "error" and f.ongoing and not (f.run or f.caused_by)
+    )
+    if cause and run.ending is not Ending.RUNNING and (present := next(roots, None)):
+        sentences[1:] = [f"The cluster has a fault now: {shorten(present.title, 400)}."]
     if others := [other for other in runs if other is not run]:
         sentences[2:] = [_of_others(others)]
     return " ".join(sentences)
@@ -69,14 +75,9 @@ def _with_cause(facts: Facts, run: Run, cause: Group) -> list[str]:
     if cause.root.lead.observation.severity == "info":
         title, more = _title(cause), [f"Behind that: {title}."]
     if run.ending is Ending.RUNNING:
-        state = (
-            "has not started"
-            if not run.has_started
-            else "is stuck"
-            if _is_stuck(cause)
-            else "is running, but is held back"
-        )
-        return [f"{run.subject} {state}{f' at {run.progress}' if run.progress else ''}: {title}.", *more]
+        state = "is stuck" if _is_stuck(cause) else "is running, but is held back"
+        reached = f" at {run.progress}" if run.progress else ""
+        return [f"{run.subject} {state if run.has_started else run.how_it_ended}{reached}: {title}.", *more]
     if run.ending is Ending.UNKNOWN:
         is_open = "" if run.is_excerpt else "The input does not show how the run ended."
         return [f"{title}.", *more, f"{run.subject} ended{_how_far(facts, run)}." if run.ended else is_open]
@@ -182,7 +183,7 @@ def verdict_without_run(report: Report, is_narrowed: bool, hidden: Sequence[Run]
             "or the error as it was printed."
         )
     if report.cluster.live:
-        return "The cluster has no job to report on, and no fault was found in it."
+        return "No fault was found in the cluster, and the input shows no job."
     if report.unexplained:
         errors = plural(len(report.unexplained), "kind")
         return (

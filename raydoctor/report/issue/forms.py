@@ -21,6 +21,8 @@ _MAX_TITLE = 120
 _COMPONENTS = {
     "serve-": "Serve",
     "data-": "Data",
+    "train-": "Train",
+    "tune-": "Tune",
     "dashboard-": "Dashboard",
     "job-": "Jobs",
     "client-": "Client",

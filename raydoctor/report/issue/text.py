@@ -73,7 +73,10 @@ def _search(report: Report, form: Form) -> Iterator[str]:
 
 
 def _whose(report: Report, natures: Mapping[str, Nature]) -> Iterator[str]:
-    causes = [tree.cause for tree in outline.cause_trees(report)]
+    # An exception that Ray itself raised may be Ray's fault, whatever is usual for its rule.
+    causes = [
+        tree.cause for tree in outline.cause_trees(report) if tree.cause.details.get("raised_by") != "ray"
+    ]
     for nature, advice in _NOT_A_BUG.items():
         theirs = [f for f in causes if nature == ("expected" if f.severity == "info" else natures[f.rule])]
         if theirs:
