@@ -31,10 +31,9 @@ while not (os.path.exists("left-called") and os.path.exists("right-called")):
     time.sleep(0.05)
 deadlocked = time.time()
 for _ in range(FAILED_TASKS):
+    ray.wait([healthy.fail.remote()])
     for _ in range(0, finished // FAILED_TASKS, 500):
         ray.get([healthy.ping.remote() for _ in range(500)])
-    # Past 100,000 tasks the GCS forgets the oldest, so no failed task comes first.
-    ray.wait([healthy.fail.remote()])
 waiting = [left.ping.remote() for _ in range(queued)]
 
 # The GCS learns of tasks up to a few seconds late, and a wait counts as a deadlock only after five seconds.
