@@ -1,14 +1,14 @@
 """The filters `--node`, `--job` and `--since`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 # Fewer hexadecimal digits than this are more likely a typing error than the start of an id.
 _MIN_PREFIX = 4
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     nodes: tuple[str, ...] = ()
     jobs: tuple[str, ...] = ()
     # Either a moment, in seconds since the epoch, or a span back from the end of the input.

@@ -1,7 +1,8 @@
 """Apply `--node`, `--job` and `--since` to occurrences, runs and errors."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor.diagnosis.occurrences import Locator, Occurrence
 from raydoctor.diagnosis.scope import Scope

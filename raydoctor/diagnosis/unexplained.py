@@ -3,7 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.diagnosis.groups import Group
 from raydoctor.diagnosis.model import Unexplained
@@ -29,8 +30,7 @@ _MAX_TEMPLATES = 20
 _MAX_EVIDENCE = 3
 
 
-@dataclass
-class _Error:
+class _Error(Struct):
     template: str
     evidence: Evidence
     count: int

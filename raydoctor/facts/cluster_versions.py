@@ -1,7 +1,8 @@
 """The cluster's Ray and Python versions: from the manifest, else from what logs and pasted text mention."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.logs.model import scan_for
@@ -19,8 +20,7 @@ _IN_LOGS = scan_for(
 _WORKER_COMMAND = scan_for("-packages/ray/", regex=_PYTHON_IN_PATH, files=("dashboard_agent.log",))
 
 
-@dataclass(frozen=True)
-class Versions:
+class Versions(Struct, frozen=True):
     ray: str | None
     python: str | None
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from raydoctor.bundle.model import Member
 from raydoctor.logs.evidence import Evidence, EvidenceWithin, Position, excerpt
@@ -11,8 +12,7 @@ from raydoctor.logs.evidence import Evidence, EvidenceWithin, Position, excerpt
 _JOB_FIELD = re.compile(r'\bjob_id"?[=:] ?"?(?!f{8})([0-9a-f]{8})\b')
 
 
-@dataclass(frozen=True, eq=False)
-class Pattern:
+class Pattern(Struct, frozen=True, eq=False, dict=True):
     """Lines that hold one of `anchors` and match `regex`, with up to `before` and `after` lines around.
 
     Anchors are case-sensitive literals, and should be rare in healthy logs: each occurrence costs a
@@ -42,8 +42,7 @@ def scan_for(
     return pattern
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(Struct, frozen=True):
     """The process that wrote a line, as far as the file's name, Ray's markers and the prefix show it."""
 
     pid: int | None = None
@@ -56,8 +55,7 @@ class Origin:
     rank: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(Struct, frozen=True):
     """A line as Ray wrote it. Several can share one line of the file, such as a JSON record's."""
 
     # In the original file; None after a cut of unknown length.
@@ -92,8 +90,7 @@ class Line:
 Neighbours = Callable[[], tuple[list[Line], list[Line]]]
 
 
-@dataclass(slots=True)
-class Hit:
+class Hit(Struct):
     member: Member
     line: Line
     # The regex's named groups that took part in the match.

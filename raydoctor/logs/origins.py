@@ -1,7 +1,8 @@
 """Find the process that wrote a line, from the file's name, Ray's markers in it, and the driver's prefix."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor import line_prefixes
 from raydoctor.logs.model import Origin

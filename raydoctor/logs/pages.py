@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from raydoctor.bundle import cuts
 from raydoctor.encoding import decode
@@ -23,8 +24,7 @@ _MARKERS = [marker.encode() for marker in origins.MARKERS]
 _LAST_DATE = re.compile(rb"(?s:.*)-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     """A part of a log. `data[start:end]` is searched, and the rest gives the neighbouring lines."""
 
     data: bytes
@@ -144,8 +144,7 @@ class Cursor:
         return decode(self._page.data[place : place + limit].partition(b"\n")[0]).rstrip("\r")
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Window:
+class Window(Struct, frozen=True, eq=False):
     """The bytes around a hit. Calling it parses them into the lines before and after."""
 
     before: bytes

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise
+
+from msgspec import Struct
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
@@ -29,14 +30,13 @@ _MARKUP = re.compile(
 )
 
 
-@dataclass
-class Paste:
+class Paste(Struct):
     """The lines of a pasted text, with the damage from copying undone."""
 
     member: Member
-    lines: list[Line] = field(default_factory=list)
+    lines: list[Line] = []
     # For a line that was wrapped, by its number: the file's further lines that it was put together from.
-    continued: dict[int | None, list[tuple[int | None, str]]] = field(default_factory=dict)
+    continued: dict[int | None, list[tuple[int | None, str]]] = {}
 
 
 def bytes_to_repair(members: Iterable[Member]) -> dict[Member, int]:

@@ -1,7 +1,8 @@
 """Remove what Ray, containers, schedulers, log viewers and Markdown put before each line."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor import line_prefixes
 from raydoctor.line_prefixes import CLOCK, DATE, ZONE

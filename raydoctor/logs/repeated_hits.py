@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Hit, Pattern
 
@@ -28,8 +29,7 @@ _HEX = b"0123456789abcdef"
 Span = tuple[int, int]
 
 
-@dataclass(slots=True)
-class Candidate:
+class Candidate(Struct):
     """A line with an anchor. It stands for `count` lines, of which the last starts at `last_start`."""
 
     start: int

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from threading import Event
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from raydoctor.bundle.model import Member
 from raydoctor.encoding import as_utf8, decode
@@ -25,8 +27,7 @@ _BATCH_BYTES = 4 << 20
 _LINE_OVERHEAD = 1000
 
 
-@dataclass
-class Scan:
+class Scan(Struct):
     hits: dict[Pattern, list[Hit]]
     problems: dict[str, str]
     pastes: list[Paste]
@@ -50,11 +51,10 @@ def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -
     )
 
 
-@dataclass
-class _Found:
+class _Found(Struct):
     hits: Hits = field(default_factory=Hits)
-    problems: dict[str, str] = field(default_factory=dict)
-    pastes: list[Paste] = field(default_factory=list)
+    problems: dict[str, str] = {}
+    pastes: list[Paste] = []
 
     def add(self, later: "_Found") -> None:
         for pattern, hit in later.hits:

@@ -6,8 +6,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Line
 
@@ -62,8 +63,7 @@ _THREAD_NAME = re.compile(
 )
 
 
-@dataclass
-class Row:
+class Row(Struct):
     line: Line
     pid: int
     ppid: int | None
@@ -75,8 +75,7 @@ class Row:
     shared: int | None
 
 
-@dataclass
-class Listing:
+class Listing(Struct):
     rows: list[Row]
     # From `top -H` or `ps -L`: each row is a thread, under the thread's name.
     of_threads: bool

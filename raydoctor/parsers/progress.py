@@ -8,7 +8,8 @@ Total training steps: 435
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Line
 
@@ -31,13 +32,12 @@ _TOTAL = re.compile(r"Total (?:training )?steps: (\d{1,9})")
 _REACH = 300
 
 
-@dataclass
-class Progress:
+class Progress(Struct):
     unit: str
     count: int = -1
     total: int | None = None
     # Each line that gave a higher count than those before it.
-    advances: list[Line] = field(default_factory=list)
+    advances: list[Line] = []
 
     def __str__(self) -> str:
         total = f" of {self.total:,}" if self.total and self.total >= self.count else ""

@@ -16,7 +16,8 @@ Every 10 s in the driver's output:
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Line
 
@@ -37,8 +38,7 @@ _METRIC = re.compile(
 )
 
 
-@dataclass
-class OperatorStatus:
+class OperatorStatus(Struct):
     name: str
     line: Line
     tasks: int
@@ -51,7 +51,7 @@ class OperatorStatus:
     backpressure: str
     # Finished tasks in Ray Data's own log, and rows in the driver's output.
     done: int
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = {}
 
 
 def parse_log_report(before: Sequence[Line], after: Sequence[Line]) -> list[OperatorStatus]:

@@ -8,8 +8,9 @@ Job entrypoint command failed with exit code 137, last available logs (truncated
 """
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 
 class Event(Enum):
@@ -37,8 +38,7 @@ class Event(Enum):
     PREEMPTED = auto()
 
 
-@dataclass(frozen=True)
-class RunEvent:
+class RunEvent(Struct, frozen=True):
     event: Event
     # A Ray job's submission id.
     job: str | None = None

@@ -7,8 +7,9 @@ Waiting for creating a placement group of specs for 30 seconds. specs=[{'GPU': 1
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Hit, Pattern, scan_for
 from raydoctor.parsers.resource_shapes import parse_shapes
@@ -94,12 +95,11 @@ SCALE_UP = scan_for(
 DATA_ACTOR_POOL = scan_for("-> ActorPoolMapOperator[")
 
 
-@dataclass
-class SchedulingWarning:
+class SchedulingWarning(Struct):
     reason: Reason
     hit: Hit
     # Empty if the message does not give the request.
-    bundles: list[tuple[Resources, int]] = field(default_factory=list)
+    bundles: list[tuple[Resources, int]] = []
     # True for a placement group's bundles. False for one shape and the number of requests for it.
     is_group: bool = False
     # The cluster's total and one node's free resources, if the message gives them.

@@ -9,7 +9,8 @@ Trial status: 9 TERMINATED | 1 ERROR
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Line
 from raydoctor.phrases import plural
@@ -24,8 +25,7 @@ _INCOMPLETE = re.compile(r"Trials did not complete'?[:,] \[([^\]]*)")
 _NUMBER = re.compile(r"_(\d{5})$")
 
 
-@dataclass(frozen=True)
-class Trials:
+class Trials(Struct, frozen=True):
     failed: int = 0
     finished: int = 0
     unfinished: int = 0

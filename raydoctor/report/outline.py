@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import groupby
 from math import inf
+
+from msgspec import Struct
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, NotChecked, Report
 from raydoctor.facts.processes.stack_groups import StackGroup
@@ -18,20 +19,18 @@ _MAX_REASONS = 6
 _MAX_RUNS = 10
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     headline: str
     # A severity, else "clear" if all is known to be well, else "unknown".
     tone: str
     caveat: str = ""
 
 
-@dataclass
-class CauseTree:
+class CauseTree(Struct):
     """A root cause and its consequences, with each cause before the findings that it led to."""
 
     cause: Finding
-    consequences: list[Finding] = field(default_factory=list)
+    consequences: list[Finding] = []
 
     @property
     def findings(self) -> list[Finding]:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.processes.identity import OWN_NAME, ProcessIdentity, Role
@@ -19,8 +20,7 @@ SubjectKind = Literal[
 Subject = tuple[SubjectKind, str]
 
 
-@dataclass(kw_only=True)
-class Observation:
+class Observation(Struct, kw_only=True):
     """One occurrence of a fault. Diagnosis merges those of one rule that share a `key` into one finding.
 
     Texts are plain sentences; `backticks` mark a command or a name, and nothing else is markup.
@@ -37,20 +37,20 @@ class Observation:
     # Its run, if the check knows. Otherwise that is found from the "job" subject and the cited file.
     run: Run | None = None
     # Addresses or names that a user recognises.
-    nodes: list[str] = field(default_factory=list)
+    nodes: list[str] = []
     count: int = 1
     first_seen: float | None = None
     last_seen: float | None = None
     # Still the case when the input was collected.
     ongoing: bool = False
     # Figures that support the finding, as a small table. The first row is its header.
-    table: list[tuple[str, ...]] = field(default_factory=list)
+    table: list[tuple[str, ...]] = []
     # "signature", where a rule has one, is the same for the same fault anywhere: it is what to search for.
-    details: dict[str, object] = field(default_factory=dict)
+    details: dict[str, object] = {}
     # The kind of process that it struck, where `subjects` name that very process and not a witness.
     struck: Role | None = None
     # Other lines that report the same occurrence: they are explained, but not worth showing.
-    repeats: list[Evidence] = field(default_factory=list)
+    repeats: list[Evidence] = []
     # A general reading of its first line, dropped where another rule cites that line.
     fallback: bool = False
     # A symptom that many faults share, dropped where its file shows any other error.

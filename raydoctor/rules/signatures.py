@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, cast
 
@@ -112,8 +111,7 @@ class CustomSignature(Signature):
         return cast(list[re.Match[str]], self.compiled[regex].matches(text))
 
 
-@dataclass
-class Match:
+class Match(Struct):
     signature: Signature
     hit: Hit
     captures: dict[str, str]

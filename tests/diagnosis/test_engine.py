@@ -1,10 +1,10 @@
 """The engine, on rules that report exactly what a test gives them."""
 
-from dataclasses import replace
 from datetime import datetime, timezone
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from raydoctor.bundle.manifest import Cut, FileEntry, HostEntry, Manifest, Outcome
 from raydoctor.diagnosis import causes

@@ -3,9 +3,11 @@
 import math
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import takewhile
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.logged import optional_hits
@@ -41,8 +43,7 @@ class HeldBy(Enum):
     NOTHING = "nothing"
 
 
-@dataclass
-class IdlePeriod:
+class IdlePeriod(Struct):
     """How long nodes have had no work."""
 
     seconds: float | None = None
@@ -52,23 +53,22 @@ class IdlePeriod:
     upper_bound: float = math.inf
     end: float | None = None
     # The `NodeIdleSeconds` lines in it that show workers' idle times staying at 0.
-    samples: list[IdleSample] = field(default_factory=list)
+    samples: list[IdleSample] = []
 
     def exceeds(self, timeout: float) -> bool:
         return (self.seconds or 0) > timeout or (self.seems_long and self.upper_bound > timeout)
 
 
-@dataclass
-class NodeIdleState:
+class NodeIdleState(Struct):
     held_by: HeldBy
     period: IdlePeriod
     # None if the input has only the cluster's totals. `count` is then the number of such nodes, if known.
     node: NodeState | None = None
     count: int | None = 1
-    holders: list[Holder] = field(default_factory=list)
+    holders: list[Holder] = []
     object_bytes: float = 0
-    in_use: Resources = field(default_factory=dict)
-    evidence: list[Evidence] = field(default_factory=list)
+    in_use: Resources = {}
+    evidence: list[Evidence] = []
 
 
 @view

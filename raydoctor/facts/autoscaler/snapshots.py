@@ -1,8 +1,9 @@
 """The cluster's resources and demands, from live state or else from `ray status` and the autoscaler's log."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.config import autoscaler_config

@@ -1,7 +1,8 @@
 """A traceback, with where and when it was found."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.state.recorded_errors import ReportedError
@@ -15,8 +16,7 @@ from raydoctor.phrases import shorten
 _CUT_OFF = "An exception whose name is cut off"
 
 
-@dataclass(eq=False)
-class LoggedException:
+class LoggedException(Struct, eq=False, dict=True):
     """It comes from a log, which is `member`, or from a row of a state table, which is `record`."""
 
     chain: ExceptionChain

@@ -1,6 +1,7 @@
 """Processes that ended on a failed check, or on another of Ray's fatal log lines."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.processes.identity import ProcessIdentity, by_process, writer_of
@@ -9,8 +10,7 @@ from raydoctor.parsers.failures.fatal_logs import PATTERNS, FatalLog, parse_fata
 from raydoctor.parsers.failures.stack_traces import role_in_frames
 
 
-@dataclass
-class FailedCheck:
+class FailedCheck(Struct):
     who: ProcessIdentity
     # The same line in several files, starting with the one that has the most frames.
     copies: list[FatalLog]

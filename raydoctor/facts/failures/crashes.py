@@ -1,8 +1,10 @@
 """Processes that died of a fatal signal. One crash prints several banners, in several files."""
 
 import re
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.processes.identity import ProcessIdentity, by_process, role_named, writer_of
@@ -18,8 +20,7 @@ from raydoctor.parsers.failures.stack_traces import (
 )
 
 
-@dataclass
-class Crash:
+class Crash(Struct, dict=True):
     who: ProcessIdentity
     banners: list[Banner]
 

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.processes.identity import SUPERVISOR_CLASS, ProcessIdentity
@@ -26,8 +28,7 @@ from raydoctor.phrases import shorten
 Source = Literal["caller", "job", "raylet", "table", "gcs"]
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     source: Source
     who: ProcessIdentity
     text: str

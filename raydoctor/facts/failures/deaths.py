@@ -1,7 +1,9 @@
 """Workers and actors that have died, each with all of Ray's messages about it."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.failures.death_notices import Notice, Source, notices
@@ -10,8 +12,7 @@ from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.parsers.failures.worker_deaths import ExitKind, exit_kind, parse_fields
 
 
-@dataclass
-class Death:
+class Death(Struct, dict=True):
     who: ProcessIdentity
     notices: list[Notice]
 

@@ -1,8 +1,9 @@
 """Find the lines that are logged as errors without a traceback, except those that healthy clusters log."""
 
 import re
-from dataclasses import dataclass
 from itertools import takewhile
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.logs.model import Hit, Line, scan_for
@@ -40,8 +41,7 @@ _ROUTINE = (
 )
 
 
-@dataclass
-class ErrorLine:
+class ErrorLine(Struct):
     hit: Hit
     # Without the time and the level.
     message: str

@@ -1,7 +1,9 @@
 """Processes that Ray's memory monitor or the kernel's OOM killer ended."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.processes.identity import ProcessIdentity, by_process
@@ -20,14 +22,13 @@ from raydoctor.parsers.failures.memory_monitor import (
 )
 
 
-@dataclass
-class MonitorKill:
+class MonitorKill(Struct):
     who: ProcessIdentity
     report: MonitorReport
     evidence: list[Evidence]
     time: float | None
     own_gb: float | None = None
-    repeats: list[Evidence] = field(default_factory=list)
+    repeats: list[Evidence] = []
     count: int = 1
 
 

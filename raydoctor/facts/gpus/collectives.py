@@ -10,7 +10,8 @@ ranks are the job's ranks.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.logs.model import Hit, scan_for
@@ -34,8 +35,7 @@ _WORLD_SIZE = scan_for(
 )
 
 
-@dataclass
-class RankReport:
+class RankReport(Struct):
     hit: Hit
     # For a rank that timed out, the kind of collective that it called.
     operation: str = ""
@@ -43,14 +43,13 @@ class RankReport:
     enqueued: int | None = None
 
 
-@dataclass
-class CollectiveTimeout:
+class CollectiveTimeout(Struct):
     job: str
     number: int
     world_size: int | None
-    timed_out: dict[int, RankReport] = field(default_factory=dict)
+    timed_out: dict[int, RankReport] = {}
     # The ranks that did not time out in it, but logged their progress.
-    others: dict[int, RankReport] = field(default_factory=dict)
+    others: dict[int, RankReport] = {}
 
     @property
     def hides_ranks(self) -> bool:

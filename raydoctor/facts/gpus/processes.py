@@ -1,7 +1,8 @@
 """The processes that hold GPU memory, whether collected or in a pasted `nvidia-smi`."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.hosts.figures import hosts
@@ -13,8 +14,7 @@ from raydoctor.logs.evidence import Evidence
 _ROW = re.compile(r"\s(?P<pid>\d{1,9})\s+(?:M\+)?C(?:\+G)?\s+(?P<title>\S.{0,60}?)\s+(?P<mib>\d{1,9}) ?MiB")
 
 
-@dataclass
-class GpuUser:
+class GpuUser(Struct):
     host: str | None
     pid: int
     title: str

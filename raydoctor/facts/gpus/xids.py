@@ -4,8 +4,9 @@ NVRM: Xid (PCI:0000:3b:00): 79, pid=4121, name=ray::Trainer, GPU has fallen off 
 """
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.logs.model import Hit, scan_for
@@ -73,8 +74,7 @@ _HARMLESS = re.compile(r"\bNonfatal\b| to 0x0 \(None\)")
 _RAY_PROCESS = re.compile(r"name=(ray::[^,\s]*)")
 
 
-@dataclass
-class Xid:
+class Xid(Struct):
     code: int
     action: Action
     meaning: str

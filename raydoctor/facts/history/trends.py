@@ -1,9 +1,10 @@
 """How a figure changes over time, and whether that is a leak or only a warm-up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
+
+from msgspec import Struct
 
 # A time in seconds since the epoch, and the figure then.
 Point = tuple[float, float]
@@ -12,8 +13,7 @@ STEADY_SECONDS = 600
 _WINDOWS, _POINTS_PER_WINDOW = 5, 3
 
 
-@dataclass(frozen=True)
-class Trend:
+class Trend(Struct, frozen=True):
     start: float
     end: float
     first: float

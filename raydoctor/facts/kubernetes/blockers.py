@@ -1,7 +1,8 @@
 """What keeps pods from being created or started. Messages about problems that are over are left out."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.kubernetes.messages import Message, messages
@@ -20,8 +21,7 @@ _PROGRESS = (Topic.CREATED, Topic.SCHEDULED, Topic.PULLED, Topic.STARTED)
 _STALE_SECONDS = 35 * 60
 
 
-@dataclass
-class Blocker:
+class Blocker(Struct):
     """One problem, with all the pods or custom resources that have it."""
 
     # The most informative comes first.

@@ -1,7 +1,8 @@
 """The errors that RayJobs and RayServices quote in their status. They often hold a traceback."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.kubernetes.objects import kubernetes_objects
@@ -9,8 +10,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.kubernetes.values import parse_time
 
 
-@dataclass
-class FailureMessage:
+class FailureMessage(Struct):
     text: str
     # The row that holds it.
     row: Evidence

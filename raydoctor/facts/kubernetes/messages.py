@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, view
 from raydoctor.facts.kubernetes.events import Event
@@ -21,8 +22,7 @@ _IN_LOGS = scan_for(*ANCHORS, files=("*operator*",))
 _OF_A_PROGRAM = re.compile(r"HTTP response body|\w+(?:Error|Exception): ")
 
 
-@dataclass(kw_only=True, eq=False)
-class Message:
+class Message(Struct, kw_only=True, eq=False):
     topic: Topic
     text: str
     # The named parts of the text, such as `image` or `detail`.

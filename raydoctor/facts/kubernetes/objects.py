@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from raydoctor.bundle import tables
 from raydoctor.bundle.model import Member
@@ -41,15 +41,14 @@ _MAX_DOCUMENT_BYTES = 5_000_000
 _MAX_DEPTH = 30
 
 
-@dataclass
-class Objects:
-    pods: list[Pod] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-    resources: list[Resource] = field(default_factory=list)
+class Objects(Struct, dict=True):
+    pods: list[Pod] = []
+    events: list[Event] = []
+    resources: list[Resource] = []
     # Whether the objects were collected, so that a pod that is not among them does not exist.
     is_complete: bool = False
     # The pasted lines that objects were read from, also those that have nothing to do with Ray.
-    parsed_lines: set[tuple[Member, int | None]] = field(default_factory=set)
+    parsed_lines: set[tuple[Member, int | None]] = set()
 
     def covers(self, hit: Hit) -> bool:
         return (hit.member, hit.line.number) in self.parsed_lines

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum
 
-from msgspec import field
+from msgspec import Struct, field
 
 from raydoctor.facts.kubernetes.base import ApiObject, Part, Status
 from raydoctor.parsers.kubernetes.values import parse_quantity
@@ -100,8 +99,7 @@ class PodStatus(Status):
     init_container_statuses: list[ContainerStatus] = []
 
 
-@dataclass
-class Container:
+class Container(Struct):
     spec: ContainerSpec
     status: ContainerStatus
     role: ContainerRole

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, optional, view
 from raydoctor.facts.kubernetes.messages import Message, messages
@@ -22,8 +23,7 @@ _OOM_IN_TEXT = scan_for(
 )
 
 
-@dataclass(kw_only=True)
-class Termination:
+class Termination(Struct, kw_only=True):
     pod: Pod
     evidence: list[Evidence]
     # Empty where the input does not say which container it was.

@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.history.trends import Point
@@ -16,12 +17,11 @@ _RATE_SECONDS = 30
 _FILES = ("metrics-history.txt", "metrics.txt")
 
 
-@dataclass
-class Series:
+class Series(Struct):
     labels: dict[str, str]
     # The line of the last reading.
     evidence: Evidence
-    points: list[Point] = field(default_factory=list)
+    points: list[Point] = []
 
     @property
     def value(self) -> float:

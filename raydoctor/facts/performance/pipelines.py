@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from statistics import fmean
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.performance.jobs import job_of, may_be_running, of_this_session
@@ -28,8 +29,7 @@ _MOSTLY = 0.8
 _MAX_REPORTS, _MAX_DATASETS = 60, 30
 
 
-@dataclass(eq=False)
-class Operator:
+class Operator(Struct, eq=False):
     # One for each report, oldest first.
     statuses: list[OperatorStatus]
     seconds: float
@@ -78,8 +78,7 @@ class Operator:
         return self.mostly(lambda s: s.tasks and s.queued and "ConcurrencyCap" in s.backpressure)
 
 
-@dataclass
-class Consumer:
+class Consumer(Struct):
     """The seconds that the loop over a dataset spent in its own code, and waiting after its first batch."""
 
     working: float
@@ -91,8 +90,7 @@ class Consumer:
         return self.waiting / (self.working + self.waiting)
 
 
-@dataclass(eq=False)
-class Pipeline:
+class Pipeline(Struct, eq=False):
     dataset: str
     # A job id, a submission id, or "".
     job: str
@@ -105,7 +103,7 @@ class Pipeline:
     finished: bool
     consumer: Consumer | None
     # The CPUs and GPUs that Ray Data allowed it, if the logs say.
-    limits: dict[str, float] = field(default_factory=dict)
+    limits: dict[str, float] = {}
 
     @property
     def seconds(self) -> float:

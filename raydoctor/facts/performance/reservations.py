@@ -1,7 +1,8 @@
 """What tasks and actors reserve, against what their processes use."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, optional, view
 from raydoctor.facts.hosts.figures import hosts
@@ -12,8 +13,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.resources import plain
 
 
-@dataclass
-class Worker:
+class Worker(Struct):
     """A worker process that holds resources, with the processes that it started."""
 
     host: str
@@ -28,14 +28,13 @@ class Worker:
     age: float
 
 
-@dataclass
-class Reservation:
+class Reservation(Struct):
     """The running tasks of one function, or the live actors of one class, in one job."""
 
     job_id: str
     name: str
     kind: str
-    workers: list[Worker] = field(default_factory=list)
+    workers: list[Worker] = []
 
     @property
     def cpus(self) -> float:

@@ -1,7 +1,6 @@
 """Serve's deployments: their limits and replicas, and how long requests wait for them."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 from msgspec import Struct, field
 
@@ -74,8 +73,7 @@ class _Status(Struct):
     applications: dict[str, _Application] = {}
 
 
-@dataclass
-class Wait:
+class Wait(Struct):
     """One request, as the proxy and the replica timed it."""
 
     time: float

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.processes.identity import OWN_NAME
@@ -19,16 +20,15 @@ _INTERNAL = re.compile(
 )
 
 
-@dataclass
-class Function:
+class Function(Struct, dict=True):
     """The tasks of one remote function or actor method in one job."""
 
     job_id: str
     name: str
     # Oldest first. On a busy cluster this is only a sample.
-    finished: list[Task] = field(default_factory=list)
-    running: list[Task] = field(default_factory=list)
-    waiting: list[Task] = field(default_factory=list)
+    finished: list[Task] = []
+    running: list[Task] = []
+    waiting: list[Task] = []
 
     @cached_property
     def durations(self) -> list[float]:

@@ -1,9 +1,10 @@
 """Ray Train's worker groups: where each rank is, and which ranks wait for the others."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.performance.jobs import of_this_session
@@ -18,8 +19,7 @@ _REPORT = scan_for("Reporting training result ", files=("ray-train-app-worker-*"
 _SYNCHRONIZE = "SynchronizationActor.broadcast_from_rank_zero"
 
 
-@dataclass
-class Rank:
+class Rank(Struct):
     actor: tables.Actor
     # None if the log that lists the ranks is missing.
     number: int | None
@@ -33,8 +33,7 @@ class Rank:
         return f"pid {self.actor.pid}" if self.number is None else str(self.number)
 
 
-@dataclass
-class WorkerGroup:
+class WorkerGroup(Struct):
     job_id: str
     ranks: list[Rank]
     # The unfinished calls in which ranks wait for each other. Collectives of PyTorch are not among them.

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, replace
 from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import fields, replace
 
 from raydoctor.logs.model import Hit
 
@@ -28,8 +30,7 @@ _HEADER = re.compile(r"\[[\d-]+ [\d:,]+ [A-Z] (?P<pid>\d{1,9}) \d+\](?: \((?P<co
 _MAX_NAMESAKES = 16
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProcessIdentity:
+class ProcessIdentity(Struct, frozen=True, kw_only=True):
     role: Role | None = None
     # The actor's class or the task's name.
     name: str = ""

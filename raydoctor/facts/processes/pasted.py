@@ -1,7 +1,8 @@
 """Processes and their CPU use, from pasted output of `ps`, `top` and `perf`."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Absent, Facts, view
@@ -11,8 +12,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers import perf_output, process_listing
 
 
-@dataclass(frozen=True)
-class ThreadUsage:
+class ThreadUsage(Struct, frozen=True):
     tool: Literal["perf", "top"]
     name: str
     # For top, the percent of one core. For perf, the percent of all the time in the profile.

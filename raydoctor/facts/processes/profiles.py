@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, processes
@@ -19,8 +20,7 @@ _COUNT = re.compile(r"[0-9]{1,18}")
 Path = tuple[str, ...]
 
 
-@dataclass
-class Profile:
+class Profile(Struct):
     tool: str
     host: str | None
     # Each path starts with the process.

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
@@ -54,8 +53,7 @@ class StackGroup(Struct, kw_only=True):
     evidence: Evidence | None = None
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(Struct, frozen=True):
     """Where a thread is. `frame` is the innermost frame in the user's code, or else in a library."""
 
     frame: Frame
@@ -69,8 +67,7 @@ class Position:
         return f"`{self.call}`, called from `{self.frame}`" if self.call else f"`{self.frame}`"
 
 
-@dataclass(frozen=True)
-class _Process:
+class _Process(Struct, frozen=True):
     label: str
     # The job and the class. Processes that share both run the same code.
     peers: tuple[str, str] | None

@@ -1,8 +1,9 @@
 """Process tables: one for each collected host, and one for each paste of `ps` or `top`."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, Missing, optional, view
 from raydoctor.facts.processes.pasted import pasted_processes
@@ -12,8 +13,7 @@ from raydoctor.facts.records import read_rows
 __all__ = ["IDLE_TITLE", "Process", "ProcessTable", "Thread", "process_tables", "processes"]
 
 
-@dataclass
-class ProcessTable:
+class ProcessTable(Struct, dict=True):
     host: str | None
     rows: list[Process]
     # A pasted table may list only some of the processes.

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional, view

@@ -1,7 +1,8 @@
 """Each node's idle workers, with what could keep them from exiting."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.processes.tables import Process, process_tables
@@ -9,8 +10,7 @@ from raydoctor.facts.state import tables
 from raydoctor.facts.state.tables import WorkerStats
 
 
-@dataclass
-class Pool:
+class Pool(Struct):
     """One node's idle workers."""
 
     host: str | None

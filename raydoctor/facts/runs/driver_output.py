@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts
@@ -30,13 +31,12 @@ _MAX_EXCERPT_LINES = 2000
 _ENDINGS = (Event.JOB_SUCCEEDED, Event.JOB_FAILED, Event.JOB_STOPPED, Event.LIBRARY_FINISHED, Event.SIGNALLED)
 
 
-@dataclass
-class _Part:
+class _Part(Struct):
     """The events and tracebacks of one run in a file."""
 
     start: Position
-    events: list[Seen] = field(default_factory=list)
-    exceptions: list[LoggedException] = field(default_factory=list)
+    events: list[Seen] = []
+    exceptions: list[LoggedException] = []
     has_ended: bool = False
 
 

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.exceptions.chains import exception_chains

@@ -1,9 +1,10 @@
 """A run, and the registry of the functions that find runs."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.exceptions.model import LoggedException
@@ -73,8 +74,7 @@ class RunKind(Enum):
     PROGRAM = "Run"
 
 
-@dataclass(kw_only=True)
-class Output:
+class Output(Struct, kw_only=True):
     """The part of a file that holds a run's own output."""
 
     file: str
@@ -86,7 +86,7 @@ class Output:
     # Where it connected to Ray.
     connected: Position | None = None
     # Each place at which the run reached a new step or epoch.
-    advances: list[Position] = field(default_factory=list)
+    advances: list[Position] = []
     # Where the run began to end.
     ending: Position | None = None
     last_line: Evidence | None = None
@@ -101,8 +101,7 @@ class Output:
         return len(self.advances) > 1 and self.advances[-2] > position
 
 
-@dataclass(kw_only=True, eq=False)
-class Run:
+class Run(Struct, kw_only=True, eq=False):
     """What one source says of a run. Runs that share an id are merged."""
 
     name: str
@@ -111,7 +110,7 @@ class Run:
     is_alone: bool = False
     ending: Ending = Ending.UNKNOWN
     # Ray's job id, the submission id, a RayJob's name: whatever a finding's "job" subject may hold.
-    ids: set[str] = field(default_factory=set)
+    ids: set[str] = set()
     started: float | None = None
     ended: float | None = None
     exit_code: int | None = None
@@ -127,19 +126,19 @@ class Run:
     # Such as "step 212 of 435".
     progress: str | None = None
     # The lines or records that show how it ended.
-    evidence: list[Evidence] = field(default_factory=list)
+    evidence: list[Evidence] = []
     # The ending is read from the program's output. A recorded status or exit code overrules it.
     is_inferred: bool = False
     output: Output | None = None
     # Further copies of its output, such as the log of a RayJob's submitter.
-    other_outputs: list[Output] = field(default_factory=list)
+    other_outputs: list[Output] = []
     # The exception that ended the driver.
     exception: LoggedException | None = None
     trials: Trials | None = None
     # When the driver disconnected, which is when Ray begins to end its workers.
     disconnected: float | None = None
     # Set once runs are merged: all of the run's exceptions, and the one with which its failure began.
-    exceptions: list[LoggedException] = field(default_factory=list)
+    exceptions: list[LoggedException] = []
     first_exception: LoggedException | None = None
 
     @property

@@ -1,7 +1,8 @@
 """Compare a request with the cluster's nodes and with the nodes that the autoscaler could add."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from raydoctor.facts.scheduling.requests import Request
 from raydoctor.parsers.autoscaler.config import Config, NodeType
@@ -14,8 +15,7 @@ _MAX_NEW_NODES = 5000
 _UNKNOWN_SIZE = {"memory": 1e15}
 
 
-@dataclass
-class Capacity:
+class Capacity(Struct, dict=True):
     request: Request
     snapshot: Snapshot
     config: Config | None

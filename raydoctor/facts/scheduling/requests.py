@@ -1,7 +1,8 @@
 """The resources that a task, actor or placement group requests, and whether they fit on a set of nodes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.parsers.autoscaler.snapshot import LabelConstraint
 from raydoctor.phrases import listing
@@ -10,8 +11,7 @@ from raydoctor.resources import Resources, describe, fits, minus, plain, summed,
 Bundles = Sequence[tuple[Resources, int]]
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     """A placement group's bundles, or a task's or actor's one shape."""
 
     bundles: Bundles

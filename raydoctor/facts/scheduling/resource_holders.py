@@ -1,8 +1,9 @@
 """The actors, placement groups and running tasks that hold resources."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.state import tables
@@ -10,8 +11,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.resources import Resources, describe, group_of, summed, wanted
 
 
-@dataclass(kw_only=True)
-class Holder:
+class Holder(Struct, kw_only=True):
     kind: Literal["actor", "group", "task"]
     id: str
     # The class, the group's name or the function.
@@ -20,7 +20,7 @@ class Holder:
     by_node: dict[str, Resources]
     evidence: Evidence
     # The tasks that run in it now, and when the last of the others ended.
-    running: list[tables.Task] = field(default_factory=list)
+    running: list[tables.Task] = []
     last_ended: float | None = None
 
     @property

@@ -5,7 +5,8 @@ submitted a call that has not ended, and still holds the reference to its result
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.state import tables
@@ -15,15 +16,14 @@ from raydoctor.facts.state.tables import Actor, Task
 _CREATION = "f" * 16
 
 
-@dataclass
-class Caller:
+class Caller(Struct):
     """An actor with the methods that it is running, or one running task."""
 
     id: str
     actor: Actor | None
-    running: list[Task] = field(default_factory=list)
+    running: list[Task] = []
     # Its unfinished calls, except those whose result it no longer refers to.
-    calls: list[Task] = field(default_factory=list)
+    calls: list[Task] = []
 
 
 def callee_id(call: Task) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -21,8 +20,7 @@ _ACTOR_ERRORS = {
 _MAX_TASK_ERRORS = 200
 
 
-@dataclass
-class ReportedError:
+class ReportedError(Struct):
     text: str
     cited_file: str
     cited_line: int | None

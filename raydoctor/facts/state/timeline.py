@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.history.samples import history_events
@@ -26,8 +27,7 @@ _ON_PURPOSE = re.compile(r"(?i)^expected termination|due to idle")
 _ABNORMAL_EXITS = ("SYSTEM_ERROR", "NODE_OUT_OF_MEMORY", "USER_ERROR")
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Struct, frozen=True):
     time: float
     kind: Kind
     text: str

@@ -7,7 +7,8 @@ KeyError: 'worker-1'
 """
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Hit, Line, Pattern, scan_for
 from raydoctor.parsers.autoscaler.log_format import message_of, rest_of_record
@@ -47,8 +48,7 @@ ASSERTIONS = scan_for(
 )
 
 
-@dataclass
-class AutoscalerCrash:
+class AutoscalerCrash(Struct):
     hit: Hit
     exited: bool
     exception: Line | None = None

@@ -10,9 +10,9 @@ import math
 import re
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
@@ -41,8 +41,7 @@ NODE_USAGE = scan_for(
 )
 
 
-@dataclass
-class IdleSample:
+class IdleSample(Struct):
     """One `NodeIdleSeconds` line: statistics over the idle times of all nodes, including the head."""
 
     evidence: Evidence

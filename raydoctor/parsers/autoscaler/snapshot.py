@@ -1,7 +1,8 @@
 """The cluster's resources and demands at one moment. Every format of the autoscaler is read into this."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.logs.evidence import Evidence
 from raydoctor.resources import OBJECT_STORE, Resources, minus, summed, wanted
@@ -19,21 +20,20 @@ def is_generated_type(node_type: str) -> bool:
     return bool(_GENERATED_TYPE.fullmatch(node_type))
 
 
-@dataclass(kw_only=True)
-class NodeState:
+class NodeState(Struct, kw_only=True):
     evidence: Evidence
     node_id: str = ""
     # In printed output this can also be a pod's name or an instance's id.
     address: str = ""
     node_type: str = ""
     is_head: bool = False
-    total: Resources = field(default_factory=dict)
-    available: Resources = field(default_factory=dict)
-    labels: dict[str, str] = field(default_factory=dict)
+    total: Resources = {}
+    available: Resources = {}
+    labels: dict[str, str] = {}
     # 0 while the node is in use. None if the source does not give it.
     idle_seconds: float | None = None
     # Why Ray counts the node as in use, such as "Busy workers on node."
-    activity: list[str] = field(default_factory=list)
+    activity: list[str] = []
 
     @property
     def label(self) -> str:
@@ -57,8 +57,7 @@ class NodeState:
         return max(0, self.total.get(OBJECT_STORE, 0) - self.available.get(OBJECT_STORE, 0))
 
 
-@dataclass(frozen=True)
-class LabelConstraint:
+class LabelConstraint(Struct, frozen=True):
     key: str
     values: tuple[str, ...]
     negated: bool = False
@@ -70,8 +69,7 @@ class LabelConstraint:
         return f"{self.key} {'not in' if self.negated else 'in'} ({', '.join(self.values)})"
 
 
-@dataclass(kw_only=True)
-class Demand:
+class Demand(Struct, kw_only=True):
     """`count` requests for one shape."""
 
     evidence: Evidence
@@ -82,8 +80,7 @@ class Demand:
     in_group: bool = False
 
 
-@dataclass(kw_only=True)
-class GroupDemand:
+class GroupDemand(Struct, kw_only=True):
     """`count` pending placement groups of one kind."""
 
     evidence: Evidence
@@ -93,8 +90,7 @@ class GroupDemand:
     group_id: str = ""
 
 
-@dataclass
-class Usage:
+class Usage(Struct):
     """One resource over the whole cluster. `used` leaves out what is reserved but unused."""
 
     evidence: Evidence
@@ -109,8 +105,7 @@ class Usage:
         return self.total - self.used - ((self.reserved or 0) - self.reserved_used)
 
 
-@dataclass
-class Launch:
+class Launch(Struct):
     """Nodes that the autoscaler is bringing up, or has failed to."""
 
     evidence: Evidence
@@ -127,8 +122,7 @@ class Launch:
         return self.state in ("waiting-for-ssh", "syncing-files", "setting-up", "installing ray")
 
 
-@dataclass(kw_only=True)
-class Snapshot:
+class Snapshot(Struct, kw_only=True):
     # Read from the running cluster, rather than from text that may be old.
     live: bool = False
     pasted: bool = False
@@ -138,17 +132,17 @@ class Snapshot:
     is_recent_format: bool = False
     time: float | None = None
     # Empty where the source gives only totals.
-    nodes: list[NodeState] = field(default_factory=list)
+    nodes: list[NodeState] = []
     # Nodes by type, head included. Only autoscaler v2 counts the idle ones apart.
-    active_counts: dict[str, int] = field(default_factory=dict)
+    active_counts: dict[str, int] = {}
     idle_counts: dict[str, int] | None = None
-    usage: dict[str, Usage] = field(default_factory=dict)
-    demands: list[Demand] = field(default_factory=list)
-    groups: list[GroupDemand] = field(default_factory=list)
+    usage: dict[str, Usage] = {}
+    demands: list[Demand] = []
+    groups: list[GroupDemand] = []
     # Standing calls of `request_resources`.
-    requests: list[Demand] = field(default_factory=list)
-    pending: list[Launch] = field(default_factory=list)
-    failed_launches: list[Launch] = field(default_factory=list)
+    requests: list[Demand] = []
+    pending: list[Launch] = []
+    failed_launches: list[Launch] = []
     # False for printed output that stops before it says what is waiting.
     has_demand_section: bool = False
 

@@ -6,7 +6,8 @@
 """
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.failures.stack_traces import NativeFrame, native_frames
@@ -27,8 +28,7 @@ _OTHER_LIBRARY = re.compile(r"/[\w.-]+\.(?:cc|cu|cuh|cpp|h|hpp)[:(]\d|Error: |\[
 _RAY = re.compile(r"discovered a bug in Ray|\(PID: \d+, TID|src/ray/|\[[\d-]+ [\d:,]+ [A-Z] \d+ \d+\]")
 
 
-@dataclass
-class FatalLog:
+class FatalLog(Struct):
     hit: Hit
     is_check: bool
     # A check's condition, or else the whole message.

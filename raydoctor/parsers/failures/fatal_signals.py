@@ -6,9 +6,10 @@ train.sh: line 4:  511 Aborted                 (core dumped) python train.py
 """
 
 import re
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Hit, Line, scan_for
 
@@ -104,8 +105,7 @@ PATTERNS = {
 }
 
 
-@dataclass
-class Banner:
+class Banner(Struct, dict=True):
     form: Form
     hit: Hit
     # Empty where the input does not say.

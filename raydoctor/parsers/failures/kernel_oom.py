@@ -5,7 +5,8 @@ Memory cgroup out of memory: Killed process 511 (ray::Trainer) total-vm:9000000k
 """
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
@@ -23,8 +24,7 @@ _RESIDENT = re.compile(r"(?:anon|file|shmem)-rss: ?(\d{1,12})kB")
 _REPORT_LINES = 2000
 
 
-@dataclass
-class KernelKill:
+class KernelKill(Struct):
     # Its most informative line.
     hit: Hit
     pid: int

@@ -8,8 +8,9 @@ PID     MEM(GB) COMMAND
 """
 
 import re
-from dataclasses import dataclass
 from itertools import takewhile
+
+from msgspec import Struct
 
 from raydoctor.logs.model import Hit, Line, scan_for
 
@@ -46,15 +47,13 @@ _LISTED_VICTIM = re.compile(r"\((?:Task|Actor)\b.{0,600}?\bpid=[^()\n]*")
 _CONSUMER = re.compile(rf"\s*(?P<pid>\d{{1,9}})\s+(?P<gb>{_NUMBER})(?:GiB)?\s+(?P<command>\S.*)")
 
 
-@dataclass(frozen=True)
-class Consumer:
+class Consumer(Struct, frozen=True):
     pid: int
     gb: float
     command: str
 
 
-@dataclass(frozen=True)
-class Victim:
+class Victim(Struct, frozen=True):
     name: str
     is_actor: bool
     pid: int
@@ -64,8 +63,7 @@ class Victim:
     gb: float | None
 
 
-@dataclass(kw_only=True)
-class MonitorReport:
+class MonitorReport(Struct, kw_only=True):
     """Sizes are in Ray's "GB", which are GiB, so that they agree with the cited lines."""
 
     address: str

@@ -1,7 +1,8 @@
 """Round ticks for charts. Positions are percentages, so that a chart fits any width without a script."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.logs.clock import Clock
 from raydoctor.report import outline
@@ -15,8 +16,7 @@ _TIME_STEPS = (
 _MAX_TICKS = 6
 
 
-@dataclass(frozen=True)
-class Tick:
+class Tick(Struct, frozen=True):
     at: float
     label: str
 

@@ -4,11 +4,11 @@ import base64
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
+from msgspec import Struct
 
 from raydoctor import __version__
 from raydoctor.diagnosis.model import Report
@@ -23,8 +23,7 @@ from raydoctor.report.safe_text import blocks, is_web_address, printable, spans
 _HERE = Path(__file__).parent
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Struct, frozen=True):
     # Its id on the page, and its template.
     name: str
     heading: str

@@ -1,7 +1,8 @@
 """Lines of evidence, with the lines around them."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts
@@ -13,16 +14,14 @@ _RADIUS = 3
 _MAX_NEIGHBOUR_LENGTH = 300
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     number: int | None
     text: str
     cited: bool
     after_gap: bool
 
 
-@dataclass(frozen=True)
-class Excerpt:
+class Excerpt(Struct, frozen=True):
     file: str
     lines: list[Line]
 

@@ -1,7 +1,8 @@
 """Flame graphs: each profile as a tree, small enough to embed."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.processes.profiles import Path, Profile, profiles
@@ -17,8 +18,7 @@ _SMALLEST_SHARE = 0.0005
 Frame = tuple[str, int, list["Frame"]]
 
 
-@dataclass(frozen=True)
-class Flame:
+class Flame(Struct, frozen=True):
     title: str
     samples: int
     note: str

@@ -1,7 +1,8 @@
 """Who holds the cluster's resources: placement groups, and references to objects."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.state.tables import (
@@ -21,8 +22,7 @@ _MAX_HOLDERS = 15
 _STATE_ORDER = {"CREATED": 1, "REMOVED": 2}
 
 
-@dataclass(frozen=True)
-class GroupRow:
+class GroupRow(Struct, frozen=True):
     name: str
     state: str
     tone: str
@@ -32,14 +32,12 @@ class GroupRow:
     job: str
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(Struct, frozen=True):
     rows: list[GroupRow]
     left_out: int
 
 
-@dataclass(frozen=True)
-class Holder:
+class Holder(Struct, frozen=True):
     name: str
     address: str
     size: int

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.autoscaler.collected import live_snapshot
@@ -16,15 +17,13 @@ from raydoctor.report.html.names import natural_order, node_name
 from raydoctor.resources import OBJECT_STORE, plain_name
 
 
-@dataclass(frozen=True)
-class Gauge:
+class Gauge(Struct, frozen=True):
     used: float | None
     total: float
     text: str
 
 
-@dataclass(frozen=True)
-class NodeRow:
+class NodeRow(Struct, frozen=True):
     name: str
     role: str
     state: str

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+
+from msgspec import Struct
 
 from raydoctor.facts.history.trends import Point
 from raydoctor.logs.clock import Clock
@@ -16,21 +17,18 @@ _COLUMNS = 300
 _ABSURD = 1e30
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Struct, frozen=True):
     label: Callable[[float], str]
     # A name and a value, drawn as a line across the plot.
     limit: tuple[str, float] | None = None
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     label: str
     path: str
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(Struct, frozen=True):
     title: str
     description: str
     peak: float

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, processes
@@ -19,8 +20,7 @@ _FOLD_FROM = 3
 _ARGUMENTS = re.compile(r" --|(?<= -c) ")
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     depth: int
     pid: str
     title: str
@@ -31,8 +31,7 @@ class Row:
     threads: int | None = None
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(Struct, frozen=True):
     host: str
     overview: str
     rows: list[Row]

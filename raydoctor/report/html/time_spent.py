@@ -1,7 +1,8 @@
 """Where the time goes: pipelines, ranks, task durations, and reserved against used CPUs."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.performance.pipelines import Operator, Pipeline, pipelines
@@ -17,21 +18,18 @@ _MAX_PANELS, _MAX_ROWS = 6, 25
 _SHORTEST, _LONGEST = -3, 4
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     name: str
     lines: list[str]
     limits: bool
 
 
-@dataclass(frozen=True)
-class Flow:
+class Flow(Struct, frozen=True):
     title: str
     steps: list[Step]
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Struct, frozen=True):
     name: str
     job: str
     counts: str
@@ -44,8 +42,7 @@ class Timing:
     running: float | None
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     name: str
     job: str
     count: str
@@ -54,8 +51,7 @@ class Use:
     gpus: float
 
 
-@dataclass(frozen=True)
-class TimeSpent:
+class TimeSpent(Struct, frozen=True):
     pipelines: list[Flow]
     ranks: list[Flow]
     timings: list[Timing]

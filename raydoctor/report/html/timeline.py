@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime, timezone
+
+from msgspec import Struct
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts
@@ -32,8 +33,7 @@ _LOOKS: dict[Kind, _Look] = {
 _JOB_TONES = {"FAILED": "error", "SUCCEEDED": "clear", "STOPPED": "unknown"}
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     lane: str
     start: float
     end: float | None
@@ -42,8 +42,7 @@ class _Entry:
     finding: str = ""
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(Struct, frozen=True):
     lane: str
     at: float
     length: float | None
@@ -54,14 +53,12 @@ class Mark:
     finding: str
 
 
-@dataclass(frozen=True)
-class Lane:
+class Lane(Struct, frozen=True):
     name: str
     marks: list[Mark]
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     axis: TimeAxis
     lanes: list[Lane]
     marks: list[Mark]

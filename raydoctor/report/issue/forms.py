@@ -1,7 +1,8 @@
 """Fill in the fields of Ray's and KubeRay's bug forms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, Finding, Report
 from raydoctor.phrases import shorten
@@ -33,8 +34,7 @@ _COMPONENTS = {
 }
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(Struct, frozen=True):
     repository: str
     # What the issue is about.
     lead: Finding | None

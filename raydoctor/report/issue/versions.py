@@ -1,6 +1,6 @@
 """Find the versions of KubeRay and of the libraries that a maintainer asks for."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.hosts.figures import hosts
@@ -13,11 +13,10 @@ _NOTABLE = (
 )
 
 
-@dataclass(frozen=True)
-class Versions:
+class Versions(Struct, frozen=True):
     kuberay: str | None = None
     # By name; only what the input holds.
-    optional: dict[str, str] = field(default_factory=dict)
+    optional: dict[str, str] = {}
 
 
 def versions_in(facts: Facts) -> Versions:

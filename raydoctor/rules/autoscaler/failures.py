@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.collected import autoscaler_document
 from raydoctor.facts.autoscaler.config import autoscaler_config

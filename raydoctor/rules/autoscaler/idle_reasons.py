@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.facts.autoscaler.idle_nodes import (
     HeldBy,
@@ -73,16 +74,15 @@ _TEXTS = {
 }
 
 
-@dataclass
-class Reason:
+class Reason(Struct):
     key: str
     name: str
     explanation: str
     remedy: str
     # What the node holds, such as "36.0 MB of pinned objects".
     contents: str = "nothing"
-    evidence: list[Evidence] = field(default_factory=list)
-    subjects: list[Subject] = field(default_factory=list)
+    evidence: list[Evidence] = []
+    subjects: list[Subject] = []
 
 
 def explain(facts: Facts, state: NodeIdleState) -> Reason:

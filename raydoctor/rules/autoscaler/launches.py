@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.logged import optional_hits, session_hits
 from raydoctor.facts.autoscaler.snapshots import latest_snapshot, overdue_launches, printed_snapshots

@@ -1,6 +1,6 @@
 """Lower the severity of a failure to add nodes when later state shows that it no longer blocks work."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.snapshots import latest_snapshot
 from raydoctor.facts.base import Facts

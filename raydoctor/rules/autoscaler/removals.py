@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.logged import end_of_log, session_hits
 from raydoctor.facts.base import Facts

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.failures.crashes import Crash, crashes

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.failures.crashes import crashes

@@ -1,7 +1,8 @@
 """Find what holds the resources that a pending request needs, and whether it will release them."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from raydoctor.facts.autoscaler.logged import optional_hits
 from raydoctor.facts.base import Facts
@@ -39,13 +40,12 @@ _KINDS = {
 }
 
 
-@dataclass
-class Blockers:
+class Blockers(Struct):
     kinds: list[str]
     # True if they are or may be working, and so may finish and release the resources.
     busy: bool
     summary: str
-    holders: list[Holder] = field(default_factory=list)
+    holders: list[Holder] = []
 
     @property
     def who(self) -> str:

@@ -1,7 +1,8 @@
 """Word a pending request in the terms of the library that made it: Ray Data, Ray Train or Ray Tune."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.performance.pipelines import is_data_task
@@ -14,8 +15,7 @@ from raydoctor.resources import describe, plain
 from raydoctor.rules.performance.data import how_to_shrink
 
 
-@dataclass
-class Wording:
+class Wording(Struct):
     title: str
     remedy: str
 

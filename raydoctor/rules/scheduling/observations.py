@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.scheduling.pending_requests import PendingRequest
@@ -14,8 +15,7 @@ from raydoctor.rules.base import Observation, Severity, subjects
 from raydoctor.rules.scheduling.library_terms import Wording, in_library_terms
 
 
-@dataclass
-class Cause:
+class Cause(Struct):
     severity: Severity
     # The clause that ends the title.
     headline: str
