@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from raydoctor.api.arguments import Since, as_tuple, parse_scope
+from raydoctor.api.masked_input import masked_view
 from raydoctor.api.report import Report, public_report
 from raydoctor.bundle.importers.inputs import open_inputs, open_text
-from raydoctor.bundle.masked_view import masked_view
 from raydoctor.bundle.model import Bundle
 from raydoctor.diagnosis import model
 from raydoctor.diagnosis.engine import diagnose

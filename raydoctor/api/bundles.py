@@ -78,8 +78,8 @@ def redact(
     user_logs: bool,
     progress: Progress,
 ) -> Written:
+    from raydoctor.api.masked_input import redactor_for
     from raydoctor.bundle.importers.inputs import open_inputs
-    from raydoctor.bundle.masked_view import redactor_for
     from raydoctor.collect.repack import repack
     from raydoctor.collect.settings import Settings
     from raydoctor.diagnosis.scope import Scope

@@ -9,7 +9,7 @@ from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
 from raydoctor.api.sessions import ProcessTree
 from raydoctor.bundle.manifest import Outcome
-from raydoctor.bundle.masked_view import learn_own_credentials
+from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.collector import Collector

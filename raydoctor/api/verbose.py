@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from raydoctor.bundle.masked_view import learn_own_credentials
+from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.redact.redactor import RedactionError, Redactor
 from raydoctor.report.safe_text import printable
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import FileEntry
-from raydoctor.bundle.masked_view import parsed_json
+from raydoctor.bundle.masking import parsed_json
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.redact.generated import generated_values

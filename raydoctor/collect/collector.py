@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
-from raydoctor.bundle.masked_view import learn_own_credentials
+from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.connections import Connections
 from raydoctor.collect.discovery.host_survey import Discovered, Discovery

@@ -1,7 +1,7 @@
 """--dry-run: list what a collection would read. It writes nothing and schedules nothing."""
 
 from raydoctor import phrases
-from raydoctor.bundle.masked_view import learn_own_credentials
+from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.collect.collector import chosen_logs, describe_logs
 from raydoctor.collect.connections import Connections
 from raydoctor.collect.discovery.host_survey import Discovered, Discovery

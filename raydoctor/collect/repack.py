@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from raydoctor.bundle.manifest import FileEntry
-from raydoctor.bundle.masked_view import parsed_json
+from raydoctor.bundle.masking import parsed_json
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs import size_cap

@@ -3,13 +3,10 @@
 import html
 import re
 
-# The escape byte is often lost, replaced or spelled out on the way to an issue.
-_ESCAPE = r"(?:\x1b|\ufffd|\u241b|\u2190|\^\[|\\x1[bB]|\\033|\\u001[bB]|\\e|#033|ESC|\?)"
-_COLOUR = re.compile(
-    rf"\x1b\[[\d;?]*[A-Za-z]|\x1b[\]_][^\x07\x1b]{{0,500}}(?:\x07|\x1b\\)|{_ESCAPE}\[[\d;]*[mAK]"
-    # With no trace of it, a code must be told from a duration such as `[30m]` or `[1m, 5m]`.
-    r"|\[(?:00?|39)m|\[(?:0?[012]|2[24]|[349][0-79])(?:;\d{1,3}){0,6}m(?![\],]|\d*s\])"
-)
+from raydoctor import colour_codes
+
+_LINK_OR_TITLE = r"\x1b[\]_][^\x07\x1b]{0,500}(?:\x07|\x1b\\)"
+_COLOUR = re.compile(f"{colour_codes.INTACT}|{_LINK_OR_TITLE}|{colour_codes.DAMAGED}")
 _MAY_HAVE_COLOUR = re.compile(r"\[[\d;]*[mAK]")
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’‚‛", "'")

@@ -1,7 +1,7 @@
 """Repair pasted text as a whole, which can undo damage that no single line shows."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, groupby, pairwise
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from raydoctor.logs.clock import Clock
 from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import without_foreign_prefixes
 from raydoctor.logs.times import Times, has_local_time
+from raydoctor.redact.redactor import Redactor
 
 # Of longer text, only the end is repaired and the rest is searched like a log. The sizes are totals.
 MAX_PASTE_SIZE = 4_000_000
@@ -80,9 +81,10 @@ def _has_few_lines(content: bytes) -> bool:
 
 
 def repair(member: Member, content: str, clock: Clock, anchors: Anchors, first_number: int = 1) -> Paste:
-    raws = [raw.rstrip("\r") for raw in content.rstrip("\r\n").split("\n" if "\n" in content else "\r")]
+    raws = _raw_lines(content)
     numbers = list(_numbers(raws, first_number))
-    whole_lines = [(indexes, text, list(_pieces(text))) for indexes, text in _unwrapped(raws, anchors)]
+    joined = ((indexes, _joined(parts)) for indexes, parts in _unwrapped(raws, anchors.straddles))
+    whole_lines = [(indexes, text, list(_pieces(text))) for indexes, text in joined]
     dated = any(has_local_time(piece.text) for _, _, pieces in whole_lines for piece in pieces)
     times = Times(clock, member.host, has_local_times=dated)
     paste, origin, time = Paste(member), origins.of_file(member.name), None
@@ -102,6 +104,20 @@ def repair(member: Member, content: str, clock: Clock, anchors: Anchors, first_n
     return paste
 
 
+def wrapped_parts(content: str) -> Iterator[list[str]]:
+    """Yield the parts of each line that was wrapped."""
+    return (parts for _, parts in _unwrapped(_raw_lines(content), lambda *_: False) if len(parts) > 1)
+
+
+def _raw_lines(content: str) -> list[str]:
+    return [raw.rstrip("\r") for raw in content.rstrip("\r\n").split("\n" if "\n" in content else "\r")]
+
+
+def _joined(parts: list[str]) -> str:
+    """Join a wrapped line. That can put together a secret whose parts were not masked."""
+    return Redactor().text("".join(parts)) if len(parts) > 1 else parts[0]
+
+
 def _numbers(raws: list[str], first: int) -> Iterator[int | None]:
     number: int | None = first
     for raw in raws:
@@ -110,17 +126,19 @@ def _numbers(raws: list[str], first: int) -> Iterator[int | None]:
         number = None if number is None or count is None else number + count
 
 
-def _unwrapped(raws: list[str], anchors: Anchors) -> Iterator[tuple[list[int], str]]:
-    """Yield each unwrapped line, with the indexes of the file's lines that it is made of."""
+def _unwrapped(
+    raws: list[str], is_one_message: Callable[[str, str], bool]
+) -> Iterator[tuple[list[int], list[str]]]:
+    """Yield each unwrapped line as the indexes of the file's lines, and the parts of it that they hold."""
     texts = [escapes.without_colour(raw).replace("\xa0", " ") for raw in csv_exports.messages(raws)]
     # Each fenced block comes from a terminal of its own.
     for _, block in groupby(range(len(texts)), lambda index: _FENCE.match(texts[index]) is not None):
         indexes = list(block)
         lines = _without_margin(custom_prefixes.without_common_lead([texts[index] for index in indexes]))
-        joints = wrapped_lines.joints(lines, anchors.straddles)
+        joints = wrapped_lines.joints(lines, is_one_message)
         starts = [place for place in range(len(lines)) if place not in joints]
         for start, end in pairwise([*starts, len(lines)]):
-            yield indexes[start:end], "".join(joints.get(i, "") + lines[i] for i in range(start, end))
+            yield indexes[start:end], [joints.get(i, "") + lines[i] for i in range(start, end)]
 
 
 def _without_margin(lines: list[str]) -> list[str]:

@@ -16,7 +16,8 @@ _MAPPING_ANCHORS = (
 _MAPPING = rf"{_HEADING}({QUOTE})?(?: ?[:=] ?|\()\{{"
 _YAML_BLOCK = rf"( *)(?:- )?({_HEADING}):[ \t]*\r?\n"
 _NAME_AND_VALUE = (
-    rf"name({QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?,?({GAP})(?:{QUOTE})?value(?:{QUOTE})?: ?"
+    rf"(?:name|\bkey)({QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})(?:{QUOTE})?,?({GAP})"
+    rf"(?:{QUOTE})?value(?:{QUOTE})?: ?"
 )
 # Hadoop's settings, and those of NuGet and Spring.
 _XML_PAIR = (

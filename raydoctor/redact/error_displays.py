@@ -72,7 +72,7 @@ def _strings(text: str, position: int, name: str) -> Iterator[Span]:
 
 FINDERS = (
     Finder(
-        (r"(\xe2\x94\x94|u2514|\\224) [\x1b'\x22b\[(\\]", r"  -> [\x1b'\x22]", r"\| -> '"),
+        (r"(\xe2\x94\x94|u2514|\\224) ['\x22b\[(\\]", r"  -> ['\x22]", r"\| -> '"),
         _in_loguru,
         lambda line: _MAX_VARIABLES,
     ),

@@ -22,7 +22,6 @@ from raydoctor.redact.search import Search, line_end, line_start
 from raydoctor.redact.spans import Span, compiled, keeping_json_valid
 from raydoctor.redact.streaming import OVERLAP
 
-_COLOUR = r"\x1b\[[\d;]{0,40}[mK]"
 _WRITER = "|".join(
     (line_prefixes.RAY, line_prefixes.RANK, line_prefixes.COMPOSE, *line_prefixes.PROCESS_LABELS)
 )
@@ -48,10 +47,9 @@ _STRING_BREAK = (
 )
 _ARGUMENT_BREAK = r"""\\*["'],\s*\\*["']"""
 _SHELL_BREAK = r"(?<= )\\\r?\n[ \t]*"
-_ENDS_IN_A_BREAK = rf""" (?:["']|\\)(?:\s|{_UPRIGHT}|{_COLOUR}|{_ADDED_BY_RAY.strip()})*$"""
+_ENDS_IN_A_BREAK = rf""" (?:["']|\\)(?:\s|{_UPRIGHT}|{_ADDED_BY_RAY.strip()})*$"""
 # Inside a JSON string or a repr.
 _ESCAPED_BREAK = r"(?<!\\)(?:\\{1,8}r)?\\{1,8}n"
-_ESCAPED_COLOUR = r"(?<!\\)\\{1,8}(?:u001[bB]|x1b)\[[\d;]{0,40}m"
 # The lines that rich and loguru draw, as JSON and protobuf escape them, and in UTF-8.
 _ESCAPED_GUIDES = {
     r"\\+u2502|\\342\\224\\202": "\xe2\x94\x82",
@@ -65,7 +63,6 @@ class _Line(NamedTuple):
     end: int
     # The prefixes that name its process.
     writer: tuple[str, ...]
-    # Without colour codes.
     prefix: str
     # The length of what may be a separator, after the prefix.
     separator: int
@@ -169,9 +166,7 @@ class _Messages:
 
     def _parse_line(self, start: int) -> _Line:
         end = line_end(self._text, start)
-        head = (
-            compiled(_COLOUR).sub("", self._text[start : min(end, start + _MAX_PREFIX_LENGTH)]).rstrip("\r")
-        )
+        head = self._text[start : min(end, start + _MAX_PREFIX_LENGTH)].rstrip("\r")
         writer, position = [], 0
         separator: re.Match[str] | None = None
         for _ in range(_MAX_PREFIXES):
@@ -196,8 +191,7 @@ class _Messages:
         )
 
     def _message(self, lines: list[_Line]) -> Excerpt:
-        whole = Excerpt(self._text, [(line.start, min(line.end + 1, len(self._text))) for line in lines])
-        message = whole.replace(compiled(_COLOUR))
+        message = Excerpt(self._text, [(line.start, min(line.end + 1, len(self._text))) for line in lines])
         if any(line.prefix for line in lines):
             bodies: list[Range] = []
             start, is_separated = 0, all(line.separator for line in lines)
@@ -224,8 +218,7 @@ def _located(search: Search, message: Excerpt) -> Iterator[Span]:
 def _in_escaped_lines(search: Search, text: str, start: int) -> Iterator[Span]:
     """Search output that was quoted in one line, as a job's is in Ray's event logs."""
     end = line_end(text, start)
-    lines = Excerpt(text, [(start, end)]).replace(compiled(_ESCAPED_COLOUR))
-    lines = lines.replace(compiled(_ESCAPED_BREAK), "\n")
+    lines = Excerpt(text, [(start, end)]).replace(compiled(_ESCAPED_BREAK), "\n")
     lines = lines.replace(compiled(r"""\\+(?=["'])"""))
     for escaped, character in _ESCAPED_GUIDES.items():
         lines = lines.replace(compiled(escaped), character)

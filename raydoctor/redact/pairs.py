@@ -17,8 +17,8 @@ _RARE_WORDS = (
     "passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie|authorization"
     "|connection_string|connectionstring|connection-string|conn_str"
     "|api_key|api-key|apikey|api key|access_key|access.key|accesskey|access key|private_key|key-data"
-    "|token'\x1b|key'\x1b|access token|auth token|license key"
-    "|auth_token|access_token|api_token|hf_token|token_value|token_str|token\x1b|key\x1b|token%3d|key%3d"
+    "|access token|auth token|license key"
+    "|auth_token|access_token|api_token|hf_token|token_value|token_str|token%3d|key%3d"
     "|token>|token-0>|key>|?key=|&key="
 )
 _FLAGS = """--token|-token |-token"|-token'|-token\\|--key|-key |-key"|-key'|-key\\|--pwd|--pass|--auth"""
@@ -36,11 +36,10 @@ _ANCHORS = (
     # A table of settings, or a sentence.
     r"(?i)[ _/-](key|token)[ .|\xe2\x94\x82>-]+[\w+/-]{16}",
     # The value is on the next line.
-    r"""(?i)(token|key)s?["']?( =|:| is:)[ |>-]*[\r\n\x1b\xe2\\]""",
+    r"""(?i)(token|key)s?["']?( =|:| is:)[ |>-]*[\r\n\xe2\\]""",
     r"""(?i)token( is)? [\\"']*[\w+/-]{16}""",
 )
 
-_COLOUR = r"(?:\x1b\[[\d;]{0,12}m){0,3}"
 _ASSIGNS = r"=>|:=|=(?!=)|:(?!:)|%3[ad]|>(?=[^<\s]{1,400}</)"
 _ANNOTATION = r": (?:optional\[\w{1,20}\]|(?:secret)?str(?: \| none)?) ="
 # Tune, Megatron and others print their settings as tables. The three bytes are a box's upright in UTF-8.
@@ -50,10 +49,10 @@ _WHOLE_VALUE = r"""["']?[ :=]+(?!is\b)(?:b?'[^']*'|b?"[^"]*"|\w(?!['"]))"""
 _YAML_SCALAR = r": (?!(?:None|null)\b)"
 _PAIR = (
     rf"(?P<tail>{_STEM})"
-    rf"(?P<quote>{QUOTE}|{SPELLED_QUOTE})?\]?{_COLOUR}"
+    rf"(?P<quote>{QUOTE}|{SPELLED_QUOTE})?\]?"
     rf"(?:(?P<sign>[ \t]{{0,40}}(?:{_ANNOTATION}|{_ASSIGNS})[ \t]{{0,40}})"
     rf"|(?P<comma>,{GAP}(?:default=)?(?=b?{QUOTE}))"
-    rf"|(?P<space> (?:is:?|provided:) |{_COLUMN_GAP}|\t)){_COLOUR}"
+    rf"|(?P<space> (?:is:?|provided:) |{_COLUMN_GAP}|\t))"
 )
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _SCHEME = r"(?i)(?:bearer|basic|token|digest|negotiate|apikey|aws4-hmac-sha256) +"
@@ -124,7 +123,7 @@ def _name(text: str, stem: int, end: int) -> str:
         return "api_key"
     if name in ("token", "key") and outside.endswith(("?", "&")):
         return "access_token" if name == "token" else "query_key"
-    return name.partition("m")[2] if compiled(r"\x1b\[[\d;]*$").search(outside) else name
+    return name
 
 
 def _spans(text: str, name_start: int, name: str, pair: re.Match[str], position: int) -> Iterator[Span]:

@@ -10,7 +10,7 @@ KIND = "private key"
 _EDGE = r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
 _LONGEST_KEY = 16_000
 # An escape such as `\n` is matched, and passed over, so that its letter is not taken for part of a run.
-_RUN = r"\\+[a-z]|\x1b\[[\d;]*m|\[masked\]|((?:[A-Za-z0-9+/=]|\\/)+)"
+_RUN = r"\\+[a-z]|\[masked\]|((?:[A-Za-z0-9+/=]|\\/)+)"
 _BREAK = r"(?:\s|\\+[nr])*"
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Literal
 
 import msgspec
@@ -30,6 +30,7 @@ from raydoctor.redact import (
 )
 from raydoctor.redact.anonymizer import Anonymizer
 from raydoctor.redact.custom import custom_spans
+from raydoctor.redact.formatting import forms_in, unformatted_spans, without_colour
 from raydoctor.redact.known_secrets import KnownSecrets
 from raydoctor.redact.messages import find_secrets
 from raydoctor.redact.search import Search
@@ -124,6 +125,23 @@ class Redactor:
             if self._anonymizer:
                 self._anonymizer.learn(data)
 
+    def learn_credentials(self, text: str) -> None:
+        """Like `learn`, for text that will not be in the bundle: its hosts and users need no stand-in."""
+        with _failing_safely():
+            self._learn_from(_to_bytes(text))
+
+    def learn_wrapped(self, lines: Sequence[str]) -> None:
+        """Learn each part of a secret that is recognised only when these lines are joined into one."""
+        parts = list(map(_to_bytes, lines))
+        with _failing_safely():
+            for span in unformatted_spans(self._recognize, b"".join(parts)):
+                for part, start in zip(parts, accumulate(map(len, parts), initial=0), strict=False):
+                    piece = part[max(span.start - start, 0) : max(span.end - start, 0)]
+                    text = piece.decode(errors="replace")
+                    is_harmless = span.kind == ENVIRONMENT and value_checks.is_ordinary(text)
+                    if piece and not is_harmless and piece in self._mask(part, counted=False):
+                        self.learn_secret(text)
+
     def learn_from_masked_text(self) -> bool:
         """Learn the secrets that masking has found. Return True if earlier output may need masking again."""
         with self._lock:
@@ -137,7 +155,7 @@ class Redactor:
         return has_late_names or len(self._known) > count
 
     def has_known_value(self, data: bytes) -> bool:
-        return any(self._known.spans(data)) or bool(
+        return any(unformatted_spans(self._known.spans, data)) or bool(
             self._anonymizer and any(self._anonymizer.name_spans(data))
         )
 
@@ -179,15 +197,15 @@ class Redactor:
         return self._has_no_anchor(data) and not any(self._known.spans(data))
 
     def _has_no_anchor(self, data: bytes) -> bool:
-        return not self._search.scanner.scan(data) and b"\\u0000" not in data
+        return not (self._search.scanner.scan(data) or forms_in(data) or b"\\u0000" in data)
 
     def _learn_text(self, text: str) -> str:
         self._learn_from(_to_bytes(text))
         return text
 
     def _learn_from(self, data: bytes) -> None:
-        for span in chain(find_secrets(self._search, data), encoded.wide_runs(data)):
-            found = data[span.start : span.end]
+        for span in unformatted_spans(self._recognize, data):
+            found = without_colour(data[span.start : span.end])
             if span.kind in _ENCODED:
                 self._learn_from(encoded.decode(span.kind, found.decode("latin-1")).content)
             else:
@@ -231,7 +249,7 @@ class Redactor:
         for span in spans:
             if len(self._seen_while_masking) >= _MOST_SEEN:
                 return
-            value = data[span.start : span.end].decode("latin-1")
+            value = without_colour(data[span.start : span.end]).decode("latin-1")
             is_new = span.kind not in (KNOWN, CUSTOM, *_ENCODED) and value not in self._seen_while_masking
             is_password = names.is_password(span.name) and value_checks.is_mixed(value)
             if is_new and (is_password or value_checks.is_generated_token(value)):
@@ -242,8 +260,14 @@ class Redactor:
         text = data.decode("latin-1")
         return replace_spans(text, self._find(data), Counter()) == text
 
+    def _recognize(self, data: bytes) -> Iterator[Span]:
+        return chain(find_secrets(self._search, data), encoded.wide_runs(data))
+
     def _find(self, data: bytes) -> Iterator[Span]:
-        for span in chain(find_secrets(self._search, data), encoded.wide_runs(data)):
+        return unformatted_spans(self._find_in_plain_text, data)
+
+    def _find_in_plain_text(self, data: bytes) -> Iterator[Span]:
+        for span in self._recognize(data):
             if span.kind not in _ENCODED:
                 yield span
                 continue

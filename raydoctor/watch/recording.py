@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import msgspec
 
 from raydoctor.bundle.manifest import HostEntry
-from raydoctor.bundle.masked_view import learn_own_credentials
+from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.discovery.replies import Reply
 from raydoctor.collect.discovery.targets import Target, complete_entry

@@ -7,9 +7,10 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from raydoctor.api.masked_input import masked_view, redactor_for
 from raydoctor.bundle import tables
 from raydoctor.bundle.manifest import FileEntry, HostEntry, Manifest, Outcome
-from raydoctor.bundle.masked_view import masked_manifest, masked_view, redactor_for
+from raydoctor.bundle.masking import masked_manifest
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.repack import repack
 from raydoctor.collect.settings import Settings
@@ -44,6 +45,33 @@ def test_the_readers_own_credentials_are_masked(monkeypatch, variable):
     assert masked_view(bundle_of({WORKER: f"got {SECRET}"})).members[0].read() == b"got [masked]"
 
 
+def test_a_password_in_the_readers_own_database_url_is_masked(monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", f"postgres://etl:{SECRET}@db.example.com/sales")
+    assert masked_view(bundle_of({WORKER: f"got {SECRET}"})).members[0].read() == b"got [masked]"
+
+
+def wrapped_traceback(message):
+    frame = '  File "/home/ray/anaconda3/lib/python3.11/site-packages/ray/_private/worker.py", line 9, in get'
+    lines = ["Traceback (most recent call last):", frame, "    go()", frame, "    go()", message]
+    return "".join(f"{line[start : start + 80]}\n" for line in lines for start in range(0, len(line), 80))
+
+
+@pytest.mark.parametrize("printed", [SHAPED["github"], f"password={SECRET}", f"redis://:{SECRET}@db"])
+def test_a_secret_is_masked_wherever_a_terminal_wrapped_it(printed):
+    secret = SECRET if SECRET in printed else printed
+    for column in range(80 - len(printed), 81):
+        text = wrapped_traceback(f"{'ValueError: the hub refused':x<{column - 1}} {printed} today")
+        masked = masked_view(bundle_of({"text/stdin": text})).members[0].read().decode()
+        assert not [start for start in range(len(secret) - 5) if secret[start : start + 6] in masked], column
+        assert "the hub refused" in masked
+
+
+def test_a_report_never_puts_a_wrapped_secret_together():
+    text = wrapped_traceback(f"{'ValueError: the hub refused':x<70} {SHAPED['github']} today")
+    verdict = diagnose_bundle(bundle_of({"text/stdin": text})).verdict
+    assert "[masked] today" in verdict
+
+
 def test_json_without_secrets_keeps_its_layout():
     content = json.dumps([{"node_id": "ab", "state": "ALIVE"}], indent=4)
     assert masked_view(bundle_of({"cluster/nodes.json": content})).members[0].read() == content.encode()
@@ -64,6 +92,12 @@ def test_only_what_the_writer_made_is_passed_through():
     assert masked_view(bundle) is bundle
     bundle.members += bundle_of({"text/stdin": f"password={SECRET}"}).members
     assert masked_view(bundle).get("text/stdin").read() == b"password=[masked]"
+
+
+def test_a_file_that_was_edited_after_it_was_written_is_masked():
+    bundle = bundle_of({WORKER: f"x password={SECRET}"}, tool_version="1")
+    bundle.manifest.files = [FileEntry(path=WORKER, size=1)]
+    assert masked_view(bundle).get(WORKER).read() == b"x password=[masked]"
 
 
 def test_a_member_that_cannot_be_masked_cannot_be_read():

@@ -1,7 +1,10 @@
 """Output of real programs is masked, and masked the same whatever is put around its lines."""
 
+import csv
+import io
 import json
 import random
+import re
 
 import pytest
 
@@ -105,3 +108,36 @@ def test_a_time_stamp_alone_never_changes_what_is_masked(prefix):
     for template in TEMPLATES:
         text, _ = filled(template, prefix)
         assert redactor.text(stamped(text)) == stamped(redactor.text(text))
+
+
+@pytest.mark.parametrize("escape", ["\x1b", "", "^[", "#033", "\\u001b", "\\x1b", "\ufffd"])
+def test_colour_codes_anywhere_never_hide_a_secret(escape):
+    dice, redactor = random.Random(escape), Redactor()
+    for name, template in SAMPLES["secret"].items():
+        text, secrets = filled(template, name)
+        if "\x1b" in text:
+            continue
+        # A highlighter colours escapes, words, numbers and signs one by one.
+        coloured = re.sub(
+            r"\\u[\da-f]{4}|[A-Za-z]+|\d+|[/:=]",
+            lambda token: f"{escape}[1;36m{token[0]}{escape}[0m" if dice.random() < 0.3 else token[0],
+            text + "\nend " * 20,
+        )
+        masked = redactor.text(coloured)
+        seen = re.sub(rf"{re.escape(escape)}\[(?:1;36|0)m", "", masked)
+        assert [piece for secret in secrets for piece in traces_of(secret, seen)] == [], name
+        assert redactor.text(masked) == masked
+
+
+def test_a_known_secret_is_masked_when_a_highlighter_splits_it():
+    redactor = Redactor()
+    redactor.learn("password=\x1b[35mblue-\x1b[1m4711\x1b[0m-horse\n")
+    assert redactor.text("got blue-\x1b[1;36m4711\x1b[0m-horse, blue-4711-horse") == "got [masked], [masked]"
+
+
+@pytest.mark.parametrize("name", [name for name, text in SAMPLES["secret"].items() if "\n" not in text])
+def test_secrets_are_masked_in_a_log_viewers_csv_export(name):
+    text, secrets = filled(SAMPLES["secret"][name], name)
+    csv.writer(export := io.StringIO()).writerow(["1767225600000", text])
+    masked = Redactor().text(export.getvalue())
+    assert [piece for secret in secrets for piece in traces_of(secret, masked)] == []

@@ -12,7 +12,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from raydoctor.bundle.masked_view import parsed_json
+from raydoctor.bundle.masking import parsed_json
 from raydoctor.bundle.model import Member
 from raydoctor.bundle.review import staged_files, whole_lines
 from raydoctor.bundle.writer import BundleWriter
