@@ -96,7 +96,7 @@ def test_a_group_is_reported_by_its_first_member_with_its_note(tmp_path):
     """
     chain = only_chain(printed_by_python(tmp_path, program))
     assert (str(chain.root), chain.place.function) == ("TimeoutError: shard 1", "fetch")
-    assert "while reading the index" in chain.root.message
+    assert chain.root.message == "shard 1\nwhile reading the index"
 
 
 def test_only_an_uncaught_exception_ends_the_program(tmp_path):

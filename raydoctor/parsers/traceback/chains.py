@@ -27,6 +27,8 @@ _MAY_START = re.compile(r"Traceback \(|Error|Exception|Interrupt|File |Cell In|\
 # Ray's logger appends these to the last line of a record.
 _LOG_FIELDS = re.compile(r" job_id=[0-9a-f]{8}(?: \w+_id=[0-9a-f]+){0,6}$")
 _PROGRESS_BAR = re.compile(r"\d%\|")
+# The line before, between and after the members of an exception group.
+_GROUP_BORDER = re.compile(r"(?:\+-)?\+-{16}(?: \S+ -{16}|-{20})")
 _LOG_RECORD = re.compile(
     r"\W?(?:\d{4}-\d\d-\d\d|[IWEF]\d{4} |(?:INFO|WARN(?:ING)?|ERROR|DEBUG|CRITICAL)\b)|\*\*\* SIG|```"
     r"|s(?:run|lurmstepd): |Set the environment variable HYDRA|Exception (?:ignored|in thread)|\S*\$ "
@@ -194,6 +196,9 @@ class _Reader:
 
     def _read_message(self, line: Line, text: str) -> bool:
         if self._unfinished and text.startswith(syntax.FAILED_ARGUMENT):
+            return True
+        if self._chain and _GROUP_BORDER.fullmatch(text):
+            self._in_message = False
             return True
         if not self._in_message or _LOG_RECORD.match(text[:200]):
             return False
