@@ -1,7 +1,9 @@
 """Read the outputs of a Jupyter notebook as one text. The cells' source is left out."""
 
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from html.parser import HTMLParser
 from itertools import groupby
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import msgspec
 
 from raydoctor import phrases
-from raydoctor.encoding import as_utf8
+from raydoctor.encoding import as_utf8, decode
 
 # A notebook is parsed whole, and images make up most of a large one.
 _MAX_SIZE = 200_000_000
@@ -26,7 +28,7 @@ class _Output(msgspec.Struct):
     text: str | list[str] = ""
     data: dict[str, Any] = {}
     ename: str = ""
-    evalue: str = ""
+    evalue: str | None = None
     traceback: list[str] = []
 
 
@@ -41,9 +43,14 @@ class _Notebook(msgspec.Struct):
     cells: list[_Cell]
 
 
-def is_notebook(head: bytes) -> bool:
+def has_notebook_name(path: str) -> bool:
+    """People also attach a notebook as `train.ipynb.txt`."""
+    return ".ipynb" in path
+
+
+def is_notebook(path: str, head: bytes) -> bool:
     head = b"".join(as_utf8([head]))
-    return bool(_NOTEBOOK.match(head) and _NOTEBOOK_KEY.search(head))
+    return bool(_NOTEBOOK.match(head) and (has_notebook_name(path) or _NOTEBOOK_KEY.search(head)))
 
 
 def notebook_outputs(chunks: Iterable[bytes]) -> bytes:
@@ -54,14 +61,15 @@ def notebook_outputs(chunks: Iterable[bytes]) -> bytes:
         if len(content) > _MAX_SIZE:
             raise OSError(f"it is a notebook over the limit of {phrases.size(_MAX_SIZE)}")
     try:
-        cells = msgspec.json.decode(content, type=_Notebook).cells
+        # Unlike msgspec, `json` reads the NaN and the lone surrogates that Python programs write.
+        cells = msgspec.convert(json.loads(decode(bytes(content))), _Notebook).cells
         cells = [
             cell
             for cell in cells
             if cell.outputs or (cell.cell_type == "code" and _joined(cell.source).strip())
         ]
         texts = list(map(_cell_text, cells))
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise OSError(f"it is not a valid Jupyter notebook ({error})") from error
     if not any(texts):
         raise OSError("it is a notebook with no saved output; run it, then save it")
@@ -82,7 +90,7 @@ def _cell_text(cell: _Cell) -> str:
 
 def _text(output: _Output) -> str:
     if output.ename or output.traceback:
-        return "\n".join(output.traceback) or f"{output.ename}: {output.evalue}"
+        return "\n".join(output.traceback) or f"{output.ename}: {output.evalue or ''}"
     plain = _joined(output.text or output.data.get("text/plain", ""))
     # Tune shows its table of trials only as HTML.
     if plain in ("", "<IPython.core.display.HTML object>"):
@@ -100,10 +108,9 @@ class _HtmlText(HTMLParser):
     def __init__(self, html: str) -> None:
         super().__init__()
         self._parts: list[str] = []
-        try:
+        # Malformed HTML loses the rest of this output, not the notebook.
+        with suppress(AssertionError):
             self.feed(html)
-        except AssertionError as error:
-            raise msgspec.DecodeError("an HTML output is malformed") from error
         self.text = "\n".join(filter(None, map(str.strip, "".join(self._parts).splitlines())))
 
     def handle_starttag(self, tag: str, attrs: object) -> None:

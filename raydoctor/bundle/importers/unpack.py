@@ -28,7 +28,7 @@ def _unpack_all(files: Iterable[Member], parent: str, depth: int, intake: Intake
     """A file that cannot be unpacked becomes a gap, and the others are still read."""
     for file in files:
         # Trusting the name saves opening each log twice.
-        if has_text_name(file.path):
+        if has_text_name(file.path) and not notebooks.has_notebook_name(file.path):
             yield file
             continue
         source, prefix = (f"{parent}/{file.path}", f"{file.path}/") if file.path else (parent, "")
@@ -62,7 +62,7 @@ def _unpack(
         yield from _unpack_all((m for m in members if not IGNORED.search(m.path)), source, depth + 1, intake)
     elif packer := next((name for magic, name in _UNSUPPORTED.items() if head.startswith(magic)), None):
         raise OSError(f"it is packed with {packer}, which raydoctor does not read; unpack it first")
-    elif notebooks.is_notebook(head):
+    elif notebooks.is_notebook(source, head):
         yield intake.spooled("", [notebooks.notebook_outputs(content)])
     elif is_text(head):
         yield replace(file, path="") if file else intake.spooled("", content)

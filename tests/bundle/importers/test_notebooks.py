@@ -73,3 +73,22 @@ def test_a_notebook_beside_logs_is_pasted_text(tmp_path):
 def test_an_unusable_notebook_is_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(RaydoctorError, match=cause):
         pasted(folder_of(tmp_path, {"train.ipynb": content}) / "train.ipynb")
+
+
+def test_a_notebook_renamed_to_text_still_leaves_its_source_out(tmp_path):
+    assert pasted(folder_of(tmp_path, {"train.ipynb.txt": NOTEBOOK})) == [("train.ipynb.txt", OUTPUTS)]
+
+
+@pytest.mark.parametrize(
+    ("output", "text"),
+    [
+        ({"data": {"application/json": {"loss": float("nan")}}}, b""),
+        ({"text": "half of \ud83d"}, b"half of ?\n"),
+        ({"ename": "Stop", "evalue": None}, b"Stop: \n"),
+        ({"data": {"text/html": "<p>seen</p><![odd"}}, b"seen\n"),
+        ({"data": {"text/html": "<p>seen</p><![odd[ ]]>"}}, b"seen\n"),
+    ],
+)
+def test_one_odd_output_does_not_lose_the_others(tmp_path, output, text):
+    notebook = json.dumps({"metadata": {"widgets": "x" * 9000}, "cells": [{"outputs": [output]}, *CELLS]})
+    assert pasted(folder_of(tmp_path, {"train.ipynb": notebook})) == [("train.ipynb", text + OUTPUTS)]
