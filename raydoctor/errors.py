@@ -3,3 +3,7 @@
 
 class RaydoctorError(Exception):
     """Wrong usage, unreadable input or nothing to collect. The message names the cause and the next step."""
+
+
+class WriteError(RaydoctorError):
+    """A bundle cannot be written in the chosen folder. Another folder may do."""

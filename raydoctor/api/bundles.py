@@ -107,13 +107,24 @@ def default_name() -> str:
     return datetime.now(timezone.utc).strftime("raydoctor-%Y%m%dT%H%M%SZ.zip")
 
 
+def names_a_folder(output: str | os.PathLike[str]) -> bool:
+    """A trailing slash names a folder that need not exist yet."""
+    return os.path.isdir(output) or os.fspath(output).endswith(("/", os.sep))
+
+
+def destination_of(output: str | os.PathLike[str] | None) -> Path | None:
+    """Return the file that -o names, or None for standard output."""
+    if output and output != STDOUT and names_a_folder(output):
+        raise RaydoctorError(f"{output} is a folder. Give -o a file name, such as bundle.zip.")
+    return None if output == STDOUT else Path(output or default_name())
+
+
 def open_writer(
     output: str | os.PathLike[str] | None, redactor: "Redactor", anonymize: bool
 ) -> "BundleWriter":
     from raydoctor.bundle.writer import BundleWriter
 
-    destination = None if output == STDOUT else Path(output or default_name())
-    writer = BundleWriter(destination, redactor, overwrite=bool(output))
+    writer = BundleWriter(destination_of(output), redactor, overwrite=bool(output))
     writer.manifest.anonymized = anonymize
     return writer
 

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import signal
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -43,8 +45,12 @@ def collect_command(
         options, has_cluster = replace(options, via="slurm"), True
     folder = session.folder if session else None
     settings = replace(bundles.settings_of(options), session=folder, job_output=False)
-    path = Path(options.output or ".")
-    destination = path / bundles.default_name() if path.is_dir() else path
+    destination = path = Path(options.output or ".")
+    if bundles.names_a_folder(options.output or "."):
+        # If this fails, the writer says why.
+        with suppress(OSError):
+            path.mkdir(parents=True)
+        destination = path / bundles.default_name()
     with BundleWriter(destination, options.redactor(), overwrite=destination is path) as writer:
         writer.manifest.anonymized = options.anonymize
         learn_own_credentials(writer.redactor)
@@ -61,7 +67,9 @@ def collect_command(
 
 def _add_output(output: bytes, record: CommandRecord, settings: Settings, writer: BundleWriter) -> None:
     """With --no-user-logs, `repack` keeps a fatal signal's trace. Any other failure keeps its tracebacks."""
-    if not settings.user_logs and not record.signal:
+    # A shell reports its child's signal as an exit status.
+    was_killed = record.signal or record.exit_code in range(129, 128 + signal.NSIG)
+    if not settings.user_logs and not was_killed:
         output, settings = tracebacks_only(decode(output)).encode(), replace(settings, user_logs=True)
     repack(Bundle(writer.manifest, [Member(OUTPUT, len(output), lambda: iter([output]))]), settings, writer)
 

@@ -21,7 +21,7 @@ from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
 from raydoctor.bundle.masking import masked_manifest
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
 from raydoctor.bundle.spool import Spool
-from raydoctor.errors import RaydoctorError
+from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.redact.redactor import RedactionError, Redactor
 
 logger = logging.getLogger(__name__)
@@ -42,8 +42,6 @@ class BundleWriter:
         self._spools: list[Spool] = []
         self._idle_spools: queue.SimpleQueue[Spool] = queue.SimpleQueue()
         # Fail before collecting, not after, if the destination cannot be written.
-        if destination and destination.is_dir():
-            raise RaydoctorError(f"{destination} is a folder. Give -o a file name, such as bundle.zip.")
         # Renaming the finished zip into place would replace a device or a pipe.
         if destination and destination.exists() and not destination.is_file():
             raise RaydoctorError(f"{destination} is not a plain file. -o - writes to standard output.")
@@ -112,13 +110,17 @@ class BundleWriter:
         """Write the zip and return its size."""
         members = {MANIFEST: self._deflated_manifest()}
         members.update((path, deflated) for path, (_, deflated) in sorted(self._staged.items()))
-        if self.destination is None:
-            return write_zip(sys.stdout.buffer, members)
         try:
+            if self.destination is None:
+                # Closing flushes, so a full disk is noticed here and not as Python exits.
+                with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+                    return write_zip(stdout, members)
             with ExitStack() as stack:
                 if not self._overwrite:
                     self.destination = stack.enter_context(reserved_name(self.destination))
                 return write_zip(stack.enter_context(atomic_file(self.destination)), members)
+        except BrokenPipeError:
+            raise
         except OSError as error:
             raise self._cannot_write(error) from error
 
@@ -182,11 +184,9 @@ class BundleWriter:
         self._spools.append(spool)
         return spool
 
-    def _cannot_write(self, error: OSError) -> RaydoctorError:
-        target = self.destination or "the bundle's temporary file"
-        return RaydoctorError(
-            f"Cannot write {target}: {error.strerror or error}. Choose another place with -o."
-        )
+    def _cannot_write(self, error: OSError) -> WriteError:
+        target = self.destination or "the bundle"
+        return WriteError(f"Cannot write {target}: {error.strerror or error}. Choose another place with -o.")
 
 
 def _now() -> datetime:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from raydoctor.api.bundles import STDOUT, default_name
+from raydoctor.api.bundles import STDOUT, destination_of
 from raydoctor.errors import RaydoctorError
 
 BundleFile = Annotated[
@@ -40,11 +40,11 @@ NoUserLogs = Annotated[
 
 def parse_destination(output: str | None) -> Path | None:
     """Return the path that -o names, or None for standard output."""
-    if output == STDOUT:
-        if sys.stdout.isatty():
-            raise RaydoctorError("-o - would write a zip to the terminal. Redirect it, or name a file.")
-        return None
-    return Path(output or default_name())
+    if output == STDOUT and sys.stdout is None:
+        raise RaydoctorError("Standard output is closed. Name a file with -o.")
+    if output == STDOUT and sys.stdout.isatty():
+        raise RaydoctorError("-o - would write a zip to the terminal. Redirect it, or name a file.")
+    return destination_of(output)
 
 
 def say(message: str) -> None:

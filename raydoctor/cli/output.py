@@ -34,6 +34,8 @@ def check_destination(output: Path | None, inputs: Sequence[str]) -> None:
 def open_output(output: Path | None, *, document: bool = True) -> Iterator[TextIO]:
     """Open the output. A closed pipe is not an error. A `document` is UTF-8, except on a terminal."""
     to_file = output is not None and str(output) != "-"
+    if not to_file and sys.stdout is None:
+        raise RaydoctorError("Standard output is closed. Name a file with -o.")
     try:
         if output and to_file:
             with output.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:

@@ -11,10 +11,10 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from raydoctor.api.options import CollectOptions
+from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.run.output import say
 from raydoctor.run.signals import signal_name
@@ -78,8 +78,6 @@ def main() -> None:
         _save(pickle.load(sys.stdin.buffer))
     except Exception as error:
         logging.getLogger(__name__).debug("saving failed", exc_info=True)
-        from raydoctor.errors import RaydoctorError
-
         # Only raydoctor's own errors are known to be masked.
         cause = (
             error if isinstance(error, RaydoctorError) else f"{type(error).__name__}; --verbose shows more."
@@ -96,12 +94,12 @@ def _save(request: Request) -> None:
 
     if request.verbose:
         log_to_stderr(request.record.argv)
-    options = request.options
-    destination = Path(options.output or ".")
-    if not os.access(folder := destination if destination.is_dir() else destination.parent, os.W_OK):
-        say(f"cannot write in {folder}, so the bundle goes to a temporary folder.")
-        options = replace(options, output=tempfile.mkdtemp(prefix="raydoctor-"))
-    written = collect_command(options, request.record, request.output, request.processes)
+    try:
+        written = collect_command(request.options, request.record, request.output, request.processes)
+    except WriteError as error:
+        say(f"{error} This bundle goes to a temporary folder.")
+        options = replace(request.options, output=tempfile.mkdtemp(prefix="raydoctor-"))
+        written = collect_command(options, request.record, request.output, request.processes)
     assert written.report
     say(one_line(written.report.verdict))
     for note in written.notes:

@@ -60,6 +60,10 @@ class Forwarder:
         if self._witness and not self._answers(self._witness):
             self.close()
             self._witness = self._start_witness()
+            # `timeout` starts a group of its own. Without raydoctor, it would have led the signalled one.
+            if os.getpgrp() == os.getpid() and os.getpgid(self._command.pid) == self._command.pid:
+                for number in numbers:
+                    os.killpg(self._command.pid, number)
         else:
             for number in numbers:
                 self._command.send_signal(number)

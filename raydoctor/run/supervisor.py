@@ -35,7 +35,7 @@ _TERM_WAIT, _TERM_DEADLINE, _TERM_SAMPLE = 4, 20, 0.5
 _TERM_LAG = 2
 # A command that ends this soon after Ctrl-C was stopped on purpose, whatever its exit status.
 _INTERRUPT_WINDOW = 30
-_NOT_FAILURES = (0, -signal.SIGINT, 128 + signal.SIGINT, -signal.SIGPIPE)
+_NOT_FAILURES = (0, -signal.SIGINT, 128 + signal.SIGINT, -signal.SIGPIPE, 128 + signal.SIGPIPE)
 
 
 def run_command(argv: Sequence[str], options: CollectOptions, stall: float | None) -> int:

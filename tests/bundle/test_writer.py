@@ -61,10 +61,9 @@ def test_an_earlier_bundle_survives_a_run_that_does_not_finish(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("b.zip", "earlier")]
 
 
-@pytest.mark.parametrize(("name", "complaint"), [("missing/b.zip", "No such file"), (".", "is a folder")])
-def test_a_bad_destination_is_refused_before_any_work(tmp_path, name, complaint):
-    with pytest.raises(RaydoctorError, match=complaint):
-        BundleWriter(tmp_path / name, Redactor())
+def test_a_missing_folder_is_refused_before_any_work(tmp_path):
+    with pytest.raises(RaydoctorError, match="No such file"):
+        BundleWriter(tmp_path / "missing/b.zip", Redactor())
 
 
 def test_a_pipe_is_not_replaced_by_the_bundle(tmp_path):

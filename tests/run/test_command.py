@@ -109,6 +109,13 @@ def test_each_signal_arrives_once(start, send):
     assert process.communicate() == (b"", b"")
 
 
+def test_ctrl_c_reaches_a_command_that_starts_its_own_process_group(start):
+    process = start(["timeout", "600", "sh", "-c", "echo; exec sleep 600"])
+    process.stdout.readline()
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(60) in (-signal.SIGINT, 128 + signal.SIGINT)
+
+
 def test_killing_raydoctor_kills_the_command(start):
     process = start("print(flush=True); import time; time.sleep(600)")
     process.stdout.readline()
@@ -137,17 +144,27 @@ def test_binary_arguments_and_output_do_not_hide_the_exception(start):
     assert b"ZeroDivisionError" in said.partition(b"raydoctor: Command")[2]
 
 
+def test_no_user_logs_keeps_the_crash_trace_of_a_program_under_a_shell(start, tmp_path):
+    crash = f"echo private row; {sys.executable} -X faulthandler -c 'import os; os.abort()'; exit $?"
+    start(["sh", "-c", crash], "--no-user-logs", "-o", "b.zip").communicate()
+    output = stored(tmp_path / "b.zip")[1]
+    assert ("Fatal Python error: Aborted" in output, "private row" in output) == (True, False)
+
+
 def test_output_that_is_lost_to_a_full_disk_is_reported_once(start):
     with open("/dev/full", "w") as full:
         process = start(["seq", "100000"], stdout=full)
     assert (process.communicate()[1].count(b"No space left"), process.returncode) == (1, 0)
 
 
-def test_a_closed_pipe_ends_the_command_quietly(start, tmp_path):
-    process = start(["yes"])
+@pytest.mark.parametrize(
+    ("command", "status"), [(["yes"], -signal.SIGPIPE), (["sh", "-c", "yes; exit"], 141)]
+)
+def test_a_closed_pipe_ends_the_command_quietly(start, tmp_path, command, status):
+    process = start(command)
     process.stdout.readline()
     process.stdout.close()
-    assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGPIPE)
+    assert (process.stderr.read(), process.wait()) == (b"", status)
     assert not list(tmp_path.iterdir())
 
 
@@ -194,14 +211,14 @@ def test_a_fault_in_raydoctor_leaves_the_exit_status_alone(start, tmp_path):
 
 
 def test_commands_that_fail_together_keep_their_own_bundles_in_one_folder(start, tmp_path):
-    (tmp_path / "bundles").mkdir()
-    for process in [start(["sh", "-c", f"exit {code}"], "-o", "bundles") for code in (3, 4)]:
+    for process in [start(["sh", "-c", f"exit {code}"], "-o", "bundles/") for code in (3, 4)]:
         process.communicate()
     assert sorted(stored(path)[0]["exit_code"] for path in tmp_path.glob("bundles/*")) == [3, 4]
 
 
-def test_a_bundle_that_cannot_be_written_goes_to_a_temporary_folder(start, tmp_path):
-    process = start(["false"], "-o", "missing/b.zip", env={"TMPDIR": str(tmp_path)})
+@pytest.mark.parametrize("output", ["missing/b.zip", "/proc/b.zip", "/proc/bundles/"])
+def test_a_bundle_that_cannot_be_written_goes_to_a_temporary_folder(start, tmp_path, output):
+    process = start(["false"], "-o", output, env={"TMPDIR": str(tmp_path)})
     said = process.communicate()[1].decode()
     (path,) = tmp_path.glob("raydoctor-*/*.zip")
     assert (process.returncode, str(path) in said) == (1, True)

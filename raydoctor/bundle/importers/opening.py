@@ -44,7 +44,7 @@ def open_input(name: str, intake: Intake) -> Input:
     """A wrong path raises an error, because the user can correct it. Unreadable content becomes a gap."""
     shown = STDIN if name == "-" else printable(name.rstrip("/\\") or name)
     mode = stat.S_IFIFO if name == "-" else _mode(name, shown)
-    opened = Input(shown, Path(name).resolve())
+    opened = Input(shown, Path(name) if name == "-" else Path(name).resolve())
     try:
         if stat.S_ISDIR(mode):
             opened.files += _walk(opened, intake)

@@ -11,7 +11,7 @@ from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs.in_memory import FAST_TOOLS, MarkedLog
 from raydoctor.collect.logs.selection import weight
 from raydoctor.collect.logs.writing import add_log
-from raydoctor.errors import RaydoctorError
+from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.logs.evidence import Evidence
 from raydoctor.probe.logs import cut_logs, excerpt_frames
 
@@ -41,7 +41,7 @@ def cut_members(
                     about = {"size": log.entry.original_size or log.size, "modified": log.entry.modified}
                     add_log(writer, log.name, about, excerpt_frames(log))
     except OSError as error:
-        raise RaydoctorError(f"Cannot unpack the logs to cut them: {error.strerror or error}.") from error
+        raise WriteError(f"Cannot unpack the logs to cut them: {error.strerror or error}.") from error
     return [log.name for log in logs if not (log.kept or log.traces_only)]
 
 
