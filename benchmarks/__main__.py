@@ -63,7 +63,7 @@ def analyze():
     in_turn(collect_command(session(), bundle), rounds=1)
     assert {finding["rule"] for finding in findings(bundle)} == logs.BURIED_RULES
     literals.write_text("\n".join(apart(sixty_literals)) + "\n")
-    peer = ["sh", "-c", 'unzip -p "$0" | rg -F -f "$1" || true', bundle, literals]
+    peer = ["sh", "-c", 'unzip -p "$0" | rg -F -f "$1" || [ $? = 1 ]', bundle, literals]
     ours, theirs = in_turn([*RAYDOCTOR, "analyze", bundle], peer)
     ratio = theirs.seconds / ours.seconds
     show("analyze 500 MB", f"{ours}; unzip | rg {theirs}; {ratio:.1f}x", "2x", ratio >= 2)
