@@ -6,4 +6,4 @@ class RaydoctorError(Exception):
 
 
 class WriteError(RaydoctorError):
-    """A bundle cannot be written in the chosen folder. Another folder may do."""
+    """A bundle cannot be written to the chosen place. Writing it elsewhere may succeed."""

@@ -114,9 +114,11 @@ def names_a_folder(output: str | os.PathLike[str]) -> bool:
 
 def destination_of(output: str | os.PathLike[str] | None) -> Path | None:
     """Return the file that -o names, or None for standard output."""
-    if output and output != STDOUT and names_a_folder(output):
+    if output == STDOUT:
+        return None
+    if output and names_a_folder(output):
         raise RaydoctorError(f"{output} is a folder. Give -o a file name, such as bundle.zip.")
-    return None if output == STDOUT else Path(output or default_name())
+    return Path(output or default_name())
 
 
 def open_writer(

@@ -112,7 +112,7 @@ class BundleWriter:
         members.update((path, deflated) for path, (_, deflated) in sorted(self._staged.items()))
         try:
             if self.destination is None:
-                # Closing flushes, so a full disk is noticed here and not as Python exits.
+                # After a failed write, sys.stdout's own buffer would fail again as Python exits.
                 with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
                     return write_zip(stdout, members)
             with ExitStack() as stack:

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from raydoctor.api.bundles import STDOUT, destination_of
+from raydoctor.cli.output import check_stdout_is_open
 from raydoctor.errors import RaydoctorError
 
 BundleFile = Annotated[
@@ -40,10 +41,10 @@ NoUserLogs = Annotated[
 
 def parse_destination(output: str | None) -> Path | None:
     """Return the path that -o names, or None for standard output."""
-    if output == STDOUT and sys.stdout is None:
-        raise RaydoctorError("Standard output is closed. Name a file with -o.")
-    if output == STDOUT and sys.stdout.isatty():
-        raise RaydoctorError("-o - would write a zip to the terminal. Redirect it, or name a file.")
+    if output == STDOUT:
+        check_stdout_is_open()
+        if sys.stdout.isatty():
+            raise RaydoctorError("-o - would write a zip to the terminal. Redirect it, or name a file.")
     return destination_of(output)
 
 

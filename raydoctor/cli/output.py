@@ -30,12 +30,17 @@ def check_destination(output: Path | None, inputs: Sequence[str]) -> None:
         raise RaydoctorError(f"-o would overwrite {output}, which is part of the input. Choose another name.")
 
 
+def check_stdout_is_open() -> None:
+    if sys.stdout is None:
+        raise RaydoctorError("Standard output is closed. Name a file with -o.")
+
+
 @contextmanager
 def open_output(output: Path | None, *, document: bool = True) -> Iterator[TextIO]:
     """Open the output. A closed pipe is not an error. A `document` is UTF-8, except on a terminal."""
     to_file = output is not None and str(output) != "-"
-    if not to_file and sys.stdout is None:
-        raise RaydoctorError("Standard output is closed. Name a file with -o.")
+    if not to_file:
+        check_stdout_is_open()
     try:
         if output and to_file:
             with output.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:

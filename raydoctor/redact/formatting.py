@@ -60,11 +60,12 @@ def unformatted_spans(find: Callable[[bytes], Iterable[Span]], data: bytes) -> I
         return
     view = Excerpt(data.decode("latin-1"), [(0, len(data))]).replace(compiled(colour_codes.INTACT))
     yield from _located(view, spans)
-    # The other forms are guesses, so the text was searched with them too.
+    # What looks like formatting may be part of a secret, so the text is searched both with and without it.
     guessed = view
     for form in _FORMS:
         if form in forms:
             guessed = guessed.replace(compiled(form.pattern.encode().decode("latin-1")), form.replacement)
+            # Removing one kind of formatting can reveal another.
             forms = forms_in(guessed.text.encode("latin-1"))
     if guessed is not view:
         yield from _located(guessed, find(guessed.text.encode("latin-1")))
