@@ -40,7 +40,7 @@ class BundleWriter:
         self._staged: dict[str, tuple[FileEntry, Deflated]] = {}
         self._original_paths: dict[str, str] = {}
         self._spools: list[Spool] = []
-        self._idle_spools: queue.SimpleQueue[Spool] = queue.SimpleQueue()
+        self._idle_spools: queue.Queue[Spool] = queue.Queue()
         # Fail before collecting, not after, if the destination cannot be written.
         # Renaming the finished zip into place would replace a device or a pipe.
         if destination and destination.exists() and not destination.is_file():

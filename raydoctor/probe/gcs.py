@@ -29,7 +29,7 @@ class Gcs:
         self.failure: SourceError | None = None
         self._interpreter, self._address = interpreter, address
         self._lock = threading.Lock()
-        self._replies: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
+        self._replies: queue.Queue[Json | None] = queue.Queue()
         self._resources = ExitStack()
         self._input: int | None = None
 

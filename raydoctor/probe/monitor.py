@@ -162,7 +162,7 @@ class _Monitor:
 
 def _until_one_ends(jobs: list[Callable[[], None]]) -> None:
     """Run the jobs until one ends or fails. `watch` then starts the step again, with all of its jobs."""
-    endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+    endings: queue.Queue[Exception | None] = queue.Queue()
 
     def do(job: Callable[[], None]) -> None:
         try:

@@ -1,8 +1,8 @@
 """Make sure that the command gets each signal exactly once, and end as the command ended."""
 
 import os
-import queue
 import resource
+import select
 import signal
 import subprocess
 import time
@@ -27,19 +27,19 @@ class Inbox:
     """Queues the signals that this process receives, so that the main loop can handle them in order."""
 
     def __init__(self) -> None:
-        self._queue: queue.SimpleQueue[int] = queue.SimpleQueue()
+        # Python writes each signal's number to this pipe, whichever thread the signal interrupts.
+        self._reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for number in (*FORWARDED, signal.SIGWINCH, signal.SIGCHLD):
             # What `nohup` or `&` ignores must stay ignored, so that the command inherits it.
             if number == signal.SIGCHLD or signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, lambda number, _: self._queue.put(number))
+                signal.signal(number, lambda *_: None)
 
     def take(self, seconds: float) -> list[int]:
         """Wait up to `seconds` for a signal, and return all that have arrived."""
-        numbers: list[int] = []
-        with suppress(queue.Empty):
-            while True:
-                numbers.append(self._queue.get(timeout=0 if numbers else seconds))
-        return numbers
+        has_signals = select.select([self._reader], [], [], seconds)[0]
+        return list(os.read(self._reader, 1 << 16)) if has_signals else []
 
 
 class Forwarder:

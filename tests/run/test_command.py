@@ -109,6 +109,20 @@ def test_each_signal_arrives_once(start, send):
     assert process.communicate() == (b"", b"")
 
 
+def test_taking_signals_never_waits_for_one_more():
+    script = """
+import signal
+from raydoctor.run.signals import Inbox
+inbox = Inbox()
+for _ in range(100_000):
+    signal.raise_signal(signal.SIGUSR1)
+    signal.raise_signal(signal.SIGCHLD)
+    assert inbox.take(600) == [signal.SIGUSR1, signal.SIGCHLD]
+    assert inbox.take(0) == []
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, timeout=120, check=True)
+
+
 def test_ctrl_c_reaches_a_command_that_starts_its_own_process_group(start):
     process = start(["timeout", "600", "sh", "-c", "echo; exec sleep 600"])
     process.stdout.readline()
