@@ -1,13 +1,15 @@
 """Give addresses and names stand-ins that are the same wherever they appear."""
 
 import ipaddress
+import re
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from raydoctor.multisearch import Scanner
 from raydoctor.redact import hosts_and_users, identities
+from raydoctor.redact.formatting import unformatted_spans
 from raydoctor.redact.identities import EMAIL, HOST, IP, IP_OR_VERSION, USER
 from raydoctor.redact.search import Search
 from raydoctor.redact.spans import Span, compiled, replace_spans
@@ -36,6 +38,7 @@ _NAME_FIELDS = {
 }
 _DOMAIN = r"(?:\.[a-z][a-z\d-]*)+\.(?:com|org|net|edu|gov|local|(?!py|sh|pt|so|gz)[a-z]{2})(?![\w-])"
 _MOST_NODES = 2000
+_CODE_AFTER_A_WORD = re.compile(rb"\x1b(?<=[\w.-].)")
 _RAYLET_HOST = r" address: \S+ hostname: (\S+)"
 
 
@@ -69,16 +72,15 @@ class Anonymizer:
             self.learn_name(HOST, name)
 
     def anonymize(self, data: bytes, counts: Counter[str]) -> bytes:
-        spans, found = [], list(self._search.spans(data))
+        spans, found = [], list(_named_spans(self._search.spans, data))
         for span in found:
             if span.kind in (HOST, USER):
-                name = data[span.start : span.end].decode(errors="replace")
-                self.has_late_names |= self._add_name(span.kind, name)
+                self.has_late_names |= self._add_name(span.kind, span.name)
         for span in chain(found, self.name_spans(data)):
-            original = data[span.start : span.end].decode(errors="replace")
-            if span.kind != IP_OR_VERSION or original in self.stand_ins:
-                kind = IP if span.kind == IP_OR_VERSION else span.kind
-                spans.append(Span(span.start, span.end, kind, original))
+            if span.kind != IP_OR_VERSION:
+                spans.append(span)
+            elif span.name in self.stand_ins:
+                spans.append(span._replace(kind=IP))
         if not spans:
             return data
         return replace_spans(data.decode("latin-1"), self._with_stand_ins(spans), counts).encode("latin-1")
@@ -92,12 +94,12 @@ class Anonymizer:
                 yield span._replace(replacement=stand_in)
 
     def _learn_spans(self, data: bytes) -> None:
-        found = ((span.kind, data[span.start : span.end]) for span in self._search.spans(data))
+        found = ((span.kind, span.name) for span in _named_spans(self._search.spans, data))
         for kind, original in dict.fromkeys(found):
             if kind in (HOST, USER):
-                self._add_name(kind, original.decode(errors="replace"))
+                self._add_name(kind, original)
             elif kind != IP_OR_VERSION:
-                self._stand_in(kind, original.decode(errors="replace"))
+                self._stand_in(kind, original)
 
     def _add_name(self, kind: str, name: str) -> bool:
         """Replace this name wherever it appears from now on. Return True if it is new."""
@@ -118,6 +120,9 @@ class Anonymizer:
             return True
 
     def name_spans(self, data: bytes) -> Iterator[Span]:
+        return _named_spans(self._find_known_names, data)
+
+    def _find_known_names(self, data: bytes) -> Iterator[Span]:
         with self._lock:
             if self._name_scanner is None:
                 self._name_scanner = list(self._names), Scanner(list(self._names), literal=True)
@@ -152,6 +157,19 @@ class Anonymizer:
         if kind == EMAIL:
             return f"anon-{number}@example.com"
         return f"anon-{'host' if kind == HOST else 'user'}-{number}"
+
+
+def _named_spans(find: Callable[[bytes], Iterator[Span]], data: bytes) -> Iterator[Span]:
+    """Search with and without formatting. Each span's `name` is the text that was found."""
+
+    def find_named(text: bytes) -> Iterator[Span]:
+        for span in find(text):
+            yield Span(span.start, span.end, span.kind, text[span.start : span.end].decode(errors="replace"))
+
+    yield from unformatted_spans(find_named, data)
+    # A colour code can be all that shows where a name starts or ends.
+    if _CODE_AFTER_A_WORD.search(data):
+        yield from find_named(data)
 
 
 def _slurm_numbers(ranges: str) -> Iterator[str]:

@@ -37,18 +37,15 @@ _PLACES = (
     ("uid=", r"uid=\d+\(<USER>\)"),
     ("Starting HEAD|Starting WORKER", r"Starting (?:HEAD|WORKER \d+) (?:at|on) <HOST>"),
     # pdsh, which DeepSpeed uses, puts the host before each line.
-    (": [20", r"(?:(?<![^\n])|(?<=\) )|(?<=\[0m ))<NUMBERED>: \[20\d\d-"),
+    (": [20", r"(?:(?<![^\n])|(?<=\) ))<NUMBERED>: \[20\d\d-"),
     # torchrun and c10d
     ("The node '", r"The node '<HOST>_\d+_\d+'"),
     ("socket|Socket", r"[\[(]<NUMBERED>(?:\]:|, )\d{2,5}\b"),
     ("tfevents.", r"tfevents\.\d+\.<HOST>"),
     # Experiment trackers
-    (
-        "ogged in as",
-        r"[Ll]ogged in as:? (?:\x1b\[\d+m)?<USER>(?:(?:\x1b\[\d+m)? \((?:\x1b\[\d+m)?(?P<team>[\w.-]+))?",
-    ),
+    ("ogged in as", r"[Ll]ogged in as:? <USER>(?: \((?P<team>[\w.-]+))?"),
     ("wandb.ai/|swanlab.cn/@|comet.com/", r"(?://wandb\.ai/|swanlab\.cn/@|comet\.com/)<USER>/"),
-    ("swanlab", r"Hi (?:\x1b\[[\d;]+m)*<USER>(?:\x1b\[[\d;]+m)* ?, ?welcome"),
+    ("swanlab", r"Hi <USER> ?, ?welcome"),
     # Shell prompts, ssh and scp
     ("@", r"<START><USER>@<HOST>(?::[~/]|: Permission| [^\s\]]{1,80}(?:\][$#]| [%$] )|'s password)"),
     ("ssh ", r"\bssh [^\n@]{0,300}?(?<= )<USER>@(?:<HOST>|\d)"),

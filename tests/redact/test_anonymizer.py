@@ -51,6 +51,37 @@ def test_identities_are_replaced_once(redactor, template, original):
     assert redactor.text(masked) == masked
 
 
+@pytest.mark.parametrize("escape", ["\x1b", "^[", "\\x1b", ""])
+@pytest.mark.parametrize(
+    ("template", "names"),
+    [
+        ("<[01;32mbobby@rack4-n17<[00m:<[01;34m~/ray<[00m$ ray status", ["bobby", "rack4-n17"]),
+        ("<[32mhostname<[0m: <[33mtrainer-a9<[0m", ["trainer-a9"]),
+        ("<[35m/home/<[0m<[95mcarol<[0m", ["carol"]),
+        ("wandb: Currently logged in as: <[33mcarol<[0m (<[33mvision-lab<[0m)", ["carol", "vision-lab"]),
+        ("lost <[38;5;208mgpu-box7<[0m at <[38;5;208m10.0.0.7<[0m", ["gpu-box7", "10.0.0.7"]),
+        ("lost <[01;31mgpu<[0m-box7", ["box7"]),
+        ("<[36mnode<[0m10.0.0.7", ["10.0.0.7"]),
+        ("**hostname**: trainer-a9", ["trainer-a9"]),
+    ],
+)
+def test_colours_and_bold_hide_no_name(redactor, escape, template, names):
+    text = template.replace("<", escape)
+    for masked in (redactor.json({"message": text})["message"], redactor.text(text)):
+        assert [name for name in names if name in masked] == []
+        assert redactor.text(masked) == masked
+
+
+def test_a_colour_code_can_end_a_labelled_name(redactor):
+    assert "trainer" not in redactor.text("\x1b[33mhostname: trainer\x1b[0m is up")
+
+
+def test_a_name_has_one_stand_in_however_it_is_coloured(redactor):
+    assert (
+        redactor.text("\x1b[31mgpu\x1b[1m-box7\x1b[0m gpu-box7") == "\x1b[31manon-host-1\x1b[0m anon-host-1"
+    )
+
+
 def test_addresses_stay_distinct_addresses(redactor):
     originals = [f"10.0.{n // 200}.{n % 200}" for n in range(600)] + ["fd00::1"]
     assert len({ipaddress.ip_address(redactor.text(address)) for address in originals}) == len(originals)
