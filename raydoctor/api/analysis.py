@@ -1,6 +1,5 @@
 """Analyze files or text. Importing this module loads every rule, so the commands import it late."""
 
-import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from raydoctor.api.arguments import Since, as_tuple, parse_scope
 from raydoctor.api.masked_input import masked_view
 from raydoctor.api.report import Report, public_report
 from raydoctor.bundle.importers.inputs import open_inputs, open_text
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.bundle.model import Bundle
 from raydoctor.diagnosis import model
 from raydoctor.diagnosis.engine import diagnose
@@ -21,7 +21,7 @@ from raydoctor.facts.base import Facts
 from raydoctor.redact.redactor import shared_search
 from raydoctor.rules.catalogue import Catalogue
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 
 def analyze(

@@ -3,7 +3,6 @@
 Imports are inside the functions so that `--help`, and a collection without a diagnosis, start quickly.
 """
 
-import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 from raydoctor import phrases
 from raydoctor.api.arguments import parse_size
 from raydoctor.api.options import CollectOptions, with_arguments_of
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.errors import RaydoctorError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ STDOUT = "-"
 
 Progress = Callable[[str], None]
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Write the bundle of a watched command: its output, how it ended, and the Ray session that it used."""
 
-import logging
 import os
 import signal
 from contextlib import suppress
@@ -11,6 +10,7 @@ from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
 from raydoctor.api.sessions import ProcessTree
 from raydoctor.bundle.manifest import Outcome
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
@@ -24,7 +24,7 @@ from raydoctor.encoding import decode
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 
 def collect_command(

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import logging
 import os
 import sys
 import time
@@ -14,9 +13,10 @@ from typing import Any, TypeVar, cast
 
 from raydoctor.api.bundles import to_a_file
 from raydoctor.api.options import CollectOptions, with_arguments_of
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.facts.runs.command_record import CommandRecord
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

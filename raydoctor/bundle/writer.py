@@ -18,13 +18,14 @@ from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, res
 from raydoctor.bundle.deflate import Deflated
 from raydoctor.bundle.importers.limits import safe_path
 from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.bundle.masking import masked_manifest
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
 from raydoctor.bundle.spool import Spool
 from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.redact.redactor import RedactionError, Redactor
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 class BundleWriter:

@@ -1,6 +1,5 @@
 """Start, run and stop other programs. Outside the probe, every subprocess goes through this module."""
 
-import logging
 import shlex
 import subprocess
 import time
@@ -8,12 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.collect.transports.base import STOPPED, TransportError
 from raydoctor.probe.commands import last_words
 
 _REAP_SECONDS = 1
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 class CommandError(TransportError):

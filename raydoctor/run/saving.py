@@ -1,6 +1,5 @@
 """Write the bundle in a subprocess, where no crash or hang of raydoctor's can affect the command."""
 
-import logging
 import os
 import pickle
 import shlex
@@ -14,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from raydoctor.api.options import CollectOptions
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.run.output import say
@@ -77,7 +77,7 @@ def main() -> None:
     try:
         _save(pickle.load(sys.stdin.buffer))
     except Exception as error:
-        logging.getLogger(__name__).debug("saving failed", exc_info=True)
+        get_logger(__name__).debug("saving failed", exc_info=True)
         # Only raydoctor's own errors are known to be masked.
         cause = (
             error if isinstance(error, RaydoctorError) else f"{type(error).__name__}; --verbose shows more."

@@ -17,13 +17,14 @@ import psutil
 from raydoctor import phrases
 from raydoctor.api.options import CollectOptions
 from raydoctor.api.sessions import ProcessTree
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.run.output import Transcript, open_relays, say
 from raydoctor.run.saving import Request, Saver
 from raydoctor.run.signals import FORWARDED, Forwarder, Inbox, signal_name
 from raydoctor.run.slurm import cancellation_message
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _TICK = 0.25
 # A scan reads every process of the host, so scans become rarer as the command ages.

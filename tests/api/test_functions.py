@@ -15,6 +15,7 @@ from datetime import timedelta
 import pytest
 
 import raydoctor
+from raydoctor.collect.subprocesses import Runner
 from tests.support import commands
 from tests.support.analysis import FIXTURES, ROOT
 from tests.support.archives import folder_of
@@ -150,6 +151,16 @@ def test_a_failure_to_collect_is_only_logged(caplog):
         _ = 1 / 0
     assert failure.path is None
     assert [record.levelno for record in caplog.records] == [logging.ERROR]
+
+
+def test_a_programs_own_handlers_get_no_secret(caplog):
+    caplog.set_level(logging.DEBUG, "raydoctor")
+    Runner().run(["true", "--token", TOKEN], 60)
+    with pytest.raises(ValueError, match=TOKEN), raydoctor.collect_on_failure("missing/b.zip"):
+        raise ValueError(TOKEN)
+    assert "true --token [masked]" in caplog.text
+    assert "ValueError: [masked]" in caplog.text
+    assert TOKEN not in repr([vars(record) for record in caplog.records])
 
 
 def test_verbose_shows_durations_and_masks_secrets(session):

@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import math
 import re
 import socket
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import raydoctor.probe
+from raydoctor.bundle.masked_log import get_logger
 from raydoctor.collect.transports.base import STOPPED, Transport, TransportError, too_slow
 from raydoctor.probe.commands import last_words
 from raydoctor.probe.protocol import Frame, Json, read_frames
@@ -31,7 +31,7 @@ _TIME = re.compile(rb"raydoctor-time (\d+(?:\.\d+)?)\r?\n")
 _CLOCK_SAMPLES = 4
 _BUFFER, _IN_FLIGHT = 1 << 18, 1 << 20
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 @cache
