@@ -83,6 +83,21 @@ def test_old_tables_pass_for_the_state_only_while_the_cluster_answers(recording,
     assert [member.path for member in writer.staged().members] == [path]
 
 
+@pytest.mark.parametrize(("status", "last", "kept"), [("partial", 1, 10), ("partial", 9, 9), ("ok", 1, 1)])
+def test_a_last_table_that_is_mostly_missing_gives_way_to_the_recorded_one(
+    recording, writer, status, last, kept
+):
+    tasks = [{"task_id": str(number), "state": "RUNNING"} for number in range(10)]
+    meta = {"part": "cluster", "name": "tasks.json", "rows_cut": 0}
+    recording.take(100, Frame("json", meta, json.dumps(tasks).encode()))
+    recording.take(100, Frame("snapshot", {}))
+    writer.record(Outcome(source="gcs", status="ok"))
+    writer.record(Outcome(source="tasks", status=status))
+    writer.add_json("cluster/tasks.json", tasks[:last])
+    recording.past().replace_late_state(writer)
+    assert json.loads(writer.staged().get("cluster/tasks.json").read()) == tasks[:kept]
+
+
 def test_a_dashboard_alone_is_polled(tmp_path):
     with FakeDashboard() as dashboard:
         reach = ["--via=dashboard", f"--address={dashboard.url}"]
