@@ -22,6 +22,14 @@ def test_the_cause_names_what_the_exception_names():
     assert pitfall_for(chain).cause.startswith("`/data/{a}\\1.csv` does not exist on the node")
 
 
+def test_a_missing_model_folder_is_recognised_when_its_path_has_one_slash():
+    [chain] = parse_text(
+        "OSError: Repo id must use alphanumeric chars, '-', '_' or '.'. The name cannot start or end with "
+        "'-' or '.' and the maximum length is 96: './ckpt'."
+    )
+    assert pitfall_for(chain).cause.startswith("`./ckpt` is not a folder")
+
+
 @pytest.mark.parametrize(
     "text",
     [
