@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -46,6 +46,11 @@ def parse_destination(output: str | None) -> Path | None:
         if sys.stdout.isatty():
             raise RaydoctorError("-o - would write a zip to the terminal. Redirect it, or name a file.")
     return destination_of(output)
+
+
+def screen_for(destination: Path | None) -> TextIO:
+    """Return where the report goes: standard output, unless that is closed or gets the zip."""
+    return sys.stdout if destination and sys.stdout else sys.stderr
 
 
 def say(message: str) -> None:

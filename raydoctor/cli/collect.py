@@ -1,6 +1,5 @@
 """raydoctor collect"""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -93,5 +92,5 @@ def collect(
     if written.report:
         from raydoctor.report.terminal import print_report
 
-        print_report(written.report, sys.stdout if destination else sys.stderr)
+        print_report(written.report, bundling.screen_for(destination))
     bundling.say("\n".join(["", *written.notes]))

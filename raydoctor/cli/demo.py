@@ -1,7 +1,5 @@
 """raydoctor demo"""
 
-import sys
-
 from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling
@@ -28,5 +26,5 @@ def demo(output: BundleFile = None) -> None:
     with bundling.progress_line() as progress, troubled_cluster(progress) as address:
         written = bundles.collect(CollectOptions(output, address=address, via="local", profile=2), progress)
     assert written.report
-    print_report(written.report, sys.stdout if destination else sys.stderr)
+    print_report(written.report, bundling.screen_for(destination))
     bundling.say(f"\n{written.notes[-1]}")

@@ -1,7 +1,6 @@
 """raydoctor watch"""
 
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -70,7 +69,7 @@ def watch(
         diagnose=partial(bundles.add_diagnosis, catalogue=catalogue, user_logs=settings.user_logs),
         commit=partial(bundles.commit, cap=settings.max_size, user_logs=settings.user_logs),
     )
-    screen = sys.stdout if destination else sys.stderr
+    screen = bundling.screen_for(destination)
     watcher = Watcher(bundler, destination, interval, Display(screen, redactor.text))
     if collect_on:
         watcher.collect_on(collect_on.value, destination or bundling.parse_destination(None) or Path())

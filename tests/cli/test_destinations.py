@@ -36,3 +36,15 @@ def test_an_unusable_destination_is_named(tmp_path, arguments, cause):
 def test_standard_input_is_read_from_a_deleted_folder(tmp_path):
     result = shell("mkdir gone; { cd gone; rmdir ../gone; raydoctor analyze -; } <job.log", tmp_path)
     assert "KeyError: 'user_id'" in result.stdout
+
+
+@pytest.mark.parametrize("arguments", ["analyze ../job.log", "collect --session-dir . -o -"])
+def test_a_path_relative_to_a_deleted_folder_is_named(tmp_path, arguments):
+    result = shell(f"mkdir gone; cd gone; rmdir ../gone; raydoctor {arguments}", tmp_path)
+    assert result.returncode == 2
+    assert result.stderr.splitlines()[-1].startswith("raydoctor: Cannot read ")
+
+
+def test_collect_reports_on_standard_error_if_standard_output_is_closed(tmp_path):
+    result = shell("mkdir logs; mv job.log logs; raydoctor collect --session-dir . -o b.zip >&-", tmp_path)
+    assert (result.returncode, "1 host" in result.stderr, (tmp_path / "b.zip").exists()) == (0, True, True)

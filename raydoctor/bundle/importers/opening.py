@@ -44,7 +44,10 @@ def open_input(name: str, intake: Intake) -> Input:
     """A wrong path raises an error, because the user can correct it. Unreadable content becomes a gap."""
     shown = STDIN if name == "-" else printable(name.rstrip("/\\") or name)
     mode = stat.S_IFIFO if name == "-" else _mode(name, shown)
-    opened = Input(shown, Path(name) if name == "-" else Path(name).resolve())
+    try:
+        opened = Input(shown, Path(name) if name == "-" else Path(name).resolve())
+    except FileNotFoundError:
+        raise RaydoctorError(f"Cannot read {shown}: the working directory has been deleted.") from None
     try:
         if stat.S_ISDIR(mode):
             opened.files += _walk(opened, intake)

@@ -156,7 +156,7 @@ def _log_folder(folder: Path) -> Path:
     Any other folder is refused, because it may hold code, data and keys.
     """
     try:
-        names = os.listdir(folder)
+        names = os.listdir(folder.absolute())
     except NotADirectoryError:
         raise RaydoctorError(f"--session-dir {folder} is not a folder.") from None
     except OSError as error:
