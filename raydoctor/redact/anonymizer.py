@@ -38,7 +38,8 @@ _NAME_FIELDS = {
 }
 _DOMAIN = r"(?:\.[a-z][a-z\d-]*)+\.(?:com|org|net|edu|gov|local|(?!py|sh|pt|so|gz)[a-z]{2})(?![\w-])"
 _MOST_NODES = 2000
-_CODE_AFTER_A_WORD = re.compile(rb"\x1b(?<=[\w.-].)")
+# Ray's own prefix has codes only at the start of the line and after its `)`.
+_CODE_WITHIN_TEXT = re.compile(rb"\x1b(?<=[^)\n].)")
 _RAYLET_HOST = r" address: \S+ hostname: (\S+)"
 
 
@@ -168,7 +169,7 @@ def _named_spans(find: Callable[[bytes], Iterator[Span]], data: bytes) -> Iterat
 
     yield from unformatted_spans(find_named, data)
     # A colour code can be all that shows where a name starts or ends.
-    if _CODE_AFTER_A_WORD.search(data):
+    if _CODE_WITHIN_TEXT.search(data):
         yield from find_named(data)
 
 

@@ -37,7 +37,7 @@ _PLACES = (
     ("uid=", r"uid=\d+\(<USER>\)"),
     ("Starting HEAD|Starting WORKER", r"Starting (?:HEAD|WORKER \d+) (?:at|on) <HOST>"),
     # pdsh, which DeepSpeed uses, puts the host before each line.
-    (": [20", r"(?:(?<![^\n])|(?<=\) ))<NUMBERED>: \[20\d\d-"),
+    (": [20", r"(?:(?<![^\n])|(?<=\) )|(?<=\[0m ))<NUMBERED>: \[20\d\d-"),
     # torchrun and c10d
     ("The node '", r"The node '<HOST>_\d+_\d+'"),
     ("socket|Socket", r"[\[(]<NUMBERED>(?:\]:|, )\d{2,5}\b"),

@@ -62,6 +62,7 @@ def test_identities_are_replaced_once(redactor, template, original):
         ("lost <[38;5;208mgpu-box7<[0m at <[38;5;208m10.0.0.7<[0m", ["gpu-box7", "10.0.0.7"]),
         ("lost <[01;31mgpu<[0m-box7", ["box7"]),
         ("<[36mnode<[0m10.0.0.7", ["10.0.0.7"]),
+        ("<[36mtrainer |<[0m rack4-n17: [2026-03-01 14:00:00,000] [INFO] started", ["rack4-n17"]),
         ("**hostname**: trainer-a9", ["trainer-a9"]),
     ],
 )
