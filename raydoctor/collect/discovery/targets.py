@@ -156,6 +156,7 @@ def _log_folder(folder: Path) -> Path:
     Any other folder is refused, because it may hold code, data and keys.
     """
     try:
+        # `absolute` fails here, and not in a later `resolve`, if the working directory has been deleted.
         names = os.listdir(folder.absolute())
     except NotADirectoryError:
         raise RaydoctorError(f"--session-dir {folder} is not a folder.") from None
