@@ -16,6 +16,7 @@ from raydoctor.cli import bundling
 from raydoctor.cli.analyze import Threshold
 from raydoctor.cli.bundling import BundleFile
 from raydoctor.cli.collect_options import with_collect_options
+from raydoctor.collect.connectors.registry import traits
 from raydoctor.errors import RaydoctorError
 
 EXAMPLES = """
@@ -55,8 +56,8 @@ def watch(
     from raydoctor.watch.display import Display
     from raydoctor.watch.watcher import Watcher
 
-    if options.via == "ray":
-        raise RaydoctorError("watch schedules nothing on Ray, so it cannot go --via ray. Choose another way.")
+    if traits(options.access().via).starts_tasks:
+        raise RaydoctorError(f"watch schedules nothing on Ray, so it cannot go --via {options.via}.")
     catalogue = Catalogue()
     settings = replace(
         options.settings(lambda: catalogue.anchors), schedule=False, literals=catalogue.anchors

@@ -1,19 +1,16 @@
-"""Everything that one collection has open: its connectors, transports and threads."""
+"""Everything that one collection has open: its platforms, transports and threads."""
 
-import pkgutil
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import cached_property
 from typing import TypeVar
 
-from raydoctor.collect import connectors
-from raydoctor.collect.connectors.base import Connector
-from raydoctor.collect.connectors.registry import CONNECTORS
 from raydoctor.collect.discovery.targets import HostScan, scan_host
+from raydoctor.collect.platforms.base import Platform
 from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.collect.transports.base import Closable, Transport, TransportError
 from raydoctor.collect.transports.local import LocalTransport
 from raydoctor.errors import RaydoctorError
+from raydoctor.probe.protocol import Json
 from raydoctor.redact.redactor import Redactor
 
 # How many hosts are read at a time. Each costs a process such as ssh or kubectl and a few descriptors, so
@@ -27,6 +24,7 @@ class Connections:
     def __init__(self, settings: Settings, redactor: Redactor) -> None:
         self.settings, self.redactor = settings, redactor
         self.closed = False
+        self.platforms: list[Platform] = []
         self._open: list[Closable] = []
         self._pools: list[Executor] = []
         self._lock = threading.Lock()
@@ -40,17 +38,9 @@ class Connections:
         for pool in self._pools:
             pool.shutdown(cancel_futures=True)
 
-    @cached_property
-    def connectors(self) -> list[Connector]:
-        classes = {
-            name: pkgutil.resolve_name(f"{connectors.__name__}.{at}") for name, at in CONNECTORS.items()
-        }
-        return [connector(name, self) for name, connector in classes.items()]
-
-    @property
-    def platforms(self) -> list[Connector]:
-        """The connectors that found a platform's own record of the cluster."""
-        return [] if self.settings.session_dir else [each for each in self.connectors if each.has_data]
+    def may_own(self, cluster: Json) -> bool:
+        """Return False for a Ray session that a platform knows to be another job's."""
+        return all(platform.may_own(cluster) for platform in self.platforms)
 
     def pool(self, hosts: int) -> Executor:
         """Return threads for one step on this many hosts."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from raydoctor.collect.connectors.registry import AUTO, CONNECTORS
+from raydoctor.collect.connectors.registry import AUTO, CONNECTORS, traits
 from raydoctor.errors import RaydoctorError
 
 DASHBOARD_PORT = 8265
@@ -26,8 +26,6 @@ _SELECTORS = {
     "namespace": ("--namespace", "kubernetes"),
     "context": ("--context", "kubernetes"),
 }
-# These start from Ray's processes on this host, so they cannot use a dashboard's URL.
-_GCS_ONLY = ("local", "ray")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +52,7 @@ class Access:
         for option, name in others:
             if name != selected:
                 raise RaydoctorError(f"{option} is for --via {name}, and cannot go with {first_option}.")
-        if self.address and "://" in self.address and self.via in _GCS_ONLY:
+        if self.address and "://" in self.address and traits(self.via).needs_gcs:
             raise RaydoctorError(f"--via {self.via} needs the GCS's HOST:PORT as --address, not a URL.")
         if self.ca_cert and not self.ca_cert.is_file():
             raise RaydoctorError(f"--ca-cert {self.ca_cert} is not a file.")
@@ -63,6 +61,17 @@ class Access:
     def selected(self) -> str:
         """The connector that --via or another option selects, else "auto"."""
         return self._selections()[0][1]
+
+    @property
+    def names_cluster(self) -> bool:
+        """True if the options choose a platform's cluster, which need not be one that runs here."""
+        return traits(self.selected).names_cluster
+
+    @property
+    def batch_scheduler(self) -> str | None:
+        """The value of --via for the batch job that raydoctor runs in, unless an option selects another."""
+        inside = (name for name, via in CONNECTORS.items() if os.environ.get(via.job_variable))
+        return next((name for name in inside if self.selected in (AUTO, name)), None)
 
     @property
     def dashboard_url(self) -> str | None:
@@ -85,8 +94,8 @@ class Access:
     def _address(self) -> str | None:
         address = self.address
         # Ray's variables may be about another cluster than the one that the options name.
-        if not (address or self.hosts or self.selected == "kubernetes"):
-            over_http = self.via in (AUTO, "dashboard")
+        if not (address or self.hosts or self.names_cluster):
+            over_http = traits(self.via).uses_http
             address = os.environ.get("RAY_API_SERVER_ADDRESS") if over_http else None
             address = address or os.environ.get("RAY_ADDRESS")
             if address and "://" in address and not over_http:

@@ -1,4 +1,4 @@
-"""Start, run and stop other programs. Outside the probe, every subprocess goes through this module."""
+"""Start, run and stop the programs that a collection uses on this host, such as ssh, kubectl and srun."""
 
 import shlex
 import subprocess

@@ -21,7 +21,7 @@ _SECONDS = 40
 
 def must_be_polled(target: Target) -> bool:
     """Return True if there is no Python with Ray on the target, which is needed to query the GCS."""
-    return target.entry.via == "dashboard" or not (target.entry.session_dir or target.cluster.get("python"))
+    return not (target.transport.runs_probe and (target.entry.session_dir or target.cluster.get("python")))
 
 
 def poll(target: Target) -> Iterator[Frame]:

@@ -1,7 +1,7 @@
 import pytest
 
 from raydoctor.cli.kubectl_plugin import translate
-from raydoctor.collect.transports.kubernetes.kubectl import cause_of_failure
+from raydoctor.collect.platforms.kubernetes.kubectl import cause_of_failure
 
 
 @pytest.mark.parametrize(

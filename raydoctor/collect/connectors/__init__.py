@@ -1,1 +1,1 @@
-"""One module for each value of `--via`. A connector decides which hosts its transport reaches."""
+"""The ways to reach hosts that need no platform. A connector decides which hosts its transport reaches."""

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from raydoctor import phrases
 from raydoctor.bundle.manifest import HostEntry, Outcome
 from raydoctor.collect.connections import Connections
+from raydoctor.collect.connectors.base import Connector, create_connectors
 from raydoctor.collect.discovery.targets import EntryPoint, HostScan, Target, scan_host, session_name
 from raydoctor.collect.settings import DASHBOARD_PORT, Deadline, Settings
 from raydoctor.collect.transports.base import Transport, TransportError
@@ -18,7 +19,9 @@ _FIND_HEAD_SECONDS = 40
 def find_head(settings: Settings, redactor: Redactor) -> Target:
     """Return the best host to watch the cluster from. The caller closes its transport."""
     with Connections(settings, redactor) as connections:
-        entry = EntryPointFinder(connections, Deadline(_FIND_HEAD_SECONDS)).find()
+        entry = EntryPointFinder(
+            connections, create_connectors(connections), Deadline(_FIND_HEAD_SECONDS)
+        ).find()
         if not (head := entry.head or next(iter(entry.targets), None)):
             raise RaydoctorError(f"Cannot reach any of the cluster's hosts{_first_reason(entry.gaps)}.")
         connections.close(but=head.transport)
@@ -26,8 +29,8 @@ def find_head(settings: Settings, redactor: Redactor) -> Target:
 
 
 class EntryPointFinder:
-    def __init__(self, connections: Connections, deadline: Deadline) -> None:
-        self._connections, self._connectors, self._deadline = connections, connections.connectors, deadline
+    def __init__(self, connections: Connections, connectors: list[Connector], deadline: Deadline) -> None:
+        self._connections, self._connectors, self._deadline = connections, connectors, deadline
         self._settings, self._entry = connections.settings, EntryPoint()
         self._address = self._settings.access.gcs_address
         self._session = PurePath(self._settings.session or "").name
@@ -81,7 +84,7 @@ class EntryPointFinder:
             return scan.cluster(session=self._session)
         if self._address and ((cluster := scan.cluster(self._address)) or not or_default):
             return cluster
-        return scan.cluster(accept=lambda cluster: all(each.may_own(cluster) for each in self._connectors))
+        return scan.cluster(accept=self._connections.may_own)
 
     def _take_this_host(self, here: HostScan) -> None:
         entry, access, cluster = self._entry, self._settings.access, self._cluster_on(here, or_default=False)

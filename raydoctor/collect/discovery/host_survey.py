@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.collect.connections import Connections
+from raydoctor.collect.connectors.base import create_connectors
 from raydoctor.collect.discovery.entry_point import EntryPointFinder
 from raydoctor.collect.discovery.replies import Reply, ask
 from raydoctor.collect.discovery.routes import known_nodes, plan_routes
@@ -52,11 +53,8 @@ class Discovered:
 
 class Discovery:
     def __init__(self, connections: Connections) -> None:
-        self._connections, self._settings, self._redactor = (
-            connections,
-            connections.settings,
-            connections.redactor,
-        )
+        self._connections, self._settings = connections, connections.settings
+        self._redactor, self._connectors = connections.redactor, create_connectors(connections)
         self._found = Discovered()
         self._claims = threading.Lock()
 
@@ -69,7 +67,7 @@ class Discovery:
         progress("Reading the cluster's state, processes and stacks" if entry.head else "Reading processes")
         platforms, pool = self._connections.platforms, self._connections.pool(len(entry.targets))
         work: list[Future[None]] = [
-            in_background(partial(each.read, deadline.part(0.9))) for each in platforms
+            in_background(partial(each.read, deadline.part(0.9), self._redactor)) for each in platforms
         ]
         # Which hosts --node means is known only from the state.
         early = [] if self._settings.nodes else entry.targets
@@ -114,7 +112,8 @@ class Discovery:
         return Discovered(targets=[target])
 
     def _enter(self, deadline: Deadline) -> EntryPoint:
-        self._found.entry = EntryPointFinder(self._connections, deadline.part(_ENTRY_SHARE)).find()
+        finder = EntryPointFinder(self._connections, self._connectors, deadline.part(_ENTRY_SHARE))
+        self._found.entry = finder.find()
         return self._found.entry
 
     def _route(self, seconds: float) -> None:
@@ -128,7 +127,7 @@ class Discovery:
             names = (target.label, target.entry.name, *target.entry.addresses)
             if not wanted or is_named(wanted, names, target.entry.node_ids):
                 found.targets.append(target)
-        found.routes, unreachable = plan_routes(self._connections, entry, found.state)
+        found.routes, unreachable = plan_routes(self._connectors, entry, found.state, wanted)
         missed = [gap for gap in entry.gaps if not wanted or not gap.host or gap.host in wanted]
         found.gaps += [*missed, *unreachable]
         if wanted and not (found.targets or found.routes or found.gaps):
@@ -195,10 +194,10 @@ class Discovery:
             **{name: getattr(settings, name) for name in ("sample", "profile", "native", "perf")},
         }
         target.survey = ask(target.transport, request, deadline.share(), self._redactor)
-        info, connectors = target.survey.info, self._connections.connectors
+        info = target.survey.info
         previous = {"session_dir": info.get("previous_logs", "").removesuffix("/logs")}
         # The session before may be another run's, or another Slurm job's.
-        if "previous_logs" in info and (settings.session or not all(c.may_own(previous) for c in connectors)):
+        if "previous_logs" in info and (settings.session or not self._connections.may_own(previous)):
             del info["previous_logs"]
             info["logs"] = [log for log in info["logs"] if log["name"].startswith("logs/")]
 

@@ -1,10 +1,11 @@
 """Plan which transports to try for each host that Ray lists and that has not been reached yet."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
-from raydoctor.collect.connections import Connections
+from raydoctor.collect.connectors.base import Connector
 from raydoctor.collect.discovery.replies import Reply
 from raydoctor.collect.discovery.targets import EntryPoint, Route, is_named
 from raydoctor.probe.protocol import Json
@@ -19,7 +20,7 @@ def known_nodes(state: Reply) -> list[Json]:
 
 
 def plan_routes(
-    connections: Connections, entry: EntryPoint, state: Reply
+    connectors: list[Connector], entry: EntryPoint, state: Reply, wanted: Sequence[str]
 ) -> tuple[list[Route], list[Outcome]]:
     """Return the routes to follow, and gaps for the hosts that no connector can reach."""
     reached = {name for target in entry.targets for name in (*target.entry.node_ids, *target.entry.addresses)}
@@ -30,16 +31,16 @@ def plan_routes(
     routes, unreachable = [], defaultdict[tuple[str, str], list[str]](list)
     missed = {gap.host for gap in entry.gaps}
     for address, nodes in by_address.items():
-        if not _is_wanted(nodes, list(connections.settings.nodes)):
+        if not _is_wanted(nodes, wanted):
             continue
         route = Route(address, [node for node in nodes if node.get("state") == "ALIVE"] or nodes)
-        for connector in connections.connectors:
+        for connector in connectors:
             connector.extend_route(route, entry, state)
         if route.transports or route.gaps:
             routes.append(route)
         elif address not in missed:
             source, default = ("other hosts", _NO_ROUTE) if route.alive else ("dead nodes' logs", _DEAD)
-            reasons = (connector.explain_unreachable(route, entry) for connector in connections.connectors)
+            reasons = (connector.explain_unreachable(route, entry) for connector in connectors)
             unreachable[source, next((each for each in reasons if each is not None), default)].append(address)
     return routes, [
         Outcome(source=source, status="skipped", reason=f"{phrases.listing(addresses)}: {reason}")
@@ -48,7 +49,7 @@ def plan_routes(
     ]
 
 
-def _is_wanted(nodes: list[Json], wanted: list[str]) -> bool:
+def _is_wanted(nodes: list[Json], wanted: Sequence[str]) -> bool:
     if wanted:
         names = [node.get(key) for node in nodes for key in ("node_ip", "node_name")]
         return is_named(wanted, names, [node["node_id"] for node in nodes])

@@ -30,8 +30,7 @@ def kuberay_check(rule_id: str) -> Callable[[Check], Check]:
 def _may_lack_objects(facts: Facts) -> bool:
     if kubernetes_objects(facts).is_complete:
         return False
-    manifest = facts.bundle.manifest
-    if not manifest.live or any(host.via == "kubernetes" for host in manifest.hosts):
+    if not facts.bundle.manifest.live:
         return True
     # KubeRay sets this variable in every pod, and Ray makes this label from another that it sets.
     return any("RAY_CLUSTER_NAME" in process.environment for process in optional(processes, facts)) or any(

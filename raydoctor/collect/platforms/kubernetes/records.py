@@ -12,16 +12,17 @@ from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.logs.selection import KUBERAY_CONTAINERS
 from raydoctor.collect.logs.writing import add_log
-from raydoctor.collect.settings import Deadline
-from raydoctor.collect.state.user_output import drop_quoted_output
-from raydoctor.collect.transports.base import TransportError
-from raydoctor.collect.transports.kubernetes.selection import own_events, own_lines
-from raydoctor.collect.transports.kubernetes.workload import (
+from raydoctor.collect.platforms.base import Platform
+from raydoctor.collect.platforms.kubernetes.selection import own_events, own_lines
+from raydoctor.collect.platforms.kubernetes.workload import (
     Workload,
     container_status,
     label,
     why_not_running,
 )
+from raydoctor.collect.settings import Deadline
+from raydoctor.collect.state.user_output import drop_quoted_output
+from raydoctor.collect.transports.base import TransportError
 from raydoctor.collect.transports.threads import in_background
 from raydoctor.probe.protocol import Frame, Json, Output
 from raydoctor.redact.redactor import Redactor
@@ -44,8 +45,10 @@ class _Container(NamedTuple):
         return f"kubernetes/logs/{self.pod['metadata']['name']}/{self.name}{'.previous' * self.previous}.log"
 
 
-class KubernetesRecords:
+class KubernetesRecords(Platform):
     """A workload's objects and logs. They are read before anything is written: they can hold secrets."""
+
+    name = "kubernetes"
 
     def __init__(self, workload: Workload, user_logs: bool) -> None:
         self._workload, self._user_logs = workload, user_logs
@@ -57,6 +60,11 @@ class KubernetesRecords:
     @property
     def log_size(self) -> int:
         return sum(log.size for log in self._logs)
+
+    def describe(self) -> list[str]:
+        resources = [f"{item['kind']} {item['metadata']['name']}" for item in self._workload.resources]
+        pods = phrases.plural(len(self._workload.pods), "pod")
+        return [*resources, f"{pods}, with events and container logs"]
 
     def read(self, deadline: Deadline, redactor: Redactor) -> None:
         events = in_background(lambda: self._workload.attempt("events", lambda: self._events(deadline)))
@@ -82,7 +90,7 @@ class KubernetesRecords:
             for name in filter(None, (pod["metadata"]["name"], pod["spec"].get("nodeName"))):
                 redactor.learn_identity("host", name)
 
-    def store_tables(self, writer: BundleWriter) -> None:
+    def store(self, writer: BundleWriter) -> None:
         if not self._user_logs:
             self._drop_user_output()
         for name, rows in self._tables.items():

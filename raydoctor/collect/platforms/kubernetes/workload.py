@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
+from raydoctor.collect.platforms.kubernetes.kubectl import Kubectl
 from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.base import TransportError
-from raydoctor.collect.transports.kubernetes.kubectl import Kubectl
 from raydoctor.collect.transports.threads import side_by_side
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from raydoctor.collect.transports.kubernetes.workload import Workload
+from raydoctor.collect.platforms.kubernetes.workload import Workload
 from raydoctor.parsers.kubernetes.messages import Topic, parse_message
 from raydoctor.parsers.kubernetes.operator_log import parse_operator_line
 from raydoctor.probe.protocol import Json

@@ -1,0 +1,1 @@
+"""Read a Slurm job with the site's own scontrol, sacct and srun."""
