@@ -66,12 +66,12 @@ def diagnose(
         stack_groups=stack_groups(facts),
         gaps=gaps(facts),
         only_rules=sorted(only),
+        narrowed_by=(scope or Scope()).as_flags(only, ignore),
     )
-    is_narrowed = bool(only or ignore or (scope and scope != Scope()))
     report.verdict = (
         write_verdict(facts, report, shown_runs, main, cause)
         if main
-        else verdict_without_run(report, is_narrowed, runs(facts).all)
+        else verdict_without_run(report, bool(report.narrowed_by), runs(facts).all)
     )
     return report
 

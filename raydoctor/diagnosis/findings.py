@@ -10,6 +10,7 @@ from raydoctor.diagnosis.occurrences import Link
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.cluster_versions import versions
 from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.exceptions.reported import reported_exception
 from raydoctor.facts.state.tables import cut_files
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural
@@ -62,6 +63,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         summary=" ".join(filter(None, sentences)),
         remedy=f"{pitfall.remedy}\n\nIf that does not help: {remedy}" if pitfall else remedy,
         nodes=nodes,
+        located_on=_located_on(group),
         count=count,
         count_is_lower_bound=was_cut,
         first_seen=facts.clock.iso(min(times, default=None)),
@@ -70,6 +72,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         previous_session=group.lead.previous_session,
         run=group.run.name if group.run else None,
         evidence=evidence,
+        exception=reported_exception(facts, evidence),
         known_issues=known_issues(rule.id, observations, versions(facts).ray),
         table=lead.table,
         details=lead.details,
@@ -80,6 +83,12 @@ def _about_exception(logged: LoggedException, is_quoted: bool) -> str:
     if not is_quoted:
         return f"The exception was {logged.describe()}."
     return f"The {logged.chain.root.type} was raised{logged.where}." if logged.where else ""
+
+
+def _located_on(group: Group) -> list[str]:
+    ids = [occurrence.ids for occurrence in group.occurrences]
+    places = [each.get("node") or {*each.get("address", ()), *each.get("host", ())} for each in ids]
+    return sorted(set(chain(*places))) if all(places) else []
 
 
 def _count(observations: list[Observation]) -> int:

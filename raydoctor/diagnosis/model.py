@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from raydoctor.facts.exceptions.reported import ReportedException
 from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.facts.runs.model import Outcome
 from raydoctor.logs.evidence import Evidence
@@ -29,6 +30,8 @@ class Finding(Struct, kw_only=True):
     # With the rule, it identifies the same finding in another report of the cluster.
     key: str = ""
     nodes: list[str] = []
+    # What `--node` matches: its nodes' ids, else their addresses and hosts. Empty if it cannot be placed.
+    located_on: list[str] = []
     count: int = 1
     # The evidence comes from a file that was cut, so there may have been more.
     count_is_lower_bound: bool = False
@@ -44,6 +47,7 @@ class Finding(Struct, kw_only=True):
     # Figures that support it. The first row is the header.
     table: list[tuple[str, ...]] = []
     evidence: list[Evidence] = []
+    exception: ReportedException | None = None
     known_issues: list[KnownIssue] = []
     # Free-form and unstable.
     details: dict[str, Any] = {}
@@ -109,3 +113,5 @@ class Report(Struct, kw_only=True):
     stack_groups: list[StackGroup] = []
     # The rules that `--rule` asked for.
     only_rules: list[str] = []
+    # The flags that left findings out, such as {"--job": ["nightly"]}.
+    narrowed_by: dict[str, list[str]] = {}

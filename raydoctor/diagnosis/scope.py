@@ -1,6 +1,7 @@
 """The filters `--node`, `--job` and `--since`."""
 
 from collections.abc import Iterable
+from datetime import datetime, timezone
 
 from msgspec import Struct
 
@@ -17,6 +18,19 @@ class Scope(Struct, frozen=True):
 
     def start(self, end_of_input: float | None) -> float | None:
         return end_of_input - self.last_seconds if end_of_input and self.last_seconds else self.since
+
+    def as_flags(self, only: Iterable[str] = (), ignore: Iterable[str] = ()) -> dict[str, list[str]]:
+        """Return the command line's flags that narrow a report in this way."""
+        since = [f"{self.last_seconds:.0f}s"] if self.last_seconds else []
+        since += [datetime.fromtimestamp(self.since, timezone.utc).isoformat()] if self.since else []
+        flags = {
+            "--node": self.nodes,
+            "--job": self.jobs,
+            "--since": since,
+            "--rule": only,
+            "--ignore": ignore,
+        }
+        return {flag: list(values) for flag, values in flags.items() if values}
 
     def admits(self, ids: dict[str, set[str]]) -> bool:
         """Return whether the ids pass the filters. Something with no known node or job always passes."""
