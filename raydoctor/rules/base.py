@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts
+from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.processes.identity import OWN_NAME, ProcessIdentity, Role
 from raydoctor.facts.runs.model import Run
 from raydoctor.logs.evidence import Evidence
@@ -58,6 +59,9 @@ class Observation(Struct, kw_only=True):
     # Ends the summary where no cause is found, and replaces the remedy where one is.
     if_uncaused: str = ""
     remedy_if_caused: str = ""
+    # The exception that it reports. Its advice is looked up in `advice/`, unless the check knows the fix.
+    exception: LoggedException | None = None
+    knows_fix: bool = False
 
 
 Check = Callable[[Facts], Iterable[Observation]]

@@ -36,7 +36,11 @@ CUSTOM = "custom"
 
 _BUILT_IN = Path(__file__).parent
 # Views that no rule reads. Importing one declares its patterns, which must be known before the one pass.
-_OTHER_VIEWS = ("raydoctor.facts.failures.error_lines", "raydoctor.facts.state.timeline")
+_OTHER_VIEWS = (
+    "raydoctor.facts.exceptions.cures",
+    "raydoctor.facts.failures.error_lines",
+    "raydoctor.facts.state.timeline",
+)
 _ID = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
 
 # Whose problem it is: nobody's, the cluster's or machine's set-up, the user's code, or possibly Ray's.

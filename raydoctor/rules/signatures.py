@@ -6,23 +6,27 @@ from functools import cached_property
 from typing import Annotated, cast
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.facts.base import Facts
-from raydoctor.facts.exceptions.chains import TRACEBACK_PARTS, lines_without_events
+from raydoctor.facts.exceptions.chains import TRACEBACK_PARTS, exception_chains, lines_without_events
+from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, Pattern
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Severity
 from raydoctor.user_regex import UserRegex
 
-_MAX_CAPTURE_LENGTH = 300
+_MAX_CAPTURE_LENGTH, _MAX_MESSAGE_LENGTH = 300, 2000
 _Lines = Annotated[int, Meta(ge=0, le=200)]
 
 
 class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     anchors: tuple[str, ...]
+    # The "line" is a traceback's root exception with its whole message, and its neighbours are the traceback.
+    exception: bool = False
     # Searched in the line that holds an anchor.
     match: str = ""
     before: _Lines = 0
@@ -56,19 +60,30 @@ class Signature(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         return self.title, self.summary, self.remedy, self.key
 
     def matches(self, facts: Facts) -> Iterator["Match"]:
-        for hit, groups in self._hits(facts):
-            if (hit.member, hit.line.position) in lines_without_events(facts):
-                continue
-            search = self._searcher(hit)
-            required = list(map(search, self.require))
-            if not all(required) or any(map(search, self.unless)):
-                continue
-            captures, evidence = _tidy(groups), [hit.cite()]
-            for found in filter(None, [*required, *map(search, self.extract)]):
-                if new := {k: v for k, v in _tidy(found.groupdict("")).items() if k not in captures}:
-                    captures |= new
-                    evidence.append(_cite(hit, found.start(next(iter(new)))))
-            yield Match(self, hit, captures, list(dict.fromkeys(evidence)))
+        if self.exception:
+            in_logs = (logged for logged in exception_chains(facts) if logged.member)
+            return filter(None, (self.match_exception(hit_on(logged)) for logged in in_logs))
+        quoted = lines_without_events(facts)
+        hits = (pair for pair in self._hits(facts) if (pair[0].member, pair[0].line.position) not in quoted)
+        return filter(None, (self._in_window(hit, groups) for hit, groups in hits))
+
+    def match_exception(self, hit: Hit) -> "Match | None":
+        if self.anchors and not any(anchor in hit.line.text for anchor in self.anchors):
+            return None
+        found = next(iter(self._find_all(self.match, hit.line.text)), None)
+        return self._in_window(hit, found.groupdict("")) if found else None
+
+    def _in_window(self, hit: Hit, groups: dict[str, str]) -> "Match | None":
+        search = self._searcher(hit)
+        required = list(map(search, self.require))
+        if not all(required) or any(map(search, self.unless)):
+            return None
+        captures, evidence = _tidy(groups), [hit.cite()]
+        for found in filter(None, [*required, *map(search, self.extract)]):
+            if new := {k: v for k, v in _tidy(found.groupdict("")).items() if k not in captures}:
+                captures |= new
+                evidence.append(_cite(hit, found.start(next(iter(new)))))
+        return Match(self, hit, captures, list(dict.fromkeys(evidence)))
 
     def _hits(self, facts: Facts) -> Iterator[tuple[Hit, dict[str, str]]]:
         return ((hit, hit.groups) for hit in facts.hits(self.pattern))
@@ -116,6 +131,18 @@ class Match(Struct):
     hit: Hit
     captures: dict[str, str]
     evidence: list[Evidence]
+
+
+def hit_on(logged: LoggedException) -> Hit:
+    """Show a root exception as one line, `Type: message`, below its task and the rest of its traceback."""
+    chain, root = logged.chain, logged.chain.root
+    rest = [replace(chain.first_line, text=f"ray::{chain.task.name}")] if chain.task else []
+    for printed in chain.exceptions:
+        rest += [line for frame in printed.frames for line in (frame.printed, frame.source) if line]
+        rest += printed.lines if printed is not root else []
+    line = replace(logged.line, text=f"{root.type}: {root.message[:_MAX_MESSAGE_LENGTH]}")
+    member = logged.member or Member(logged.evidence.file, 0, lambda: iter(()))
+    return Hit(member, line, {}, lambda: (rest, []), logged.time, logged.count)
 
 
 def matches_in(texts: Sequence[str], signatures: Sequence[Signature]) -> Iterator[tuple[int, Match]]:

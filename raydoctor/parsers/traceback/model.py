@@ -13,6 +13,14 @@ _PACKAGE = re.compile(r"(?s:.*)(?:site|dist)-packages/(\w+)|(?:\./)?(\w+)/[\w/]+
 _RAY_SOURCE = re.compile(
     r"(?:^|/)python/ray/|/bin/(?:ray|serve)$|/ray/(?:_private|air|autoscaler|dashboard|rllib|serve|tune)/"
 )
+# People run these from a git checkout. Only a library's own folders count, not scripts that lie beside them.
+_CHECKOUT = re.compile(
+    r"(?s:.*/)?(?:(verl)/(?:trainer|workers|utils|single_controller|models|third_party|experimental|protocol)"
+    r"|(vllm)/(?:v1|engine|executor|entrypoints|workers?|model_executor|distributed|config|utils|platforms)"
+    r"|(openrlhf)/(?:cli|trainer|models|utils|datasets)|(sglang)/srt|(megatron)/(?:core|training|bridge)"
+    r"|src/(transformers)|(deepspeed)/(?:runtime|comm|ops)|(nemo_rl|skyrl_train|flwr)|(slime)/(?:ray|backends))"
+    r"(?:/|\.py$)"
+)
 _STANDARD = re.compile(r"/[Ll]ib/python\d[\d.]*/|/Python\d+/[Ll]ib/|/Lib/|^<(?:frozen|string|__array)")
 _UPLOADED = re.compile(r"(?s:.*)/_ray_pkg_\w+/")
 
@@ -37,7 +45,13 @@ class Frame:
             return RAY
         if installed := _PACKAGE.match(self._path):
             return installed[1] or installed[2]
-        return STANDARD_LIBRARY if _STANDARD.search(self._path) else None
+        return STANDARD_LIBRARY if _STANDARD.search(self._path) else self.checkout
+
+    @cached_property
+    def checkout(self) -> str | None:
+        """The known library from whose source folder the file runs."""
+        found = None if "-packages/" in self._path else _CHECKOUT.match(self._path)
+        return found[found.lastindex or 0] if found else None
 
     def __str__(self) -> str:
         path = "/".join(_UPLOADED.sub("", self._path, 1).split("/")[-2:])
@@ -93,7 +107,12 @@ class PrintedException:
         """The type and the start of the message, on one line."""
         first, *rest = self.message.strip().split("\n")
         if rest and (first.endswith(":") or (len(first) < 12 < len(rest[0]) and rest[0][0].isspace())):
-            first = f"{first} {rest[0].strip()}"
+            # The first line of a repr or a list says nothing.
+            first = (
+                first.rstrip(":")
+                if rest[0].rstrip().endswith(tuple("<([{"))
+                else f"{first} {rest[0].strip()}"
+            )
         return f"{self.type}: {first}" if first else self.type
 
 
@@ -130,7 +149,7 @@ class ExceptionChain:
         later = self.exceptions[self.exceptions.index(self.root) :]
         frames = [frame for e in later if e.task == self.root.task for frame in reversed(e.frames)]
         order = {None: 0, STANDARD_LIBRARY: 2}
-        return min(frames, key=lambda frame: order.get(frame.package, 1), default=None)
+        return min(frames, key=lambda frame: (order.get(frame.package, 1), not frame.checkout), default=None)
 
     @property
     def raised_by(self) -> Frame | None:

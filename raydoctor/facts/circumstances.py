@@ -1,0 +1,73 @@
+"""Tell which libraries, platform and settings a run had, so that advice can fit them."""
+
+import re
+from functools import cached_property
+
+from msgspec import Struct
+
+from raydoctor.facts.base import Facts, view
+from raydoctor.facts.pasted import pastes
+from raydoctor.facts.run_settings import command_and_variables
+from raydoctor.facts.runs.model import Run
+
+# Text that shows each to be in use, and not merely installed.
+MARKS = {
+    "verl": (
+        "verl/trainer",
+        "verl/workers",
+        "verl/single_c",
+        "verl.trainer",
+        "WorkerDict",
+        "actor_rollout_ref",
+    ),
+    "easyr1": ("EasyR1", "worker.actor.", "verl.trainer.main "),
+    "openrlhf": ("openrlhf/", "openrlhf.cli", "LLMRayActor"),
+    "vllm": ("vllm/", "vllm serve", "vllm.entrypoints", "RayWorkerWrapper", "(EngineCore"),
+    "flower": ("flwr/", "flwr\\", "ClientAppActor", "DefaultActor"),
+    "rllib": ("/rllib/", "\\rllib\\", "RolloutWorker", "EnvRunner"),
+    "tune": ("ray/tune/", "ray\\tune\\", "ImplicitFunc"),
+    "train": ("RayTrainWorker",),
+    "data": ("ray/data/", "MapBatches(", "MapWorker("),
+    "serve": ("ServeReplica", "ray/serve/"),
+    "client": ("ray/util/client/", "ray\\util\\client\\", "ray://"),
+    "kubernetes": ("kuberay", "KubeRay", "ray.io/v1", "kubectl ", ".svc.cluster.local", "\nkubernetes/"),
+    "slurm": ("slurmstepd", "srun: ", "#SBATCH", "SLURM_JOB", "/slurmd/", "\nslurm/"),
+    "windows": ("\\site-packages\\", "[WinError "),
+    "rocm": ("HIP out of memory", "HIP error", "HIP GPUs", "+rocm", "/opt/rocm"),
+    "ascend": ("NPU out of memory", "torch_npu", "vllm_ascend"),
+    "xpu": ("XPU out of memory",),
+}
+# A line that proposes a setting does not show that it is in effect.
+_PROPOSAL = re.compile(r"(?i)\b(?:try|set|setting|pass|passing|use|using|consider|please|should|can|with)\s")
+
+
+class Circumstances(Struct, dict=True):
+    texts: list[str]
+
+    def has(self, name: str) -> bool:
+        return any(mark in text for text in self.texts for mark in MARKS[name])
+
+    def sets(self, name: str, value: str) -> bool:
+        """Return whether a command, a configuration or a line of source gives a setting this value."""
+        setting = re.compile(
+            rf"(?i)(?<![\w.]){re.escape(name)}[\"'\]]* ?[=:] ?[\"']?{re.escape(value)}(?![\w.])"
+        )
+        found = ((line, setting.search(line)) for line in self._lines if name in line)
+        return any(m and not _PROPOSAL.search(line, max(m.start() - 120, 0), m.start()) for line, m in found)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return [line for text in self.texts for line in text.split("\n")]
+
+
+def circumstances(facts: Facts, run: Run | None, finding: str) -> Circumstances:
+    """Gather what is known of a finding's run. `finding` is its own text."""
+    frames = (frame.file for e in (run.exceptions[:20] if run else ()) for frame in e.chain.root.frames)
+    started_with = command_and_variables(facts, run) if run else ()
+    return Circumstances([finding, "\n".join([*frames, *started_with]), _whole_input(facts)])
+
+
+@view
+def _whole_input(facts: Facts) -> str:
+    folders = {f"{member.area}/" for member in facts.bundle.members}
+    return "\n".join(["", *folders, *(line.text for paste in pastes(facts) for line in paste.lines)])

@@ -1,0 +1,51 @@
+"""Pick the cure out of an error message.
+
+ImportError: Using the `Trainer` requires `accelerate`. Please run `pip install accelerate -U`.
+ConfigAttributeError: Key 'lr' is not in struct
+    full_key: trainer.lr
+"""
+
+import re
+
+from raydoctor.phrases import shorten
+
+_INSTALL = re.compile(r"(?:uv )?(?:pip|conda) install(?: +(?:-\S+|[\"'][^\"']+[\"']|[\w\[\]=<>.,+:/@-]+))+")
+_SENTENCES = re.compile(
+    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z`(])|\n(?=\s*(?:[A-Z][a-z]+ |[-*] |\d[.)]))"
+)
+_PROPOSES = re.compile(
+    r"(?:^\W*|[,;:] |\b(?:[Pp]lease|should|must|can|could|need to|to fix this,?|either) (?:also |first )?)"
+    r"(?i:try|consider|set|pass|use|run|call|add|install|upgrade|downgrade|specify|increase|decrease|reduce"
+    r"|remove|enable|disable|provide|make sure|ensure|switch|replace|export|unset|implement)\b"
+)
+# A name, a setting, a flag, a variable or a version.
+_IS_CONCRETE = re.compile(r"`|\w=|\w\(|\s--\w|[A-Za-z]_[A-Za-z]|\w\.[a-z]{2}|\d\.\d|pip install|'\w+'")
+# These ask for more output or for a report, or hide the error.
+_IS_NO_CURE = re.compile(
+    r"(?i)CUDA_LAUNCH_BLOCKING|TORCH_USE_CUDA_DSA|_DEBUG|_VERBOSE|TORCH_LOGS|FULL_ERROR|suppress|anomaly"
+    r"|\b(?:for debugging|report|an issue|stack ?trace|traceback|more (?:details|information)|logs?)\b"
+)
+_FULL_KEY = re.compile(r"full_key: (\S+)")
+
+
+def in_message(message: str) -> str:
+    if key := _FULL_KEY.search(message):
+        if "Missing mandatory value" in message:
+            return f"Give `{key[1]}` a value, as in `{key[1]}=VALUE` on the command line."
+        if re.search("is not in struct|Missing key|not in '", message):
+            return (
+                f"The configuration has no `{key[1]}`. Add it to the YAML file or with `+{key[1]}=VALUE`, or "
+                "correct its name. A configuration that was written for another release has this effect."
+            )
+    sentences = [" ".join(sentence.split()) for sentence in _SENTENCES.split(message)]
+    found = [
+        s for s in sentences if _PROPOSES.search(s) and _IS_CONCRETE.search(s) and not _IS_NO_CURE.search(s)
+    ]
+    return f"The message gives the fix: {shorten(' '.join(found[:3]), 500).rstrip('.:')}." if found else ""
+
+
+def in_logged_error(lines: list[str]) -> str:
+    """Return the install command on the last line, if the log record that holds it is an error."""
+    levels = re.findall(r"\b(?:ERROR|CRITICAL|WARN|INFO|DEBUG)|Warning|\[notice]", "\n".join(lines))
+    found = _INSTALL.search(lines[-1]) if levels[-1:] in (["ERROR"], ["CRITICAL"]) else None
+    return re.split(r" (?:to|and|or|for|if|in)\b", found[0])[0].rstrip(".,") if found else ""

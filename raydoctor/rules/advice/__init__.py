@@ -1,0 +1,1 @@
+"""Choose what a finding tells the reader to do."""

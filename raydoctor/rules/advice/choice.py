@@ -1,0 +1,90 @@
+"""Choose a finding's advice: a known cause, else a cure that the output prints, else the rule's own."""
+
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from raydoctor.bundle.model import Member
+from raydoctor.facts.base import Facts
+from raydoctor.facts.circumstances import Circumstances, circumstances
+from raydoctor.facts.exceptions.cures import printed_cure
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.runs.model import Run
+from raydoctor.logs.model import Hit, Line
+from raydoctor.rules.advice.fitting import fitted
+from raydoctor.rules.base import Observation
+from raydoctor.rules.catalogue import Rule
+from raydoctor.rules.signatures import Signature, hit_on
+from raydoctor.rules.templates import fill
+
+
+class Advice(msgspec.Struct):
+    # Opens the summary. It is empty unless a known cause matched.
+    cause: str
+    remedy: str
+
+
+class KnownCause(Signature, kw_only=True):
+    """A signature that explains a finding instead of making one. docs/custom-rules.md describes it."""
+
+    anchors: tuple[str, ...] = ()
+    title: str = ""
+    summary: str = ""
+    # It applies only to these rules' findings, whose own remedy it replaces.
+    rules: tuple[str, ...] = ()
+    # It applies only if the input shows one of these. `facts/circumstances.py` names them.
+    uses: tuple[str, ...] = ()
+
+
+@cache
+def known_causes() -> list[KnownCause]:
+    files = sorted(Path(__file__).with_name("known_causes").glob("*.toml"))
+    tables = (msgspec.toml.decode(path.read_bytes(), type=dict[str, list[KnownCause]]) for path in files)
+    return [entry for table in tables for entry in table["signature"]]
+
+
+def advise(
+    facts: Facts,
+    rule: Rule,
+    lead: Observation,
+    logged: LoggedException | None,
+    run: Run | None,
+    is_caused: bool,
+) -> Advice:
+    """Return the advice for the finding that `lead` heads. `logged` is the exception that it explains."""
+    logged = logged or lead.exception
+    own = (is_caused and lead.remedy_if_caused) or lead.remedy or ("" if rule.is_generic else rule.remedy)
+    if lead.severity == "info" or lead.knows_fix or (is_caused and lead.remedy_if_caused):
+        return Advice("", own)
+    hits = [*([hit_on(logged)] if logged else []), _hit_on_finding(lead)]
+    shown = circumstances(facts, run, "\n".join(hit.window for hit in hits))
+    is_only_a_place = rule.family == "runs"
+    if known := _known_cause(rule.id, hits, shown):
+        entry, captures = known
+        cause, remedy = fill(entry.summary, captures), fitted(fill(entry.remedy, captures), shown)
+        own = "" if entry.rules or is_only_a_place else own
+    else:
+        cause, remedy = "", fitted(printed_cure(facts, logged), shown) if logged and is_only_a_place else ""
+        own = "" if remedy else own
+    return Advice(cause, "\n\nIf that does not help: ".join(filter(None, [remedy, fitted(own, shown)])))
+
+
+def _hit_on_finding(lead: Observation) -> Hit:
+    text = "\n".join([lead.title, *(cited.text for cited in lead.evidence[:8])])
+    summary = [Line(None, "", lead.summary)]
+    return Hit(Member("", 0, lambda: iter(())), Line(None, "", text), {}, lambda: ([], summary))
+
+
+def _known_cause(
+    rule_id: str, hits: list[Hit], shown: Circumstances
+) -> tuple[KnownCause, dict[str, str]] | None:
+    """Return the first entry that matches. One that names a message comes before one for a whole rule."""
+    for entry in sorted(known_causes(), key=lambda entry: not entry.anchors):
+        if entry.rules and rule_id not in entry.rules:
+            continue
+        for hit in hits if entry.rules or len(hits) == 1 else hits[:1]:
+            match = entry.match_exception(hit)
+            if match and (not entry.uses or any(map(shown.has, entry.uses))):
+                return entry, match.captures
+    return None
