@@ -6,6 +6,7 @@ import pytest
 
 from raydoctor.bundle.manifest import HostEntry
 from raydoctor.collect.connections import Connections
+from raydoctor.collect.connectors.base import create_connectors
 from raydoctor.collect.discovery.replies import Reply
 from raydoctor.collect.discovery.routes import plan_routes
 from raydoctor.collect.discovery.targets import EntryPoint, Target
@@ -37,7 +38,9 @@ def plan(access=None, *, worker=None, status="RUNNING", autoscaler=None, info=No
         cluster,
     )
     with connections:
-        routes, gaps = plan_routes(connections, EntryPoint([here], here), state)
+        routes, gaps = plan_routes(
+            create_connectors(connections), EntryPoint([here], here), state, connections.settings.nodes
+        )
     return gaps, [transport.via for route in routes for transport in route.transports]
 
 
