@@ -10,12 +10,18 @@ import hyperscan
 class Scanner:
     """A compiled set of patterns. Any number of threads can scan with it at the same time."""
 
-    def __init__(self, patterns: Sequence[bytes], literal: bool = False, first_only: bool = False) -> None:
-        """With `first_only`, a scan reports only the first occurrence of each pattern."""
+    def __init__(
+        self, patterns: Sequence[bytes], literal: bool = False, first_only: bool = False, loose: bool = False
+    ) -> None:
+        """With `first_only`, a scan reports only the first occurrence of each pattern.
+
+        With `loose`, what Hyperscan cannot match exactly, such as a lookahead, matches more than it should.
+        """
         self._database = hyperscan.Database() if patterns else None
         self._local = threading.local()
         if self._database:
             flags = hyperscan.HS_FLAG_SINGLEMATCH if first_only else 0
+            flags |= hyperscan.HS_FLAG_PREFILTER if loose else 0
             self._database.compile(
                 list(patterns), ids=list(range(len(patterns))), flags=flags, literal=literal
             )

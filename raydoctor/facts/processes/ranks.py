@@ -10,14 +10,19 @@ _WORKER = scan_for(
 
 
 @view
-def ranks(facts: Facts) -> dict[str, int]:
-    """Return the world rank of each live Train worker, by actor id."""
+def ranks_by_process(facts: Facts) -> dict[tuple[str, int], int]:
+    """Return the world rank of each Train worker, live or dead, by address and pid."""
     try:
         hits = [hit for hit in facts.hits(_WORKER) if hit.member.area != "previous-logs"]
     except Missing:
         return {}
-    by_process = {(hit.groups["ip"], int(hit.groups["pid"])): int(hit.groups["rank"]) for hit in hits}
-    nodes = tables.nodes_by_id(facts)
+    return {(hit.groups["ip"], int(hit.groups["pid"])): int(hit.groups["rank"]) for hit in hits}
+
+
+@view
+def ranks(facts: Facts) -> dict[str, int]:
+    """Return the world rank of each live Train worker, by actor id."""
+    nodes, by_process = tables.nodes_by_id(facts), ranks_by_process(facts)
     return {
         actor.actor_id: by_process[key]
         for actor in optional(tables.actors, facts)
