@@ -65,7 +65,7 @@ def core(kind, name, **fields):
 
 
 def scheduler_states():
-    def state(says, broken, healthy, rule="node-launch-failed", severity="error"):
+    def state(says, broken, healthy, rule="pod-unschedulable", severity="error"):
         return State(
             rule,
             says,
@@ -87,7 +87,7 @@ def scheduler_states():
         ),
         "taint": state("a taint is not tolerated", tainted, {**tainted, "tolerations": TOLERATES}),
         "claim-missing": state(
-            "PersistentVolumeClaim data does not exist", {"volumes": claim}, {}, "node-setup-failed"
+            "PersistentVolumeClaim data does not exist", {"volumes": claim}, {}, "pod-setup-failed"
         ),
     }
 
@@ -106,13 +106,13 @@ def admission_states():
     mounts["spec"]["containers"][0]["volumeMounts"] = [{"name": "absent", "mountPath": "/data"}]
     return {
         "quota": State(
-            "node-launch-failed",
+            "pod-refused",
             r"ResourceQuota team does not allow.*limits\.cpu=100m",
             [cluster(), quota("50m"), head],
             [cluster(), quota("1"), head],
         ),
         "account-missing": State(
-            "node-setup-failed",
+            "pod-setup-failed",
             "ServiceAccount trainer does not exist",
             [cluster(), account],
             [cluster(), core("ServiceAccount", "trainer"), account],
@@ -288,7 +288,7 @@ def test_pods_that_have_just_been_created_raise_no_alarm(stage, collect):
     stage.kube.create(*k8s.namespace("new"), *moved([cluster(), new_pod(HEAD, limits={"cpu": "500"})], "new"))
     wait_until(lambda: "FailedScheduling" in stage.printed("new", "get events"), "the scheduler")
     report = diagnose_path(collect(namespace="new").path)
-    assert only(report, "node-launch-failed").severity == "info"
+    assert only(report, "pod-unschedulable").severity == "info"
     assert "for a request of 500" in report.findings[0].summary
     assert not alarms(report)
 

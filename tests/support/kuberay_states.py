@@ -106,42 +106,42 @@ def _never_started():
 
     return {
         "image-missing": _stuck_head(
-            "node-setup-failed",
+            "image-pull-failed",
             r"rayproject/ray:2\.99 cannot be pulled: it does not exist",
             waiting("ImagePullBackOff", 'Back-off pulling image "rayproject/ray:2.99"'),
             "Failed",
             'Failed to pull image "rayproject/ray:2.99": rpc error: code = NotFound desc = not found',
         ),
         "secret-missing": _stuck_head(
-            "node-setup-failed",
+            "pod-setup-failed",
             "Secret hf does not exist",
             waiting("CreateContainerConfigError", 'secret "hf" not found'),
             "Failed",
             'Error: secret "hf" not found',
         ),
         "secret-key-missing": _stuck_head(
-            "node-setup-failed",
+            "pod-setup-failed",
             "Secret hf has no key token",
             waiting("CreateContainerConfigError", no_key),
             "Failed",
             f"Error: {no_key}",
         ),
         "configmap-missing": _stuck_head(
-            "node-setup-failed",
+            "pod-setup-failed",
             "ConfigMap code does not exist",
             creating,
             "FailedMount",
             'MountVolume.SetUp failed for volume "source" : configmap "code" not found',
         ),
         "mount": _stuck_head(
-            "node-setup-failed",
+            "pod-setup-failed",
             "cannot mount volume data.*access denied",
             creating,
             "FailedMount",
             'MountVolume.SetUp failed for volume "data" : mount failed: exit status 32: access denied',
         ),
         "creating": State(
-            "node-setup-failed",
+            "pod-setup-failed",
             f"No container of head pod {HEAD} has started",
             [cluster(), pod(HEAD, status(creating))],
             [ready_cluster(), pod(HEAD)],
@@ -209,7 +209,7 @@ def _died():
     healthy = [*up, pod(WORKER)]
     return {
         "crash-loop": State(
-            "node-setup-failed",
+            "pod-crash-loop",
             f"Head pod {HEAD} keeps crashing.*code 1",
             [cluster(), pod(HEAD, crash_loop())],
             up,

@@ -71,7 +71,7 @@ def _memory_remedy(ended: Termination) -> str:
     return ""
 
 
-@check("node-setup-failed")
+@kuberay_check("pod-crash-loop")
 def ray_containers_in_a_crash_loop(facts: Facts) -> Iterator[Observation]:
     return (observation for ended, observation in _crashes(facts) if _keeps_ray_down(ended))
 

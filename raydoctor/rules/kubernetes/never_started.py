@@ -10,7 +10,7 @@ from raydoctor.facts.kubernetes.objects import kubernetes_objects
 from raydoctor.facts.kubernetes.pods import Pod, PodRole
 from raydoctor.parsers.kubernetes.messages import NodeProblem, Topic, node_problems
 from raydoctor.phrases import duration, listing, plural
-from raydoctor.rules.base import Observation, Severity, check
+from raydoctor.rules.base import Observation, Severity
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import (
     capitalized,
@@ -96,7 +96,7 @@ _PULL_ERRORS = (
 _KINDS = ("Secret", "ConfigMap", "ServiceAccount", "PersistentVolumeClaim", "RuntimeClass")
 
 
-@check("node-launch-failed")
+@kuberay_check("pod-unschedulable")
 def unschedulable(facts: Facts) -> Iterator[Observation]:
     node_requested = {message.name for message in messages(facts, Topic.NODE_REQUESTED)}
     for blocker in blockers(facts, Topic.UNSCHEDULABLE):
@@ -160,7 +160,7 @@ def queued(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, "error" if is_final else severity, title, summary)
 
 
-@check("node-setup-failed")
+@kuberay_check("image-pull-failed")
 def images(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.IMAGE_PULL):
         in_specs = (message.container.spec.image for message in blocker.messages if message.container)
@@ -176,7 +176,7 @@ def images(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, severity, title, summary, remedy)
 
 
-@check("node-setup-failed")
+@kuberay_check("pod-setup-failed")
 def missing_objects(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.MISSING_OBJECT):
         parts = blocker.lead.parts
@@ -199,7 +199,7 @@ def missing_objects(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, severity, title, summary, remedy)
 
 
-@check("node-setup-failed")
+@kuberay_check("pod-setup-failed")
 def volumes_and_containers(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.MOUNT, Topic.CONTAINER_SETUP):
         lead, remedy = (
@@ -218,7 +218,7 @@ def volumes_and_containers(facts: Facts) -> Iterator[Observation]:
         yield _observe(facts, blocker, _severity(facts, blocker, _STARTING_SECONDS), title, summary, remedy)
 
 
-@check("node-launch-failed")
+@kuberay_check("pod-refused")
 def refused(facts: Facts) -> Iterator[Observation]:
     for blocker in blockers(facts, Topic.QUOTA, Topic.CREATE_REFUSED):
         title, remedy = (

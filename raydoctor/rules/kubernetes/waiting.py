@@ -108,7 +108,7 @@ def _is_starting_normally(facts: Facts, head: Pod) -> bool:
     return not is_blocked and head.metadata.age is not None and head.metadata.age < _POD_START_SECONDS
 
 
-@check("node-setup-failed")
+@kuberay_check("pod-setup-failed")
 def pods_being_created(facts: Facts) -> Iterator[Observation]:
     """Report pods that their node never finishes creating. A slow pull produces no warning event."""
     blocked = {pod.name for blocker in all_blockers(facts) for pod in blocker.pods}

@@ -45,7 +45,7 @@ def test_an_unschedulable_group_is_one_finding_with_its_request_and_every_reason
     report = diagnose_objects(
         cluster(), pod(HEAD), *(unschedulable(f"demo-gpu-worker-{n}") for n in range(3))
     )
-    finding = only(report, "node-launch-failed")
+    finding = only(report, "pod-unschedulable")
     assert finding.title.startswith(
         "3 worker pods of group gpu cannot be scheduled: not enough nvidia.com/gpu"
     )
@@ -63,12 +63,12 @@ def test_an_unschedulable_group_is_one_finding_with_its_request_and_every_reason
 )
 def test_a_short_wait_for_a_node_is_normal(others, age, severity):
     report = diagnose_objects(cluster(), unschedulable(WORKER, age), *(event(*each) for each in others))
-    assert only(report, "node-launch-failed").severity == severity
+    assert only(report, "pod-unschedulable").severity == severity
 
 
 def test_a_group_that_has_running_workers_is_only_held_back():
     report = diagnose_objects(cluster(), pod("demo-gpu-worker-runs1"), unschedulable(WORKER))
-    assert only(report, "node-launch-failed").severity == "warning"
+    assert only(report, "pod-unschedulable").severity == "warning"
 
 
 def test_a_head_that_still_pulls_its_image_raises_no_alarm():
@@ -105,7 +105,7 @@ def test_a_known_error_in_the_previous_log_is_the_cause_of_a_crash_loop():
     objects = [cluster(workers=group("gpu", "rayproject/ray:2.9.0")), pod(HEAD), pod(WORKER, crash_loop())]
     report = diagnose_objects(*objects, logs={f"{WORKER}/ray-worker.previous.log": log})
     assert report.findings[0].rule == "version-mismatch"
-    assert only(report, "node-setup-failed").caused_by == "F1"
+    assert only(report, "pod-crash-loop").caused_by == "F1"
     assert only(report, "kuberay-spec-risky").severity == "warning"
 
 
@@ -147,7 +147,7 @@ def test_a_job_whose_cluster_is_blocked_is_stuck_for_that_reason():
 def test_a_deadline_is_explained_by_the_events_of_pods_that_are_gone():
     job = ray_job("Failed", reason="DeadlineExceeded", message="ActiveDeadlineSeconds: 600")
     report = diagnose_objects(job, event(WORKER, "FailedScheduling", NO_GPU, 3, 12))
-    assert only(report, "rayjob-failed").caused_by == only(report, "node-launch-failed").id
+    assert only(report, "rayjob-failed").caused_by == only(report, "pod-unschedulable").id
     assert report.runs[0].outcome == "failed"
     assert "nvidia.com/gpu" in report.verdict
 

@@ -56,19 +56,19 @@ def operator_line(**fields):
 
 
 FAULTS = [
-    (UNSCHEDULABLE, "node-launch-failed", "not enough cpu"),
-    (NO_CPU, "node-launch-failed", "not enough cpu"),
+    (UNSCHEDULABLE, "pod-unschedulable", "not enough cpu"),
+    (NO_CPU, "pod-unschedulable", "not enough cpu"),
     (
         f"9m  Warning  FailedScheduling  pod/demo-head-x7k2p  {NO_CPU}",
-        "node-launch-failed",
+        "pod-unschedulable",
         "Head pod demo-head-x7k2p",
     ),
-    (f"Failed to create worker Pod, {QUOTA}", "node-launch-failed", "ResourceQuota team"),
-    (operator_line(error=QUOTA), "node-launch-failed", "pods of RayCluster demo"),
+    (f"Failed to create worker Pod, {QUOTA}", "pod-refused", "ResourceQuota team"),
+    (operator_line(error=QUOTA), "pod-refused", "pods of RayCluster demo"),
     (
         "2024-06-12T16:04:27.127Z\tERROR\tcontrollers.RayCluster\tFailed\t"
         '{"error": "serviceaccount \\"trainer\\" not found"}',
-        "node-setup-failed",
+        "pod-setup-failed",
         "ServiceAccount trainer",
     ),
     (
@@ -80,13 +80,13 @@ FAULTS = [
     ),
     (
         '  Warning  Failed  12s  kubelet  Failed to pull image "rayproject/ray:2.99": manifest unknown',
-        "node-setup-failed",
+        "image-pull-failed",
         "does not exist",
     ),
-    ("demo-gpu-worker-x7k2p   0/1   Init:ImagePullBackOff   0   4m", "node-setup-failed", "cannot be pulled"),
+    ("demo-gpu-worker-x7k2p   0/1   Init:ImagePullBackOff   0   4m", "image-pull-failed", "cannot be pulled"),
     (
         "ml  demo-worker-small-group-x7k2p   0/1   CrashLoopBackOff   12 (9s ago)   41m",
-        "node-setup-failed",
+        "pod-crash-loop",
         "keeps crashing",
     ),
     (
