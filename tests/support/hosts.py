@@ -24,6 +24,7 @@ from tests.support.analysis import ROOT
 # The interpreter that runs Ray; raydoctor itself always runs in the tests' own.
 RAY_PYTHON = os.environ.get("RAYDOCTOR_TEST_RAY_PYTHON", sys.executable)
 OBJECT_STORE_BYTES = 100_000_000
+TOKEN = "9f3b1c7e5a2d4f60b8e1a7c3d5f90e24"
 
 _AS_ROOT = [] if not hasattr(os, "geteuid") or os.geteuid() == 0 else ["--map-root-user"]
 _UNSHARE = ["unshare", *_AS_ROOT, "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -66,9 +67,12 @@ def children(pid):
 
 
 class Host:
-    """`folder` is the working directory, seen alike from inside and outside; `ray_tmp` is its /tmp/ray."""
+    """`folder` is the working directory, seen alike from inside and outside; `ray_tmp` is its /tmp/ray.
 
-    def __init__(self, name="head", *, reaper=True, python=RAY_PYTHON, env=None):
+    `token` goes in ~/.ray/auth_token. Ray needs it from 2.61, and before that ignores it by default.
+    """
+
+    def __init__(self, name="head", *, reaper=True, python=RAY_PYTHON, env=None, token=TOKEN):
         require(namespaces_work(), "needs unshare, nsenter, ip and the right to make namespaces")
         self.name, self.python = name, python
         self.folder = Path(tempfile.mkdtemp(prefix="rd-"))
@@ -78,6 +82,9 @@ class Host:
         home.mkdir()
         # With this file, Ray's dashboard does not ask the cloud metadata address where it runs.
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        if token:
+            (home / ".ray").mkdir()
+            (home / ".ray/auth_token").write_text(token)
         self.env = {
             "PATH": f"{Path(python).parent}:{os.environ['PATH']}",
             "HOME": str(home),

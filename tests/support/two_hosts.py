@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from tests.support import kubernetes as k8s
-from tests.support.hosts import wait_until
+from tests.support.hosts import TOKEN, wait_until
 from tests.support.network import Network
 
-TOKEN = "9f3b1c7e5a2d4f60b8e1a7c3d5f90e24"
 # Only the worker's environment says that this is a secret; only the head's log spells it out.
 WORKERS_SECRET = "quince-harbour-71-lantern"
 PROMPT = "a prompt that the job printed"
@@ -42,7 +41,7 @@ def start_site():
         worker = network.add(
             "worker", reaper=False, env={**AUTH, "TZ": "IST-5:30", "DB_PASSWORD": WORKERS_SECRET}
         )
-        laptop = network.add("laptop", python=sys.executable)
+        laptop = network.add("laptop", python=sys.executable, token=None)
         head.start_ray(address=head.address, cpus=1)
         worker.start_ray(
             '--resources={"far": 1}', address=worker.address, join=f"{head.address}:6379", cpus=1

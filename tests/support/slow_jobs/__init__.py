@@ -9,9 +9,11 @@ from tests.support.hosts import wait_until
 # These clusters claim more CPUs than the machine has, and Ray would start a worker for each.
 FEW_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 _SUBMIT = """
-import json, sys, urllib.request
+import json, sys
+from ray.job_submission import JobSubmissionClient
+client = JobSubmissionClient("http://127.0.0.1:8265")
 for job in json.loads(sys.argv[1]):
-    urllib.request.urlopen("http://127.0.0.1:8265/api/jobs/", json.dumps(job).encode())
+    client.submit_job(**job)
 """
 
 
