@@ -7,6 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 _MARK_SIZE = 4
+# The code pages that Windows writes logs in.
+_CODE_PAGES = ("cp1252", "gb18030", "cp932", "cp949", "big5hkscs", "cp1250", "cp1251")
+_NON_ASCII_LINE = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*[\x80-\xff][^\r\n]*")
+_LONGEST_LINE = 1 << 20
 _TEXT_NAME = re.compile(r"\.(?:out|err|log|txt|json|md|folded)(?:\.\d+)?$")
 _NOT_TEXT = re.compile(r"[\x01-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
 
@@ -18,16 +22,52 @@ def encoding_of(head: bytes) -> str:
 
 
 def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Convert a file to UTF-8 without a byte-order mark. UTF-8 is passed on as it is, which costs nothing."""
+    """Convert a file to UTF-8 without a byte-order mark."""
     rest, head = iter(chunks), b""
     for chunk in rest:
         if len(head := head + chunk) >= _MARK_SIZE:
             break
     if (encoding := encoding_of(head)).startswith("utf-8"):
-        yield head.removeprefix(codecs.BOM_UTF8)
-        yield from rest
+        yield from map(
+            without_code_page, _whole_characters(chain([head.removeprefix(codecs.BOM_UTF8)], rest))
+        )
     else:
         yield from (text.encode() for text in codecs.iterdecode(chain([head], rest), encoding, "replace"))
+
+
+def without_code_page(content: bytes) -> bytes:
+    """Convert the lines that are not UTF-8. A log has many writers, so its other lines stay as they are."""
+    if _is_utf8(content):
+        return content
+    import chardet
+
+    lines = b"\n".join(line for line in _NON_ASCII_LINE.findall(content) if not _is_utf8(line))
+    if not (name := chardet.detect(lines, include_encodings=_CODE_PAGES)["encoding"]):
+        return content
+    return _NON_ASCII_LINE.sub(
+        lambda line: line[0] if _is_utf8(line[0]) else line[0].decode(name, "replace").encode(), content
+    )
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        return content.isascii() or bool(content.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _whole_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    held = b""
+    for chunk in chunks:
+        chunk = held + chunk
+        end = len(chunk) if chunk.isascii() else chunk.rfind(b"\n") + 1
+        if len(chunk) - end > _LONGEST_LINE:
+            end = len(chunk.rstrip(bytes(range(0x80, 0x100)))) or len(chunk)
+        held = chunk[end:]
+        if end:
+            yield chunk[:end]
+    if held:
+        yield held
 
 
 def decode(content: bytes) -> str:
