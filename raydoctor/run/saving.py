@@ -39,7 +39,6 @@ class Request:
 
 class Saver:
     def __init__(self, request: Request) -> None:
-        self.record = request.record
         self._deadline = time.monotonic() + request.options.timeout + _EXTRA_SECONDS
         # In its own session, a signal for the command's process group does not reach it.
         self._process = subprocess.Popen(
@@ -51,10 +50,6 @@ class Saver:
         assert self._process.stdin
         with suppress(BrokenPipeError), self._process.stdin as pipe:
             pickle.dump(request, pipe)
-
-    @property
-    def succeeded(self) -> bool:
-        return self._process.poll() == 0
 
     def is_running(self) -> bool:
         """Also say why there is no bundle, if the subprocess hangs or has just crashed."""
@@ -73,7 +68,8 @@ class Saver:
 
 def main() -> None:
     # Slurm signals every process of a job. The supervisor decides whether this one goes on.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2:
+        signal.signal(number, lambda *_: None)
     try:
         _save(pickle.load(sys.stdin.buffer))
     except Exception as error:
@@ -103,7 +99,8 @@ def _save(request: Request) -> None:
     assert written.report
     say(one_line(written.report.verdict))
     for note in written.notes:
-        say("\n".join(map(printable, note.splitlines())))
+        for line in note.splitlines():
+            say(printable(line))
     say(f"`raydoctor analyze {shlex.quote(str(written.path))}` shows the evidence and what to do.")
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:

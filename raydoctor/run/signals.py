@@ -6,19 +6,16 @@ import select
 import signal
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-FORWARDED = (
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-)
-_WITNESS = 'trap exit HUP INT QUIT TERM USR1 USR2 ALRM; while read line; do echo; done; kill -KILL "$0"'
+FORWARDED = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGWINCH}
+STOPPING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+# raydoctor's own faults and writes raise these too, so they are blocked except while it waits.
+_ALSO_OWN = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGPIPE, signal.SIGTTOU}
+_IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
+_WITNESS = 'trap exit "$@"; while read line; do echo; done; kill -KILL "$0"'
 # Slurm and `ray job stop` signal a job's processes one after another.
 _SPREAD_SECONDS = 0.05
 
@@ -33,13 +30,26 @@ class Inbox:
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for number in (*FORWARDED, signal.SIGWINCH, signal.SIGCHLD):
             # What `nohup` or `&` ignores must stay ignored, so that the command inherits it.
-            if number == signal.SIGCHLD or signal.getsignal(number) != signal.SIG_IGN:
+            if number in {signal.SIGCHLD, *_IGNORED_BY_PYTHON} or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda *_: None)
 
     def take(self, seconds: float) -> list[int]:
         """Wait up to `seconds` for a signal, and return all that have arrived."""
-        has_signals = select.select([self._reader], [], [], seconds)[0]
+        with _unblocked():
+            has_signals = select.select([self._reader], [], [], seconds)[0]
         return list(os.read(self._reader, 1 << 16)) if has_signals else []
+
+
+@contextmanager
+def _unblocked() -> Iterator[None]:
+    if signal.SIGPIPE in signal.sigpending():
+        # It came from a write of raydoctor's own.
+        signal.sigwait({signal.SIGPIPE})
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ALSO_OWN)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ALSO_OWN)
 
 
 class Forwarder:
@@ -74,8 +84,9 @@ class Forwarder:
             self._witness.communicate()
 
     def _start_witness(self) -> subprocess.Popen[bytes] | None:
-        with suppress(OSError):
-            argv, pipe = ["/bin/sh", "-c", _WITNESS, str(self._command.pid)], subprocess.PIPE
+        argv = ["/bin/sh", "-c", _WITNESS, *(str(int(number)) for number in (self._command.pid, *FORWARDED))]
+        with suppress(OSError), _unblocked():
+            pipe = subprocess.PIPE
             return subprocess.Popen(
                 argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env={}
             )
@@ -91,6 +102,14 @@ class Forwarder:
         return False
 
 
+def stop_until_continued(number: int) -> None:
+    """Stop as the command did, so that the shell sees its job stop."""
+    handler = signal.signal(number, signal.SIG_DFL)
+    with _unblocked():
+        signal.raise_signal(number)
+    signal.signal(number, handler)
+
+
 def signal_name(number: int) -> str:
     return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
@@ -102,6 +121,7 @@ def exit_like(returncode: int) -> NoReturn:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):
             signal.signal(-returncode, signal.SIG_DFL)
-        os.kill(os.getpid(), -returncode)
+        with _unblocked():
+            os.kill(os.getpid(), -returncode)
     # A container's PID 1 cannot be killed by its own signal, so it exits as a shell would.
     os._exit(returncode if returncode >= 0 else 128 - returncode)

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 
 import psutil
 
@@ -21,8 +20,7 @@ from raydoctor.bundle.masked_log import get_logger
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.run.output import Transcript, open_relays, say
 from raydoctor.run.saving import Request, Saver
-from raydoctor.run.signals import FORWARDED, Forwarder, Inbox, signal_name
-from raydoctor.run.slurm import cancellation_message
+from raydoctor.run.signals import FORWARDED, STOPPING, Forwarder, Inbox, signal_name, stop_until_continued
 
 _log = get_logger(__name__)
 
@@ -36,6 +34,7 @@ _TERM_WAIT, _TERM_DEADLINE, _TERM_SAMPLE = 4, 20, 0.5
 _TERM_LAG = 2
 # A command that ends this soon after Ctrl-C was stopped on purpose, whatever its exit status.
 _INTERRUPT_WINDOW = 30
+_ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _NOT_FAILURES = (0, -signal.SIGINT, 128 + signal.SIGINT, -signal.SIGPIPE, 128 + signal.SIGPIPE)
 
 
@@ -57,15 +56,16 @@ class _Supervisor:
     def __init__(self, argv: list[str], options: CollectOptions, stall: float | None) -> None:
         self._argv, self._options, self._stall = argv, options, stall
         self._inbox, self._transcript = Inbox(), Transcript()
-        relays, started = open_relays(self._transcript), time.time()
-        self._command = _start(argv, relays[1].command_end, relays[2].command_end)
+        (self._relays, streams), started = open_relays(self._transcript), time.time()
+        self._command = _start(argv, *streams)
         self._forwarder = Forwarder(self._command)
-        self._relays = set(relays.values())
         self._processes = ProcessTree(self._command.pid, started, {self._command.pid})
         self._next_scan = started + _TICK
         self._ended: float | None = None
         # When each signal last arrived; for SIGTERM, when it first did.
         self._received: dict[int, float] = {}
+        # The signal that has asked the job to stop, until SIGCONT.
+        self._stop_signal: int | None = None
         self._saver: Saver | None = None
         # SIGTERM is the reason for the command's end.
         self._terminated = False
@@ -91,6 +91,8 @@ class _Supervisor:
         for number in numbers:
             if number != signal.SIGTERM or number not in self._received:
                 self._received[number] = time.monotonic()
+            if number in STOPPING or number == signal.SIGCONT:
+                self._stop_signal = number if number in STOPPING else None
         if signal.SIGTERM in numbers and time.time() < (self._ended or math.inf) + _TERM_LAG:
             self._terminated = True
         if self._command.poll() is None:
@@ -100,7 +102,15 @@ class _Supervisor:
                 for relay in self._relays:
                     relay.copy_window_size()
                 self._command.send_signal(signal.SIGWINCH)
+        if (stop := self._stop_signal) and self._has_stopped():
+            self._stop_signal = None
+            stop_until_continued(stop)
         return numbers
+
+    def _has_stopped(self) -> bool:
+        """A command that catches SIGTSTP may stop later, or never."""
+        has_ended = self._command.poll() is not None
+        return has_ended or psutil.Process(self._command.pid).status() == psutil.STATUS_STOPPED
 
     def _watch(self) -> None:
         if self._command.poll() is not None:
@@ -121,7 +131,7 @@ class _Supervisor:
             relay.stop()
         # A reader that has stopped reading holds the output up, but must not make raydoctor unkillable.
         while not all(relay.is_done(_TICK) for relay in self._relays):
-            if set(self._handle_signals(0)) & set(FORWARDED) or self._terminated:
+            if set(self._handle_signals(0)) & _ENDING or self._terminated:
                 break
         if self._since(signal.SIGINT) < _INTERRUPT_WINDOW and signal.SIGTERM not in self._received:
             if self._saver:
@@ -152,9 +162,6 @@ class _Supervisor:
             options = replace(options, timeout=seconds, sample=_TERM_SAMPLE)
         if self._saver:
             self._saver.cancel()
-            stalled = self._saver.succeeded and self._saver.record.silent_seconds
-            if stalled and options.output and os.path.isfile(options.output):
-                _set_aside(Path(options.output))
         say(f"the command {event}. Collecting a bundle...")
         record = CommandRecord(
             argv=self._argv,
@@ -163,7 +170,6 @@ class _Supervisor:
             exit_code=None if code is None or code < 0 else code,
             signal=signal_name(-code) if code and code < 0 else None,
             terminated=self._terminated,
-            slurm_message=cancellation_message() if self._terminated or code == -signal.SIGTERM else None,
             silent_seconds=silence,
         )
         verbose = _log.isEnabledFor(logging.DEBUG)
@@ -174,7 +180,7 @@ class _Supervisor:
         return time.monotonic() - self._received.get(number, -math.inf)
 
 
-def _start(argv: list[str], stdout: int, stderr: int) -> subprocess.Popen[bytes]:
+def _start(argv: list[str], stdout: int | None, stderr: int | None) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(argv, stdout=stdout, stderr=stderr, close_fds=False, env=_environment())
     except OSError as error:
@@ -191,13 +197,6 @@ def _environment() -> dict[str, str]:
         if "LC_CTYPE" in environment and "LC_CTYPE" not in psutil.Process().environ():
             del environment["LC_CTYPE"]
     return environment
-
-
-def _set_aside(stall_bundle: Path) -> None:
-    """Keep the stall's stacks as NAME.stall.zip, because the next bundle is about to take the name."""
-    for path in (stall_bundle, stall_bundle.with_suffix(".private-map.json")):
-        with suppress(OSError):
-            path.rename(path.with_name(f"{stall_bundle.stem}.stall{path.name[len(stall_bundle.stem) :]}"))
 
 
 @contextmanager

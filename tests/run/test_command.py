@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -165,10 +167,109 @@ def test_no_user_logs_keeps_the_crash_trace_of_a_program_under_a_shell(start, tm
     assert ("Fatal Python error: Aborted" in output, "private row" in output) == (True, False)
 
 
-def test_output_that_is_lost_to_a_full_disk_is_reported_once(start):
+@pytest.mark.parametrize(
+    "command", [["seq", "100000"], ["sh", "-c", "echo short"], ["sh", "-c", "seq 9; true"]]
+)
+def test_a_command_meets_a_full_device_as_it_does_alone(start, command):
     with open("/dev/full", "w") as full:
-        process = start(["seq", "100000"], stdout=full)
-    assert (process.communicate()[1].count(b"No space left"), process.returncode) == (1, 0)
+        alone = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, env={"PATH": os.environ["PATH"]})
+        process = start(command, stdout=full)
+    assert process.communicate()[1].startswith(alone.stderr)
+    assert process.returncode == alone.returncode
+
+
+def test_a_command_gets_its_files_own_write_error_and_the_bundle_gets_its_output(start, tmp_path):
+    script = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (30, 30))
+print("step 1", flush=True)
+print("x" * 100, flush=True)
+"""
+    (tmp_path / "train.log").write_text("an earlier run\n")
+    with (tmp_path / "train.log").open("a") as log:
+        process = start(script, "-o", "b.zip", stdout=log)
+    process.communicate()
+    record, output = stored(tmp_path / "b.zip")
+    assert record["exit_code"] == process.returncode != 0
+    assert ("step 1" in output, "File too large" in output, "earlier" in output) == (True, True, False)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_every_signal_that_can_be_caught_reaches_the_command(start, send):
+    names = re.findall(r"\w+", "XCPU XFSZ RTMIN RTMAX PWR PROF ABRT SEGV PIPE URG TSTP TTOU CONT")
+    numbers = [int(getattr(signal, f"SIG{name}")) for name in names if hasattr(signal, f"SIG{name}")]
+    script = f"""
+import os, signal, sys
+for number in {numbers}:
+    signal.signal(number, lambda number, _: os.write(1, b"%d\\n" % number))
+os.write(1, b"0\\n")
+sys.stdin.read()
+"""
+    process = start(script)
+    assert process.stdout.readline() == b"0\n"
+    for number in numbers:
+        _wait_until_ready(process.pid)
+        send(process.pid, number)
+        assert int(process.stdout.readline()) == number
+    assert (*process.communicate(), process.returncode) == (b"", b"", 0)
+
+
+def _wait_until_ready(pid):
+    """Wait until raydoctor waits for signals with none blocked, beside the command and a live witness."""
+
+    def is_ready():
+        with suppress(psutil.Error):
+            is_waiting = "SigBlk:\t0000000000000000" in Path(f"/proc/{pid}/status").read_text()
+            return is_waiting and [c.status() for c in psutil.Process(pid).children()] == ["sleeping"] * 2
+
+    wait_until(is_ready, "raydoctor to wait")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_raydoctor_stops_and_continues_with_the_command(tmp_path, send):
+    # A group in this session is not orphaned, so SIGTSTP can stop it.
+    argv, pipe = [*RUN, "--", "sh", "-c", "echo; read line"], subprocess.PIPE
+    with subprocess.Popen(argv, cwd=tmp_path, stdin=pipe, stdout=pipe, preexec_fn=os.setpgrp) as process:
+        process.stdout.readline()
+        _wait_until_ready(process.pid)
+        send(process.pid, signal.SIGTSTP)
+        assert os.WSTOPSIG(os.waitpid(process.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
+        assert "stopped" in [child.status() for child in psutil.Process(process.pid).children()]
+        send(process.pid, signal.SIGCONT)
+        process.communicate(b"\n")
+    assert process.returncode == 0
+
+
+def test_ranks_and_reruns_that_name_one_bundle_each_keep_their_own(start, tmp_path):
+    start(["sh", "-c", "exit 2"], "-o", "job.zip").communicate()
+    for process in [start(["sh", "-c", f"exit {code}"], "-o", "job.zip") for code in (3, 4, 5, 6)]:
+        process.communicate()
+    assert sorted(stored(path)[0]["exit_code"] for path in tmp_path.iterdir()) == [2, 3, 4, 5, 6]
+    assert stored(tmp_path / "job.zip")[0]["exit_code"] != 2
+
+
+def test_a_stalls_bundle_is_kept_beside_the_failures(start, tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        process = start(["sh", "-c", "read line; exit 3"], "--stall=0.1", "-o", "b.zip", stderr=log)
+    wait_until(lambda: "shows the evidence" in (tmp_path / "log").read_text(), "the stall's bundle")
+    process.communicate()
+    assert stored(tmp_path / "b.stall.zip")[0]["exit_code"] is None
+    record, output = stored(tmp_path / "b.zip")
+    assert (record["exit_code"], output) == (3, "")
+
+
+@pytest.mark.parametrize("is_redirected", [False, True])
+def test_a_log_is_refused_as_the_bundle_before_the_command_starts(start, tmp_path, is_redirected):
+    (log := tmp_path / "train.log").write_text(before := "" if is_redirected else "step 1\n")
+    with log.open("a") as file:
+        process = start(["echo", "started"], "-o", "train.log", stdout=file if is_redirected else None)
+    assert b"train.log" in process.communicate()[1]
+    assert (process.returncode, log.read_text()) == (2, before)
+
+
+def test_a_file_that_the_command_writes_is_not_replaced(start, tmp_path):
+    start(["sh", "-c", "echo model >out.zip; exit 1"], "-o", "out.zip").communicate()
+    assert ((tmp_path / "out.zip").read_text(), stored(tmp_path / "out-2.zip")[1]) == ("model\n", "")
 
 
 @pytest.mark.parametrize(
@@ -213,7 +314,7 @@ def test_slurms_reason_for_sigterm_is_read_from_the_jobs_output_file(start, tmp_
     os.killpg(process.pid, signal.SIGTERM)
     assert process.wait() == -signal.SIGTERM
     (run,) = raydoctor.analyze(tmp_path / "b.zip").runs
-    assert (run.outcome, run.evidence[0].text) == (outcome, message)
+    assert (run.outcome, run.evidence[0].text) == (outcome, f"slurmstepd: error: {message}")
 
 
 def test_a_fault_in_raydoctor_leaves_the_exit_status_alone(start, tmp_path):
