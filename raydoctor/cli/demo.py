@@ -2,6 +2,7 @@
 
 from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
+from raydoctor.bundle.own_files import is_bundle
 from raydoctor.cli import bundling
 from raydoctor.cli.bundling import BundleFile
 from raydoctor.cli.output import check_destination
@@ -22,7 +23,7 @@ def demo(output: BundleFile = None) -> None:
     from raydoctor.report.terminal import print_report
 
     destination = bundling.parse_destination(output)
-    check_destination(destination, [])
+    check_destination(destination, [], is_bundle)
     with bundling.progress_line() as progress, troubled_cluster(progress) as address:
         written = bundles.collect(CollectOptions(output, address=address, via="local", profile=2), progress)
     assert written.report

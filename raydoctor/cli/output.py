@@ -3,11 +3,12 @@
 import io
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from raydoctor.bundle.own_files import REPORT_MARK, check_replaceable, is_report
 from raydoctor.errors import RaydoctorError
 
 _FORMATS = {".json": "json", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html"}
@@ -18,8 +19,10 @@ def format_of(output: Path | None) -> str:
     return _FORMATS.get(output.suffix.lower(), "terminal") if output else "terminal"
 
 
-def check_destination(output: Path | None, inputs: Sequence[str]) -> None:
-    """Raise before any work is done if the file cannot be written, or if it is one of the inputs."""
+def check_destination(
+    output: Path | None, inputs: Sequence[str], is_own: Callable[[Path], bool] = is_report
+) -> None:
+    """Raise before any work is done if the file cannot be written, or must not be replaced."""
     if output is None or str(output) == "-":
         return
     if os.path.isdir(output):
@@ -28,6 +31,7 @@ def check_destination(output: Path | None, inputs: Sequence[str]) -> None:
         raise RaydoctorError(f"Cannot write {output}: there is no folder {output.parent}.")
     if os.path.isfile(output) and any(_contains(name, output) for name in inputs):
         raise RaydoctorError(f"-o would overwrite {output}, which is part of the input. Choose another name.")
+    check_replaceable(output, is_own)
 
 
 def check_stdout_is_open() -> None:
@@ -45,6 +49,9 @@ def open_output(output: Path | None, *, document: bool = True) -> Iterator[TextI
         if output and to_file:
             with output.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
                 yield file
+                file.flush()
+                if os.path.isfile(output) and not is_report(output):
+                    file.write(f"\n{REPORT_MARK}")
             print(f"Wrote {output}", file=sys.stderr)
         else:
             if isinstance(sys.stdout, io.TextIOWrapper):

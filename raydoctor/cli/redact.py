@@ -6,6 +6,7 @@ import typer
 
 from raydoctor.api import bundles
 from raydoctor.api.arguments import DEFAULT_MAX_SIZE
+from raydoctor.bundle.own_files import is_bundle
 from raydoctor.cli import bundling
 from raydoctor.cli.bundling import Anonymize, MaxSize, NoUserLogs, RedactPatterns
 from raydoctor.cli.options import Inputs
@@ -29,7 +30,7 @@ def redact(
     no_user_logs: NoUserLogs = False,
 ) -> None:
     """Make a safe bundle from anything that `analyze` reads."""
-    check_destination(bundling.parse_destination(output), inputs)
+    check_destination(bundling.parse_destination(output), inputs, is_bundle)
     with bundling.progress_line() as progress:
         written = bundles.redact(
             inputs, output, max_size, anonymize, redact or (), not no_user_logs, progress

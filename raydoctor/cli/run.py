@@ -1,13 +1,17 @@
 """raydoctor run"""
 
+import os
 import sys
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from raydoctor.api.bundles import to_a_file
 from raydoctor.api.options import CollectOptions
+from raydoctor.bundle.own_files import check_replaceable
 from raydoctor.cli.collect_options import with_collect_options
 from raydoctor.errors import RaydoctorError
 
@@ -59,4 +63,16 @@ def run(
     from raydoctor.run.signals import exit_like
     from raydoctor.run.supervisor import run_command
 
+    if output:
+        _check_output(Path(output))
     exit_like(run_command(command, to_a_file(replace(options, output=output)), stall))
+
+
+def _check_output(path: Path) -> None:
+    check_replaceable(path)
+    for stream in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(stream), path.stat()):
+                raise RaydoctorError(
+                    f"-o names {path}, where the command's output goes. Choose another name."
+                )
