@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from raydoctor.api.submissions import Submission, submission_of
 from raydoctor.probe.roles import role_of, session_of
 from raydoctor.probe.sessions import sessions_in, temp_dirs
 
@@ -34,6 +35,8 @@ class ProcessTree:
     started: float
     pids: set[int] = field(default_factory=set)
     own_sessions: set[str] = field(default_factory=set)
+    # The latest `ray job submit` among them.
+    submission: Submission | None = None
 
     def update(self) -> None:
         self.pids.add(self.root)
@@ -41,6 +44,9 @@ class ProcessTree:
             new = [p for p in psutil.Process(self.root).children(recursive=True) if p.pid not in self.pids]
             self.pids.update(process.pid for process in new)
             self.own_sessions.update(_sessions_of_daemons(new))
+            for process in new:
+                with suppress(psutil.Error):
+                    self.submission = submission_of(process.cmdline(), process.environ()) or self.submission
 
     def used_session(self) -> UsedSession | None:
         """Return the newest session on this host that these processes used."""

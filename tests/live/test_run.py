@@ -111,6 +111,47 @@ def test_a_jobs_entrypoint_leaves_a_bundle_and_its_verdict_in_the_jobs_log(host)
     assert run_of(report, "nightly").outcome == "failed"
 
 
+def test_a_submission_is_followed_to_its_cluster_and_no_other_jobs_output_is_taken(host):
+    neighbour = """
+        @ray.remote
+        def task():
+            print("PRIVATE print")
+            raise ValueError("PRIVATE exception")
+        @ray.remote(num_cpus=0.1)
+        class Holder:
+            def __init__(self, fails):
+                print("PRIVATE print")
+                assert not fails, "PRIVATE constructor"
+            def PRIVATE_frame(self):
+                time.sleep(600)
+            def hold(self):
+                self.PRIVATE_frame()
+        holder = Holder.remote(False)
+        holder.hold.remote()
+        ray.wait([task.remote(), Holder.remote(True).hold.remote()], num_returns=2)
+        print("READY")
+        time.sleep(600)
+    """
+    _, pid = start(host, "other", *script(host, "other.py", CONNECT, neighbour))
+    script(host, "mine.py", CONNECT, NORMALIZE, "ray.get(normalize.remote({}))")
+    ray = os.path.join(os.path.dirname(host.python), "ray")
+    submit = (
+        f"{ray} job submit --address http://127.0.0.1:8265 -- {host.python} {host.folder}/mine.py; exit $?"
+    )
+    host.raydoctor("run", "-o", "mine.zip", "--", "sh", "-c", submit, check=False)
+    report, files = raydoctor.analyze(host.folder / "mine.zip"), members(host.folder / "mine.zip")
+    (run,) = report.runs
+    host.raydoctor("collect", "--job", run.name, "--sample=0.2", "-o", "narrowed.zip")
+    os.kill(pid, signal.SIGINT)
+
+    assert run.name.startswith("raysubmit_")
+    assert "KeyError: 'user_id' in normalize" in report.verdict
+    for bundle in (files, members(host.folder / "narrowed.zip")):
+        assert not [name for name, text in bundle.items() if "PRIVATE" in text]
+        actors = json.loads(bundle["cluster/actors.json"])
+        assert [a["required_resources"] for a in actors if a["class_name"] == "Holder"] == [{"CPU": 0.1}]
+
+
 def test_ctrl_c_writes_nothing(host):
     process, pid = start(
         host, "stopped", *script(host, "stopped.py", CONNECT, "print('READY');time.sleep(600)")

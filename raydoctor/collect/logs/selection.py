@@ -58,9 +58,24 @@ def _in_scope(log: Json, jobs: Collection[str], since: float | None) -> bool:
     # monitor.log begins with the autoscaler's config, which holds for the whole session.
     if since and log["modified"] and log["modified"] < since and log["name"] != "logs/monitor.log":
         return False
-    owner = _WORKER_JOB.fullmatch(name) or _SUBMISSION.fullmatch(name)
     # A worker that was started ahead of any job keeps ffffffff in its name, whichever job it then serves.
-    return not jobs or not owner or owner[1] in (*jobs, "ffffffff")
+    return not jobs or owner_in_name(name) in (None, *jobs, "ffffffff")
+
+
+def owner_in_name(name: str) -> str | None:
+    """Return the job id or submission id in a log's name."""
+    owner = _WORKER_JOB.fullmatch(name) or _SUBMISSION.fullmatch(name)
+    return owner[1] if owner else None
+
+
+def ids_of(wanted: Collection[str], jobs: list[Json]) -> set[str]:
+    """Return both ids of each job that --job names. A generated id may be shortened."""
+    ids, starts = set(wanted), tuple(name for name in wanted if name.startswith("raysubmit_"))
+    for job in jobs:
+        names = {job.get("job_id") or "", job.get("submission_id") or ""} - {""}
+        if any(name in wanted or name.startswith(starts) for name in names):
+            ids |= names
+    return ids
 
 
 def _name(path: str) -> str:
