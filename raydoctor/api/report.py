@@ -18,13 +18,10 @@ class Report(model.Report, dict=True):
 
     def to_text(self) -> str:
         """Return the report as `raydoctor analyze` prints it, without colours."""
-        from rich.text import Text
-
         from raydoctor.report.terminal import print_report
 
-        print_report(self, file := io.StringIO())
-        # FORCE_COLOR makes Rich write colours even into a string.
-        return Text.from_ansi(file.getvalue()).plain.rstrip("\n") + "\n"
+        print_report(self, file := io.StringIO(), plain=True)
+        return file.getvalue()
 
     def to_markdown(self) -> str:
         """Return the report as Markdown that fits in a GitHub comment."""

@@ -81,22 +81,22 @@ def analyze(
     scope = parse_scope(node, job, since)
     check_destination(output, inputs)
     format = format or Format(format_of(output))
-    write = _writer(format)
+    # Custom rules renumber the findings, which the suggested commands name.
+    write = _writer(format, [] if rules_dir else inputs)
     with (
         analyzed(inputs, scope, rule or (), ignore or (), rules_dir) as analysis,
         open_output(output, document=format is not Format.terminal) as file,
     ):
         write(analysis, file)
-    narrowing = {"--node": node, "--job": job, "--since": since, "--rule": rule, "--ignore": ignore}
     is_calm = all(finding.severity == "info" for finding in analysis.report.findings)
-    if is_calm and (flags := [flag for flag, value in narrowing.items() if value]):
+    if is_calm and (flags := analysis.report.narrowed_by):
         print(f"Narrowed by {listing(flags, 5)}: a fault outside that would not show.", file=sys.stderr)
     ranks = [SEVERITY_RANK[finding.severity] for finding in analysis.report.findings]
     if fail_on and any(rank <= SEVERITY_RANK[fail_on.value] for rank in ranks):
         raise typer.Exit(1)
 
 
-def _writer(format: Format) -> "Callable[[Analysis, TextIO], object]":
+def _writer(format: Format, inputs: list[str]) -> "Callable[[Analysis, TextIO], object]":
     """Return the function that writes this format. The other formats are not imported."""
     if format is Format.html:
         from raydoctor.report.html.document import render_html
@@ -112,4 +112,4 @@ def _writer(format: Format) -> "Callable[[Analysis, TextIO], object]":
         return lambda analysis, file: file.write(render_markdown(analysis.report))
     from raydoctor.report.terminal import print_report
 
-    return lambda analysis, file: print_report(analysis.report, file)
+    return lambda analysis, file: print_report(analysis.report, file, inputs)

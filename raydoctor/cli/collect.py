@@ -92,5 +92,5 @@ def collect(
     if written.report:
         from raydoctor.report.terminal import print_report
 
-        print_report(written.report, bundling.screen_for(destination))
+        print_report(written.report, bundling.screen_for(destination), [str(written.path or "-")])
     bundling.say("\n".join(["", *written.notes]))

@@ -8,6 +8,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import github_markdown as gfm
 from raydoctor.report import outline
+from raydoctor.report.next_commands import next_commands
 
 _CAUSES_IN_FULL = 15
 _CONSEQUENCES_IN_FULL = 5
@@ -25,6 +26,7 @@ def render_markdown(report: Report, limit: int = gfm.MAX_BODY) -> str:
         *_fitting(_unexplained(report), limit // 8),
         *_fitting(_stacks(report), limit // 8),
         *_fitting(_limits(report), limit // 8),
+        *_fitting(_commands(report), limit // 16),
         f"<sub>Made by raydoctor {__version__}</sub>",
     ]
     room = limit - _size([*opening, *closing]) - 1
@@ -113,6 +115,12 @@ def _limits(report: Report) -> Iterator[str]:
     for heading, lines in (("Not read", outline.gaps(report)), ("Not checked", outline.not_checked(report))):
         if lines:
             yield f"### {heading}\n\n" + "\n".join(f"- {gfm.prose(line, 500)}" for line in lines)
+
+
+def _commands(report: Report) -> Iterator[str]:
+    # The input's own path is of no use to another reader, and may hold a user's name.
+    if commands := next_commands(report, ["BUNDLE.zip"] if report.cluster.collected_at else []):
+        yield "To see more:\n\n" + gfm.fenced("\n".join(commands))
 
 
 def _fitting(blocks: Iterable[str], room: int) -> list[str]:

@@ -8,6 +8,7 @@ from math import inf
 from msgspec import Struct
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, NotChecked, Report
+from raydoctor.errors import RaydoctorError
 from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, shorten
@@ -68,6 +69,14 @@ def featured(every: list[CauseTree], limit: int) -> list[CauseTree]:
         repeats.append(seen[tree.cause.rule] > _FEATURED_PER_RULE)
     chosen = sorted(range(len(every)), key=repeats.__getitem__)[:limit]
     return [every[index] for index in sorted(chosen)]
+
+
+def finding_by_id(report: Report, wanted: str) -> Finding:
+    for finding in report.findings:
+        if finding.id == wanted.upper():
+            return finding
+    known = f"The last is {report.findings[-1].id}" if report.findings else "It has none"
+    raise RaydoctorError(f"The report has no finding {wanted}. {known}. Give the flags that `analyze` had.")
 
 
 def others(report: Report, shown: Iterable[Finding]) -> list[Finding]:

@@ -1,11 +1,14 @@
 """Render the report for a terminal or a pipe."""
 
+import sys
+from collections.abc import Sequence
 from typing import TextIO
 
 from raydoctor.diagnosis.model import Finding, Report
 from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import outline
+from raydoctor.report.next_commands import next_commands
 from raydoctor.report.outline import CauseTree
 from raydoctor.report.safe_text import one_line
 from raydoctor.report.terminal_page import Page
@@ -26,8 +29,11 @@ _STACK_GROUPS = 5
 _MAX_PROSE = 3000
 
 
-def print_report(report: Report, file: TextIO | None = None) -> None:
-    page = Page(file)
+def print_report(
+    report: Report, file: TextIO | None = None, inputs: Sequence[str] = (), *, plain: bool = False
+) -> None:
+    """With the names of its `inputs`, the report ends with the commands that would show more of them."""
+    page = Page(file, plain=plain)
     trees = outline.featured(outline.main_trees(report), _CAUSES_IN_FULL)
     rest = outline.others(report, (finding for tree in trees for finding in tree.findings))
     _verdict(page, report, trees, len(rest))
@@ -40,6 +46,10 @@ def print_report(report: Report, file: TextIO | None = None) -> None:
     _unexplained(page, report)
     _stacks(page, report.stack_groups)
     _limits(page, report)
+    if commands := next_commands(report, inputs):
+        _heading(page, "To see more")
+        for command in commands:
+            page.line((command, "cyan"), indent=2)
     page.print()
 
 
@@ -65,34 +75,37 @@ def _verdict(page: Page, report: Report, trees: list[CauseTree], unfeatured: int
 def _tree(page: Page, report: Report, tree: CauseTree) -> None:
     page.blank()
     page.prose("-" * page.width, style="dim")
-    _finding(page, report, tree.cause, 0, evidence=1 if tree.cause.severity == "info" else 4)
+    add_finding(page, report, tree.cause, 0, evidence=1 if tree.cause.severity == "info" else 4)
     for finding in tree.consequences[:_CONSEQUENCES_IN_FULL]:
         page.blank()
         page.prose(f"{finding.caused_by} led to:", 2, "bold")
-        _finding(page, report, finding, 4, evidence=1)
+        add_finding(page, report, finding, 4, evidence=1)
     if rest := tree.consequences[_CONSEQUENCES_IN_FULL:]:
         page.blank()
         page.prose(f"{tree.cause.id} also led to:", 2, "bold")
         _list(page, rest, 4, 5)
 
 
-def _finding(page: Page, report: Report, finding: Finding, indent: int, evidence: int) -> None:
+def add_finding(page: Page, report: Report, finding: Finding, indent: int, evidence: int | None) -> None:
+    """Add a finding with this many lines of evidence. With None, nothing of it is left out."""
+    is_whole = evidence is None
+    limit = sys.maxsize if is_whole else _MAX_PROSE
     page.prose(_title(finding), indent, "bold", _label(finding))
     indent += 2
     page.phrases([finding.rule, *outline.circumstances(report, finding)], indent)
     page.blank()
-    page.prose(shorten(finding.summary, _MAX_PROSE), indent)
+    page.prose(shorten(finding.summary, limit), indent)
     page.blank()
-    page.table(finding.table[:_TABLE_ROWS], indent)
+    page.table(finding.table[: None if is_whole else _TABLE_ROWS], indent, whole=is_whole)
     page.blank()
     for places, items in outline.passages(finding.evidence[:evidence]):
         page.path(places, indent)
         for item in items:
-            page.quote(item.text, indent, max_lines=6 if len(items) == 1 else 4)
+            page.quote(item.text, indent, max_lines=limit if is_whole else 6 if len(items) == 1 else 4)
     page.blank()
     if finding.remedy:
         page.prose("What to do", indent, "bold green")
-        page.prose(shorten(finding.remedy, _MAX_PROSE), indent)
+        page.prose(shorten(finding.remedy, limit), indent)
     for issue in finding.known_issues:
         page.blank()
         page.prose(one_line(f"Known issue: {issue.url} {outline.issue_remark(issue)}"), indent)

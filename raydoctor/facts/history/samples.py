@@ -110,12 +110,18 @@ def host_history(facts: Facts) -> dict[str, list[HostSample]]:
 
 
 @view
-def process_history(facts: Facts) -> list[list[ProcessSample]]:
-    """The samples of each process that was still in its host's last sample."""
+def process_lives(facts: Facts) -> list[list[ProcessSample]]:
+    """Return the samples of each process, including those that have ended."""
     samples = _read(facts, ProcessSample)
-    ends = {sample.host: sample.time for sample in samples}
-    lives = _grouped(samples, lambda sample: (sample.host, sample.pid, sample.started))
-    return [life for life in lives.values() if life[-1].time == ends[life[-1].host]]
+    return list(_grouped(samples, lambda sample: (sample.host, sample.pid, sample.started)).values())
+
+
+@view
+def process_history(facts: Facts) -> list[list[ProcessSample]]:
+    """Return the samples of each process that was still in its host's last sample."""
+    lives = sorted(process_lives(facts), key=lambda life: life[-1].time)
+    ends = {life[-1].host: life[-1].time for life in lives}
+    return [life for life in process_lives(facts) if life[-1].time == ends[life[-1].host]]
 
 
 @view

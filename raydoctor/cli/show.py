@@ -1,0 +1,78 @@
+"""raydoctor show"""
+
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from raydoctor.api.arguments import parse_scope
+from raydoctor.cli.logs import TextOrJson, ViewFormat
+from raydoctor.cli.options import Inputs, Jobs, Nodes, RulesDir, Since
+from raydoctor.cli.output import open_output
+from raydoctor.errors import RaydoctorError
+
+EXAMPLES = """
+  raydoctor show F1 bundle.zip
+  raydoctor show stacks bundle.zip --job nightly
+  raydoctor show tasks bundle.zip --format json
+"""
+_WHAT = "a finding's id such as F1, stacks, profile, memory, packages, jobs, actors, tasks or nodes"
+
+
+def show(
+    what: Annotated[str, typer.Argument(metavar="WHAT", help=f"One of: {_WHAT}.", show_default=False)],
+    inputs: Inputs,
+    job: Jobs = None,
+    node: Nodes = None,
+    since: Since = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Rows of each table; 0 is all. [default: 50, or all in JSON]"),
+    ] = None,
+    format: TextOrJson = ViewFormat.text,
+    rules_dir: RulesDir = None,
+) -> None:
+    """Print one finding whole, or one part of the input.
+
+    Findings are numbered as by `analyze` with the same --job, --node, --since and --rules-dir.
+    """
+    from raydoctor.api.views import masked_facts
+    from raydoctor.report.outline import finding_by_id
+    from raydoctor.report.safe_text import one_line
+    from raydoctor.report.views import show_output
+    from raydoctor.report.views.selection import Selection, Wanted
+    from raydoctor.report.views.topics import TOPICS
+
+    scope, as_json = parse_scope(node, job, since), format is ViewFormat.json
+    if re.fullmatch(r"[Ff]\d+", what):
+        from raydoctor.api.analysis import analyzed
+
+        with (
+            analyzed(inputs, scope, rules_dir=rules_dir) as analysis,
+            open_output(None, document=as_json) as file,
+        ):
+            finding = finding_by_id(analysis.report, what)
+            if as_json:
+                file.write(show_output.finding_as_json(analysis.facts, finding))
+            else:
+                show_output.print_finding(file, analysis.facts, analysis.report, finding)
+        return
+    if what not in TOPICS:
+        raise RaydoctorError(f"Cannot show {what!r}. Give {_WHAT}, and then the input.")
+    if since:
+        raise RaydoctorError(f"--since applies to findings and to `raydoctor logs`, not to {what}.")
+    tables_of, source = TOPICS[what]
+    with masked_facts(inputs) as facts, open_output(None, document=as_json) as file:
+        tables = list(tables_of(facts, Selection(facts, Wanted(scope))))
+        if as_json:
+            file.write(show_output.tables_as_json(tables, limit or 0))
+        elif any(table.rows for table in tables):
+            show_output.print_tables(file, tables, 50 if limit is None else limit)
+        else:
+            print(
+                f"Found no {what} in the input{' for that job or node' * bool(job or node)}. {source}",
+                file=sys.stderr,
+            )
+        for gap in [*sorted(facts.partial), *(f"{name} {why}" for name, why in facts.problems.items())]:
+            print(f"Incomplete: {one_line(gap)}", file=sys.stderr)

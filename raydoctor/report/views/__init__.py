@@ -1,0 +1,1 @@
+"""What `logs` and `show` print: parts of the input, chosen but not judged."""
