@@ -15,6 +15,8 @@ from raydoctor.errors import RaydoctorError
 COMMANDS = (
     "collect",
     "analyze",
+    "logs",
+    "show",
     "run",
     "issue",
     "redact",
@@ -23,6 +25,7 @@ COMMANDS = (
     "diff",
     "rules",
     "explain",
+    "skill",
     "demo",
 )
 
