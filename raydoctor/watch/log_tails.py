@@ -1,58 +1,84 @@
-"""Keep the followed logs in bounded memory: the lines around the rules' anchors, and the newest lines."""
+"""Keep the followed logs in bounded memory, cut as `collect` cuts them."""
 
+import math
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from raydoctor.bundle import cuts
+from raydoctor.collect.logs.in_memory import FAST_TOOLS, HeldLog
 from raydoctor.collect.logs.selection import is_user_output, weight
-from raydoctor.probe.excerpts import MARKERS, Cut
-from raydoctor.probe.logs import USER_OUTPUT
-from raydoctor.probe.protocol import Frame
-from raydoctor.watch.followed_log import NOT_KEPT, Block, Excerpt, FollowedLog, Gap, only_traces
+from raydoctor.multisearch import Scanner
+from raydoctor.probe.excerpts import Cut, Log, merged
+from raydoctor.probe.logs import USER_OUTPUT, cut_logs, excerpt_frames
+from raydoctor.probe.protocol import Frame, Json
 
 BUDGET = 1_500_000
-_BLOCK_BYTES, _CONTEXT_BYTES = 4 << 10, 12 << 10
 # Each file in a checkpoint costs as much work as this many bytes.
 _FILE_BYTES = 4 << 10
-_EVIDENCE_SHARE = 0.7
 # monitor.log begins with the autoscaler's config, which holds for the whole session.
-_CONFIG_LOG, _CONFIG_BYTES = "monitor.log", 128 << 10
+_CONFIG_LOG, _CONFIG_BYTES = "logs/monitor.log", 128 << 10
 _NOVEL_SECONDS = 600
+# The budget is memory, so nothing counts as compressed.
+_TOOLS = FAST_TOOLS._replace(compress=lambda data, level: data)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A log as `add_log` takes it. `path` is below the host's folder."""
+
+    host: str
+    path: str
+    about: Json
+    frames: list[Frame]
+
+
+@dataclass(eq=False)
+class _Followed:
+    host: str
+    path: str = ""
+    modified: float = 0
+    # Whole lines, and markers for those that were cut.
+    content: bytes = b""
+
+    @property
+    def has_lines(self) -> bool:
+        return any(part and isinstance(part, bytes) for part in cuts.split_at_markers(self.content))
 
 
 class LogTails:
-    """The kept parts of all followed logs. `find` returns the anchors in a piece of text."""
+    """The kept parts of all followed logs. Lines with one of the `anchors` are the last to go."""
 
-    def __init__(
-        self, find: Callable[[bytes], Iterable[bytes]], user_logs: bool, budget: int = BUDGET
-    ) -> None:
-        self._find, self._user_logs, self._budget = find, user_logs, budget
+    def __init__(self, anchors: Sequence[str], user_logs: bool, budget: int = BUDGET) -> None:
+        self._anchors, self._user_logs, self._budget = anchors, user_logs, budget
+        self._scanner = Scanner([anchor.encode() for anchor in anchors], literal=True, first_only=True)
         self._host = ""
-        self._open: dict[int, FollowedLog] = {}
-        self._closed: list[FollowedLog] = []
-        self._occurrences: Counter[bytes] = Counter()
-        self._last_seen: dict[bytes, float] = {}
+        self._open: dict[int, _Followed] = {}
+        self._closed: list[_Followed] = []
+        self._last_seen: dict[int, float] = {}
         self._added = self._deleted = 0
         # Set when an anchor appears that has not been seen for a while. The reader clears it.
         self.novelty = False
 
     def take(self, frame: Frame) -> None:
         """Add one frame from `probe.follow`."""
-        log = self._open.setdefault(frame.meta["id"], FollowedLog(self._host, frame.meta["name"]))
-        log.name, log.modified = frame.meta["name"], frame.meta["modified"]
+        log = self._open.setdefault(frame.meta["id"], _Followed(self._host))
+        log.path, log.modified = f"logs/{frame.meta['name']}", frame.meta["modified"]
         if frame.kind == "gone":
             self._deleted += 1
-            log.name = f"deleted/{self._deleted}/{log.name}"
+            log.path = f"logs/deleted/{self._deleted}/{frame.meta['name']}"
             self._closed.append(self._open.pop(frame.meta["id"]))
-        elif frame.kind == "gap":
-            log.add_gap(Gap(frame.meta["lines"], NOT_KEPT))
-        else:
-            private = not self._user_logs and is_user_output(log.name)
-            for piece in only_traces(frame.data) if private else [frame.data]:
-                if isinstance(piece, Cut):
-                    log.add_gap(Gap(piece.lines, USER_OUTPUT))
-                else:
-                    self._add_lines(log, piece)
+            return
+        data = cuts.marker(frame.meta["lines"]) if frame.kind == "gap" else frame.data
+        if self._is_private(log):
+            cut_logs([traces := HeldLog("", data, 1, True, "")], None, (), _TOOLS, math.inf)
+            data = _kept(traces)
+        now = time.monotonic()
+        for _, anchor in self._scanner.scan(data):
+            self.novelty |= self._last_seen.get(anchor, -math.inf) + _NOVEL_SECONDS <= now
+            self._last_seen[anchor] = now
+        log.content += data
+        self._added += len(data)
         if self._added > self._budget:
             self._shrink()
 
@@ -61,90 +87,58 @@ class LogTails:
         if new_session or host != self._host:
             self._closed += self._open.values()
         if new_session:
-            self._closed = [log for log in self._closed if log.area == "logs"]
+            self._closed = [log for log in self._closed if log.path.startswith("logs/")]
             for log in self._closed:
-                log.area = "previous-logs"
+                log.path = f"previous-{log.path}"
         self._host, self._open = host, {}
 
     def excerpts(self) -> list[Excerpt]:
-        self._shrink()
-        return [log.excerpt() for log in self._logs()]
+        return [
+            Excerpt(log.host, log.path, {"modified": log.modified, "size": None}, list(excerpt_frames(held)))
+            for log, held in self._shrink().items()
+            if held.kept
+        ]
 
-    def _logs(self) -> list[FollowedLog]:
-        return [log for log in (*self._closed, *self._open.values()) if log.blocks]
+    def _is_private(self, log: _Followed) -> bool:
+        return not self._user_logs and is_user_output(log.path)
 
-    def _add_lines(self, log: FollowedLog, data: bytes) -> None:
-        now = time.monotonic()
-        self._added += len(data)
-        for piece in _pieces(data):
-            if found := [anchor for anchor in self._find(piece) if anchor not in MARKERS]:
-                self._note_anchors(log, found, now)
-            last = log.parts[-1] if log.parts else None
-            if not isinstance(last, Block) or len(last.data) >= _BLOCK_BYTES:
-                log.parts.append(last := Block(b"", now))
-            last.data, last.received = last.data + piece, now
-            if log.context_left > 0:
-                last.marks = log.marks | last.marks
-                log.context_left -= len(piece)
-
-    def _note_anchors(self, log: FollowedLog, anchors: list[bytes], now: float) -> None:
-        self._occurrences.update(anchors)
-        self.novelty |= any(self._last_seen.get(a, -_NOVEL_SECONDS) + _NOVEL_SECONDS <= now for a in anchors)
-        self._last_seen.update(dict.fromkeys(anchors, now))
-        log.marks = {anchor: self._occurrences[anchor] for anchor in anchors}
-        log.context_left = _BLOCK_BYTES + _CONTEXT_BYTES
-        for part in log.parts[-2:]:
-            if isinstance(part, Block):
-                part.marks = log.marks | part.marks
-
-    def _shrink(self) -> None:
-        logs, self._added = self._logs(), 0
-        kept = {
-            block
-            for log in self._open.values()
-            if log.name == _CONFIG_LOG
-            for block in log.head(_CONFIG_BYTES)
-        }
-        paid: set[FollowedLog] = set()
-        spent = 0
-        for ranked, limit in ((self._evidence(logs), _EVIDENCE_SHARE), (_newest(logs), 1)):
-            for log, block in ranked:
-                # A file's first lines name the job and the actor that wrote it.
-                wanted = {block, log.parts[0] if isinstance(log.parts[0], Block) else block} - kept
-                cost = sum(len(each.data) for each in wanted) + (log not in paid) * _FILE_BYTES
-                if spent + cost <= self._budget * limit:
-                    kept |= wanted
-                    paid.add(log)
-                    spent += cost
-        for log in logs:
-            log.keep_only(kept)
-        self._closed = [log for log in self._closed if log.blocks]
-
-    def _evidence(self, logs: list[FollowedLog]) -> list[tuple[FollowedLog, Block]]:
-        """Order blocks with anchors: each anchor's first and last occurrence, then the next ones inwards."""
-
-        def rank(entry: tuple[FollowedLog, Block]) -> int:
-            return min(min(n - 1, self._occurrences[anchor] - n) for anchor, n in entry[1].marks.items())
-
-        return sorted(((log, block) for log in logs for block in log.blocks if block.marks), key=rank)
-
-
-def _newest(logs: list[FollowedLog]) -> list[tuple[FollowedLog, Block]]:
-    """Order blocks from the end of each log, preferring important logs and recent lines."""
-    now, ranked = time.monotonic(), []
-    for log in logs:
-        depth, share = _FILE_BYTES, weight(f"{log.area}/{log.name}")
-        for block in reversed(log.blocks):
-            ranked.append(
-                (depth / share * (_NOVEL_SECONDS + now - block.received), -log.modified, log, block)
+    def _shrink(self) -> dict[_Followed, HeldLog]:
+        logs, self._added = [log for log in (*self._closed, *self._open.values()) if log.has_lines], 0
+        newest = max((log.modified for log in logs), default=0)
+        held = {
+            log: HeldLog(
+                log.path,
+                log.content,
+                weight(log.path) / (_NOVEL_SECONDS + newest - log.modified),
+                False,
+                USER_OUTPUT if self._is_private(log) else "watch's memory limit",
             )
-            depth += len(block.data)
-    return [(log, block) for *_, log, block in sorted(ranked, key=lambda entry: entry[:2])]
+            for log in logs
+        }
+        ranked = sorted(
+            held.values(), key=lambda each: (not self._scanner.scan(each.content, 1), -each.weight)
+        )
+        chosen = [each for each in ranked if each.name == _CONFIG_LOG] + ranked[: self._budget // _FILE_BYTES]
+        cut_logs(list(dict.fromkeys(chosen)), self._budget, self._anchors, _TOOLS, math.inf)
+        for log, each in held.items():
+            if log.path == _CONFIG_LOG:
+                each.kept = merged([(0, min(_CONFIG_BYTES, each.size)), *each.kept])
+            log.content = _kept(each)
+        self._closed = [log for log in self._closed if log in held and held[log].kept]
+        for log, each in held.items():
+            each.content, each.size = log.content, len(log.content)
+            each.kept = each.kept and [(0, each.size)]
+        return held
 
 
-def _pieces(data: bytes) -> Iterator[bytes]:
-    start = 0
-    while start < len(data):
-        end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
-        yield data[start:end]
-        start = end
+def _kept(log: Log) -> bytes:
+    """Return the kept lines, with one marker for each run of cuts."""
+    parts: list[bytes | int | None] = []
+    for piece in filter(None, log.pieces()):
+        if not isinstance(piece, Cut):
+            parts.append(piece)
+        elif parts and not isinstance(last := parts[-1], bytes):
+            parts[-1] = None if last is None or piece.lines is None else last + piece.lines
+        else:
+            parts.append(piece.lines)
+    return b"".join(part if isinstance(part, bytes) else cuts.marker(part) for part in parts)

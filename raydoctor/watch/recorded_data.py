@@ -15,7 +15,7 @@ from raydoctor.collect.logs.writing import add_log
 from raydoctor.collect.state.user_output import drop_quoted_output
 from raydoctor.collect.state.writing import store
 from raydoctor.probe.protocol import Frame
-from raydoctor.watch.followed_log import Excerpt
+from raydoctor.watch.log_tails import Excerpt
 
 LAST_STATE = "history/last-state"
 _MAIN_TABLES = ("nodes.json", "actors.json", "tasks.json", "autoscaler.json")

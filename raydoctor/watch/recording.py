@@ -16,8 +16,6 @@ from raydoctor.collect.logs import size_cap
 from raydoctor.collect.settings import Settings
 from raydoctor.collect.state.writing import store
 from raydoctor.facts.history.samples import Event
-from raydoctor.logs.anchors import Anchors
-from raydoctor.logs.model import Pattern
 from raydoctor.probe.protocol import Frame
 from raydoctor.probe.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
@@ -36,8 +34,7 @@ class Recording:
         # When the last snapshot arrived. Until the first one, the secrets in the logs are unknown.
         self.snapshot_time: float | None = None
         self._settings, self._redactor = settings, redactor
-        anchors = Anchors([Pattern(tuple(settings.literals))])
-        self.tails = LogTails(anchors.present, settings.user_logs, min(settings.max_size or BUDGET, BUDGET))
+        self.tails = LogTails(settings.literals, settings.user_logs, min(settings.max_size or BUDGET, BUDGET))
         self._arriving = {"host": Reply(), "cluster": Reply()}
         self._state, self._last_state = Reply(), Reply()
         # The watched host, and earlier ones whose lines are still kept.

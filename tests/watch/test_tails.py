@@ -3,11 +3,11 @@ from raydoctor.probe.protocol import Frame
 from raydoctor.watch.log_tails import LogTails
 
 BUDGET = 200_000
-ANCHORS = (b"rare error", b"common error")
+ANCHORS = ("rare error", "common error")
 
 
 def new_tails(user_logs=True):
-    return LogTails(lambda text: [anchor for anchor in ANCHORS if anchor in text], user_logs, BUDGET)
+    return LogTails(ANCHORS, user_logs, BUDGET)
 
 
 def send(tails, lines, name="raylet.out", file=0, kind="lines"):
