@@ -16,9 +16,10 @@ from raydoctor.collect.discovery.replies import TOO_LATE
 from raydoctor.collect.discovery.routes import known_nodes
 from raydoctor.collect.discovery.targets import Target, complete_entry
 from raydoctor.collect.logs import size_cap
-from raydoctor.collect.logs.selection import choose_logs
+from raydoctor.collect.logs.selection import choose_logs, ids_of
 from raydoctor.collect.logs.writing import receive_logs
 from raydoctor.collect.settings import Deadline, Settings
+from raydoctor.collect.state.other_jobs import remove_other_jobs
 from raydoctor.collect.state.own_job import remove_own_traces
 from raydoctor.collect.state.writing import store
 from raydoctor.collect.transports.base import STOPPED, TransportError
@@ -54,6 +55,8 @@ class Collector:
             self._describe(found)
             self._store_small_sources(found)
             self._collect_logs(found)
+            if self._settings.jobs:
+                remove_other_jobs(self._writer, self._settings.jobs)
             self._check_not_stopped()
 
     def stop(self) -> None:
@@ -151,10 +154,7 @@ class Collector:
 
 
 def chosen_logs(target: Target, found: Discovered, settings: Settings) -> list[Json]:
-    jobs = set(settings.jobs)
-    for job in found.state.rows("jobs.json") if jobs else ():
-        if (names := {job.get("job_id"), job.get("submission_id")}) & set(settings.jobs):
-            jobs.update(filter(None, names))
+    jobs = ids_of(settings.jobs, found.state.rows("jobs.json")) if settings.jobs else ()
     logs = target.survey.info.get("logs", [])
     return choose_logs(logs, jobs, settings.since, settings.user_logs)
 
