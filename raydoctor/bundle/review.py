@@ -10,7 +10,7 @@ from raydoctor.bundle.manifest import FileEntry
 from raydoctor.bundle.masking import parsed_json
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.redact.generated import generated_values
+from raydoctor.redact.finders.generated import generated_values
 from raydoctor.redact.streaming import LONGEST_LINE, blocks
 
 _SHOWN = 8

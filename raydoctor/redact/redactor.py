@@ -13,29 +13,27 @@ import msgspec
 
 from raydoctor.encoding import as_utf8, encoding_of
 from raydoctor.errors import RaydoctorError
-from raydoctor.redact import (
+from raydoctor.redact import names, streaming, value_checks
+from raydoctor.redact.anonymize import identities
+from raydoctor.redact.anonymize.anonymizer import Anonymizer
+from raydoctor.redact.finders import (
     commands,
-    encoded,
     environments,
     error_displays,
-    identities,
-    names,
     next_lines,
     pairs,
     private_keys,
     shapes,
-    streaming,
     urls,
-    value_checks,
 )
-from raydoctor.redact.anonymizer import Anonymizer
-from raydoctor.redact.custom import custom_spans
-from raydoctor.redact.formatting import forms_in, unformatted_spans, without_colour
 from raydoctor.redact.known_secrets import KnownSecrets
-from raydoctor.redact.messages import find_secrets
-from raydoctor.redact.search import Search
 from raydoctor.redact.spans import CUSTOM, ENVIRONMENT, KNOWN, MASK, Span, compiled, replace_spans
 from raydoctor.redact.structure import Walk
+from raydoctor.redact.text import encoded
+from raydoctor.redact.text.formatting import forms_in, unformatted_spans, without_colour
+from raydoctor.redact.text.messages import find_secrets
+from raydoctor.redact.text.search import Search
+from raydoctor.redact.user_patterns import custom_spans
 from raydoctor.user_regex import UserRegex
 
 # Masking one secret can reveal the end of another, so masking repeats until nothing changes.

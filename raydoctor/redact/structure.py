@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from raydoctor.redact import names, value_checks
-from raydoctor.redact.commands import ARGUMENT_LIST
-from raydoctor.redact.environments import is_variable_name
+from raydoctor.redact.finders.commands import ARGUMENT_LIST
+from raydoctor.redact.finders.environments import is_variable_name
 from raydoctor.redact.names import Secrecy
 from raydoctor.redact.spans import ENVIRONMENT, NAMED, compiled
 

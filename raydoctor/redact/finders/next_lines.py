@@ -6,10 +6,11 @@ api_keys:           password: >-        - --api-key         'x-api-key':
 
 from collections.abc import Iterator
 
-from raydoctor.redact import names, syntax, value_checks
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.names import Secrecy
-from raydoctor.redact.search import Finder, line_end, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
+from raydoctor.redact.text import syntax
+from raydoctor.redact.text.search import Finder, line_end, literals
 
 _NAME_AT_THE_END = (
     r"""(?<![\w.-])(?P<name>(?i:(?:api|access|secret) (?:key|token))|[\w.-]{1,200})["']?"""

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import MASK, Span, compiled
+from raydoctor.redact.text.search import Finder, literals
 
 BASE64 = "secret in base64"
 WIDE = "secret in UTF-16"

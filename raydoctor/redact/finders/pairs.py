@@ -4,11 +4,13 @@ import re
 import string
 from collections.abc import Iterator
 
-from raydoctor.redact import names, next_lines, syntax, value_checks
+from raydoctor.redact import names, value_checks
+from raydoctor.redact.finders import next_lines
 from raydoctor.redact.names import Secrecy
-from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import NAMED, Span, compiled
-from raydoctor.redact.syntax import GAP, QUOTE, SPELLED_QUOTE, Value
+from raydoctor.redact.text import syntax
+from raydoctor.redact.text.search import Finder, literals
+from raydoctor.redact.text.syntax import GAP, QUOTE, SPELLED_QUOTE, Value
 
 # Every name that `names.secrecy` knows holds one of these. Healthy logs are full of the common ones.
 _RARE_STEMS = "passw|pass.word|phrase|requirepass|masterauth|secret|cred|authorization|cookie|conn[a-z]*.?str"

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from raydoctor.redact import names, value_checks
-from raydoctor.redact.search import Finder, literals
-from raydoctor.redact.shapes import shape
+from raydoctor.redact.finders.shapes import shape
 from raydoctor.redact.spans import Span, compiled
+from raydoctor.redact.text.search import Finder, literals
 
 _COMMAND, _CONNECTION = "password in a command", "password in a connection string"
 

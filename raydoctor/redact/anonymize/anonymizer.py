@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from raydoctor.multisearch import Scanner
-from raydoctor.redact import hosts_and_users, identities
-from raydoctor.redact.formatting import unformatted_spans
-from raydoctor.redact.identities import EMAIL, HOST, IP, IP_OR_VERSION, USER
-from raydoctor.redact.search import Search
+from raydoctor.redact.anonymize import hosts_and_users, identities
+from raydoctor.redact.anonymize.identities import EMAIL, HOST, IP, IP_OR_VERSION, USER
 from raydoctor.redact.spans import Span, compiled, replace_spans
+from raydoctor.redact.text.formatting import unformatted_spans
+from raydoctor.redact.text.search import Search
 
 # Reserved for benchmarks and for documentation, so no one's real address.
 _FIRST_IPV4 = ipaddress.IPv4Address("198.18.0.0")

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from raydoctor.redact import names, syntax, value_checks
-from raydoctor.redact.search import Finder, line_start, literals
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.spans import ENVIRONMENT, NAMED, Span, compiled
-from raydoctor.redact.syntax import GAP, QUOTE, Value
+from raydoctor.redact.text import syntax
+from raydoctor.redact.text.search import Finder, line_start, literals
+from raydoctor.redact.text.syntax import GAP, QUOTE, Value
 
 _HEADING = r"(?:env_vars|envVars|[Ee]nv(?:ironment)? var(?:iable)?s|[Ee]nvironment|environ|\benv)"
 _MAPPING_ANCHORS = (

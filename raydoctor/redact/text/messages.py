@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from raydoctor import line_prefixes
 from raydoctor.line_prefixes import CLOCK, DATE, ZONE
-from raydoctor.redact.commands import ARGUMENT_LIST
-from raydoctor.redact.excerpt import Excerpt, Range
-from raydoctor.redact.search import Search, line_end, line_start
+from raydoctor.redact.finders.commands import ARGUMENT_LIST
 from raydoctor.redact.spans import Span, compiled, keeping_json_valid
 from raydoctor.redact.streaming import OVERLAP
+from raydoctor.redact.text.excerpt import Excerpt, Range
+from raydoctor.redact.text.search import Search, line_end, line_start
 
 _WRITER = "|".join(
     (line_prefixes.RAY, line_prefixes.RANK, line_prefixes.COMPOSE, *line_prefixes.PROCESS_LABELS)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from raydoctor import colour_codes
 from raydoctor.multisearch import Scanner
-from raydoctor.redact.excerpt import Excerpt
 from raydoctor.redact.spans import Span, compiled
+from raydoctor.redact.text.excerpt import Excerpt
 
 _COLOUR = re.compile(colour_codes.INTACT.encode())
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from raydoctor.redact import value_checks
-from raydoctor.redact.identities import HOST, USER, WORD_START, is_public_host
-from raydoctor.redact.search import Finder, line_end, literals
+from raydoctor.redact.anonymize.identities import HOST, USER, WORD_START, is_public_host
 from raydoctor.redact.spans import Span, compiled
+from raydoctor.redact.text.search import Finder, line_end, literals
 
 _LABELS = r"[A-Za-z][A-Za-z0-9-]{0,62}(?<!-)(?:\.[A-Za-z][A-Za-z0-9-]{0,62}){0,8}"
 # Slurm's list of nodes, such as `gpu-[01-04,07],cpu-2`.

@@ -5,8 +5,8 @@ from functools import cache
 
 from raydoctor.multisearch import Scanner
 from raydoctor.redact import names, value_checks
-from raydoctor.redact.search import line_start
 from raydoctor.redact.spans import compiled
+from raydoctor.redact.text.search import line_start
 
 # The last characters of a word with capitals, small letters and perhaps digits in no order, and hex of the
 # lengths that keys have. Ray's ids have other lengths, or end with a job's id.

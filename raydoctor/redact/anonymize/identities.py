@@ -4,8 +4,8 @@ import ipaddress
 from collections.abc import Iterator
 from functools import partial
 
-from raydoctor.redact.search import Finder
 from raydoctor.redact.spans import Span, compiled
+from raydoctor.redact.text.search import Finder
 
 IP = "IP address"
 # Four numbers in a place where a version could stand: an address only if known to be one.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import MASK, Span, compiled
+from raydoctor.redact.text.search import Finder, literals
 
 KIND = "private key"
 

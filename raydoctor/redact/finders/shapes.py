@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from raydoctor.redact import value_checks
-from raydoctor.redact.search import Finder, literals
 from raydoctor.redact.spans import Span, compiled
+from raydoctor.redact.text.search import Finder, literals
 
 # The start of a word, which may follow an escaped line break, a colour code or a percent escape.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\dm)|(?<=%[0-9A-F]{2}))"

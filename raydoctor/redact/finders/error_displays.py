@@ -12,9 +12,10 @@ OmegaConf:  Value 'abc123' of type 'str' could not be converted to Integer
 
 from collections.abc import Iterator
 
-from raydoctor.redact import names, syntax, value_checks
-from raydoctor.redact.search import Finder, line_start, literals
+from raydoctor.redact import names, value_checks
 from raydoctor.redact.spans import NAMED, Span, compiled
+from raydoctor.redact.text import syntax
+from raydoctor.redact.text.search import Finder, line_start, literals
 
 # loguru's corner in UTF-8, and what it prints where the output is ASCII.
 _POINTER = r"[ |]*(\xe2\x94\x94|->) (?=\S)"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raydoctor.redact.search import line_end
 from raydoctor.redact.spans import MASK, Span, compiled
+from raydoctor.redact.text.search import line_end
 
 QUOTE = r"""\\{0,15}["']"""
 # A quote as HTML, a URL, a strict JSON encoder and a word processor (in UTF-8 or Windows-1252) write it.

@@ -1,0 +1,1 @@
+"""Replace addresses and names, for --anonymize."""

@@ -1,0 +1,1 @@
+"""Show text to the finders as its program wrote it, without prefixes, formatting and encodings."""
