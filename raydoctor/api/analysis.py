@@ -32,6 +32,7 @@ def analyze(
     rules: Sequence[str] = (),
     ignore: Sequence[str] = (),
     rules_dir: str | os.PathLike[str] | None = None,
+    keep: Sequence[str] = (),
 ) -> Report:
     """Say what went wrong, from bundles, log folders, archives, notebooks or text files.
 
@@ -43,6 +44,7 @@ def analyze(
         rules: Show only the rules with these ids.
         ignore: Skip the rules with these ids.
         rules_dir: Also load the `*.toml` rules in this folder.
+        keep: Do not mask values that match these regular expressions and only look secret.
 
     Raises:
         RaydoctorError: An argument is wrong, or nothing in the inputs can be read.
@@ -52,7 +54,7 @@ def analyze(
     names = [os.fspath(path) for path in paths]
     if any("\n" in name and not os.path.exists(name) for name in names):
         raise RaydoctorError("analyze() takes paths. For a string of output, use analyze_text().")
-    with analyzed(names, parse_scope(nodes, jobs, since), rules, ignore, rules_dir) as analysis:
+    with analyzed(names, parse_scope(nodes, jobs, since), rules, ignore, rules_dir, keep) as analysis:
         return public_report(analysis.report, analysis.facts)
 
 
@@ -66,13 +68,14 @@ def analyze_text(
     rules: Sequence[str] = (),
     ignore: Sequence[str] = (),
     rules_dir: str | os.PathLike[str] | None = None,
+    keep: Sequence[str] = (),
 ) -> Report:
     """Say what went wrong, from a traceback, a log or any other output.
 
     Evidence cites the text as `name`. The other arguments are those of `analyze`.
     """
     source = open_text(name, text.encode(errors="replace") if isinstance(text, str) else text)
-    with _analyzed(source, parse_scope(nodes, jobs, since), rules, ignore, rules_dir) as analysis:
+    with _analyzed(source, parse_scope(nodes, jobs, since), rules, ignore, rules_dir, keep) as analysis:
         return public_report(analysis.report, analysis.facts)
 
 
@@ -89,9 +92,10 @@ def analyzed(
     only: Sequence[str] = (),
     ignore: Sequence[str] = (),
     rules_dir: str | os.PathLike[str] | None = None,
+    keep: Sequence[str] = (),
 ) -> AbstractContextManager[Analysis]:
     """Analyze the inputs, and keep them open so that the facts can be read until the context ends."""
-    return _analyzed(open_inputs(inputs), scope, only, ignore, rules_dir)
+    return _analyzed(open_inputs(inputs), scope, only, ignore, rules_dir, keep)
 
 
 @contextmanager
@@ -101,6 +105,7 @@ def _analyzed(
     only: Sequence[str],
     ignore: Sequence[str],
     rules_dir: str | os.PathLike[str] | None,
+    keep: Sequence[str],
 ) -> Iterator[Analysis]:
     started, only, ignore = time.monotonic(), as_tuple(only), as_tuple(ignore)
     # Start compiling the secret patterns on another thread while the rules load.
@@ -109,7 +114,7 @@ def _analyzed(
     for rule_id in (*only, *ignore):
         catalogue.get(rule_id)
     with source as bundle:
-        facts = Facts(masked_view(bundle), catalogue.patterns)
+        facts = Facts(masked_view(bundle, as_tuple(keep)), catalogue.patterns)
         report = diagnose(facts, catalogue, scope, only, ignore)
         _log.debug("analyzed %d files in %.2f s", len(bundle.members), time.monotonic() - started)
         yield Analysis(catalogue, facts, report)

@@ -77,6 +77,7 @@ def redact(
     patterns: Sequence[str],
     user_logs: bool,
     progress: Progress,
+    keep: Sequence[str] = (),
 ) -> Written:
     from raydoctor.api.masked_input import redactor_for
     from raydoctor.bundle.importers.inputs import open_inputs
@@ -87,7 +88,7 @@ def redact(
     settings = Settings(max_size=parse_size(max_size), user_logs=user_logs, literals=_catalogue().anchors)
     with open_inputs(inputs) as bundle:
         progress("Masking secrets")
-        with open_writer(output, redactor_for(bundle, patterns, anonymize), anonymize) as writer:
+        with open_writer(output, redactor_for(bundle, patterns, anonymize, keep), anonymize) as writer:
             repack(bundle, settings, writer)
             progress("Diagnosing")
             return finish(writer, settings, Scope())

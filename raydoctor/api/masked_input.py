@@ -17,7 +17,7 @@ _LEARNT_PER_FILE = 2_000_000
 _LEARNT_IN_ALL = 200_000_000
 
 
-def masked_view(bundle: Bundle) -> Bundle:
+def masked_view(bundle: Bundle, keep: Sequence[str] = ()) -> Bundle:
     """Return the input as it would be in a bundle. Files that raydoctor wrote are masked already."""
     files = bundle.manifest.files if bundle.manifest.tool_version else []
     # A file of another size was edited afterwards.
@@ -25,14 +25,16 @@ def masked_view(bundle: Bundle) -> Bundle:
     raw = {m for m in bundle.members if (m.path, m.size) not in written and m.cited_as != "manifest.json"}
     if written and not raw:
         return bundle
-    redactor = redactor_for(bundle)
+    redactor = redactor_for(bundle, keep=keep)
     members = [_masked_member(member, redactor) if member in raw else member for member in bundle.members]
     return replace(bundle, manifest=masked_manifest(bundle.manifest, redactor), members=members)
 
 
-def redactor_for(bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool = False) -> Redactor:
+def redactor_for(
+    bundle: Bundle, patterns: Sequence[str] = (), anonymize: bool = False, keep: Sequence[str] = ()
+) -> Redactor:
     """Return a redactor that knows the secrets and names in the input's small sources."""
-    redactor = Redactor(patterns, anonymize)
+    redactor = Redactor(patterns, anonymize, keep)
     learn_own_credentials(redactor)
     for host in bundle.manifest.hosts:
         redactor.learn_identity("host", host.name)

@@ -43,6 +43,7 @@ class CollectOptions:
     max_size: str | int | None = DEFAULT_MAX_SIZE
     anonymize: bool = False
     redact: Sequence[str] = ()
+    keep: Sequence[str] = ()
     user_logs: bool = True
     timeout: float = 120
     sample: float = 2
@@ -71,11 +72,13 @@ class CollectOptions:
             from raydoctor.collect.logs.size_cap import check_cap
 
             check_cap(parse_size(self.max_size))
-        if self.redact:
+        if self.redact or self.keep:
             from raydoctor.user_regex import UserRegex
 
             for pattern in as_tuple(self.redact):
                 UserRegex(pattern, "--redact")
+            for pattern in as_tuple(self.keep):
+                UserRegex(pattern, "--keep")
 
     def scope(self) -> "Scope":
         return parse_scope(self.nodes, self.jobs, self.since)
@@ -83,7 +86,7 @@ class CollectOptions:
     def redactor(self) -> "Redactor":
         from raydoctor.redact.redactor import Redactor
 
-        return Redactor(as_tuple(self.redact), self.anonymize)
+        return Redactor(as_tuple(self.redact), self.anonymize, as_tuple(self.keep))
 
     def access(self) -> "Access":
         from raydoctor.collect.settings import parse_access

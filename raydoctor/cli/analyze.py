@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from raydoctor.api.arguments import parse_scope
-from raydoctor.cli.options import Inputs, Jobs, Nodes, RulesDir, Since
+from raydoctor.cli.options import Inputs, Jobs, Keep, Nodes, RulesDir, Since
 from raydoctor.cli.output import check_destination, format_of, open_output
 from raydoctor.phrases import listing
 
@@ -69,6 +69,7 @@ def analyze(
         list[str] | None, typer.Option("--ignore", metavar="ID", help="Skip this rule. May be repeated.")
     ] = None,
     rules_dir: RulesDir = None,
+    keep: Keep = None,
 ) -> None:
     """Say what went wrong, from a bundle, logs or pasted output.
 
@@ -84,7 +85,7 @@ def analyze(
     # Custom rules renumber the findings, which the suggested commands name.
     write = _writer(format, [] if rules_dir else inputs)
     with (
-        analyzed(inputs, scope, rule or (), ignore or (), rules_dir) as analysis,
+        analyzed(inputs, scope, rule or (), ignore or (), rules_dir, keep or ()) as analysis,
         open_output(output, document=format is not Format.terminal) as file,
     ):
         write(analysis, file)

@@ -9,6 +9,7 @@ from raydoctor.api.arguments import DEFAULT_MAX_SIZE
 from raydoctor.api.options import CollectOptions
 from raydoctor.cli import cluster_options as reach
 from raydoctor.cli.bundling import Anonymize, MaxSize, NoUserLogs, RedactPatterns
+from raydoctor.cli.options import Keep
 from raydoctor.collect.connectors.registry import AUTO
 
 
@@ -40,6 +41,7 @@ def _parse(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
     anonymize: Anonymize = False,
     redact: RedactPatterns = None,
+    keep: Keep = None,
     no_user_logs: NoUserLogs = False,
 ) -> CollectOptions:
     return CollectOptions(
@@ -55,5 +57,6 @@ def _parse(
         max_size=max_size,
         anonymize=anonymize,
         redact=redact or (),
+        keep=keep or (),
         user_logs=not no_user_logs,
     )

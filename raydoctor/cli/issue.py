@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from raydoctor.cli.options import Inputs
+from raydoctor.cli.options import Inputs, Keep
 from raydoctor.cli.output import open_output
 from raydoctor.phrases import size
 
@@ -30,6 +30,7 @@ def issue(
     repo: Annotated[
         Repository, typer.Option("--repo", metavar="NAME", help="Whose bug form to fill in: ray or kuberay.")
     ] = Repository.ray,
+    keep: Keep = None,
 ) -> None:
     """Write the text for a GitHub issue, ready to paste.
 
@@ -40,7 +41,7 @@ def issue(
     from raydoctor.report.issue.text import render_issue
     from raydoctor.report.issue.versions import versions_in
 
-    with analyzed(inputs) as analysis:
+    with analyzed(inputs, keep=keep or ()) as analysis:
         versions = versions_in(analysis.facts)
     natures = {rule.id: rule.nature for rule in analysis.catalogue.rules.values()}
     fill = kuberay_form if repo is Repository.kuberay else ray_form

@@ -29,6 +29,12 @@ Since = Annotated[
         help="Only the last 90m or 2d, or from a time such as 2026-03-01T14:00 (UTC unless it names a zone).",
     ),
 ]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--keep", metavar="REGEX", help="Do not mask a value that only looks secret. May be repeated."
+    ),
+]
 RulesDir = Annotated[
     Path | None,
     typer.Option("--rules-dir", metavar="DIR", help="Also load the *.toml rules in this folder."),

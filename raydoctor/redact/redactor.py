@@ -33,7 +33,7 @@ from raydoctor.redact.text import encoded
 from raydoctor.redact.text.formatting import forms_in, unformatted_spans, without_colour
 from raydoctor.redact.text.messages import find_secrets
 from raydoctor.redact.text.search import Search
-from raydoctor.redact.user_patterns import custom_spans
+from raydoctor.redact.user_patterns import custom_spans, without_kept
 from raydoctor.user_regex import UserRegex
 
 # Masking one secret can reveal the end of another, so masking repeats until nothing changes.
@@ -73,7 +73,10 @@ def shared_search() -> Search:
 class Redactor:
     """Learns secrets from the small sources, then masks from any thread. Masking twice changes nothing."""
 
-    def __init__(self, patterns: Sequence[str] = (), anonymize: bool = False) -> None:
+    def __init__(
+        self, patterns: Sequence[str] = (), anonymize: bool = False, keep: Sequence[str] = ()
+    ) -> None:
+        self._keep = [UserRegex(pattern, "--keep") for pattern in keep]
         self._patterns = [UserRegex(pattern, "--redact") for pattern in patterns]
         self._anonymizer = Anonymizer() if anonymize else None
         self._known = KnownSecrets()
@@ -210,16 +213,23 @@ class Redactor:
                 self._remember(span.kind, span.name, found.decode(errors="replace"))
 
     def _learn_value(self, kind: str, name: str, value: str) -> str:
-        self._remember(kind, name, value)
+        if not self._is_kept(kind, name, value):
+            self._remember(kind, name, value)
         return self._learn_text(value)
 
     def _remember(self, kind: str, name: str, value: str) -> None:
         (self._known.add_variable if kind == ENVIRONMENT else self._known.add_named)(name, value)
 
     def _mask_value(self, kind: str, name: str, value: str) -> str:
+        if self._is_kept(kind, name, value):
+            return self.text(value)
         if value != MASK:
             self._count(Counter([kind]))
         return MASK
+
+    def _is_kept(self, kind: str, name: str, value: str) -> bool:
+        pair = _to_bytes(f"{name}={value}")
+        return not without_kept(self._keep, pair, [Span(pair.index(b"=") + 1, len(pair), kind, name)])
 
     def _mask_text(self, text: str) -> str:
         return _through(self._mask, text)
@@ -259,7 +269,8 @@ class Redactor:
         return replace_spans(text, self._find(data), Counter()) == text
 
     def _recognize(self, data: bytes) -> Iterator[Span]:
-        return chain(find_secrets(self._search, data), encoded.wide_runs(data))
+        spans = without_kept(self._keep, data, find_secrets(self._search, data))
+        return chain(spans, encoded.wide_runs(data))
 
     def _find(self, data: bytes) -> Iterator[Span]:
         return unformatted_spans(self._find_in_plain_text, data)

@@ -18,6 +18,10 @@ NAMED = "secret by name"
 ENVIRONMENT = "environment value"
 KNOWN = "secret by value"
 CUSTOM = "--redact match"
+IN_URL = "token in URL"
+GENERATED = "generated value"
+# What --keep can spare.
+GUESSES = (NAMED, ENVIRONMENT, IN_URL, GENERATED)
 
 
 class Span(NamedTuple):

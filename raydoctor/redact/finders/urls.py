@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from raydoctor.redact import names, value_checks
 from raydoctor.redact.finders.shapes import shape
-from raydoctor.redact.spans import Span, compiled
+from raydoctor.redact.spans import IN_URL, Span, compiled
 from raydoctor.redact.text.search import Finder
 
-_PASSWORD, _TOKEN = "password in URL", "token in URL"
+_PASSWORD = "password in URL"
 
 # Passwords are often pasted into URLs unescaped, so take all up to the last @ before the host.
 _USER_INFO = (
@@ -60,7 +60,7 @@ def _find_tokens(text: str, start: int, end: int) -> Iterator[Span]:
                 is_expected = compiled(_BEFORE_A_TOKEN).search(text, url.start(), part.start())
                 is_token = bool(is_expected) or not (value.islower() or value.isupper())
             if is_token:
-                yield Span(*part.span("value"), _TOKEN)
+                yield Span(*part.span("value"), IN_URL)
 
 
 FINDERS = (
@@ -72,5 +72,5 @@ FINDERS = (
         rf"(?:[?&;-]|u0026|%26|%3F)(?:{_SIGNATURES})(?:=|%3D)([\w%+/=.@~-]{{8,}})",
     ),
     shape("Slack token", "hooks.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,})"),
-    shape(_TOKEN, "/api/webhooks/|/bot", r"/(?:api/webhooks/\d{15,25}/|bot\d{6,12}:)([\w-]{20,})"),
+    shape("vendor key", "/api/webhooks/|/bot", r"/(?:api/webhooks/\d{15,25}/|bot\d{6,12}:)([\w-]{20,})"),
 )
