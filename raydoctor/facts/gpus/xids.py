@@ -1,6 +1,7 @@
 """Xid messages, which the NVIDIA driver writes to the kernel's log, and what each code means.
 
 NVRM: Xid (PCI:0000:3b:00): 79, pid=4121, name=ray::Trainer, GPU has fallen off the bus.
+nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 LTSSM Fault Up
 """
 
 import re
@@ -67,8 +68,12 @@ _BY_CODE = {code: (action, text) for action, texts in _MEANINGS.items() for code
 _FALLEN_OFF_BUS = 79
 
 _XID = scan_for("NVRM: Xid", regex=r"Xid \((?:PCI:)?(?P<bus>[\da-fA-F:]+)[^)]*\): (?P<code>\d{1,4}),")
-# The driver may report a lost GPU without an Xid.
-_LOST = scan_for(".0: GPU has fallen off the bus", regex=r"NVRM: GPU (?P<bus>[\da-fA-F:]+)\.0")
+# The driver may report a lost GPU without an Xid, on up to three lines.
+_LOST = scan_for("fallen off the bus", before=2)
+_LOST_GPU = re.compile(
+    r"NVRM: (?:The NVIDIA )?GPU (?:at )?([\da-fA-F:]+)\.0(?:.*\n){0,2}.*fallen off the bus.*\Z"
+)
+_SWITCH = scan_for(": SXid (", regex=r"SXid \((?:PCI:)?(?P<bus>[\da-fA-F:]+)[^)]*\): (?P<code>\d{5}), Fatal")
 # An NVLink error that the link recovered from, or a recovery action that is no longer needed.
 _HARMLESS = re.compile(r"\bNonfatal\b| to 0x0 \(None\)")
 _RAY_PROCESS = re.compile(r"name=(ray::[^,\s]*)")
@@ -82,13 +87,22 @@ class Xid(Struct):
     # The title of the Ray worker that the message names, if any.
     ray_process: str | None
     hit: Hit
+    # An SXid, from a switch that connects the host's GPUs.
+    is_switch: bool = False
 
 
 @view
 def xids(facts: Facts) -> list[Xid]:
     found = []
-    for hit in (*facts.hits(_XID), *facts.hits(_LOST)):
-        code, process = int(hit.groups.get("code", _FALLEN_OFF_BUS)), _RAY_PROCESS.search(hit.line.text)
+    coded = [(hit, hit.groups["bus"], int(hit.groups["code"])) for hit in facts.hits(_XID)]
+    for hit in facts.hits(_LOST):
+        if "Xid" not in hit.line.text and (lost := _LOST_GPU.search(hit.window)):
+            coded.append((hit, lost[1], _FALLEN_OFF_BUS))
+    for hit, bus, code in coded:
+        process = _RAY_PROCESS.search(hit.line.text)
         if code in _BY_CODE and not _HARMLESS.search(hit.line.text):
-            found.append(Xid(code, *_BY_CODE[code], hit.groups["bus"], process[1] if process else None, hit))
+            found.append(Xid(code, *_BY_CODE[code], bus, process[1] if process else None, hit))
+    for hit in facts.hits(_SWITCH):
+        code, bus = int(hit.groups["code"]), hit.groups["bus"]
+        found.append(Xid(code, Action.DRAIN_NODE, "a fatal error", bus, None, hit, is_switch=True))
     return found

@@ -98,7 +98,7 @@ def _still_holds(message: Message, progress: list[Message], objects: Objects) ->
     resource = objects.resource(message.kind, message.name)
     if _is_gone(message, objects) or (resource and resource.is_healthy):
         return False
-    has_running_pod = any(pod.is_running for pod in objects.pods)
+    has_running_pod = bool(objects.running_groups)
     if message.topic is Topic.QUEUED and not message.pod and objects.resources:
         return any(each.spec.suspend for each in objects.resources) or not has_running_pod
     # KubeRay reports an invalid spec once and does not try again.

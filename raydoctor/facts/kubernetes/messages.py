@@ -11,13 +11,17 @@ from raydoctor.facts.kubernetes.events import Event
 from raydoctor.facts.kubernetes.objects import Objects, kubernetes_objects
 from raydoctor.facts.kubernetes.pods import Container, Pod, PodRole, pod_named, role_by_name
 from raydoctor.facts.kubernetes.resources import RayCluster, Resource
+from raydoctor.facts.pasted import pastes
 from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.excerpts import tail_lines
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.kubernetes.messages import ANCHORS, Topic, parse_message
 from raydoctor.parsers.kubernetes.operator_log import OperatorLine, parse_operator_line
 from raydoctor.parsers.kubernetes.values import parse_time
 
 _IN_LOGS = scan_for(*ANCHORS, files=("*operator*",))
+_OPERATOR_ERROR = re.compile(r'(?:\sERROR\s|"level": ?"error").*(?:(?i:ray)|controller-runtime|\bsetup\b)')
+_OPERATOR_TAIL_BYTES, _LONGEST_HEADER = 200_000, 500
 # A program that calls the Kubernetes API logs the same messages about objects of its own.
 _OF_A_PROGRAM = re.compile(r"HTTP response body|\w+(?:Error|Exception): ")
 
@@ -90,8 +94,8 @@ def messages(facts: Facts, *topics: Topic) -> list[Message]:
     return [message for topic in topics for message in messages_by_topic(facts)[topic]]
 
 
-def _message(text: str, reason: str, evidence: Evidence) -> Message | None:
-    parsed = parse_message(text, reason)
+def _message(text: str, reason: str, evidence: Evidence, is_problem: bool = False) -> Message | None:
+    parsed = parse_message(text, reason, is_problem)
     return parsed and Message(topic=parsed[0], parts=parsed[1], text=text, reason=reason, evidence=evidence)
 
 
@@ -147,7 +151,7 @@ def _in_event(event: Event, objects: Objects) -> Iterator[Message]:
     cited = event.cite(f"{event.type} {event.reason} {about.kind.lower()}/{about.name}: {text}", text)
     resource = objects.resource(about.kind, about.name)
     known = resource or objects.pods_by_name.get(about.name)
-    if message := _message(text, event.reason, cited):
+    if message := _message(text, event.reason, cited, event.type == "Warning"):
         message.kind, message.name = known.kind if known else about.kind, about.name
         message.first_time, message.time = event.first_time, event.last_time
         message.first_age, message.age = event.metadata.age, event.last_age
@@ -162,7 +166,8 @@ def _in_logs(facts: Facts, objects: Objects) -> Iterator[Message]:
     if not any(member.is_log for member in facts.bundle.members):
         return
     namespaces = {each.metadata.namespace for each in (*objects.resources, *objects.pods)} - {""}
-    for hit in facts.hits(_IN_LOGS):
+    hits = (*facts.hits(_IN_LOGS), *_operator_errors(facts))
+    for hit in {(hit.member, hit.line.number, hit.line.raw): hit for hit in hits}.values():
         line = parse_operator_line(hit.line.raw)
         if line and line.namespace and namespaces and line.namespace not in namespaces:
             continue
@@ -173,8 +178,23 @@ def _in_logs(facts: Facts, objects: Objects) -> Iterator[Message]:
             yield from _in_line(hit, line or OperatorLine(hit.line.text, None))
 
 
+def _operator_errors(facts: Facts) -> list[Hit]:
+    """Find errors of any wording. The scan cannot: it sees a JSON record's message, and not its level."""
+    logs = (each for each in facts.bundle.members if each.area == "kubernetes" and "operator" in each.name)
+    texts = [(each, tail_lines(each, facts.clock, _OPERATOR_TAIL_BYTES)) for each in logs]
+    alike: dict[str, Hit] = {}
+    for member, lines in (*texts, *((paste.member, paste.lines) for paste in pastes(facts))):
+        for line in lines:
+            is_error = not line.part and _OPERATOR_ERROR.search(line.raw[:_LONGEST_HEADER])
+            if is_error and (parsed := parse_operator_line(line.raw)):
+                wording = parsed.name + re.sub(r"\d+", "", parsed.text)
+                hit = alike.setdefault(wording, Hit(member, line, {}, count=0))
+                hit.count, hit.last_time = hit.count + 1, parsed.time
+    return list(alike.values())
+
+
 def _in_line(hit: Hit, line: OperatorLine) -> Iterator[Message]:
-    if message := _message(line.text, "", hit.cite()):
+    if message := _message(line.text, "", hit.cite(), line.is_error):
         message.kind, message.name, message.count = line.kind, line.name, hit.count
         message.first_time = line.time
         message.time = line.time and max(line.time, hit.last_time or 0)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +22,8 @@ from raydoctor.facts.records import read_document
 from raydoctor.logs import escapes
 from raydoctor.logs.model import Hit, Line, scan_for
 from raydoctor.logs.prefixes import without_foreign_prefixes
+from raydoctor.parsers.kubernetes import ParsedObject
+from raydoctor.parsers.kubernetes.containers import main_first
 from raydoctor.parsers.kubernetes.describe import parse_described
 from raydoctor.parsers.kubernetes.documents import parse_documents
 from raydoctor.parsers.kubernetes.tables import parse_tables
@@ -35,9 +38,12 @@ _DOCUMENT = scan_for(
     *("apiVersion", "ontainerStatuses", "jobDeploymentStatus", "ServiceStatus", "desiredWorkerReplicas"),
     files=("*.yaml", "*.yml", "*.json"),
 )
+_LISTING = scan_for(
+    "Restart Count:", "RESTARTS", "LAST SEEN", "API Version:", "DEPLOYMENT STATUS", files=("*.txt",)
+)
 # The kinds of object whose events matter. `kubectl describe` does not repeat the kind in an event.
 _EVENT_KINDS = ("", "pod", "job", "workload", "podgroup", "raycluster", "rayjob", "rayservice")
-_MAX_DOCUMENT_BYTES = 5_000_000
+_MAX_DOCUMENT_BYTES = 50_000_000
 _MAX_DEPTH = 30
 
 
@@ -65,22 +71,34 @@ class Objects(Struct, dict=True):
     def services(self) -> list[RayService]:
         return [each for each in self.resources if isinstance(each, RayService)]
 
+    @cached_property
+    def _resources_by_name(self) -> dict[tuple[str, str], Resource]:
+        return {
+            (kind, each.name): each for each in reversed(self.resources) for kind in ("", each.kind.lower())
+        }
+
+    @cached_property
+    def _jobs_by_name(self) -> dict[str, RayJob]:
+        """Each RayJob under its name, its cluster's name, and the start of its pods' names."""
+        jobs = {name + end: job for job in self.jobs for name in job.clusters for end in ("", "-")}
+        return jobs | {job.name: job for job in self.jobs if job.name}
+
+    @cached_property
+    def running_groups(self) -> set[str]:
+        """The `group_key` of each running pod."""
+        return {pod.group_key for pod in self.pods if pod.is_running}
+
     def resource(self, kind: str, name: str) -> Resource | None:
-        matches = (each for each in self.resources if each.name == name)
-        return next((each for each in matches if kind.lower() in ("", each.kind.lower())), None)
+        return self._resources_by_name.get((kind.lower(), name))
 
     def job_of(self, name: str) -> RayJob | None:
         """Find the RayJob that has this name, or that a cluster or pod of this name was created for."""
         pod = self.pods_by_name.get(name)
         # Kueue's Workload and Volcano's PodGroup are named after the job.
-        names = {name, re.sub(r"^rayjob-(.*)-\w{5}$|^ray-(.*)-pg$", r"\1\2", name)}
-        names |= {pod.cluster, pod.label("job-name")} if pod else set()
-        for job in self.jobs:
-            if {job.name, *job.clusters} & (names - {""}) or any(
-                name.startswith(f"{c}-") for c in job.clusters
-            ):
-                return job
-        return None
+        names = [name, re.sub(r"^rayjob-(.*)-\w{5}$|^ray-(.*)-pg$", r"\1\2", name)]
+        names += [pod.cluster, pod.label("job-name")] if pod else []
+        names += [name[: dash.end()] for dash in re.finditer("-", name)]
+        return next(filter(None, map(self._jobs_by_name.get, names)), None)
 
 
 @view
@@ -132,23 +150,36 @@ def _collected(facts: Facts) -> Iterator[ApiObject]:
 
 def _pasted(facts: Facts) -> Iterator[ApiObject]:
     """Yield the objects in pasted text. Table rows come first, so that fuller forms replace them."""
-    for paste in pastes(facts):
-        texts = [line.text for line in paste.lines]
-        for fields, span in (*parse_tables(texts), *parse_described(texts)):
-            yield from _typed(facts, fields, Source(paste.member, lines=paste.lines[span.start : span.stop]))
-    has_text = any(member.is_pasted for member in facts.bundle.members)
-    for member in dict.fromkeys(hit.member for hit in (facts.hits(_DOCUMENT) if has_text else ())):
-        lines = _unrepaired_lines(facts, member) if member.is_pasted else []
-        for fields, span in parse_documents([line.text for line in lines]):
-            yield from _typed(facts, fields, Source(member, lines=lines[span.start : span.stop]))
+    if not any(member.is_pasted for member in facts.bundle.members):
+        return
+    repaired = {paste.member: paste.lines for paste in pastes(facts)}
+    documents, listings = ({hit.member: None for hit in facts.hits(each)} for each in (_DOCUMENT, _LISTING))
+    for member in (each for each in {**repaired, **listings, **documents} if each.is_pasted):
+        lines = repaired.get(member, [])
+        # Only the end of a long text is repaired.
+        is_long = member in listings and (not lines or member.cited_as in facts.problems)
+        whole = _unrepaired_lines(facts, member) if is_long or member in documents else []
+        lines = (whole if is_long else []) or lines
+        for parse, its_lines in ((parse_tables, lines), (parse_described, lines), (parse_documents, whole)):
+            for parsed in parse([line.text for line in its_lines]):
+                yield from _typed(facts, parsed.fields, Source(member, lines=_lines_of(parsed, its_lines)))
+
+
+def _lines_of(parsed: ParsedObject, lines: list[Line]) -> list[Line]:
+    own = lines[parsed.lines.start : parsed.lines.stop]
+    return [Line(own[0].number, parsed.text, parsed.text)] if parsed.text else own
 
 
 def _unrepaired_lines(facts: Facts, member: Member) -> list[Line]:
-    """Read a text again with its escapes, such as `\\n`, in place. YAML and JSON need them."""
-    if member.size > _MAX_DOCUMENT_BYTES or member.cited_as in facts.problems:
-        facts.problems.setdefault(member.cited_as, "is too large to be read as Kubernetes objects")
+    """Read a whole text again with its escapes, such as `\\n`, in place. YAML and JSON need them."""
+    if member.size > _MAX_DOCUMENT_BYTES:
+        facts.problems[member.cited_as] = "it is over 50 MB, so it was not read as Kubernetes objects"
         return []
-    raws = (raw.rstrip("\r") for raw in decode(member.read()).split("\n"))
+    chunks: list[bytes] = []
+    # The scan has recorded the error.
+    with suppress(OSError):
+        chunks += member.chunks()
+    raws = (raw.rstrip("\r") for raw in decode(b"".join(chunks)).split("\n"))
     return [
         Line(number, raw, without_foreign_prefixes(escapes.plain(escapes.without_colour(raw))).rstrip())
         for number, raw in enumerate(raws, 1)
@@ -158,13 +189,20 @@ def _unrepaired_lines(facts: Facts, member: Member) -> list[Line]:
 def _typed(facts: Facts, fields: dict[str, Any], source: Source) -> Iterator[ApiObject]:
     if object_type := _TYPES.get(str(fields.get("kind"))):
         try:
-            typed = msgspec.convert(_as_text(fields), object_type, strict=False)
+            typed = msgspec.convert(_with_main_first(_as_text(fields)), object_type, strict=False)
         except msgspec.ValidationError as error:
             problem = f"a {fields['kind']} of the wrong shape was skipped: {error}"
             facts.problems.setdefault(source.member.cited_as, problem)
         else:
             typed.read_from(source)
             yield typed
+
+
+def _with_main_first(fields: dict[str, Any]) -> dict[str, Any]:
+    # Fields of the wrong shape are reported when they are converted.
+    with suppress(KeyError, TypeError, AttributeError):
+        fields["spec"]["containers"] = main_first(fields["spec"]["containers"])
+    return fields
 
 
 def _as_text(value: Any, depth: int = 0) -> Any:
@@ -180,8 +218,12 @@ def _as_text(value: Any, depth: int = 0) -> Any:
 def _merged(found: list[ApiObject]) -> list[ApiObject]:
     """Keep the last description of each object, and what only an earlier one shows."""
     by_name: dict[object, ApiObject] = {}
+    namespaces: dict[object, str] = {}
     for each in found:
-        key = (each.kind, each.name) if each.name else id(each)
+        key: object = (each.kind, each.name) if each.name else id(each)
+        # A listing of all namespaces can have one name several times.
+        if (namespace := each.metadata.namespace) and namespaces.setdefault(key, namespace) != namespace:
+            key = key, namespace
         earlier = by_name.get(key)
         if earlier and each.metadata.age is None:
             each.metadata.age = earlier.metadata.age

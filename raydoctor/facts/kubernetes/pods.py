@@ -7,6 +7,7 @@ from enum import Enum
 from msgspec import Struct, field
 
 from raydoctor.facts.kubernetes.base import ApiObject, Part, Status
+from raydoctor.parsers.kubernetes.containers import is_sidecar_name
 from raydoctor.parsers.kubernetes.values import parse_quantity
 
 
@@ -19,7 +20,7 @@ class PodRole(Enum):
 
 
 class ContainerRole(Enum):
-    # The first container. In a head or worker pod, it runs Ray.
+    # In a head or worker pod, it runs Ray.
     MAIN = "main"
     INIT = "init"
     SIDECAR = "sidecar"
@@ -61,6 +62,7 @@ class ContainerSpec(Part):
 
 
 class PodSpec(Part):
+    # The main container is first.
     containers: list[ContainerSpec] = []
     init_containers: list[ContainerSpec] = []
     volumes: list[Volume] = []
@@ -149,7 +151,7 @@ class Pod(ApiObject):
                 spec, status, ContainerRole.SIDECAR if spec.restart_policy else ContainerRole.INIT
             )
         for status in self.status.container_statuses:
-            is_main = first in (None, status.name) and status.name != "autoscaler"
+            is_main = first in (None, status.name) and not is_sidecar_name(status.name)
             role = ContainerRole.MAIN if is_main else ContainerRole.SIDECAR
             yield Container(specs.get(status.name, ContainerSpec()), status, role)
 

@@ -100,6 +100,9 @@ class RayCluster(CustomResource):
 
 class JobSpec(Spec):
     entrypoint: str = ""
+    submission_mode: str = ""
+    shutdown_after_job_finishes: bool = False
+    ttl_seconds_after_finished: int = 0
     ray_cluster_spec: ClusterSpec = field(default_factory=ClusterSpec)
 
 

@@ -11,3 +11,5 @@ class ParsedObject(NamedTuple):
 
     fields: dict[str, Any]
     lines: range
+    # Its own text, if it shares one line with other objects.
+    text: str = ""

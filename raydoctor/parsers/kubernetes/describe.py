@@ -118,6 +118,8 @@ class _Container:
             self._state.setdefault(_STATE_FIELDS[key], value)
         elif key in ("Limits", "Requests"):
             self._amounts = self.fields["resources"][key.lower()] = {}
+        elif key.startswith("KUBERAY_"):
+            self.fields.setdefault("env", []).append({"name": key})
         elif key in ("Image", "Ready", "Restart Count"):
             self.fields.setdefault(_camel_case(key), value.partition(" ")[0] or None)
 

@@ -18,7 +18,9 @@ from raydoctor.parsers.kubernetes import ParsedObject
 
 _YAML_START = re.compile(r" *(?:- )?(?=apiVersion: \S+$|kind: [A-Z]\w+$|(?:metadata|status):$)")
 _YAML_KEYS = re.compile(r"[a-z][A-Za-z]{0,40}:(?: |$)|- |#")
-_JSON_START = re.compile(r'\{\s*"(?:apiVersion|kind|items|metadata|status)"')
+_JSON_START = re.compile(r'\{\s*"(?:apiVersion|kind|items|metadata|status|action)"')
+_JSON_LIST = re.compile(r'\{(?:[^{}\[]|\{[^{}]{0,500}\}){0,200}?"items":\s*\[')
+_MAX_DEPTH = 100
 # The field that tells the kind of an object of which only the status was pasted.
 _STATUS_FIELDS = {
     "Pod": ("containerStatuses", "initContainerStatuses", "qosClass"),
@@ -29,12 +31,11 @@ _STATUS_FIELDS = {
 
 
 def parse_documents(lines: Sequence[str]) -> Iterator[ParsedObject]:
-    """Yield the objects of every document. A document that is not valid is skipped."""
-    for document, span in (*_json_documents(lines), *_yaml_documents(lines)):
-        items = document.get("items", [document]) if isinstance(document, dict) else document
-        objects = [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-        for item, item_span in zip(objects, _item_spans(lines, span, len(objects)), strict=True):
-            yield ParsedObject({"kind": kind_of_status(item.get("status")), **item}, item_span)
+    """Yield the objects of every document. Each item of a List is read alone, and skipped if not valid."""
+    for document, span, text in (*_json_documents(lines), *_yaml_documents(lines)):
+        for item in document if isinstance(document, list) else [document]:
+            if isinstance(item, dict):
+                yield ParsedObject({"kind": kind_of_status(item.get("status")), **item}, span, text)
 
 
 def kind_of_status(status: object) -> str:
@@ -42,54 +43,52 @@ def kind_of_status(status: object) -> str:
     return next((kind for kind, names in _STATUS_FIELDS.items() if fields.keys() & names), "")
 
 
-def _item_spans(lines: Sequence[str], span: range, count: int) -> list[range]:
-    """Divide a List's lines among its items. kubectl starts each with `apiVersion`, or `action` in events."""
-    starts: dict[int, list[int]] = {}
-    for index in span if count > 1 else ():
-        if start := re.match(r" *(?:- (?=a(?:piVersion|ction):)|\{$)", lines[index]):
-            starts.setdefault(start.end(), []).append(index)
-    found = next((indexes for _, indexes in sorted(starts.items()) if len(indexes) == count), None)
-    return list(map(range, found, [*found[1:], span.stop])) if found else [span] * count
-
-
-def _json_documents(lines: Sequence[str]) -> Iterator[tuple[Any, range]]:
+def _json_documents(lines: Sequence[str]) -> Iterator[tuple[Any, range, str]]:
     text, decoder = "\n".join(lines), json.JSONDecoder()
     position = line = 0
     while start := _JSON_START.search(text, position):
         try:
-            document, end = decoder.raw_decode(text, start.start())
+            header = _JSON_LIST.match(text, start.start())
+            document, end = (None, header.end()) if header else decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError):
             return
         first = line + text.count("\n", position, start.start())
         position, line = end, first + text.count("\n", start.start(), end)
-        yield document, range(first, line + 1)
+        yield document, range(first, line + 1), text[start.start() : end] if line == first else ""
 
 
-def _yaml_documents(lines: Sequence[str]) -> Iterator[tuple[Any, range]]:
-    index = 0
+def _yaml_documents(lines: Sequence[str]) -> Iterator[tuple[Any, range, str]]:
+    index, in_list = 0, False
     while index < len(lines):
-        if not _YAML_START.match(lines[index]):
+        start = lines[index].lstrip()
+        is_item = start.startswith("- ")
+        in_list = start == "items:" or (in_list and is_item)
+        if not ((in_list and is_item) or _YAML_START.match(lines[index])):
             index += 1
             continue
-        margin, end = len(lines[index]) - len(lines[index].lstrip()), index + 1
-        while end < len(lines) and _continues(lines[end], margin):
+        margin, end = len(lines[index]) - len(start), index + 1
+        while end < len(lines) and _continues(lines[end], margin, is_item):
             end += 1
-        yield _load_yaml("\n".join(line[margin:] for line in lines[index:end])), range(index, end)
-        index = end
+        yield _load_yaml("\n".join(line[margin:] for line in lines[index:end])), range(index, end), ""
+        index, in_list = end, is_item
 
 
-def _continues(line: str, margin: int) -> bool:
+def _continues(line: str, margin: int, is_item: bool) -> bool:
     rest = line[margin:]
-    if line[:margin].strip() or rest.startswith("apiVersion:"):
+    if line[:margin].strip() or rest.startswith(("apiVersion:", "items:")):
         return False
-    return not rest or rest[0] == " " or _YAML_KEYS.match(rest) is not None
+    return not rest or rest[0] == " " or (not is_item and _YAML_KEYS.match(rest) is not None)
 
 
 def _load_yaml(text: str) -> Any:
     import yaml
 
+    loader, depth = getattr(yaml, "CSafeLoader", yaml.SafeLoader), 0
     with suppress(yaml.YAMLError, ValueError, RecursionError):
-        # Nested aliases expand exponentially, and kubectl prints none.
-        if "*" not in text or not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            return yaml.safe_load(text)
+        for event in yaml.parse(text, loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            # Nested aliases expand exponentially, and deep nesting overflows the C stack.
+            if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+                return None
+        return yaml.load(text, loader)
     return None

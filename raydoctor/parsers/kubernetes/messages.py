@@ -29,6 +29,9 @@ class Topic(Enum):
     PREEMPTION = auto()
     EVICTION = auto()
     POD_DELETED = auto()
+    DASHBOARD_UNREACHABLE = auto()
+    # A Warning event, or an error of the operator, that has none of the forms above.
+    OTHER_PROBLEM = auto()
     # Signs of progress.
     NODE_REQUESTED = auto()
     CREATED = auto()
@@ -123,6 +126,11 @@ _FORMS: tuple[tuple[Topic, str, tuple[str, ...]], ...] = (
         ('" is forbidden: ',),
     ),
     (
+        Topic.DASHBOARD_UNREACHABLE,
+        rf'\b(?:Get|Put|Post) \\?"https?://(?P<address>[\w.:-]+)/api/(?:serve|jobs)[^"]{{0,300}}": {_DETAIL}',
+        ('": dial tcp', '": context deadline exceeded', '": read tcp', '": EOF'),
+    ),
+    (
         Topic.SERVE_CONFIG_REFUSED,
         rf"[Ff]ail(?:ed)? to (?:update serve applications|create / update Serve applications){_DETAIL}",
         ("create / update Serve applications",),
@@ -194,16 +202,20 @@ _NODE_PROBLEMS = (
 )
 
 
-def parse_message(text: str, reason: str = "") -> tuple[Topic, dict[str, str]] | None:
+def parse_message(
+    text: str, reason: str = "", is_problem: bool = False
+) -> tuple[Topic, dict[str, str]] | None:
     """Return the message's topic and its named parts. `detail` is the part that gives the cause."""
     for topic, regex, _ in _FORMS:
         if match := re.search(regex, text, re.DOTALL):
             parts = {name: part.strip() for name, part in match.groupdict().items() if part}
             return topic, parts | (_go_fields(text) if topic is Topic.POD_DELETED else {})
-    for topic, regex in _REASONS if reason and not any(phrase in text for phrase in _HARMLESS) else ():
+    if any(phrase in text for phrase in _HARMLESS):
+        return None
+    for topic, regex in _REASONS:
         if re.fullmatch(regex, reason):
             return topic, {"detail": re.sub(rf"^(?:Failed [\w ]{{1,60}} )?{_NAME}/[\w.-]*[:,] ", "", text)}
-    return None
+    return (Topic.OTHER_PROBLEM, {"detail": text}) if is_problem else None
 
 
 def _go_fields(text: str) -> dict[str, str]:

@@ -13,7 +13,8 @@ from raydoctor.parsers.kubernetes.values import parse_time
 _KINDS = ("RayCluster", "RayJob", "RayService")
 _QUALIFIED = re.compile(r"([a-z0-9-]{1,63})/[a-z0-9.-]{1,253}")
 _CONSOLE = re.compile(
-    r"(?P<ts>\d{4}-\S{10,30})\s+(?:DEBUG|INFO|ERROR)\s+(?:controllers?\.|raycluster-)\S+\s+(?P<msg>[^{]*)"
+    r"(?P<ts>\d{4}-\S{10,30})\s+(?P<level>DEBUG|INFO|ERROR)\s+"
+    r"(?:(?:controller|raycluster-|setup\b)\S*\s+|(?=Reconciler error))(?P<msg>[^{]*)"
 )
 
 
@@ -21,6 +22,7 @@ class OperatorLine(NamedTuple):
     # The message, then its reason or error.
     text: str
     time: float | None
+    is_error: bool = False
     # The resource that was being reconciled.
     kind: str = ""
     name: str = ""
@@ -38,10 +40,12 @@ def parse_operator_line(line: str) -> OperatorLine | None:
         return None
     text = ": ".join(str(record[key]).strip() for key in ("msg", "reason", "error") if record.get(key))
     time = parse_time(str(record["ts"]))
+    is_error = str(record.get("level")).lower() == "error"
     for kind in _KINDS:
         if isinstance(named := record.get(kind), dict):
-            return OperatorLine(text, time, kind, str(named.get("name", "")), str(named.get("namespace", "")))
+            name, namespace = (str(named.get(key, "")) for key in ("name", "namespace"))
+            return OperatorLine(text, time, is_error, kind, name, namespace)
     # Early versions name the resource in no fixed field.
     qualified = (_QUALIFIED.fullmatch(str(value)) for key, value in record.items() if key != "caller")
-    namespace = record.get("namespace") or next((found[1] for found in qualified if found), "")
-    return OperatorLine(text, time, namespace=str(namespace))
+    namespace = str(record.get("namespace") or next((found[1] for found in qualified if found), ""))
+    return OperatorLine(text, time, is_error, namespace=namespace)

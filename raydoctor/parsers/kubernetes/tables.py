@@ -1,7 +1,8 @@
-"""The rows of `kubectl get pods`, `get rayjobs` and `get events`, and the events in `kubectl describe`.
+"""The rows of `kubectl get pods`, `get events` and KubeRay's resources, and the events in `kubectl describe`.
 
 demo-head-x7k2p   0/1   CrashLoopBackOff   4 (20s ago)   9m
 train   FAILED   Failed   train-abcde   2026-03-01T10:00:00Z   2026-03-01T10:09:00Z   12m
+demo   2   1   6   12G   0   ready   41m
 2m   Warning   FailedScheduling   pod/demo-head-x7k2p   0/3 nodes are available: 3 Insufficient cpu.
   Warning  BackOff  20s (x9 over 5m)  kubelet  Back-off restarting failed container
 """
@@ -14,6 +15,7 @@ from raydoctor.parsers.kubernetes import ParsedObject
 from raydoctor.parsers.kubernetes.values import AGE, parse_age
 
 _NAME = r"[a-z0-9][\w.-]{0,252}"
+_ROW = rf"\s*(?:(?P<namespace>{_NAME})\s+)??(?:\w+(?:\.ray\.io)?/)?(?P<name>[a-z][\w.-]{{0,252}})\s+"
 _SEEN = rf"(?P<age>{AGE}|<\w+>)(?: \(x(?P<count>\d{{1,9}}) over (?P<first_age>{AGE}|<\w+>)\))?"
 _TYPE = r"(?P<type>Normal|Warning)\s+(?P<reason>[A-Z]\w+)"
 _POD = re.compile(
@@ -21,17 +23,27 @@ _POD = re.compile(
     rf"(?P<status>[A-Z][\w:]+|\d+/\d+)(?:\s+(?P<restarts>\d{{1,6}})(?: \(\S+ ago\))?\s+(?P<age>{AGE})\b)?"
 )
 _RAY_JOB = re.compile(
-    rf"\s*(?:{_NAME}\s+)?(?:rayjob\.ray\.io/)?(?P<name>{_NAME})\s+(?:(?P<jobStatus>[A-Z]{{6,9}})\s+)?"
+    rf"{_ROW}(?:(?P<jobStatus>[A-Z]{{6,9}})\s+)?"
     rf"(?P<jobDeploymentStatus>[A-Z][a-z]\w+)(?:\s+(?P<rayClusterName>[a-z][\w.-]+))?"
-    r"(?:\s+(?P<startTime>\d{4}-\S+))?(?:\s+(?P<endTime>\d{4}-\S+))?"
+    r"(?:\s+(?P<startTime>\d{4}-\S+))?(?:\s+(?P<endTime>\d{4}-\S+))?" + rf"(?:\s+(?P<age>{AGE})\b)?"
 )
+_RAY_CLUSTER = re.compile(rf"{_ROW}(?P<figures>(?:\d\w*\s+){{0,6}})(?:(?P<state>[a-z]+)\s+)?(?P<age>{AGE})\b")
+_RAY_SERVICE = re.compile(rf"{_ROW}(?P<serviceStatus>[A-Z][a-z]\w+)(?:\s+\d+)?\s*$")
+# Each resource, by a column of its header.
+_RESOURCES = {
+    "DEPLOYMENT STATUS": ("RayJob", _RAY_JOB),
+    "DESIRED WORKERS": ("RayCluster", _RAY_CLUSTER),
+    "SERVICE STATUS": ("RayService", _RAY_SERVICE),
+}
 _LISTED_EVENT = re.compile(
     rf"\s*(?:{_NAME}\s+)?{_SEEN}\s+{_TYPE}\s+(?P<kind>\w+)/(?P<name>{_NAME})\s+(?P<message>.+)"
 )
 _DESCRIBED_EVENT = re.compile(rf"\s*{_TYPE}\s+{_SEEN}\s+(?:[a-z][\w./-]*(?:, \S+)?\s+)?(?P<message>.+)")
 _DESCRIBED_NAME = re.compile(rf"Name:\s+({_NAME})$")
 
-_WAITING = re.compile(r"\w*BackOff|ErrImage\w+|\w+Container\w*Error|InvalidImageName|ContainerCreating")
+_WAITING = re.compile(
+    r"\w*BackOff|ErrImage\w+|\w+(?:Container|Hook)\w*Error|InvalidImageName|ContainerCreating"
+)
 _TERMINATED = ("OOMKilled", "Error", "StartError", "ContainerCannotRun")
 _POD_STATUSES: dict[str, dict[str, Any]] = {
     "Pending": {"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False"}]},
@@ -42,27 +54,38 @@ _POD_STATUSES: dict[str, dict[str, Any]] = {
     "Evicted": {"phase": "Failed", "reason": "Evicted"},
     "Completed": {"phase": "Succeeded"},
     "Terminating": {},
+    "Unknown": {"phase": "Unknown"},
 }
 
 
 def parse_tables(lines: Sequence[str]) -> Iterator[ParsedObject]:
-    described, in_ray_jobs = "", False
+    described, header, column = "", "", None
     for index, line in enumerate(lines):
         fields = None
-        in_ray_jobs = "DEPLOYMENT STATUS" in line or (in_ray_jobs and not line.lstrip().startswith("NAME"))
-        if name := _DESCRIBED_NAME.match(line):
+        if line.lstrip().startswith("NAME"):
+            header, column = line, next((each for each in _RESOURCES if each in line), None)
+        elif name := _DESCRIBED_NAME.match(line):
             described = name[1]
         elif "Normal" in line or "Warning" in line:
             row = _LISTED_EVENT.match(line) or _DESCRIBED_EVENT.match(line)
             fields = row and _event({"name": described, **row.groupdict("")})
         elif "/" in line and (row := _POD.match(line)):
             fields = _pod(row.groupdict(""))
-        elif in_ray_jobs and (row := _RAY_JOB.match(line)):
-            fields = {"kind": "RayJob", "metadata": {"name": row["name"]}, "status": row.groupdict()}
-        else:
-            in_ray_jobs = "DEPLOYMENT STATUS" in line
+        elif column and (row := _RESOURCES[column][1].match(line)):
+            fields = _resource(_RESOURCES[column][0], row.groupdict(""), header)
+        elif not line.strip():
+            column = None
         if fields:
             yield ParsedObject(fields, range(index, index + 1))
+
+
+def _resource(kind: str, row: dict[str, str], header: str) -> dict[str, Any]:
+    # kubectl leaves a count of 0 blank, but not the amounts that follow the counts.
+    figures = row.get("figures", "").split()
+    counts = figures[: max(len(figures) - len(re.findall(r"[CGT]PUS|MEMORY", header)), 0)]
+    status = row | dict(zip(("desiredWorkerReplicas", "availableWorkerReplicas"), counts, strict=False))
+    metadata = {"name": row["name"], "namespace": row["namespace"], "age": parse_age(row.get("age", ""))}
+    return {"kind": kind, "metadata": metadata, "status": status}
 
 
 def _event(row: dict[str, str]) -> dict[str, Any]:
@@ -84,13 +107,15 @@ def _pod(row: dict[str, str]) -> dict[str, Any] | None:
         state = {"terminated": {"reason": word}}
     elif _WAITING.fullmatch(word) or word == "PodInitializing":
         state = {"waiting": {"reason": word}}
-    elif word == "Running" or row["init"]:
+    elif word in ("Running", "NotReady") or row["init"]:
         state = {"running": {}}
-    elif word in _POD_STATUSES:
+    elif word in _POD_STATUSES or row["age"]:
         state = {}
     else:
         return None
     container = {"state": state, "restartCount": row["restarts"] or 0, "ready": row["ready"] == row["all"]}
     status = {"initContainerStatuses" if row["init"] else "containerStatuses": [container]}
+    # Any other word is the reason of a pod that has failed, such as OutOfcpu.
+    other = _POD_STATUSES.get(word, {"phase": "Failed", "reason": word})
     metadata = {"name": row["name"], "age": parse_age(row["age"])}
-    return {"kind": "Pod", "metadata": metadata, "status": _POD_STATUSES.get(word, status)}
+    return {"kind": "Pod", "metadata": metadata, "status": status if state else other}

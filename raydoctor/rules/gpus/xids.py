@@ -23,7 +23,8 @@ def xid_messages(facts: Facts) -> Iterator[Observation]:
 
 
 def _observation(facts: Facts, xid: Xid) -> Observation:
-    hit, gpu, fault = xid.hit, f"GPU {xid.bus_id}", f"{xid.meaning} (Xid {xid.code})"
+    device, name = ("NVSwitch", "SXid") if xid.is_switch else ("GPU", "Xid")
+    hit, gpu, fault = xid.hit, f"{device} {xid.bus_id}", f"{xid.meaning} ({name} {xid.code})"
     severity: Severity = "error"
     match xid.action:
         case Action.FIX_CODE:
@@ -72,6 +73,8 @@ def _concerns_ray(facts: Facts, xid: Xid) -> bool:
     started = min((facts.clock.from_epoch(host, start) for start in starts if start), default=None)
     if hit.last_time and started and hit.last_time < started:
         return False
+    if xid.is_switch:
+        return gpus_counted_by_ray(facts, host) > 0
     visible = [
         gpu.bus_id.lower() for each in optional(hosts, facts) if each.name == host for gpu in each.gpus
     ]

@@ -260,12 +260,9 @@ def _severity(facts: Facts, blocker: Blocker, normal_seconds: float) -> Severity
     """Return "info" for a normal wait, "warning" if the group has running workers, or else "error"."""
     if _is_younger(blocker, normal_seconds):
         return "info"
-    running = {
-        pod.group_key
-        for pod in kubernetes_objects(facts).pods
-        if pod.is_running and pod.role is PodRole.WORKER
-    }
-    return "warning" if blocker.pods and all(pod.group_key in running for pod in blocker.pods) else "error"
+    running = kubernetes_objects(facts).running_groups
+    has_peers = all(pod.role is PodRole.WORKER and pod.group_key in running for pod in blocker.pods)
+    return "warning" if blocker.pods and has_peers else "error"
 
 
 def _observe(

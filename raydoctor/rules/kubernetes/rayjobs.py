@@ -35,7 +35,7 @@ def failed_jobs(facts: Facts) -> Iterator[Observation]:
             title=shorten(said.partition(", last available logs")[0].partition("\n")[0].rstrip("."), 160)
             or f"{job.title} failed",
             summary=f"KubeRay says: {quoted(said)}." if said else "The input does not show why.",
-            remedy="",
+            remedy=f"Read the job's output with {_log_command(job)}.{_keeping_the_cluster(job)}",
             evidence=[job.cite_status()],
             key=job.name,
             subjects=subjects(("job", job.job_id)),
@@ -51,6 +51,27 @@ def failed_jobs(facts: Facts) -> Iterator[Observation]:
             # A rule that recognises the message says more.
             observation.fallback = True
         yield observation
+
+
+def _log_command(job: RayJob) -> str:
+    """Only the default mode has a Kubernetes Job."""
+    if job.spec.submission_mode == "SidecarMode":
+        head = f"ray.io/cluster={job.status.ray_cluster_name or 'CLUSTER'},ray.io/node-type=head"
+        return f"`kubectl logs -l {head} -c ray-job-submitter --tail=-1`"
+    of_job = f"`kubectl logs job/{job.name or 'NAME'}`"
+    on_head = f"`ray job logs {job.status.job_id or 'JOB_ID'}` in the head pod"
+    if not (job.spec.submission_mode or job.spec.entrypoint):
+        return f"{of_job} if its `submissionMode` is the default, or else with {on_head}"
+    return of_job if job.spec.submission_mode in ("", "K8sJobMode") else on_head
+
+
+def _keeping_the_cluster(job: RayJob) -> str:
+    """KubeRay rejects `ttlSecondsAfterFinished` without `shutdownAfterJobFinishes`."""
+    if job.spec.shutdown_after_job_finishes and not job.spec.ttl_seconds_after_finished:
+        return (
+            " Its cluster is deleted as it ends, with Ray's logs. Set `ttlSecondsAfterFinished` to keep it."
+        )
+    return ""
 
 
 def _explain_deadline(job: RayJob, observation: Observation) -> None:
@@ -72,10 +93,11 @@ def _explain_deadline(job: RayJob, observation: Observation) -> None:
 
 def _explain_submission(facts: Facts, job: RayJob, observation: Observation) -> None:
     observation.title = "The RayJob's submitter failed"
-    observation.remedy = (
-        f"Read the submitter's log with `kubectl logs job/{job.name or 'NAME'}`. Its image needs "
-        "`ray[default]`, and it must reach port 8265 of the head's Service."
-    )
+    observation.remedy = f"Read the submitter's log with {_log_command(job)}."
+    if job.spec.submission_mode in ("", "K8sJobMode"):
+        observation.remedy += (
+            " Its image needs `ray[default]`, and it must reach port 8265 of the head's Service."
+        )
     objects = kubernetes_objects(facts)
     for ended in optional(terminations, facts):
         is_submitter = ended.pod.role is PodRole.SUBMITTER or ended.container == "ray-job-submitter"
@@ -87,6 +109,6 @@ def _explain_submission(facts: Facts, job: RayJob, observation: Observation) -> 
     if operator := _SHELL_OPERATOR.match(job.spec.entrypoint[:5000]):
         observation.summary += (
             f" The entrypoint has `{operator[1]}` outside quotes, so what follows it runs in the "
-            "submitter's pod and not on the Ray cluster."
+            "submitter's container and not on the Ray cluster."
         )
         observation.remedy = "Put the whole entrypoint in a script, or in `bash -c '...'`."

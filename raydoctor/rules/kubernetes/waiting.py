@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from raydoctor.facts.base import Facts
+from raydoctor.facts.base import Facts, view
 from raydoctor.facts.kubernetes.blockers import all_blockers, blockers
 from raydoctor.facts.kubernetes.container_logs import container_log
 from raydoctor.facts.kubernetes.messages import messages
@@ -88,10 +88,14 @@ def _seconds_running(facts: Facts, state: State, pod: Pod) -> float | None:
     """Return how long a container has run. For pasted text, use the age of its event or its pod."""
     if facts.clock.now and (started := parse_time(state.started_at)):
         return facts.clock.now - started
-    ages = (
-        each.age for each in messages(facts, Topic.STARTED) if each.name == pod.name and each.age is not None
-    )
-    return min(ages, default=pod.metadata.age)
+    return _start_ages(facts).get(pod.name, pod.metadata.age)
+
+
+@view
+def _start_ages(facts: Facts) -> dict[str, float]:
+    """Return the seconds since each pod last started a container."""
+    ages = [(each.name, each.age) for each in messages(facts, Topic.STARTED) if each.age is not None]
+    return dict(sorted(ages, reverse=True))
 
 
 def _is_starting_normally(facts: Facts, head: Pod) -> bool:

@@ -11,6 +11,7 @@ from raydoctor.collect.settings import Deadline
 from raydoctor.collect.subprocesses import CommandError, Runner
 from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.collect.transports.shell import ShellTransport
+from raydoctor.parsers.kubernetes.containers import main_first
 from raydoctor.probe.protocol import Json
 
 _CALL_SECONDS = 20
@@ -45,8 +46,8 @@ class Kubectl:
         return _without_copies(found) if found else None
 
     def transport(self, pod: Json) -> Transport:
-        """Return a transport into the pod's Ray container, which is always its first."""
-        container = f"--container={pod['spec']['containers'][0]['name']}"
+        """Return a transport into the pod's Ray container."""
+        container = f"--container={ray_container(pod)['name']}"
         command = [*self._prefix(None), "exec", "--stdin", container, pod["metadata"]["name"], "--"]
         return ShellTransport("kubernetes", command)
 
@@ -62,6 +63,10 @@ class Kubectl:
             return msgspec.json.decode(self.run([*arguments, "--output=json"], deadline).strip() or b"{}")
         except msgspec.DecodeError as error:
             raise TransportError(f"kubectl printed something other than JSON: {error}") from error
+
+
+def ray_container(pod: Json) -> Json:
+    return main_first(pod["spec"]["containers"])[0]
 
 
 def cause_of_failure(stderr: bytes) -> str:

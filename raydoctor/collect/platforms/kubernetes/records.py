@@ -13,6 +13,7 @@ from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.logs.selection import KUBERAY_CONTAINERS
 from raydoctor.collect.logs.writing import add_log
 from raydoctor.collect.platforms.base import Platform
+from raydoctor.collect.platforms.kubernetes.kubectl import ray_container
 from raydoctor.collect.platforms.kubernetes.selection import own_events, own_lines
 from raydoctor.collect.platforms.kubernetes.workload import (
     Workload,
@@ -192,9 +193,9 @@ def _containers(pod: Json) -> Iterator[_Container]:
 
 def _may_hold_user_output(container: _Container) -> bool:
     """Return False only for KubeRay's own containers, and for one that runs nothing but `ray start`."""
-    first = container.pod["spec"]["containers"][0]
-    if container.name != first["name"] or not label(container.pod, "ray.io/node-type"):
+    main = ray_container(container.pod)
+    if container.name != main["name"] or not label(container.pod, "ray.io/node-type"):
         return container.name not in KUBERAY_CONTAINERS
-    command = " ".join([*first.get("command", []), *first.get("args", [])])
-    to_stderr = any(variable["name"] == "RAY_LOG_TO_STDERR" for variable in first.get("env", []))
+    command = " ".join([*main.get("command", []), *main.get("args", [])])
+    to_stderr = any(variable["name"] == "RAY_LOG_TO_STDERR" for variable in main.get("env", []))
     return to_stderr or "--block" not in command

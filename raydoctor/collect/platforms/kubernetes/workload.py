@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
-from raydoctor.collect.platforms.kubernetes.kubectl import Kubectl
+from raydoctor.collect.platforms.kubernetes.kubectl import Kubectl, ray_container
 from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.base import TransportError
 from raydoctor.collect.transports.threads import side_by_side
@@ -71,8 +71,8 @@ def container_status(pod: Json, container: str) -> Json:
 
 
 def why_not_running(pod: Json) -> str | None:
-    """Say why the pod's first container cannot be entered, or return None if it is running."""
-    state = container_status(pod, pod["spec"]["containers"][0]["name"]).get("state", {})
+    """Say why the pod's Ray container cannot be entered, or return None if it is running."""
+    state = container_status(pod, ray_container(pod)["name"]).get("state", {})
     if "running" in state:
         return None
     status = pod.get("status", {})
