@@ -16,6 +16,7 @@ NAME = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]*[a-z]|RAY_\w*[a-zA-Z0-9])(?![\w*]
 OTHER_PROGRAMS = {
     "docker": {"--init", "--pids-limit", "--security-opt", "--shm-size", "--ulimit"},
     "sbatch": {"--mem", "--time"},
+    "kubectl": {"--as", "--force-conflicts", "--list", "--recursive", "--server-side"},
     "pip": {"--extra-index-url"},
 }
 
