@@ -62,6 +62,7 @@ def diagnose(
         cluster=summarize(facts, has_findings=any(not group.lead.rule.is_generic for group in groups)),
         findings=list(findings.values()),
         unexplained=[] if only else unexplained(facts, observed, groups, scope_filter),
+        checked=sorted(shown - {entry.rule for entry in not_checked}),
         not_checked=[entry for entry in not_checked if entry.rule in shown],
         stack_groups=stack_groups(facts),
         gaps=gaps(facts),

@@ -108,6 +108,8 @@ class Report(Struct, kw_only=True):
     cluster: ClusterSummary = field(default_factory=ClusterSummary)
     findings: list[Finding] = []
     unexplained: list[Unexplained] = []
+    # The rules that ran on all that they need.
+    checked: list[str] = []
     not_checked: list[NotChecked] = []
     gaps: list[Gap] = []
     stack_groups: list[StackGroup] = []
