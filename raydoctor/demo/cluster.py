@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -130,6 +131,8 @@ def _environment(folder: Path, ports: list[int]) -> dict[str, str]:
     return environment | {
         "PYTHONPATH": os.pathsep.join([str(STAGING), *filter(None, [os.environ.get("PYTHONPATH")])]),
         "HOME": str(folder),
+        # Ray needs a token from 2.61. Older releases ignore it.
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
         "RAY_TMPDIR": str(folder),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

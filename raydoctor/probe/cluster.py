@@ -8,11 +8,11 @@ from functools import partial
 from .context import Context
 from .dashboard import Dashboard, Fetch, plain_http
 from .gcs import RAY_MEGABYTES, Gcs
-from .gcs_health import check_alive, split_address
+from .gcs_health import split_address
 from .protocol import Json, Output
 from .registrations import logged_nodes
 from .source_table import CLUSTER_SOURCES
-from .sources import NotApplicable, Skipped, SourceError
+from .sources import NotApplicable, Partial, Skipped, SourceError
 
 _HEALTH_SECONDS, _HTTP_SECONDS, _CACHE_SECONDS = 8, 15, 3
 
@@ -28,9 +28,9 @@ def _start_sources(context: Context) -> None:
     """Check the GCS first: if it is dead, every source would wait for it."""
     address = context.cluster["gcs_address"]
     try:
-        check_alive(address, context.seconds_left(_HEALTH_SECONDS), context.interpreter.token)
-    except SourceError:
-        if not _is_behind_firewall(context):
+        context.interpreter.check_gcs(address, context.seconds_left(_HEALTH_SECONDS))
+    except SourceError as error:
+        if isinstance(error, Partial) or not _is_behind_firewall(context):
             raise
         context.start_all(source for source in CLUSTER_SOURCES if source.over_http)
     else:
@@ -86,7 +86,10 @@ def _dashboard_at(address: str | None, context: Context) -> Fetch:
 
 
 def read_autoscaler(context: Context) -> None:
-    context.output.json("autoscaler.json", context.ask_gcs("autoscaler"))
+    state = context.ask_gcs("autoscaler")
+    if not (state["status"] or state["v1_status"]):
+        raise SourceError("the GCS sent an empty status")
+    context.output.json("autoscaler.json", state)
 
 
 def read_serve(context: Context) -> None:

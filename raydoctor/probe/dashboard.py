@@ -24,6 +24,7 @@ MAX_ROWS = 10_000
 _HEALTH_SECONDS = 2
 _PAUSES = (0.5, 1, 2, 0)
 _BUSY = b"Max number of in-progress requests"
+_UNWANTED_HEADER = "cluster has token authentication disabled"
 _LOWERED_LIMIT = re.compile(r"exceeds the supported limit (\d+)")
 
 
@@ -66,22 +67,30 @@ def merge_rows(name: str, listings: list[list[Json]]) -> list[Json]:
     return list({tuple(map(row.get, identity)): row for rows in listings for row in rows}.values())
 
 
-def plain_http(address: str, token: str | None) -> Fetch:
-    """Connect directly. A proxy or a redirect could send the token to another host."""
-    headers = {"User-Agent": USER_AGENT, **({"Authorization": f"Bearer {token}"} if token else {})}
+def plain_http(address: str, token: str | None, server: str = "the dashboard") -> Fetch:
+    """Connect directly. A proxy or a redirect could send the token to another host.
+
+    The token is sent only after a 401, because a Ray without authentication refuses a request that has one.
+    """
+    headers = {"User-Agent": USER_AGENT}
 
     def fetch(path: str, seconds: float) -> tuple[int, bytes]:
+        sent = dict(headers)
         connection = http.client.HTTPConnection(*split_address(address), timeout=seconds)
         try:
-            connection.request("GET", path, headers=headers)
+            connection.request("GET", path, headers=sent)
             response = connection.getresponse()
-            return response.status, response.read()
+            status, body = response.status, response.read()
         except socket.timeout:
-            raise TimedOut(f"the dashboard at {address} did not answer in {seconds:.0f} s") from None
+            raise TimedOut(f"{server} at {address} did not answer in {seconds:.0f} s") from None
         except (OSError, http.client.HTTPException) as error:
-            raise SourceError(f"the dashboard at {address} cannot be reached: {error}") from error
+            raise SourceError(f"{server} at {address} cannot be reached: {error}") from error
         finally:
             connection.close()
+        if status == 401 and token and "Authorization" not in sent:
+            headers["Authorization"] = f"Bearer {token}"
+            return fetch(path, seconds)
+        return status, body
 
     return fetch
 
@@ -101,6 +110,11 @@ def patiently(fetch: Fetch, path: str, seconds: float) -> tuple[int, bytes]:
 
 
 def refusal(status: int, text: str) -> SourceError:
+    if status == 401 and _UNWANTED_HEADER in text:
+        return Refused(
+            "HTTP 401: the cluster's authentication is off, so it refuses any Authorization header;"
+            " leave out that --header, or have the proxy remove it"
+        )
     if status == 401:
         return Refused(
             "HTTP 401: the dashboard needs a token; set RAY_AUTH_TOKEN, or for a proxy give --header"
@@ -108,7 +122,7 @@ def refusal(status: int, text: str) -> SourceError:
     if status == 403:
         return Refused("HTTP 403: the dashboard refused the request; check RAY_AUTH_TOKEN and --header")
     kind = Refused if _is_busy(status, text.encode(errors="replace")) else SourceError
-    return kind(f"HTTP {status}: {_short_message(text)}")
+    return kind(f"HTTP {status}: {_short_message(text) or 'the reply is empty'}")
 
 
 def _is_busy(status: int, body: bytes) -> bool:
@@ -138,7 +152,10 @@ class Dashboard:
         enveloped = isinstance(reply, dict) and {"result", "msg"} <= set(reply)
         if status != 200 or (enveloped and not reply["result"]):
             raise refusal(status, str(reply["msg"] if enveloped else reply))
-        return reply["data"] if enveloped else reply
+        data = reply["data"] if enveloped else reply
+        if data in (None, {}):
+            raise refusal(status, "")
+        return data
 
     def reaches_gcs(self) -> bool:
         """Return True if the GCS is healthy. False proves nothing: the route gives up after 0.1 s."""

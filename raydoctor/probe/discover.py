@@ -69,7 +69,8 @@ def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
         cluster["nodes"].append({"node_id": option(argv, "--node_id"), "address": address})
         command = option(argv, "--python_worker_command")
         if command:
-            cluster["python"] = command.split()[0]
+            # Ray joins the words with `list2cmdline`, which quotes a path that has a space.
+            cluster["python"] = command.split('"')[1] if command[0] == '"' else command.split()[0]
     elif role == "gcs_server":
         cluster.update(is_head=True, head_address=address, gcs_pid=pid)
     elif os.path.isabs(argv[0]):
@@ -86,5 +87,4 @@ def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
 def _python_with_ray() -> str | None:
     """Return the interpreter of the `ray` command, for a cluster that has no node on this host."""
     command = shutil.which("ray")
-    beside = os.path.join(os.path.dirname(os.path.realpath(command)), "python") if command else ""
-    return beside if os.path.exists(beside) else None
+    return shutil.which("python", path=os.path.dirname(os.path.realpath(command))) if command else None

@@ -12,7 +12,7 @@ import socket
 import struct
 import time
 
-from .sources import SourceError, TimedOut
+from .sources import Partial, SourceError, TimedOut
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _DATA, _HEADERS, _RESET, _SETTINGS, _GO_AWAY = 0, 1, 3, 4, 7
@@ -21,6 +21,7 @@ _EMPTY_MESSAGE = bytes(5)
 _GET_CLUSTER_ID = "/ray.rpc.NodeInfoGcsService/GetClusterId"
 # The cluster id is field 2 of the reply, and 28 bytes long. Every other call must include it.
 _CLUSTER_ID = re.compile(rb"\x12\x1c(.{28})", re.DOTALL)
+_WANTS_TOKEN = b"InvalidAuthToken"
 # Newer servers answer node queries on a separate thread. This cheap actor query tests the main loop.
 _LIST_NO_ACTORS = "/ray.rpc.ActorInfoGcsService/ListNamedActors"
 
@@ -30,35 +31,46 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def check_alive(address: str, seconds: float, token: str | None = None) -> None:
-    """Raise `SourceError` if the GCS does not answer. A rejected request counts as an answer."""
+def check_alive(address: str, seconds: float, token: str | None = None) -> str | None:
+    """Return the `RAY_AUTH_MODE` that the GCS accepted, if that can be told.
+
+    Raises `Partial` if it accepts none, and another `SourceError` if it does not answer.
+    """
     deadline, connected = time.monotonic() + seconds, False
     headers = {":authority": address, "content-type": "application/grpc", "te": "trailers"}
-    headers.update({"authorization": f"Bearer {token}"} if token else {})
     try:
         with socket.create_connection(split_address(address), seconds) as peer:
             peer.sendall(_PREFACE + _frame(_SETTINGS, 0, 0))
             # A GCS that uses TLS closes a plain connection here, before the token is sent.
             if _next_frame(peer, deadline)[0] != _SETTINGS:
-                return
+                return None
             connected = True
             peer.sendall(_frame(_SETTINGS, _ACKNOWLEDGE, 0))
-            cluster_id = _CLUSTER_ID.search(_call(peer, 1, _GET_CLUSTER_ID, headers, deadline))
-            if cluster_id:
-                _call(peer, 3, _LIST_NO_ACTORS, {**headers, "ray_cluster_id": cluster_id[1].hex()}, deadline)
+            # A GCS without authentication refuses a call that has a token.
+            reply = _call(peer, 1, _GET_CLUSTER_ID, headers, deadline)
+            if _WANTS_TOKEN in reply and token:
+                headers["authorization"] = f"Bearer {token}"
+                reply = _call(peer, 3, _GET_CLUSTER_ID, headers, deadline)
+            if _WANTS_TOKEN in reply:
+                problem = "refused the token that was found" if token else "needs a token, and none was found"
+                raise Partial(f"the GCS at {address} {problem}; set RAY_AUTH_TOKEN to the cluster's")
+            if cluster_id := _CLUSTER_ID.search(reply):
+                _call(peer, 5, _LIST_NO_ACTORS, {**headers, "ray_cluster_id": cluster_id[1].hex()}, deadline)
+                return "token" if "authorization" in headers else "disabled"
     except socket.timeout:
         how = "takes connections, but did not answer a request" if connected else "did not answer"
         raise TimedOut(f"the GCS at {address} {how} in {seconds:.0f} s") from None
     except (ConnectionResetError, BrokenPipeError):
-        return
+        pass
     except OSError as error:
         raise SourceError(f"the GCS at {address} cannot be reached: {error.strerror or error}") from error
+    return None
 
 
 def _call(
     peer: socket.socket, stream_id: int, method: str, headers: dict[str, str], deadline: float
 ) -> bytes:
-    """Call a gRPC method with an empty message, and return the bytes of the reply."""
+    """Call a gRPC method with an empty message, and return the bytes of the reply and of its headers."""
     headers = {":method": "POST", ":scheme": "http", ":path": method, **headers}
     block = b"".join(b"\0" + _literal(name) + _literal(value) for name, value in headers.items())
     peer.sendall(_frame(_HEADERS, _END_HEADERS, stream_id, block))
@@ -67,7 +79,7 @@ def _call(
     while True:
         kind, flags, its_id, payload = _next_frame(peer, deadline)
         ours = its_id == stream_id
-        reply += payload if ours and kind == _DATA else b""
+        reply += payload if ours and kind in (_DATA, _HEADERS) else b""
         if kind == _GO_AWAY or (ours and (kind == _RESET or (kind == _HEADERS and flags & _END_STREAM))):
             return reply
 

@@ -11,7 +11,7 @@ from typing import Callable
 from . import commands, procfs
 from .context import Context
 from .protocol import Json
-from .sources import SourceError, TimedOut
+from .sources import Partial, SourceError, TimedOut
 
 _SECONDS = 20
 _MEBIBYTE = 1 << 20
@@ -30,7 +30,10 @@ _BUS_ID = re.compile(r"[0-9A-Fa-f]+:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d")
 
 def read(context: Context) -> Json:
     # The process table waits for this source, so it may take only part of the time.
-    return read_gpus(min(context.seconds_left() / 2, _SECONDS))
+    listing = read_gpus(min(context.seconds_left() / 2, _SECONDS))
+    if error := listing.get("nvidia_smi_error"):
+        raise Partial(f"nvidia-smi failed: {error['message'] or 'it printed nothing'}", listing)
+    return listing
 
 
 def read_gpus(seconds: float) -> Json:

@@ -7,8 +7,9 @@ from typing import IO, Any, ContextManager
 
 from . import commands
 from .credentials import find_token
+from .gcs_health import check_alive
 from .protocol import Json
-from .sources import Skipped
+from .sources import Skipped, SourceError
 from .system import own_uid, system
 
 
@@ -19,16 +20,24 @@ class Interpreter:
         # The raylet's environment has the cluster's TLS and token settings; ours may not.
         self.environment = system.environment(cluster["pid"]) if cluster.get("pid") else {}
         self.token = self._find_token()
-        if not self.environment:
-            self.environment = dict(os.environ)
-            if self.token and cluster.get("pid"):
-                self.environment.setdefault("RAY_AUTH_MODE", "token")
+        self.environment = self.environment or dict(os.environ)
         for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR"):
             self.environment.pop(name, None)
         self.environment.update(RAY_USAGE_STATS_ENABLED="0", COLUMNS="200")
 
+    def check_gcs(self, address: str, seconds: float) -> None:
+        """Raise `SourceError` if the GCS cannot be used. Otherwise set its auth mode for Ray's clients."""
+        # Kubernetes replaces a service account's token while the cluster runs.
+        self.token = self._find_token()
+        mode = check_alive(address, seconds, self.token)
+        if mode and self.environment.get("RAY_AUTH_MODE") != "k8s":
+            self.environment["RAY_AUTH_MODE"] = mode
+
     def run(self, arguments: list[str], seconds: float) -> str:
-        return commands.run(self.argv(arguments), seconds, self.environment, **self.user())
+        output = commands.run(self.argv(arguments), seconds, self.environment, **self.user())
+        if not output.strip():
+            raise SourceError(f"{self.path} printed nothing")
+        return output
 
     def stream(self, arguments: list[str], seconds: float, **options: Any) -> ContextManager[IO[bytes]]:
         return commands.stream(self.argv(arguments), seconds, self.environment, **self.user(), **options)

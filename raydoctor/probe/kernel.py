@@ -27,6 +27,8 @@ def kernel_messages(since: float | None) -> str:
     # Formatting adds a prefix to each record, so the text is larger than the buffer.
     buffer = ctypes.create_string_buffer(2 * max(klogctl(_BUFFER_SIZE, None, 0), 1 << 17))
     length = klogctl(_READ_ALL, buffer, len(buffer))
+    if length == 0:
+        raise Skipped("the kernel's message buffer is empty")
     if length < 0:
         raise Skipped(
             f"{os.strerror(ctypes.get_errno())}: kernel messages need CAP_SYSLOG or kernel.dmesg_restrict=0; "

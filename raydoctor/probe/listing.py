@@ -9,7 +9,7 @@ from typing import Iterator
 
 from .protocol import Json, Output
 from .secret_sources import logs_with_secrets
-from .sources import Partial, Sources
+from .sources import Partial, Skipped, Sources
 
 _SECRET_SOURCE_BYTES = 16 << 20
 
@@ -29,6 +29,8 @@ def list_logs(folder: str, previous_folder: str | None, output: Output) -> None:
     _send_logs_with_secrets(logs, output)
     if unreadable:
         raise Partial(f"cannot read {unreadable[0].filename}: {unreadable[0].strerror}")
+    if not logs:
+        raise Skipped("the log folder is empty")
 
 
 def _files(root: str, area: str, unreadable: list[OSError]) -> Iterator[Json]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import http.client
 import re
 import time
-from contextlib import closing
 from typing import Iterator
 
 from . import procfs
 from .context import Context
+from .dashboard import plain_http
 from .roles import option, role_of, session_of
-from .sources import Skipped, SourceError
+from .sources import Partial, Skipped, SourceError
 from .system import system
 
 KEPT = re.compile(
@@ -30,13 +29,15 @@ def read(context: Context) -> None:
     if not ports:
         raise Skipped("no Ray node on this host exports metrics")
     start = time.monotonic()
-    lines = [line for port in ports for line in _read(port, context.seconds_left(_TIMEOUT))]
+    readings = [_read(context, port) for port in ports]
     # `watch` keeps its earlier readings, so it needs only one.
     if "snapshot_interval" not in context.request:
         # End with the CPU sample, so that the collection takes no longer.
         time.sleep(max(context.request["sample"] - 2 * (time.monotonic() - start), 0))
-        lines += [line for port in ports for line in _read(port, context.seconds_left(_TIMEOUT))]
-    context.output.text("metrics.txt", "".join(lines))
+        readings += [_read(context, port) for port in ports]
+    context.output.text("metrics.txt", "".join(filter(None, readings)))
+    if None in readings[-len(ports) :]:
+        raise Partial("the node's agent has exported none of Ray's metrics yet")
 
 
 def _ports(session_dir: str) -> Iterator[int]:
@@ -49,15 +50,15 @@ def _ports(session_dir: str) -> Iterator[int]:
                 yield port
 
 
-def _read(port: int, timeout: float) -> list[str]:
-    try:
-        with closing(http.client.HTTPConnection("localhost", port, timeout=timeout)) as connection:
-            connection.request("GET", "/metrics")
-            reply = connection.getresponse()
-            milliseconds = round(time.time() * 1000)
-            lines = (line.decode(errors="replace").rstrip() for line in reply)
-            return [
-                f"{_CONSTANT_LABELS.sub('', line)} {milliseconds}\n" for line in lines if KEPT.match(line)
-            ]
-    except (OSError, http.client.HTTPException) as error:
-        raise SourceError(f"the node's metrics endpoint on port {port} did not answer: {error}") from None
+def _read(context: Context, port: int) -> str | None:
+    """Return the kept series with the time of this reading, or None if the node exports none of Ray's."""
+    fetch = plain_http(f"localhost:{port}", context.interpreter.token, "the metrics endpoint")
+    status, body = fetch("/metrics", context.seconds_left(_TIMEOUT))
+    if status != 200:
+        hint = "; set RAY_AUTH_TOKEN to the cluster's token" if status in (401, 403) else ""
+        raise SourceError(f"the metrics endpoint on port {port} answered HTTP {status}{hint}")
+    if b"\nray_" not in body:
+        return None
+    milliseconds = round(time.time() * 1000)
+    lines = filter(KEPT.match, body.decode(errors="replace").splitlines())
+    return "".join(f"{_CONSTANT_LABELS.sub('', line)} {milliseconds}\n" for line in lines)

@@ -20,7 +20,6 @@ from . import survey
 from .context import Context
 from .follow import Follower
 from .gcs import Gcs
-from .gcs_health import check_alive
 from .host_usage import Gauges
 from .interpreter import Interpreter
 from .protocol import Frame, Json, Output
@@ -78,7 +77,7 @@ class _Monitor:
     def _live_gcs(self) -> Gcs:
         """Check that the GCS answers, and replace a client that has failed. Raises `SourceError`."""
         # Importing Ray costs seconds of CPU, which would be wasted on a dead GCS.
-        check_alive(self._address, _HEALTH_SECONDS, self._interpreter.token)
+        self._interpreter.check_gcs(self._address, _HEALTH_SECONDS)
         with self._gcs_lock:
             if self._gcs.failure:
                 self._gcs = Gcs(self._interpreter, self._address)

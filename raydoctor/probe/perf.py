@@ -63,4 +63,7 @@ def _capture(capture: list[str], report: list[str], seconds: float, context: Con
             raise SourceError(
                 f"{error} (perf needs root, CAP_PERFMON or kernel.perf_event_paranoid below {level})"
             ) from error
-        return commands.run(["perf", *report, "-i", path], context.seconds_left(30), pass_fds=shared)
+        text = commands.run(["perf", *report, "-i", path], context.seconds_left(30), pass_fds=shared)
+    if not text.strip():
+        raise SourceError("perf took no samples")
+    return text

@@ -10,6 +10,7 @@ from .context import Context
 from .process_info import Process, Thread
 from .protocol import Json
 from .roles import OTHER_CLUSTER, Role, assign_roles
+from .sources import SourceError
 from .system import all_processes, system
 
 _SETTINGS = ("RAY_", "NCCL_", "CUDA_", "OMP_", "MKL_", "OPENBLAS_", "GLOO_", "TORCH_", "VLLM_", "MALLOC_")
@@ -28,6 +29,8 @@ def read(context: Context) -> list[Json]:
     gpus = listing["gpus"] if listing.get("gpu_pids_are_local") else ()
     holders = {process["pid"] for gpu in gpus for process in gpu["processes"]}
     rows = sample_processes(context.request["sample"], context.cluster["session_dir"], holders)
+    if not rows:
+        raise SourceError("no process can be read: this host has neither /proc nor psutil")
     for text in details_with_secrets(rows):
         context.output.learn(json.loads(text))
     context.output.json("processes.json", rows)

@@ -6,15 +6,17 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
-from . import commands
+from . import commands, procfs
 from .context import Context
 from .interpreter import Interpreter
 from .protocol import Json
 from .roles import NATIVE_ROLES, OTHER_CLUSTER
 from .sources import NotApplicable, Partial, Skipped, SourceError
+from .system import system
 
 MAX_PROFILES = 4
 _NEEDS_PTRACE = (
@@ -23,7 +25,6 @@ _NEEDS_PTRACE = (
 )
 # The commands of raydoctor itself, which may run inside a job.
 _RAYDOCTOR = re.compile(r"\S+ (?:-m |\S*/)raydoctor |.* from raydoctor\.run\.saving import")
-_GONE = ("No such process", "No such file", "Failed to get process executable")
 
 
 def read_stacks(context: Context) -> None:
@@ -59,6 +60,8 @@ class _PySpy:
 
     def dump(self, pid: int) -> None:
         threads = json.loads(self._run(["dump", "--json", "--pid", str(pid)], 10))
+        if not threads:
+            raise SourceError("py-spy found no threads")
         kept = ("os_thread_id", "thread_name", "active", "owns_gil")
         rows = [
             {
@@ -74,9 +77,17 @@ class _PySpy:
 
     def record(self, pid: int) -> None:
         seconds = self._context.request["profile"]
-        options = ["--format=raw", "--threads", "--output=/dev/stdout", f"--duration={round(seconds) or 1}"]
-        lines = self._run(["record", *options, "--pid", str(pid)], seconds + 10).splitlines(keepends=True)
-        folded = [line for line in lines if line.strip() and not line.startswith("py-spy>")]
+        options = ["--format=raw", "--threads", f"--duration={round(seconds) or 1}", "--pid", str(pid)]
+        if os.name == "nt":
+            with tempfile.TemporaryDirectory() as folder:
+                self._run(["record", *options, f"--output={folder}/profile"], seconds + 10)
+                text = procfs.read(f"{folder}/profile")
+        else:
+            # This leaves no file on the node if the probe is killed.
+            text = self._run(["record", *options, "--output=/dev/stdout"], seconds + 10)
+        folded = [line for line in text.splitlines(True) if line.strip() and not line.startswith("py-spy>")]
+        if not folded:
+            raise Skipped("py-spy took no samples")
         self._context.output.text(f"profiles/py-spy-{pid}.folded", "".join(folded))
 
     def _run(self, arguments: list[str], seconds: float) -> str:
@@ -90,13 +101,16 @@ class _PySpy:
             for _ in range(3):
                 try:
                     capture(process["pid"])
+                except Skipped as error:
+                    return str(error)
                 except SourceError as error:
                     reason = str(error)
                 else:
                     return None
                 if "ermission" in reason or "not permitted" in reason:
                     return _NEEDS_PTRACE
-                if any(words in reason for words in _GONE):
+                now = system.process(process["pid"])
+                if not now or now.state == "Z":
                     return None
             return reason
 

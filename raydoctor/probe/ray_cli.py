@@ -14,13 +14,16 @@ _SECONDS = 25
 
 def read_status(context: Context) -> None:
     """Run `ray status --verbose`. Without the GCS or enough memory, take the dashboard's shorter text."""
+    status = None
     with suppress(Skipped):
         if context.gcs:
             context.memory.reserve(RAY_MEGABYTES)
-            context.output.text("ray-status.txt", _run(context, "status", "--verbose"))
-            return
-    status = context.dashboard().get("/api/cluster_status", {"format": 1})
-    context.output.text("ray-status.txt", str(status["clusterStatus"]))
+            status = _run(context, "status", "--verbose")
+    status = status or context.dashboard().get("/api/cluster_status", {"format": 1})["clusterStatus"] or ""
+    # Without a status, the text may still hold the autoscaler's error.
+    context.output.text("ray-status.txt", status)
+    if not status or status.lstrip().startswith("No cluster status"):
+        raise Skipped("the autoscaler has not reported a status")
 
 
 def read_memory(context: Context) -> None:

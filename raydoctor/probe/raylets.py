@@ -28,6 +28,8 @@ def read(context: Context) -> None:
         if not dashboard:
             raise
         replies = _from_dashboard(context)
+    if not replies:
+        raise SourceError("Ray listed no live nodes")
     answered = {node_id: reply for node_id, reply in replies.items() if reply}
     context.output.json("node-stats.json", [{"node_id": n, **reply["node"]} for n, reply in answered.items()])
     workers = [{"node_id": n, **worker} for n, reply in answered.items() for worker in reply["workers"]]
@@ -37,6 +39,8 @@ def read(context: Context) -> None:
     context.output.info(silent_nodes=silent if answered else [])
     if silent:
         raise Partial(f"no answer from the raylet of node {', '.join(each[:8] for each in silent[:10])}")
+    if any(reply["node"]["object_store_capacity"] is None for reply in answered.values()):
+        raise Partial("the dashboard has no object store figures for some nodes")
 
 
 def _from_dashboard(context: Context) -> dict[str, Json | None]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+import sys
+import tempfile
 import time
 
 _NAME = re.compile(r"session_(\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d)_\d+_\d+")
 
 
 def temp_dirs() -> list[str]:
-    roots = filter(None, [os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), "/tmp"])
+    default = tempfile.gettempdir() if sys.platform == "win32" else "/tmp"
+    roots = filter(None, [os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), default])
     return list(dict.fromkeys(os.path.join(root, "ray") for root in roots))
 
 

@@ -26,6 +26,8 @@ class Source(NamedTuple):
     repeat: bool = False
 
     def is_requested(self, request: Json) -> bool:
+        if request.get("sources"):
+            return self.name in request["sources"]
         return not self.option or bool(request.get(self.option))
 
 
@@ -36,9 +38,13 @@ class SourceError(Exception):
 
 
 class Partial(SourceError):
-    """A source gave only part of its data."""
+    """A source gave only part of its data. The sources that wait for it get `result`."""
 
     status = "partial"
+
+    def __init__(self, reason: str, result: object = None) -> None:
+        super().__init__(reason)
+        self.result = result
 
 
 class Skipped(SourceError):
@@ -98,6 +104,7 @@ class Sources:
         except NotApplicable:
             self._unfinished.pop(name, None)
         except SourceError as error:
+            self._results[name] = error.result if isinstance(error, Partial) else None
             self._record(name, error.status, str(error))
         except Exception as error:
             self._record(name, SourceError.status, f"{type(error).__name__}: {error}")

@@ -14,6 +14,8 @@ _IN_GCS = ("nodes", "actors", "jobs", "placement_groups")
 
 def _read(name: str, context: Context) -> None:
     table = _fetch(name, context)
+    if name == "nodes" and not table.rows:
+        raise SourceError(table.warning or "Ray listed no nodes")
     if name == "placement_groups":
         # The State API leaves out the strategy.
         with suppress(SourceError):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from raydoctor.probe.gcs_health import check_alive
-from raydoctor.probe.sources import SourceError, TimedOut
+from raydoctor.probe.sources import Partial, SourceError, TimedOut
 
 SETTINGS = bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 HEADERS = bytes([0, 0, 0, 1, 5, 0, 0, 0, 1])
@@ -32,8 +32,22 @@ def peer(reply):
         thread.join()
 
 
-def test_any_reply_to_the_call_is_an_answer():
+def refusal(stream):
+    message = b"InvalidAuthToken: Authentication token is missing or incorrect"
+    return bytes([0, 0, len(message), 1, 5, 0, 0, 0, stream]) + message
+
+
+def test_any_reply_to_the_call_is_an_answer_and_no_token_is_sent_unasked():
     with peer(SETTINGS + HEADERS) as (address, heard):
+        check_alive(address, 60, "the-token")
+    assert b"the-token" not in heard[0]
+
+
+def test_a_refused_token_is_named():
+    with (
+        peer(SETTINGS + refusal(1) + refusal(3)) as (address, heard),
+        pytest.raises(Partial, match="refused"),
+    ):
         check_alive(address, 60, "t" * 1000)
     # 1,007 is 127, and then 880 seven bits at a time.
     assert bytes([127, 240, 6]) + b"Bearer ttt" in heard[0]

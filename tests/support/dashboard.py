@@ -32,12 +32,13 @@ class FakeDashboard:
         self.closing = threading.Event()
         self.logs = {"raylet.out": b"[2026-01-01 00:00:00,000 I 1 1] (raylet) main.cc:1: started\n"}
         detail = {"now": 1.0, "hostname": "node", "raylet": {"nodeManagerAddress": "127.0.0.1"}}
+        detail["raylet"]["storeStats"] = {"objectStoreBytesAvail": "1000"}
         detail["workers"] = [{"pid": 7, "cmdline": ["ray::IDLE", ""], "memoryInfo": {"rss": 1000}}]
         tables = ("actors", "tasks", "workers", "objects", "placement_groups", "cluster_events")
         self.routes = {
             "/api/version": (200, {"ray_version": "2.60.0", "session_name": "session_1"}),
             "/api/gcs_healthz": (200, b"success"),
-            "/api/cluster_status": enveloped({"clusterStatus": "No cluster status."}),
+            "/api/cluster_status": enveloped({"clusterStatus": "======== Autoscaler status ========"}),
             "/api/jobs/": (200, []),
             "/api/v0/nodes": table([NODE]),
             **{f"/api/v0/{name}": table([]) for name in tables},

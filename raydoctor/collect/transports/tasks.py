@@ -80,6 +80,7 @@ class Relay:
         try:
             MemoryBudget.measure(self._cluster.get("pid")).reserve(RAY_MEGABYTES)
             interpreter = Interpreter(self._cluster)
+            interpreter.check_gcs(settings["address"], _SILENCE_SECONDS)
             argv, user = interpreter.argv(["-c", _RUN_FIRST_MESSAGE, RELAY_NAME]), interpreter.user()
         except SourceError as error:
             raise TransportError(str(error)) from error

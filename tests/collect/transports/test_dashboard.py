@@ -95,6 +95,32 @@ def test_the_token_is_sent_only_when_asked_for_and_beside_a_proxys_header(collec
     assert not bundle.holds(TOKEN)
 
 
+def test_a_dashboard_without_authentication_is_read_despite_a_token(collect, dashboard, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", TOKEN)
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    refusal = 401, b"... but it has no token or the cluster has token authentication disabled. To connect"
+    dashboard.guard = lambda request: refusal if "authorization" in str(request.headers).lower() else None
+    assert collect(dashboard).json("cluster/nodes.json") == [NODE]
+    with pytest.raises(RaydoctorError, match=r"authentication is off.*have the proxy remove it"):
+        collect(dashboard, headers={"Authorization": "Bearer heron-proxy-pass-81"})
+
+
+@pytest.mark.parametrize(
+    ("route", "answer", "gap"),
+    [
+        ("/api/v0/actors", (200, b""), (None, "actors")),
+        ("/api/v0/workers", enveloped({}), (None, "workers")),
+        ("/api/v0/nodes", table([]), (None, "nodes")),
+        ("/api/cluster_status", enveloped({"clusterStatus": None}), (None, "ray status")),
+        ("/api/cluster_status", enveloped({"clusterStatus": "No cluster status."}), (None, "ray status")),
+        ("/api/v0/logs", enveloped({"result": {}}), ("node", "log list")),
+    ],
+)
+def test_an_empty_reply_is_a_gap(collect, dashboard, route, answer, gap):
+    dashboard.routes[route] = answer
+    assert gap in collect(dashboard).gaps
+
+
 def test_a_redirect_is_followed_only_on_the_same_host(collect, dashboard):
     dashboard.routes["/moved"] = table([{"task_id": "1"}])
     dashboard.routes["/api/v0/tasks"] = (302, b"", {"Location": "/moved"})

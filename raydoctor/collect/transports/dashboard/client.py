@@ -36,8 +36,8 @@ class Client:
         self._headers = {"User-Agent": USER_AGENT, **headers}
         self._login = requests.utils.get_auth_from_url(url) if parts.username else None
         self._token = token
-        # ~/.ray/auth_token may be another cluster's, so it is sent to a URL only after a 401.
-        self._sends_token = direct or os.environ.get("RAY_AUTH_MODE") == "token"
+        # ~/.ray/auth_token may be another cluster's, and a Ray without authentication refuses any token.
+        self._sends_token = os.environ.get("RAY_AUTH_MODE") == "token"
         self._verify = str(ca_cert or os.environ.get("REQUESTS_CA_BUNDLE") or "") or True
         bypass = direct or parts.hostname in _LOOPBACK
         self._proxies = {} if bypass else requests.utils.get_environ_proxies(url)
@@ -69,13 +69,13 @@ class Client:
         self._session.close()
 
     def _get(self, path: str, deadline: float, limit: int | None) -> tuple[int, bytes]:
-        url = self.url + path
+        url, with_token, may_switch = self.url + path, self._sends_token, bool(self._token)
         with self._slots:
             for _ in range(_MAX_REDIRECTS):
-                with_token = self._sends_token
                 with self._open(url, deadline, with_token) as response:
-                    if response.status_code == 401 and self._token and not with_token:
-                        self._sends_token = True
+                    if response.status_code == 401 and may_switch:
+                        with_token, may_switch = not with_token, False
+                        self._sends_token = with_token
                     elif response.is_redirect:
                         url = self._redirected(urljoin(url, response.headers["Location"]))
                     else:

@@ -135,6 +135,8 @@ def _list_logs(files: NodeFiles, detail: Json, output: Output) -> None:
         output.info(utc_offset=figures.utc_offset(detail, files.head("raylet.out", 256)))
     side_by_side(learn, list(logs_with_secrets(logs))[:_MAX_SECRET_SOURCES])
     output.info(logs=logs)
+    if not logs:
+        raise SourceError("the dashboard listed no logs")
 
 
 def _record_skipped(sources: Sequence[Source], request: Json, output: Output, *others: str) -> None:
