@@ -9,7 +9,7 @@ from raydoctor.api.arguments import DEFAULT_MAX_SIZE
 from raydoctor.bundle.own_files import is_bundle
 from raydoctor.cli import bundling
 from raydoctor.cli.bundling import Anonymize, MaxSize, NoUserLogs, RedactPatterns
-from raydoctor.cli.options import Inputs
+from raydoctor.cli.options import Inputs, Keep
 from raydoctor.cli.output import check_destination
 
 EXAMPLES = """
@@ -27,12 +27,13 @@ def redact(
     max_size: MaxSize = DEFAULT_MAX_SIZE,
     anonymize: Anonymize = False,
     redact: RedactPatterns = None,
+    keep: Keep = None,
     no_user_logs: NoUserLogs = False,
 ) -> None:
     """Make a safe bundle from anything that `analyze` reads."""
     check_destination(bundling.parse_destination(output), inputs, is_bundle)
     with bundling.progress_line() as progress:
         written = bundles.redact(
-            inputs, output, max_size, anonymize, redact or (), not no_user_logs, progress
+            inputs, output, max_size, anonymize, redact or (), not no_user_logs, progress, keep or ()
         )
     bundling.say("\n".join(written.notes))

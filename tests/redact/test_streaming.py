@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raydoctor.redact import pairs, streaming
+from raydoctor.redact import streaming
+from raydoctor.redact.finders import pairs
 from raydoctor.redact.redactor import RedactionError, Redactor
 from tests.support.credentials import KEY_LINES, PRIVATE_KEY, SHAPED, generated, traces_of
 
