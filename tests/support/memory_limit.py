@@ -1,8 +1,9 @@
 """A memory cgroup of the test's own, created below the one that the tests run in."""
 
 import os
+import signal
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,17 @@ from tests.support.hosts import wait_until
 
 class MemoryLimit:
     def __init__(self, folder, is_v2):
-        self._folder = folder
+        self.folder = folder
         self._events = folder / ("memory.events" if is_v2 else "memory.oom_control")
 
     def join(self):
         """Use as `preexec_fn`, to start a process in the cgroup."""
-        (self._folder / "cgroup.procs").write_text(str(os.getpid()))
+        (self.folder / "cgroup.procs").write_text(str(os.getpid()))
+
+    def end_processes(self):
+        for pid in (self.folder / "cgroup.procs").read_text().split():
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
 
     @property
     def oom_kills(self):
