@@ -124,6 +124,25 @@ def process_history(facts: Facts) -> list[list[ProcessSample]]:
     return [life for life in process_lives(facts) if life[-1].time == ends[life[-1].host]]
 
 
+def growth_until(
+    facts: Facts, host: str, pid: int, time: float | None
+) -> tuple[ProcessSample, ProcessSample] | None:
+    """Return a process's samples at its lowest and at its peak before `time`, if it grew by half."""
+    samples = _lives(facts).get((host, pid), []) if facts.bundle.get(TABLES[ProcessSample]) else []
+    samples = [sample for sample in samples if sample.time <= (time or sample.time)]
+    samples = [sample for sample in samples if sample.started == samples[-1].started]
+    if not samples:
+        return None
+    peak = max(samples, key=lambda sample: sample.memory)
+    low = min(reversed(samples[: samples.index(peak) + 1]), key=lambda sample: sample.memory)
+    return (low, peak) if peak.memory > 1.5 * low.memory else None
+
+
+@view
+def _lives(facts: Facts) -> dict[tuple[str, int], list[ProcessSample]]:
+    return _grouped(_read(facts, ProcessSample), lambda sample: (sample.host, sample.pid))
+
+
 @view
 def history_events(facts: Facts) -> list[Event]:
     return _read(facts, Event)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
+from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, processes
 from raydoctor.facts.records import read_text
@@ -49,6 +50,14 @@ def profiles(facts: Facts) -> list[Profile]:
                 else:
                     _add_perf_samples(profile, owners[member.host], path, count)
     return [profile for profile in found.values() if profile.samples]
+
+
+def python_samples(facts: Facts) -> Iterator[tuple[Member, int, Counter[Path]]]:
+    """Yield each of py-spy's profiles, with the pid of its process."""
+    for member in facts.bundle.members:
+        if member.area == "profiles" and (named := _PY_SPY.fullmatch(member.name)):
+            with suppress(Missing):
+                yield member, int(named[1]), Counter(dict(_folded(read_text(facts, member.path))))
 
 
 def _folded(text: str) -> Iterator[tuple[Path, int]]:

@@ -1,12 +1,22 @@
 """py-spy's dumps of Ray's Python processes."""
 
+import re
+import sys
 from contextlib import suppress
 
 from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, Missing, view
+from raydoctor.facts.hosts.packages import packages
 from raydoctor.facts.records import Record, read_rows
 from raydoctor.logs.evidence import Evidence
+
+_PRINTED_FRAME = re.compile(r"\s*(\S[^(]{0,300}) \(([^()]{1,500}):(\d{1,9})\)")
+# Libraries to recognise without a list of packages, or that are installed under another name.
+_LIBRARIES = (
+    "ray torch numpy pandas pyarrow scipy sklearn PIL cv2 yaml google grpc dateutil jax tensorflow"
+    " transformers lightning pytorch_lightning deepspeed accelerate megatron vllm verl"
+)
 
 
 class Frame(Struct, frozen=True):
@@ -31,6 +41,24 @@ class Stack(Record):
     def cite_frames(self, first: Frame) -> Evidence:
         """Quote a frame and its two callers."""
         return self.cite(" <- ".join(map(str, self.frames[self.frames.index(first) :][:3])))
+
+
+def printed_frame(facts: Facts, text: str) -> Frame | None:
+    """Read a frame as py-spy prints it. Its path starts at the package, so the owner's folder is put back."""
+    if not (found := _PRINTED_FRAME.match(text)):
+        return None
+    top = found[2].partition("/")[0].removesuffix(".py")
+    is_standard = top in sys.stdlib_module_names
+    folder = "/lib/python3/" if is_standard else "site-packages/" if top in _installed(facts) else ""
+    return Frame(found[1], folder + found[2], int(found[3]))
+
+
+@view
+def _installed(facts: Facts) -> set[str]:
+    return {
+        *_LIBRARIES.split(),
+        *(name.replace("-", "_") for host in packages(facts).values() for name in host),
+    }
 
 
 @view

@@ -49,6 +49,17 @@ class Roster:
         who = who.completed_by(ProcessIdentity(address=node.node_ip if node else "", host=host or ""))
         return replace(who, job=self.job_labels.get(who.job, who.job))
 
+    def running(self, pid: int, address: str = "", host: str = "") -> ProcessIdentity:
+        """Identify a process that was alive at the collection."""
+        who = ProcessIdentity(pid=pid, address=address, host=host)
+        for worker in self._workers_by_pid.get(pid, ()):
+            is_there = not host or tables.host_of_node(self._facts, worker.node_id) in (None, host)
+            if worker.is_alive and is_there and address in ("", worker.ip):
+                # A driver's worker id starts with its job's id.
+                job = worker.worker_id[:8] if worker.worker_type == "DRIVER" else ""
+                return self.complete(replace(who, worker_id=worker.worker_id, job=job))
+        return who
+
     def place(self, who: ProcessIdentity) -> str:
         """Return the address, host name or node id of the process's node."""
         return who.address or tables.host_label(self._facts, who.host) or tables.short_id(who.node_id)

@@ -41,6 +41,7 @@ _USAGE = re.compile(rf"(?:was |is used \()({_NUMBER})(?:GB)?(?: used)? / ({_NUMB
 _THRESHOLD = re.compile(
     rf"usage threshold of ({_NUMBER})|B \(({_NUMBER})% of|More than (\d\d?)% of the memory"
 )
+_IN_STORE = re.compile(r"- bytes (?:in use|evictable): (\d{1,18})")
 _VICTIM = re.compile(r"Selected to kill: \(.*|where the (?:task|lease|actor) \(.*")
 # Since Ray 2.56, one list can name several workers.
 _LISTED_VICTIM = re.compile(r"\((?:Task|Actor)\b.{0,600}?\bpid=[^()\n]*")
@@ -73,6 +74,7 @@ class MonitorReport(Struct, kw_only=True):
     used_gb: float | None
     total_gb: float | None
     threshold: float | None
+    store_gb: float
     victims: list[Victim]
     consumers: list[Consumer]
 
@@ -96,6 +98,7 @@ def parse_report(text: str) -> MonitorReport:
         used_gb=float(usage[1]) if usage else None,
         total_gb=float(usage[2]) if usage else None,
         threshold=limit / 100 if limit and threshold and not threshold[1] else limit,
+        store_gb=sum(map(int, _IN_STORE.findall(text)[:2])) / 2**30,
         victims=[_victim(part, worker_id) for part in victims],
         consumers=_consumers(text),
     )

@@ -3,8 +3,16 @@
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.history.samples import HostSample, ProcessSample, host_history, process_history, series
+from raydoctor.facts.history.samples import (
+    HostSample,
+    ProcessSample,
+    growth_until,
+    host_history,
+    process_history,
+    series,
+)
 from raydoctor.facts.history.trends import Trend, steady_growth
+from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import duration, size
 from raydoctor.rules.base import Observation, check, subjects
@@ -33,6 +41,14 @@ def growing_memory(facts: Facts) -> Iterator[Observation]:
             left = overall.seconds_until(_KILLS_AT * (samples[-1].memory_limit or 0))
             if left is not None and left < _HORIZON_SECONDS:
                 yield _observation(facts, samples[-1], life, growth, left)
+
+
+def describe_growth(facts: Facts, who: ProcessIdentity, time: float | None) -> str:
+    """Return a phrase such as "grew from 1.0 GB to 9.0 GB in 5 min", if `watch` saw that."""
+    if not (samples := growth_until(facts, who.host, who.pid, time)):
+        return ""
+    low, peak = samples
+    return f"grew from {size(low.memory)} to {size(peak.memory)} in {duration(peak.time - low.time)}"
 
 
 def _observation(

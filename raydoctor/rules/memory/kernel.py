@@ -15,6 +15,7 @@ from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.crashes.descriptions import about_process, described, kind_of
 from raydoctor.rules.matching import ignore_match_if
+from raydoctor.rules.memory.growth import describe_growth
 from raydoctor.rules.signatures import Match
 
 # Ray notices a killed worker at once, but the kernel's clock drifts from the wall clock.
@@ -75,13 +76,14 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: ProcessIdentity | None) -
     }
     limit = f" of {size(kill.limit)}" if kill.in_cgroup and kill.limit else ""
     held = f", which held {size(kill.resident)}" if kill.resident else ""
+    grew = describe_growth(facts, known, hit.time)
     if known.name:
         note = f" That was {described(facts, known)}."
     else:
         note = "" if who else " Nothing in the input shows whether that process was Ray's."
     observation = Observation(
         severity="error" if who else "warning",
-        title=f"The kernel killed {victim} for lack of memory",
+        title=f"The kernel killed {victim} for lack of memory" + (f", after it {grew}" if grew else ""),
         summary=(
             f"{full[kill.in_cgroup]}{limit}, and the OOM killer ended `{kill.name}` (pid"
             f" {kill.pid}){held}.{note}"

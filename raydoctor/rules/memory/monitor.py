@@ -2,18 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.failures.oom_kills import monitor_kills
+from raydoctor.facts.failures.oom_kills import MonitorKill, monitor_kills
+from raydoctor.facts.processes.identity import ProcessIdentity
+from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.parsers.failures.memory_monitor import Consumer, MonitorReport
 from raydoctor.phrases import plural, shorten
 from raydoctor.rules.base import Observation, check
-from raydoctor.rules.crashes.descriptions import about_process, described, kind_of
+from raydoctor.rules.crashes.descriptions import about_process, capitalized, described, kind_of
+from raydoctor.rules.memory.growth import describe_growth
 
 # The share of the used memory above which one process, or the idle workers together, are the cause.
 _DOMINANT = 0.4
 # Ray lists ten processes. Below this share, they do not explain where the memory went.
-_EXPLAINED = 0.3
+_LISTED, _EXPLAINED = 10, 0.3
+# The least share for which the process that stands out in the list is named.
+_NOTICEABLE = 0.1
 
 _SERVICES = (
     (r"gcs_server", "the GCS server"),
@@ -22,23 +28,28 @@ _SERVICES = (
 )
 
 
+class _Culprit(NamedTuple):
+    # Such as "Actor Embedder held 9 GB". Empty where the report shows no culprit.
+    clause: str = ""
+    explanation: str = ""
+    remedy: str = ""
+    pid: int = 0
+
+
 @check("oom-ray-monitor")
 def killed_workers(facts: Facts) -> Iterator[Observation]:
     for kill in sorted(monitor_kills(facts), key=lambda kill: (not kill.report.consumers, not kill.who.name)):
         who, report = kill.who, kill.report
-        explanation, remedy = _explain_usage(report, who.pid)
+        culprit = _culprit(facts, kill)
         done = f"{'refused a task in' if report.refused else 'killed'} {described(facts, who)}"
-        verb = "refused to run" if report.refused else "killed"
-        victim = "a task" if report.refused else kind_of(who) if who.name or kill.count == 1 else "workers"
         held = f", which held {_gb(kill.own_gb)}" if kill.own_gb is not None else ""
         others = f", and {kill.count - 1:,} more" if kill.count > 1 else ""
+        sentences = [f"Ray's memory monitor {done}{held}{others}.", _usage(report), culprit.explanation]
         observation = Observation(
             severity="error",
-            title=f"Ray {verb} {victim} because a node was out of memory",
-            summary=" ".join(
-                filter(None, [f"Ray's memory monitor {done}{held}{others}.", _usage(report), explanation])
-            ),
-            remedy=remedy,
+            title=_title(kill, culprit),
+            summary=" ".join(filter(None, sentences)),
+            remedy=culprit.remedy,
             evidence=kill.evidence,
             repeats=kill.repeats,
             count=kill.count,
@@ -49,6 +60,22 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
             },
         )
         yield about_process(facts, who, kill.time, observation)
+
+
+def _title(kill: MonitorKill, culprit: _Culprit) -> str:
+    who, victims = kill.who, kill.report.victims
+    victim = kind_of(who) if who.name or kill.count == 1 else "workers"
+    if culprit.clause and len(victims) > 1:
+        is_among = any(each.pid == culprit.pid for each in victims)
+        victim = (
+            f"it and {plural(len(victims) - 1, 'other worker')}" if is_among else f"{len(victims)} workers"
+        )
+    elif culprit.pid and culprit.pid == who.pid:
+        victim = "it"
+    done = "refused to run a task" if kill.report.refused else f"killed {victim}"
+    if culprit.clause:
+        return f"{capitalized(culprit.clause)}, and Ray {done} because the node was out of memory"
+    return f"Ray {done} because a node was out of memory"
 
 
 def _gb(amount: float) -> str:
@@ -62,47 +89,75 @@ def _usage(report: MonitorReport) -> str:
     return f"The node was using {report.used_gb:g} of {report.total_gb:g} GB{threshold}."
 
 
-def _explain_usage(report: MonitorReport, victim_pid: int) -> tuple[str, str]:
-    """Return what the list of the largest processes shows, and the remedy for that."""
-    if not report.consumers:
-        return "", ""
-    top = max(report.consumers, key=lambda consumer: consumer.gb)
-    listed = sum(consumer.gb for consumer in report.consumers)
-    idle = sum(consumer.gb for consumer in report.consumers if consumer.command.startswith("ray::IDLE"))
+def _culprit(facts: Facts, kill: MonitorKill) -> _Culprit:
+    """Find what had the memory: one process, many of one kind, idle workers or the object store."""
+    report, used = kill.report, kill.report.used_gb or 0
+    ranked = sorted(report.consumers, key=lambda consumer: -consumer.gb)
+    if used and report.store_gb >= _DOMINANT * used and all(report.store_gb > c.gb for c in ranked):
+        return _Culprit(
+            f"the object store held {_gb(report.store_gb)}",
+            "Killing workers frees none of the store's memory.",
+            "Keep fewer objects alive at once, or lower `--object-store-memory` so that Ray spills sooner. "
+            "While the job runs, `raydoctor collect` shows who holds the references.",
+        )
+    if not ranked:
+        return _Culprit()
+    top, listed = ranked[0], sum(consumer.gb for consumer in ranked)
+    idle = sum(consumer.gb for consumer in ranked if consumer.command.startswith("ray::IDLE"))
+    alike = [consumer for consumer in ranked if _name(consumer) == _name(top) and consumer.gb >= top.gb / 4]
+    together = sum(consumer.gb for consumer in alike)
     largest = f"The largest process was {_name(top)} (pid {top.pid}) with {top.gb:g} GB"
-    if not report.used_gb:
-        return f"{largest}.", ""
-    if idle >= _DOMINANT * report.used_gb:
-        return (
-            f"Idle workers hold {_gb(idle)} of that, left over from tasks that have ended.",
+    if used and idle >= _DOMINANT * used:
+        return _Culprit(
+            f"idle workers held {_gb(idle)}",
+            "That memory is left over from tasks that have ended.",
             "Set `max_calls=1` on the tasks that use much memory, so that their workers exit and return it.",
         )
-    if top.gb >= _DOMINANT * report.used_gb:
-        return (
-            f"{largest}{'' if top.pid == victim_pid or not victim_pid else ', not the one killed'}.",
-            _shrink(top),
+    # Programs outside Ray are not listed, so a worker can stand out in the list with less of the whole.
+    stands_out = used and together >= max(listed / 2, _NOTICEABLE * used) and len(ranked) >= _LISTED
+    is_many = len(alike) > 1 and top.command.startswith("ray::") and not _service(top)
+    if is_many and (stands_out or together >= _EXPLAINED * used > 0) and top.gb < 0.7 * together:
+        count = f"{'at least ' * (len(alike) == _LISTED)}{len(alike)}"
+        return _Culprit(
+            f"{count} processes of {_name(top)} held {_gb(together)}",
+            f"{largest}.",
+            f"Run fewer of {_name(top)} on each node: raise its `num_cpus`, or give it `memory=` of at least "
+            f"{top.gb:g} GB.",
         )
+    if stands_out or top.gb >= _DOMINANT * used > 0:
+        return _one_process(facts, kill, top, largest)
     # A list that was pasted in part says nothing about the other processes.
-    if listed < _EXPLAINED * report.used_gb and len(report.consumers) >= 10:
-        return (
-            f"{largest}, and the ten largest hold only {_gb(listed)} together.",
-            (
-                "The memory is spread over many processes, or is not theirs: count the workers on that node,"
-                " and check the object store and other files in `df -h /dev/shm`, and programs outside Ray's"
-                " container."
-            ),
+    if listed < _EXPLAINED * used and len(ranked) >= _LISTED:
+        return _Culprit(
+            explanation=f"{largest}, and the ten largest hold only {_gb(listed)} together.",
+            remedy="The memory is spread over many processes, or is not theirs: count the workers on that "
+            "node, and check the object store and other files in `df -h /dev/shm`, and programs outside "
+            "Ray's container.",
         )
-    alike = [consumer for consumer in report.consumers if _name(consumer) == _name(top)]
-    if len(alike) > 1 and top.command.startswith("ray::") and not _service(top):
-        together = sum(consumer.gb for consumer in alike)
-        return (
-            f"{plural(len(alike), 'process', 'processes')} of {_name(top)} held {_gb(together)}.",
-            (
-                f"Run fewer of {_name(top)} on each node: raise its `num_cpus`, or give it `memory=` of at"
-                f" least {top.gb:g} GB."
-            ),
+    return _Culprit(explanation=f"{largest}.")
+
+
+def _one_process(facts: Facts, kill: MonitorKill, top: Consumer, largest: str) -> _Culprit:
+    place = ProcessIdentity(pid=top.pid, address=kill.who.address, host=kill.who.host)
+    alive = roster(facts).running(top.pid, place.address, place.host)
+    who = alive if alive.role else roster(facts).complete(place)
+    # A worker's title says what it ran then, and the tables only what it ran last.
+    is_named = who.role == "driver" or (who.name and top.command.startswith(f"ray::{who.name}"))
+    name = kind_of(who) if is_named else _name(top)
+    grew = describe_growth(facts, place, kill.time)
+    spared = kill.who.pid and all(victim.pid != top.pid for victim in kill.report.victims)
+    remedy = _shrink(top)
+    if grew and top.command.startswith("ray::") and not _service(top):
+        remedy = (
+            f"Find what {name} keeps adding to, such as a list or a cache, with `memray` or `tracemalloc`. "
+            "While it grows, a larger node only delays the kill."
         )
-    return f"{largest}.", ""
+    return _Culprit(
+        f"{name} {grew or f'held {_gb(top.gb)}'}",
+        f"{largest}{', not the one killed' if spared else ''}.",
+        remedy,
+        top.pid,
+    )
 
 
 def _service(consumer: Consumer) -> str | None:
@@ -122,8 +177,7 @@ def _shrink(top: Consumer) -> str:
     if _service(top):
         return (
             f"The memory is held by {name}, not by a task. Give that node more memory, keep work off a head "
-            f"node with "
-            "`--num-cpus=0`, and try the latest Ray release."
+            "node with `--num-cpus=0`, and try the latest Ray release."
         )
     if top.command.startswith("ray::"):
         return f"Make {name} hold less at once, or give it a larger node. `memray` shows where it allocates."

@@ -162,7 +162,7 @@ def monitor_report(*rows):
         ),
         (["22.00\t/usr/bin/python /srv/train.py"], "`python train.py`", "not a worker"),
         (["20.00\t/opt/ray/core/src/ray/gcs/gcs_server --log_dir=/tmp"], "the GCS server", "--num-cpus=0"),
-        (["7.00\tray::IDLE"] * 3, "Idle workers hold 21 GB", "max_calls=1"),
+        (["7.00\tray::IDLE"] * 3, "Idle workers held 21 GB", "max_calls=1"),
         (["3.00\tray::score"] * 9, "9 processes of `ray::score` held 27 GB", "Run fewer"),
         (["0.30\tray::score"] * 10, "hold only 3 GB together", "/dev/shm"),
     ],
@@ -171,7 +171,7 @@ def test_the_monitors_report_says_who_had_the_memory(rows, summary, remedy):
     finding = only(diagnose_text(monitor_report(*rows)), "oom-ray-monitor")
     assert "task score" in finding.title
     assert "30.5 of 32 GB" in finding.summary
-    assert summary in finding.summary
+    assert summary in f"{finding.title} {finding.summary}"
     assert remedy in finding.remedy
 
 
