@@ -1,17 +1,25 @@
 """Compare two diagnosed inputs. A value that one of them lacks is not reported as a change."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Literal, TypeVar, get_args
 
+from msgspec.structs import replace
+
 from raydoctor.diagnosis.finding_keys import identities
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, Report
+from raydoctor.diagnosis.scope import Scope
 from raydoctor.diff import configuration, counts
 from raydoctor.diff.model import Change, Diff, FindingChange, FindingTrend, NotCompared, Value
-from raydoctor.facts.base import Facts, Missing
+from raydoctor.errors import RaydoctorError
+from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.job_settings import job_differences, runtime_settings
+from raydoctor.facts.records import read_document
+from raydoctor.facts.runs.command_record import RECORD, CommandRecord
 from raydoctor.facts.state import tables
 from raydoctor.phrases import plural
+from raydoctor.redact.spans import MASK
 from raydoctor.resources import describe
 
 T = TypeVar("T")
@@ -21,12 +29,20 @@ _SIDES: tuple[Literal["A", "B"], ...] = ("A", "B")
 _NOTICEABLE_SHARE, _NOTICEABLE_BYTES = 0.01, 100_000
 
 
-def compare(facts: tuple[Facts, Facts], reports: tuple[Report, Report]) -> Diff:
+def compare(facts: tuple[Facts, Facts], reports: tuple[Report, Report], jobs: Sequence[str] = ()) -> Diff:
+    """`jobs` names a job of A and one of B. Without it, jobs are compared if each input has only one."""
     sides, (before, after) = _Sides(facts), reports
-    return Diff(
+    of_jobs = Diff(
         before=before.cluster,
         after=after.cluster,
         findings=_findings(before, after),
+        job=_job_changes(sides, facts, jobs),
+        not_compared=list(sides.not_compared.values()),
+    )
+    if facts[0] is facts[1]:
+        return of_jobs
+    return replace(
+        of_jobs,
         nodes=[c for old, new in sides.read("nodes", tables.nodes) for c in _node_changes(old, new)],
         versions=list(_versions(before.cluster, after.cluster)),
         packages=sides.changes("packages", configuration.package_versions),
@@ -56,6 +72,35 @@ class _Sides:
 
     def changes(self, what: str, view: Callable[[Facts], Mapping[str, Value]]) -> list[Change]:
         return [change for old, new in self.read(what, view) for change in _changes(old, new)]
+
+
+def _job_changes(sides: _Sides, facts: tuple[Facts, Facts], names: Sequence[str]) -> list[Change]:
+    # `read` asks for A and then for B, which may be the same input.
+    wanted = iter(names)
+    pairs = sides.read("a single job (name two with --job)", lambda side: _job(side, next(wanted, None)))
+    if any(MASK in runtime_settings(job).values() for pair in pairs for job in pair):
+        sides.not_compared[MASK] = NotCompared("the values of masked variables", "both", "they are masked")
+    found = (difference for pair in pairs for difference in job_differences(facts, *pair))
+    return [Change(name=name, before=before, after=after) for name, before, after in found]
+
+
+def _job(facts: Facts, name: str | None) -> tables.Job:
+    """Return the named or the only job. The command that `raydoctor run` watched counts as one."""
+    listed = [job for job in optional(tables.jobs, facts) if job.label]
+    if name:
+        scope = Scope(jobs=(name,))
+        listed = [job for job in listed if scope.admits({"job": {job.job_id, job.submission_id}})]
+        if len(listed) != 1:
+            raise RaydoctorError(
+                f"--job {name} must name one job in its input's table, and names {len(listed)}."
+            )
+    elif facts.bundle.get(RECORD):
+        record = read_document(facts, RECORD, CommandRecord)
+        started = next((job for job in listed if job.job_id in record.job_ids), tables.Job())
+        return replace(started, entrypoint=" ".join(record.argv))
+    if len(listed) != 1:
+        raise Missing(f"the input has {plural(len(listed), 'job')}")
+    return listed[0]
 
 
 def _versions(before: ClusterSummary, after: ClusterSummary) -> Iterator[Change]:

@@ -46,6 +46,8 @@ class Diff(Struct, kw_only=True):
     before: ClusterSummary
     after: ClusterSummary
     findings: list[FindingChange] = []
+    # What the two jobs were started with. An entrypoint is given by the arguments that differ.
+    job: list[Change] = []
     nodes: list[Change] = []
     versions: list[Change] = []
     packages: list[Change] = []

@@ -16,8 +16,8 @@ from raydoctor.report.terminal_page import Page
 
 _STYLES = {"new": "bold red", "grown": "bold yellow", "shrunk": "bold green", "gone": "bold green"}
 _MAX_ROWS, _MAX_TEXT = 100, 200
-# Six lists of this many bytes fit in a GitHub comment.
-_LIST_BYTES = gfm.MAX_BODY // 7
+# Seven lists of this many bytes fit in a GitHub comment.
+_LIST_BYTES = gfm.MAX_BODY // 8
 
 
 def render_json(diff: Diff) -> str:
@@ -127,6 +127,7 @@ def _remarks(entry: FindingChange) -> Iterator[str]:
 
 def _sections(diff: Diff) -> list[tuple[str, list[Change]]]:
     sections = {
+        "Job": diff.job,
         "Nodes": diff.nodes,
         "Versions": diff.versions,
         "Packages": diff.packages,

@@ -5,10 +5,11 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from raydoctor.facts.base import Facts, view
+from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.job_settings import runtime_settings
 from raydoctor.facts.pasted import pastes
-from raydoctor.facts.run_settings import command_and_variables
 from raydoctor.facts.runs.model import Run
+from raydoctor.facts.state.tables import jobs
 
 # Text that shows each to be in use, and not merely installed.
 MARKS = {
@@ -38,7 +39,7 @@ MARKS = {
     "xpu": ("XPU out of memory",),
 }
 # A line that proposes a setting does not show that it is in effect.
-_PROPOSAL = re.compile(r"(?i)\b(?:try|set|setting|pass|passing|use|using|consider|please|should|can|with)\s")
+_PROPOSAL = re.compile(r"(?i)\b(?:try|set(?:ting)?|pass(?:ing)?|use|consider|please|should|can|run with)\s")
 
 
 class Circumstances(Struct, dict=True):
@@ -63,7 +64,10 @@ class Circumstances(Struct, dict=True):
 def circumstances(facts: Facts, run: Run | None, finding: str) -> Circumstances:
     """Gather what is known of a finding's run. `finding` is its own text."""
     frames = (frame.file for e in (run.exceptions[:20] if run else ()) for frame in e.chain.root.frames)
-    started_with = command_and_variables(facts, run) if run else ()
+    started_with = [run.name] if run else []
+    for job in optional(jobs, facts):
+        if run and job.label in run.ids:
+            started_with += [job.entrypoint, *map("=".join, runtime_settings(job).items())]
     return Circumstances([finding, "\n".join([*frames, *started_with]), _whole_input(facts)])
 
 

@@ -153,6 +153,7 @@ class Job(Record):
     type: str = ""
     status: str = ""
     entrypoint: str = ""
+    runtime_env: dict[str, Any] | None = None
     message: str = ""
     error_type: str = ""
     driver_info: Driver | None = None

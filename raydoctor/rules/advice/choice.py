@@ -12,6 +12,7 @@ from raydoctor.facts.exceptions.cures import printed_cure
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.model import Run
 from raydoctor.logs.model import Hit, Line
+from raydoctor.rules.advice.contrasts import failing_nodes, since_last_success
 from raydoctor.rules.advice.fitting import fitted
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Rule
@@ -20,13 +21,13 @@ from raydoctor.rules.templates import fill
 
 
 class Advice(msgspec.Struct):
-    # Opens the summary. It is empty unless a known cause matched.
+    # Opens the summary: a known cause, and how the failure differs from what worked.
     cause: str
     remedy: str
 
 
 class KnownCause(Signature, kw_only=True):
-    """A signature that explains a finding instead of making one. docs/custom-rules.md describes it."""
+    """A signature that explains a finding instead of making one. See docs/custom-rules.md."""
 
     anchors: tuple[str, ...] = ()
     title: str = ""
@@ -55,19 +56,29 @@ def advise(
     """Return the advice for the finding that `lead` heads. `logged` is the exception that it explains."""
     logged = logged or lead.exception
     own = (is_caused and lead.remedy_if_caused) or lead.remedy or ("" if rule.is_generic else rule.remedy)
-    if lead.severity == "info" or lead.knows_fix or (is_caused and lead.remedy_if_caused):
+    if lead.severity == "info" or (is_caused and lead.remedy_if_caused):
         return Advice("", own)
     hits = [*([hit_on(logged)] if logged else []), _hit_on_finding(lead)]
     shown = circumstances(facts, run, "\n".join(hit.window for hit in hits))
-    is_only_a_place = rule.family == "runs"
-    if known := _known_cause(rule.id, hits, shown):
+    # The remedies of a run's own rules give no more than a place to look, so any other replaces them.
+    is_only_a_place = rule.family == "runs" and not lead.knows_fix
+    causes, remedies = list[str](), list[str]()
+    if run and not is_caused and lead.severity == "error":
+        names = {name for kind, name in lead.subjects if kind == "runs"}
+        on_nodes, levelling = failing_nodes(
+            facts, run, {logged.chain.task.name} if logged and logged.chain.task else names
+        )
+        causes, remedies = [on_nodes, since_last_success(facts, run)], [levelling]
+    if known := None if lead.knows_fix else _known_cause(rule.id, hits, shown):
         entry, captures = known
-        cause, remedy = fill(entry.summary, captures), fitted(fill(entry.remedy, captures), shown)
-        own = "" if entry.rules or is_only_a_place else own
-    else:
-        cause, remedy = "", fitted(printed_cure(facts, logged), shown) if logged and is_only_a_place else ""
-        own = "" if remedy else own
-    return Advice(cause, "\n\nIf that does not help: ".join(filter(None, [remedy, fitted(own, shown)])))
+        causes.insert(0, fill(entry.summary, captures))
+        remedies.append(fill(entry.remedy, captures))
+        own = "" if entry.rules else own
+    elif logged and is_only_a_place:
+        remedies.append(printed_cure(facts, logged))
+    remedies.append("" if is_only_a_place and any(remedies) else own)
+    kept = filter(None, (fitted(remedy, shown) for remedy in remedies))
+    return Advice(" ".join(filter(None, causes)), "\n\nIf that does not help: ".join(kept))
 
 
 def _hit_on_finding(lead: Observation) -> Hit:

@@ -1,0 +1,82 @@
+"""Contrast a failure with what worked: the same task on other nodes, or an earlier job like it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection
+
+from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.job_settings import Difference, differences, job_differences, program
+from raydoctor.facts.node_settings import node_settings
+from raydoctor.facts.runs.model import Run
+from raydoctor.facts.state.tables import is_whole, jobs, nodes_by_id, tasks
+from raydoctor.phrases import listing, plural, shorten
+
+# Failures that chance would put on those very nodes more often than once in this many times are not reported.
+_ODDS = 10
+_OWN_FAILURES = ("TASK_EXECUTION_EXCEPTION", "WORKER_DIED", "RUNTIME_ENV_SETUP_FAILED", "OUT_OF_MEMORY")
+
+
+def failing_nodes(facts: Facts, run: Run, names: Collection[str]) -> tuple[str, str]:
+    """If one of these tasks fails only on some nodes, say so and how they differ, and return a remedy too."""
+    failed, passed = defaultdict(set), defaultdict(set)
+    for task in optional(tasks, facts) if is_whole(facts, "tasks") else ():
+        if task.name in names and task.job_id in run.ids and task.node_id:
+            if task.error_type in _OWN_FAILURES:
+                failed[task.node_id].add(task.task_id)
+            elif task.state == "FINISHED":
+                passed[task.node_id].add(task.task_id)
+    bad, good = (sum(map(len, by_node.values())) for by_node in (failed, passed))
+    if failed.keys() & passed.keys() or math.comb(min(bad, _ODDS) + good, good) < _ODDS:
+        return "", ""
+    known = nodes_by_id(facts)
+    where = listing(known[node].label if node in known else node[:8] for node in failed)
+    text = (
+        f"It fails only on {'node' if len(failed) == 1 else 'nodes'} {where}: none of {plural(bad, 'task')} "
+        f"passed there, and all {good:,} did on {plural(len(passed), 'other node')}."
+    )
+    found = _set_apart(facts, failed, passed)
+    if not found:
+        return text, ""
+    installed = node_settings(facts, next(iter(passed)))["packages"]
+    pins = [f"{name}=={old}" for name, old, _ in found if name in installed]
+    return f"{text} What differs there: {_described(found, '{new}, not {old}')}.", (
+        f"Run `pip install {' '.join(pins)}` on {where}, and restart Ray there."
+        if 0 < len(pins) <= 5
+        else f"Give {where} the image and settings of the other nodes."
+    )
+
+
+def _set_apart(facts: Facts, failed: Collection[str], passed: Collection[str]) -> list[Difference]:
+    """Return the settings in which every failing node differs from every other in the same way."""
+    bad, good = ([node_settings(facts, node) for node in list(nodes)[:8]] for nodes in (failed, passed))
+    found = []
+    for source in bad[0]:
+        pairs = [differences(g[source], b[source]) for g in good for b in bad if g[source] and b[source]]
+        found += [difference for difference in next(iter(pairs), []) if all(difference in p for p in pairs)]
+    return found
+
+
+def since_last_success(facts: Facts, run: Run) -> str:
+    """Say what changed since the last job that ran the same program and succeeded."""
+    # Ray lists every plain driver that has ended as SUCCEEDED, so only submitted jobs count.
+    submitted = [job for job in optional(jobs, facts) if job.submission_id]
+    bad = next((job for job in submitted if job.label in run.ids and job.status == "FAILED"), None)
+    if not bad:
+        return ""
+    earlier = [job for job in submitted if job.status == "SUCCEEDED" and job.start_time < bad.start_time]
+    alike = [job for job in earlier if program(job) == program(bad)]
+    if not (good := max(alike, key=lambda job: job.start_time, default=None)):
+        return ""
+    found = list(job_differences((facts, facts), good, bad))
+    lead = f"Job {shorten(good.label, 80)} ran the same program earlier, and succeeded."
+    if not found:
+        return f"{lead} Its command was the same."
+    return f"{lead} What changed since: {_described(found, '{new}, was {old}')}."
+
+
+def _described(found: list[Difference], form: str, limit: int = 5) -> str:
+    def quoted(value: str | None) -> str:
+        return "absent" if value is None else f"`{shorten(value.replace('`', ''), 80)}`"
+
+    parts = [f"{name} {form.format(old=quoted(old), new=quoted(new))}" for name, old, new in found[:limit]]
+    return "; ".join(parts) + f"; and {len(found) - limit:,} more" * (len(found) > limit)
