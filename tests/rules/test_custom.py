@@ -89,3 +89,28 @@ def test_a_pattern_that_backtracks_is_given_up_and_other_rules_go_on(tmp_path):
     assert [
         "takes too long" in entry.reason for entry in report.not_checked if entry.rule == "license-expired"
     ] == [True]
+
+
+def test_a_signature_can_match_an_exception_by_its_message_and_frames(tmp_path):
+    traceback = 'Traceback (most recent call last):\n  File "{}", line 3\nValueError: no seat\n  pool: gpu\n'
+    ours, other = traceback.format("/env/solver/seats.py"), traceback.format("/app/train.py")
+    (tmp_path / "no-seat.toml").write_text(
+        f"""
+id = 'no-seat'
+detects = 'd'
+explanation = 'e'
+remedy = 'r'
+[[signature]]
+exception = true
+anchors = ['no seat']
+match = '^ValueError: no seat\\s+pool: (?P<pool>\\w+)'
+require = ['solver/seats\\.py']
+title = 'No seat in {{pool}}'
+summary = 's'
+examples = ['''{ours}''']
+near_misses = ['''{other}''', 'INFO no seat pool: gpu']
+"""
+    )
+    rules = Catalogue(tmp_path)
+    report = diagnose(Facts(bundle_of({"text/stdin": ours}), rules.patterns), rules)
+    assert [(f.title, f.evidence[0].line) for f in report.findings] == [("No seat in gpu", 3)]

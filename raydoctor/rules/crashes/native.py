@@ -143,9 +143,8 @@ def _advice(crash: Crash) -> str:
         )
     if native or crash.python[1]:
         return (
-            "The trace does not run through your code. Search Ray's issues for its top frames, and try the "
-            "latest Ray and Python patch releases. To see more, start Ray after `ulimit -c unlimited` and "
-            "open the next core file in `gdb`."
+            "The trace does not run through your code. Start Ray after `ulimit -c unlimited`, and open the "
+            "next core file in `gdb`."
         )
     return ""
 
