@@ -1,4 +1,4 @@
-"""Ray Train's worker groups: where each rank is, and which ranks wait for the others."""
+"""Groups of ranks, in Ray Train or any other actors of one class: where each is, and which of them wait."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.performance.jobs import of_this_session
-from raydoctor.facts.processes.ranks import is_train_worker, ranks
-from raydoctor.facts.processes.stack_groups import Position, find_position
+from raydoctor.facts.processes.ranks import is_train_worker, output_of, printed_rank, ranks
+from raydoctor.facts.processes.stack_groups import Position, find_position, position_of, stacks_of
+from raydoctor.facts.processes.tables import process_tables
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
@@ -21,12 +22,14 @@ _SYNCHRONIZE = "SynchronizationActor.broadcast_from_rank_zero"
 
 class Rank(Struct):
     actor: tables.Actor
-    # None if the log that lists the ranks is missing.
+    # None if the input does not give it.
     number: int | None
     position: Position | None
     stack: Evidence | None
     # True if it waits for the other ranks. None if the input cannot tell.
     waits: bool | None
+    # Its thread did not run once between the two samples of the process table.
+    is_still: bool = False
 
     @property
     def name(self) -> str:
@@ -54,10 +57,13 @@ def train_jobs(facts: Facts) -> set[str]:
 
 @view
 def worker_groups(facts: Facts) -> list[WorkerGroup]:
-    members = defaultdict(list)
+    """Return Ray Train's groups, and the actors of any class of which one is in a collective."""
+    members, alike = defaultdict(list), defaultdict(list)
     for actor in tables.actors(facts):
         if actor.alive and is_train_worker(actor):
             members[actor.job_id, actor.placement_group_id].append(actor)
+        elif actor.alive and stacks_of(facts, actor):
+            alike[actor.job_id, actor.class_name].append(actor)
     if members and not any(actor.class_name == "SynchronizationActor" for actor in tables.actors(facts)):
         facts.note_partial("only Ray Train V2 shows which ranks wait in `report` or a barrier")
     running = [task for task in optional(tables.tasks, facts) if task.running and task.name == _SYNCHRONIZE]
@@ -78,7 +84,37 @@ def worker_groups(facts: Facts) -> list[WorkerGroup]:
         found.sort(key=lambda rank: (rank.number or 0, rank.actor.pid))
         reports = _reports(facts, found[0].actor) if any(rank.waits for rank in found) else []
         groups.append(WorkerGroup(job_id, found, calls, reports))
+    for (job_id, _), actors in alike.items():
+        # An actor with a stack but no position has left the user's code, so it does not wait.
+        found = [_rank(facts, actor, False) for actor in actors]
+        if len(found) > 1 and any(rank.position and rank.position.in_collective for rank in found):
+            groups.append(WorkerGroup(job_id, _numbered(facts, found), [], []))
     return groups
+
+
+def last_activity(facts: Facts, group: WorkerGroup) -> float | None:
+    """Return when one of the ranks last printed something, reported, or began or ended a call."""
+    actors = {rank.actor.actor_id for rank in group.ranks}
+    files = {member.path: member.host for rank in group.ranks for member in output_of(facts, rank.actor)}
+    printed = (
+        facts.clock.from_epoch(files[entry.path], entry.modified)
+        for entry in facts.bundle.manifest.files
+        if entry.path in files and entry.modified
+    )
+    # Train's controller polls its workers, also while they hang.
+    calls = (t for t in optional(tables.tasks, facts) if t.actor_id in actors and "poll_status" not in t.name)
+    called = (max(task.start_time_ms, task.end_time_ms) / 1000 for task in calls)
+    return max((*printed, *called, *group.reports[-1:]), default=None)
+
+
+def _numbered(facts: Facts, found: list[Rank]) -> list[Rank]:
+    """Take the numbers from the actors' own output, if each has a different one."""
+    if any(rank.number is None for rank in found):
+        printed = [printed_rank(facts, rank.actor) for rank in found]
+        is_clear = len(set(printed) - {None}) == len(found)
+        for rank, number in zip(found, printed, strict=True):
+            rank.number = number if is_clear else None
+    return sorted(found, key=lambda rank: (rank.number or 0, rank.actor.pid))
 
 
 def _address(facts: Facts, actor: tables.Actor) -> str:
@@ -88,8 +124,20 @@ def _address(facts: Facts, actor: tables.Actor) -> str:
 
 def _rank(facts: Facts, actor: tables.Actor, has_call: bool | None) -> Rank:
     position, stack = find_position(facts, actor.node_id, actor.pid) or (None, None)
-    waits = position.in_collective if position and has_call is None else has_call
-    return Rank(actor, ranks(facts).get(actor.actor_id), position, stack, waits)
+    is_still = bool(position) and _is_still(facts, actor, position)
+    # DDP reduces its gradients inside the backward pass.
+    in_collective = position and (position.in_collective or (position.call == "backward" and is_still))
+    waits = bool(has_call or in_collective) if position else has_call
+    return Rank(actor, ranks(facts).get(actor.actor_id), position, stack, waits, is_still)
+
+
+def _is_still(facts: Facts, actor: tables.Actor, position: Position | None) -> bool:
+    stack = next(stack for stack in stacks_of(facts, actor) if position_of(stack) == position)
+    rows = (
+        table.by_pid.get(actor.pid) for table in optional(process_tables, facts) if table.host == stack.host
+    )
+    threads = (thread for row in rows if row for thread in row.threads if thread.tid == stack.os_thread_id)
+    return any(not (thread.cpu_percent or thread.woke) for thread in threads)
 
 
 def _reports(facts: Facts, actor: tables.Actor) -> list[float]:

@@ -18,6 +18,8 @@ class Thread(Struct):
     cpu_percent: float = 0
     # The percent of that time in which it was ready to run, but no core was free.
     waiting_percent: float = 0
+    # It ran, though too briefly for `cpu_percent` to show it.
+    woke: bool = False
     # The CPU time since it started, at each of the two samples.
     cpu_seconds: list[float] = []
 

@@ -1,13 +1,23 @@
-"""collective-failed: name the rank that made the others time out."""
+"""collective-failed: name the rank that made the others time out. collective-mismatch: unequal tensors."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.gpus.collectives import CollectiveTimeout, RankReport, collective_timeouts, job_of
+from raydoctor.facts.gpus.collectives import (
+    OVERSIZED_MESSAGE,
+    CollectiveTimeout,
+    RankReport,
+    collective_timeouts,
+    job_of,
+)
+from raydoctor.facts.processes.identity import writer_of
+from raydoctor.facts.processes.ranks import named_ranks, rank_of
+from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.phrases import listing
-from raydoctor.rules.base import Observation, check, subjects_of
+from raydoctor.rules.base import Observation, check, subjects_of, subjects_of_process
+from raydoctor.rules.crashes.descriptions import capitalized, kind_of
 from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
@@ -38,13 +48,32 @@ def is_told_by_rank(facts: Facts, match: Match) -> bool:
     )
 
 
+@check("collective-mismatch")
+def mismatched_sizes(facts: Facts) -> Iterator[Observation]:
+    for hit in facts.hits(OVERSIZED_MESSAGE):
+        who = roster(facts).complete(writer_of(hit))
+        rank = rank_of(facts, who.address, who.pid) if hit.line.origin.rank is None else hit.line.origin.rank
+        receiver = kind_of(who) if rank is None else f"rank {rank}"
+        yield Observation(
+            severity="error",
+            title="The ranks passed tensors of different sizes or types to a collective",
+            summary=f"{capitalized(receiver)} had room for {int(hit.groups['expected']):,} bytes, and another "
+            f"rank sent it {int(hit.groups['sent']):,}. A large tensor is sent in parts.",
+            remedy="",
+            evidence=[hit.cite()],
+            subjects=subjects_of_process(who),
+            first_seen=hit.time,
+            details={"rank": rank},
+        )
+
+
 def _behind(timeout: CollectiveTimeout) -> Observation | None:
     behind = {
         rank: report for rank, report in timeout.others.items() if (report.enqueued or 0) < timeout.number
     }
     if not behind:
         return None
-    ranks = _ranks(behind).capitalize()
+    ranks = named_ranks(behind).capitalize()
     last = min(report.enqueued or 0 for report in behind.values())
     where = f"had called only up to number {last}" if last > 0 else "had not called any collective"
     return _observation(
@@ -66,7 +95,7 @@ def _different_call(timeout: CollectiveTimeout) -> Observation | None:
     return _observation(
         timeout,
         odd,
-        title=f"{_ranks(odd).capitalize()} called {calls} where the other ranks called {usual}",
+        title=f"{named_ranks(odd).capitalize()} called {calls} where the other ranks called {usual}",
         summary=f"{_waiters(timeout, odd)} The calls do not match, so the ranks took different paths through "
         "the code.",
     )
@@ -82,10 +111,11 @@ def _silent(timeout: CollectiveTimeout) -> Observation | None:
     return _observation(
         timeout,
         dict.fromkeys(silent),
-        title=f"{_ranks(silent).capitalize()} probably never joined a collective ({_operation(timeout)}), "
-        "which timed out",
-        summary=f"{_waiters(timeout, ())} The input has no watchdog line from {_ranks(silent)}. A rank that "
-        "has died or has not made the call writes none. Nor does one that is stopped before its timeout.",
+        title=f"{named_ranks(silent).capitalize()} probably never joined a collective "
+        f"({_operation(timeout)}), which timed out",
+        summary=f"{_waiters(timeout, ())} The input has no watchdog line from {named_ranks(silent)}. "
+        "A rank that has died or has not made the call writes none. Nor does one that is stopped before its "
+        "timeout.",
     )
 
 
@@ -93,13 +123,8 @@ def _operation(timeout: CollectiveTimeout) -> str:
     return Counter(report.operation for report in timeout.timed_out.values()).most_common(1)[0][0]
 
 
-def _ranks(ranks: Iterable[int]) -> str:
-    numbers = sorted(ranks)
-    return f"{'rank' if len(numbers) == 1 else 'ranks'} {listing(numbers, 8)}"
-
-
 def _waiters(timeout: CollectiveTimeout, at_fault: Iterable[int]) -> str:
-    waiting = _ranks(set(timeout.timed_out) - set(at_fault)).capitalize()
+    waiting = named_ranks(set(timeout.timed_out) - set(at_fault)).capitalize()
     return f"{waiting} waited in {_operation(timeout)} number {timeout.number} until the timeout."
 
 
@@ -116,7 +141,7 @@ def _observation(
         severity="error",
         title=title,
         summary=summary,
-        remedy=f"Read the log of {_ranks(at_fault)} from before the timeout. If it shows no error, run "
+        remedy=f"Read the log of {named_ranks(at_fault)} from before the timeout. If it shows no error, run "
         "`raydoctor collect` during the next hang, and look at that rank's stack.",
         evidence=[hit.cite() for hit in hits[:3]],
         subjects=subjects_of(hits[0]),

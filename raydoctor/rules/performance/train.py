@@ -1,4 +1,4 @@
-"""Ray Train: a rank that the others wait for, ranks that wait for data, and workers that keep restarting."""
+"""Ray Train: ranks that wait for data, and workers that keep restarting."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,97 +7,20 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.performance.jobs import job_of, may_be_running, of_this_session
 from raydoctor.facts.performance.pipelines import pipelines
 from raydoctor.facts.performance.tasks import seconds_since
-from raydoctor.facts.performance.train import Rank, WorkerGroup, worker_groups
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.traceback.chains import parse_lines
 from raydoctor.parsers.traceback.model import ExceptionChain
 from raydoctor.parsers.traceback.root import WRAPPERS
-from raydoctor.phrases import duration, listing, plural, shorten
+from raydoctor.phrases import duration, shorten
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.performance import data
-from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_label
+from raydoctor.rules.performance.common import LASTING_SECONDS
 
 _RETRY = scan_for("[FailurePolicy] RETRY", after=80)
 _GAVE_UP = scan_for("[FailurePolicy] RAISE")
-# A rank that saves a checkpoint or validates keeps the others waiting for minutes. NCCL gives up after ten.
-_HUNG_SECONDS = 600
 _RESTARTS, _RESTART_WINDOW_SECONDS = 3, 1800
 _MAX_CITED = 20
-
-
-@check("train-rank-stuck")
-def stuck_ranks(facts: Facts) -> Iterator[Observation]:
-    for group in worker_groups(facts):
-        waiting = [rank for rank in group.ranks if rank.waits]
-        missing = [rank for rank in group.ranks if rank.waits is False]
-        if group.calls:
-            seconds = seconds_since(
-                facts, min(call.start_time_ms or call.creation_time_ms for call in group.calls)
-            )
-            is_stuck = len(group.calls) < len(group.ranks) and seconds >= LASTING_SECONDS
-        else:
-            # Ranks enter a collective all the time. Only reports that have stopped show that this lasts.
-            seconds = seconds_since(facts, 1000 * group.reports[-1]) if len(group.reports) >= 3 else 0
-            overdue = seconds >= max(2 * LASTING_SECONDS, 5 * group.seconds_between_reports)
-            is_stuck = overdue and 0 < len(missing) <= len(waiting)
-        if is_stuck:
-            yield _stuck(facts, group, waiting, missing, seconds)
-
-
-def _stuck(
-    facts: Facts, group: WorkerGroup, waiting: list[Rank], missing: list[Rank], seconds: float
-) -> Observation:
-    count = len(group.calls) or len(waiting)
-    call = next((rank.position.call for rank in waiting if rank.position), "")
-    call = f"`{call}`" if call else "`ray.train.report` or a barrier"
-    names = listing(rank.name for rank in missing)
-    who = f"Rank {names} has" if len(missing) == 1 else f"Ranks {names} have"
-    who = who if missing else plural(len(group.ranks) - count, "rank has", "ranks have")
-    sentences = [
-        f"The wait has lasted {duration(seconds)}, for {count:,} of {len(group.ranks):,} ranks."
-        if group.calls
-        else f"The ranks last called `ray.train.report` {duration(seconds)} ago.",
-        *(
-            f"Rank {rank.name} (pid {rank.actor.pid} on {node_label(facts, rank.actor.node_id)})"
-            + (f" is in {rank.position.describe()}." if rank.position else " is elsewhere.")
-            for rank in missing[:2]
-        ),
-        "" if any(rank.position for rank in group.ranks) else NO_STACKS,
-        "Ray Train waits without a time limit by default." if group.calls else "",
-        "A long checkpoint or validation on one rank looks the same." if seconds < _HUNG_SECONDS else "",
-    ]
-    by_place = defaultdict(list)
-    for rank in (*missing, *waiting):
-        place = rank.position.describe().replace("`", "") if rank.position else ""
-        by_place["waiting" if rank.waits else "not there", place].append(rank.name)
-    return Observation(
-        severity="error" if seconds >= _HUNG_SECONDS else "warning",
-        title=f"{who} not reached {call}, where {plural(count, 'other rank waits', 'other ranks wait')}",
-        summary=" ".join(filter(None, sentences)),
-        remedy="",
-        evidence=[
-            *(rank.stack for rank in (*missing[:2], *waiting[:1]) if rank.stack),
-            *(task.cite(task.description) for task in group.calls[:1]),
-        ],
-        table=[
-            ("Ranks", "State", "Where"),
-            *((listing(ranks), *place) for place, ranks in list(by_place.items())[:8]),
-        ]
-        if by_place
-        else [],
-        key=f"{group.job_id} {group.ranks[0].actor.placement_group_id}",
-        subjects=subjects(("job", group.job_id), *(("actor", rank.actor.actor_id) for rank in missing)),
-        nodes=[node_label(facts, rank.actor.node_id) for rank in missing],
-        first_seen=facts.clock.now and facts.clock.now - seconds,
-        last_seen=facts.clock.now,
-        ongoing=True,
-        details={
-            "missing_ranks": [rank.number for rank in missing],
-            "waiting": count,
-            "seconds": round(seconds),
-        },
-    )
 
 
 @check("train-waiting-for-data")
