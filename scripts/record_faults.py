@@ -25,9 +25,9 @@ JOBS = {
     " fault:converging_trial fault:bounded_actor",
     "memory": "fault:leaking_actor",
 }
-_ENV = {**FEW_WORKERS, "RAY_AUTH_MODE": "disabled", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+_ENV = {**FEW_WORKERS, "RAY_AUTH_MODE": "disabled", "GLOO_SOCKET_IFNAME": "lo", "RAY_worker_niceness": "0"}
 _WANTED = re.compile(
-    r"cluster/.*\.json|history/.*|hosts/\w+/(?:host\.json|processes\.json|metrics\.txt|(?:stacks|profiles|ranks)/.*"
+    r"cluster/.*\.json|history/.*|hosts/\w+/(?:host\.json|processes\.json|metrics\.txt|(?:stacks|profiles|ranks|trials)/.*"
     r"|logs/(?:job-driver-.*|raylet\.out|worker-.*|train/ray-train-app-.*|serve/.*))"
 )
 
@@ -38,8 +38,8 @@ def record(name: str, keep) -> None:
         if name == "memory":
             return keep(_watch_out_of_memory(host))
         host.start_ray(cpus=8)
-        stage(host, JOBS[name].split(), timeout=220)
-        time.sleep(40)
+        stage(host, JOBS[name].split(), timeout=170)
+        time.sleep(35)
         return keep(host.collect("--no-analyze", *(["--profile", "5"] if name != "ranks" else [])))
 
 

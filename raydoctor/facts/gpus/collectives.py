@@ -28,12 +28,9 @@ _PROGRESS = scan_for(
     r"(?:.{0,80}? at (?:NCCL )?work(?: sequence id)?: (?P<number>\d{1,15})\b)?"
     r".{0,200}?[Ll]ast enqueued (?:NCCL )?work: (?P<enqueued>-?\d{1,15})",
 )
-# Gloo's and NCCL's words for a peer's tensor that is larger than this rank's.
+# Gloo's words for a peer's tensor that is larger than this rank's.
 OVERSIZED_MESSAGE = scan_for(
-    "op.preamble.length <= op.nbytes",
-    "truncated : received ",
-    regex=r"(?:op\.nbytes\. |truncated : received )(?P<sent>\d{1,18})"
-    r"(?: vs | bytes instead of )(?P<expected>\d{1,18})",
+    "op.preamble.length <= op.nbytes", regex=r"op\.nbytes\. (?P<sent>\d{1,18}) vs (?P<expected>\d{1,18})"
 )
 _WORLD_SIZE = scan_for(
     "Started training worker group of size ",

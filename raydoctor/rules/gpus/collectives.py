@@ -57,8 +57,8 @@ def mismatched_sizes(facts: Facts) -> Iterator[Observation]:
         yield Observation(
             severity="error",
             title="The ranks passed tensors of different sizes or types to a collective",
-            summary=f"{capitalized(receiver)} had room for {int(hit.groups['expected']):,} bytes, and another "
-            f"rank sent it {int(hit.groups['sent']):,}. A large tensor is sent in parts.",
+            summary=f"{capitalized(receiver)} had room for {int(hit.groups['expected']):,} bytes, and "
+            f"another rank sent it {int(hit.groups['sent']):,}. A large tensor is sent in parts.",
             remedy="",
             evidence=[hit.cite()],
             subjects=subjects_of_process(who),
