@@ -148,6 +148,8 @@ class Settings:
     # If False, the collection never starts a Ray driver or task.
     schedule: bool = True
     wake_idle: bool = False
+    # The names of the only sources to read. If empty, those of `collect` are read.
+    sources: Sequence[str] = ()
 
     @property
     def temp_dirs(self) -> list[str]:

@@ -135,7 +135,8 @@ class Discovery:
             raise RaydoctorError(f"--node {phrases.listing(wanted)} is none of {phrases.listing(known, 10)}.")
 
     def _read_state(self, head: Target, seconds: float) -> Reply:
-        return ask(head.transport, {"step": "cluster", "cluster": head.cluster}, seconds, self._redactor)
+        request = {"step": "cluster", "cluster": head.cluster, "sources": self._settings.sources}
+        return ask(head.transport, request, seconds, self._redactor)
 
     def _follow(self, route: Route, deadline: Deadline) -> None:
         """Try each transport in turn, until one lists the host's logs."""
@@ -191,7 +192,7 @@ class Discovery:
             "cluster": target.cluster,
             "running_sessions": list(target.others),
             "py_spy": shutil.which("py-spy", path=Path(sys.executable).parent) if is_here else None,
-            **{name: getattr(settings, name) for name in ("sample", "profile", "native", "perf")},
+            **{name: getattr(settings, name) for name in ("sample", "profile", "native", "perf", "sources")},
         }
         target.survey = ask(target.transport, request, deadline.share(), self._redactor)
         info = target.survey.info
