@@ -14,8 +14,8 @@ from raydoctor.facts.exceptions.reported import reported_exception
 from raydoctor.facts.state.tables import cut_files
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural
+from raydoctor.rules.advice.choice import advise
 from raydoctor.rules.base import Observation, Subject
-from raydoctor.rules.workload.pitfalls import pitfall_for
 
 _MAX_EVIDENCE = 8
 
@@ -31,14 +31,12 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     was_cut = any(e.file in _cut_as_cited(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
     has_cause = bool(group.cause or hidden_cause)
 
-    title, sentences = lead.title, [lead.summary, "" if has_cause else lead.if_uncaused]
+    advice = advise(facts, rule, lead, group.exception, group.run, has_cause)
+    title, sentences = lead.title, [advice.cause, lead.summary, "" if has_cause else lead.if_uncaused]
     evidence = _evidence(group)
-    pitfall = None
     if logged := group.exception:
         is_quoted = evidence[:1] == [logged.evidence.as_reported()]
-        pitfall = pitfall_for(logged.chain)
         sentences.append(_about_exception(logged, is_quoted))
-        sentences.insert(0, pitfall.cause if pitfall else "")
         evidence = list(dict.fromkeys([*evidence[:1], logged.evidence.as_reported(), *evidence[1:]]))
     if others := len({observation.title for observation in counted} - {title}):
         title += f" (and {others:,} more like it)"
@@ -53,7 +51,6 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     if group.lead.previous_session:
         title += " (in the previous session)"
         sentences.append("This is from the logs of the Ray session before the present one.")
-    remedy = (has_cause and lead.remedy_if_caused) or lead.remedy or rule.remedy
     return Finding(
         id="",
         rule=rule.id,
@@ -61,7 +58,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         severity=lead.severity,
         title=title,
         summary=" ".join(filter(None, sentences)),
-        remedy=f"{pitfall.remedy}\n\nIf that does not help: {remedy}" if pitfall else remedy,
+        remedy=advice.remedy,
         nodes=nodes,
         located_on=_located_on(group),
         count=count,
