@@ -3,7 +3,7 @@
     python -m scripts.capture_logs [GROUP...]
 
 RAYDOCTOR_TEST_RAY_PYTHON names the interpreter that runs Ray. The version mismatch needs a second one
-with another Ray, named by RAYDOCTOR_TEST_OTHER_RAY_PYTHON. Every group works on Ray 2.60, and `tasks` on 2.9.
+with another Ray, named by RAYDOCTOR_TEST_OTHER_RAY_PYTHON. `auth` needs Ray 2.61, and `tasks` works on 2.9.
 """
 
 import os
@@ -18,6 +18,7 @@ from tests.support.hosts import OBJECT_STORE_BYTES, RAY_PYTHON, Host
 MAX_LINES = 70
 MACHINE_PATHS = (
     (r"/[^\s\"']*/(?=lib/python3|bin/python)", "/opt/venv/"),
+    (r"/[^\s\"']*/(?=lib/libpython)", "/usr/"),
     (r"/tmp/rd-\w+", "/home/ray"),
 )
 MULTI_NODE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
@@ -214,8 +215,15 @@ def auth(host):
     host.start_ray(env={"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "right"})
     wrong = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "wrong"}
     save("auth-failed/wrong-token", output(host.ray("status", env=wrong, check=False)))
-    listing = host.ray("job", "list", "--address=http://127.0.0.1:8265", check=False)
+    off = {"RAY_AUTH_MODE": "disabled"}
+    listing = host.ray("job", "list", "--address=http://127.0.0.1:8265", env=off, check=False)
     save("auth-failed/no-token", output(listing))
+    with Host(token=None) as other:
+        head = other.ray("start", "--head", "--node-ip-address=127.0.0.1", check=False)
+        save("auth-failed/head-without-token", output(head))
+        other.start_ray(env=off)
+        save("auth-failed/client-without-token", output(other.ray("status", check=False)))
+        save("auth-failed/authentication-off", output(other.ray("status", env=wrong, check=False)))
 
 
 GROUPS = {group.__name__: group for group in (start, tasks, jobs, nodes, serve, auth)}

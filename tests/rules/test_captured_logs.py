@@ -7,7 +7,10 @@ from tests.support.analysis import FIXTURES, diagnose_path, only
 CAPTURES = sorted((FIXTURES / "logs").glob("*/*.txt"))
 # What the finding must have drawn from the text.
 SAYS = {
-    "auth-failed/no-token": "has none",
+    "auth-failed/authentication-off": "Set `RAY_AUTH_MODE=disabled` for this process",
+    "auth-failed/client-without-token": "has no token, or",
+    "auth-failed/head-without-token": "ray get-auth-token --generate",
+    "auth-failed/no-token": "sent none",
     "auth-failed/wrong-token": "refused this process's token",
     "fd-exhaustion/task": "`/dev/null`",
     "gcs-unreachable/status": "127.0.0.1:6379",
