@@ -18,6 +18,7 @@ from raydoctor.collect.discovery.targets import Target, complete_entry
 from raydoctor.collect.logs import size_cap
 from raydoctor.collect.logs.selection import choose_logs, ids_of
 from raydoctor.collect.logs.writing import receive_logs
+from raydoctor.collect.ports import try_ports
 from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.collect.state.other_jobs import remove_other_jobs
 from raydoctor.collect.state.own_job import remove_own_traces
@@ -50,11 +51,14 @@ class Collector:
         learn_own_credentials(self._writer.redactor)
         with self._writer.redactor.masking_errors(), self._connections:
             found = Discovery(self._connections).survey(self._deadline, self._progress)
+            if "ports" in self._settings.sources:
+                try_ports(found, self._connections, self._deadline.share())
             self._check_not_stopped()
             remove_own_traces(found.state, [target.survey for target in found.targets])
             self._describe(found)
             self._store_small_sources(found)
-            self._collect_logs(found)
+            if not self._settings.sources:
+                self._collect_logs(found)
             if self._settings.jobs:
                 remove_other_jobs(self._writer, self._settings.jobs)
             self._check_not_stopped()

@@ -7,6 +7,9 @@ from msgspec import Struct
 from raydoctor.facts.base import Facts, view
 from raydoctor.logs.model import scan_for
 
+# Raise this once the tests pass on a new release. One of them fails until then.
+NEWEST_TESTED_RAY = "2.61"
+
 _NUMBER = r"\d\.\d{1,2}\.\d{1,2}(?:\.?(?:dev|rc|post)\d)?"
 _NAME = r"rayproject/ray(?:-ml|-llm)?:|ray(?:\[[\w,]+\])?(?:,? ?_?version)?[\s:=\"'`*v(|-]{1,30}"
 _RAY = rf"(?<![\w-])(?:{_NAME})({_NUMBER})\b"
@@ -53,6 +56,11 @@ def _release(version: str) -> tuple[int, ...]:
 def is_before(version: str | None, other: str) -> bool | None:
     """Return None for an unknown version or a nightly build: 3.0.0.dev0 has been in use for years."""
     return _release(version) < _release(other) if version and "dev" not in version else None
+
+
+def is_untested(ray: str | None) -> bool:
+    """Return True for a minor release of Ray that is newer than any tested. A nightly build is unknown."""
+    return bool(ray and "dev" not in ray and _release(ray)[:2] > _release(NEWEST_TESTED_RAY))
 
 
 def _sole(regex: str, text: str) -> str | None:

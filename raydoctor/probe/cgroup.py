@@ -93,11 +93,14 @@ def _version_1(memory: list[str], cpu: list[str], pids: list[str]) -> Json:
 
 def _version_2(folders: list[str]) -> Json:
     limit, folder = _tightest(folders, "memory.max")
+    high, throttled = _tightest(folders, "memory.high")
     return {
         "version": 2,
         "memory_limit": limit,
         "memory_used": procfs.number(f"{folder}/memory.current"),
         "memory_cache": _file_cache(folder),
+        "memory_high": high,
+        "memory_high_events": procfs.counters(f"{throttled}/memory.events").get("high"),
         "oom_kills": procfs.counters(f"{folders[0]}/memory.events").get("oom_kill"),
         **_cpu({each: procfs.read(f"{each}/cpu.max").split() for each in folders}),
         **_pids(folders),

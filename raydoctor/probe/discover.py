@@ -27,7 +27,7 @@ def run(request: Json, output: Output) -> None:
         uid=own_uid(),
         clusters=running + [{"session_dir": path} for path in past],
         looked_in=looked_in,
-        python=_python_with_ray(),
+        python=python_with_ray(),
     )
 
 
@@ -84,7 +84,7 @@ def _describe(cluster: Json, pid: int, role: str, argv: list[str]) -> None:
         cluster["gcs_address"] = gcs_address
 
 
-def _python_with_ray() -> str | None:
+def python_with_ray() -> str | None:
     """Return the interpreter of the `ray` command, for a cluster that has no node on this host."""
     command = shutil.which("ray")
     return shutil.which("python", path=os.path.dirname(os.path.realpath(command))) if command else None

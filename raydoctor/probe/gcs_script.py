@@ -90,6 +90,25 @@ def nodes() -> object:
     ]
 
 
+def ports() -> object:
+    """List the ports on which each live node is called by others. An old Ray does not name its agent's."""
+    uses = {
+        "NodeManagerPort": "raylet",
+        "ObjectManagerPort": "object manager",
+        "MetricsAgentPort": "agent",
+        "DashboardAgentListenPort": "agent HTTP",
+    }
+    return [
+        {
+            "address": node["NodeManagerAddress"],
+            "is_head": "node:__internal_head__" in node["Resources"],
+            "ports": [(use, node[key]) for key, use in uses.items() if node.get(key, 0) > 0],
+        }
+        for node in _state().node_table()
+        if node["Alive"]
+    ]
+
+
 def placement_groups() -> object:
     return [
         {

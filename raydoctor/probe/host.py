@@ -11,13 +11,14 @@ from . import procfs
 from .cgroup import cgroup_of
 from .context import Context
 from .protocol import Json
+from .sessions import temp_dirs
 from .system import system
 
 
 def read(context: Context) -> None:
     pid, seconds = context.cluster.get("pid"), context.request["sample"]
-    figures = host_figures(context.cluster["session_dir"], pid)
-    if figures["cgroup"].get("cpu_periods") is not None:
+    figures = host_figures(context.cluster.get("session_dir") or os.path.dirname(temp_dirs()[0]), pid)
+    if seconds and figures["cgroup"].get("cpu_periods") is not None:
         time.sleep(context.seconds_left(seconds))
         figures["cgroup"]["cpu_throttled_percent"] = _throttled_percent(figures["cgroup"], cgroup_of(pid))
     gpus = context.result("gpus") or {"gpus": []}
@@ -41,6 +42,7 @@ def host_figures(session_dir: str, ray_pid: int | None) -> Json:
         "time_zone": time.strftime("%Z %z"),
         "boot_time": system.boot_time(),
         "cpu_count": os.cpu_count(),
+        "cpus_allowed": _cpus_allowed(ray_pid),
         "load": [round(load, 2) for load in system.load_average()],
         "memory_total": total,
         "memory_available": available,
@@ -49,6 +51,13 @@ def host_figures(session_dir: str, ray_pid: int | None) -> Json:
         "cgroup": cgroup_of(ray_pid),
         "disks": _disks("/", session_dir, "/dev/shm"),
     }
+
+
+def _cpus_allowed(pid: int | None) -> int | None:
+    """Count the CPUs that a cpuset or `taskset` leaves to the process."""
+    with suppress(OSError, AttributeError):
+        return len(os.sched_getaffinity(pid or 0))
+    return None
 
 
 def _disks(*paths: str) -> list[Json]:

@@ -1,19 +1,31 @@
-"""Source: the packages that are installed in the cluster's Python."""
+"""Sources: the packages in the cluster's Python, what they require, and the names that they import."""
 
 from __future__ import annotations
 
+import json
+from typing import Any
+
 from .context import Context
+from .gcs import script_source
 from .sources import NotApplicable
 
-_LIST_PACKAGES = """
-import importlib.metadata as m, platform
-print("# Python", platform.python_version())
-print(*sorted({f"{d.metadata['Name']}=={d.version}" for d in m.distributions()}, key=str.lower), sep="\\n")
-"""
+
+def ask_interpreter(context: Context, query: str) -> Any:
+    """Return the result of a function of `environment_script`."""
+    arguments = ["-c", script_source("environment_script"), query]
+    return json.loads(context.interpreter.run(arguments, context.seconds_left(60)).splitlines()[-1])
 
 
-def read(context: Context) -> None:
+def read(context: Context) -> bool:
     if not context.interpreter.path:
         raise NotApplicable
-    listing = context.interpreter.run(["-c", _LIST_PACKAGES], context.seconds_left(20))
-    context.output.text("packages.txt", listing)
+    context.output.text("packages.txt", ask_interpreter(context, "packages"))
+    return True
+
+
+def read_requirements(context: Context) -> None:
+    context.output.json("requirements.json", ask_interpreter(context, "requirements"))
+
+
+def read_imports(context: Context) -> None:
+    context.output.json("imports.json", ask_interpreter(context, "imports"))

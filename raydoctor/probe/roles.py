@@ -65,6 +65,12 @@ def option(argv: list[str], *names: str) -> str | None:
     return None
 
 
+def worker_ports(raylet_argv: list[str]) -> list[int]:
+    """Return both ends of the range from which a raylet gives its workers ports, if it has one."""
+    ends = (int(option(raylet_argv, f"--{end}_worker_port") or 0) for end in ("min", "max"))
+    return [] if option(raylet_argv, "--worker_port_list") else list(filter(None, ends))
+
+
 def session_of(argv: list[str]) -> str | None:
     """Return the session folder that a Ray daemon's arguments point into."""
     for argument in argv:

@@ -20,6 +20,10 @@ HOST_SOURCES = (
     Source("profiles", "pyspy.read_profiles", option="profile", megabytes=40),
     Source("perf record", "perf.read_profile", option="perf", megabytes=50),
     Source("perf sched", "perf.read_scheduler_latency", option="perf", megabytes=50),
+    Source("setup", "setup.read", option="sources", megabytes=90),
+    Source("requirements", "packages.read_requirements", option="sources", megabytes=20),
+    Source("imports", "packages.read_imports", option="sources", megabytes=30),
+    Source("ports", "ports.read", option="sources"),
 )
 
 # Read once for the cluster, if its GCS answers.
@@ -38,4 +42,9 @@ CLUSTER_SOURCES = (
     Source("serve", "cluster.read_serve", over_http=True, repeat=True),
     Source("ray status", "ray_cli.read_status", over_http=True),
     Source("ray memory", "ray_cli.read_memory", megabytes=90),
+    Source("port list", "ports.list_ports", option="sources"),
 )
+
+# What `check` reads. The log list shows that a transport has reached a host.
+CHECKED_ON_HOST = ("host", "gpus", "packages", "setup", "requirements", "imports")
+CHECKED_IN_CLUSTER = (*CHECKED_ON_HOST, "log list", "ports", "dashboard", "autoscaler", "nodes", "port list")

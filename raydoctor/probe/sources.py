@@ -16,7 +16,7 @@ class Source(NamedTuple):
     name: str
     # "module.function" in this package. It is called with a `Context`, in a thread of its own.
     reader: str
-    # A key of the request. The source is read only if that is set.
+    # A key of the request. The source is read only if that is set. "sources" lists all that are to be read.
     option: str = ""
     # The memory that it takes on the node. When memory is short, earlier rows get theirs first.
     megabytes: int = 0

@@ -13,6 +13,7 @@ from raydoctor.collect.transports.threads import frames_of, side_by_side
 from raydoctor.probe.context import Context
 from raydoctor.probe.dashboard import Dashboard, Refused
 from raydoctor.probe.protocol import Frame, Json, Output
+from raydoctor.probe.roles import worker_ports
 from raydoctor.probe.secret_sources import logs_with_secrets
 from raydoctor.probe.source_table import CLUSTER_SOURCES, HOST_SOURCES
 from raydoctor.probe.sources import Source, SourceError, Sources
@@ -113,13 +114,16 @@ class DashboardTransport:
                 raise SourceError("the node's agent has reported nothing")
             # The raylet's arguments can hold the Redis password.
             output.learn(" ".join(first.get("cmdline") or []))
+            output.info(worker_ports=worker_ports(first.get("cmdline") or []))
             output.json("host.json", figures.host_figures(first))
             rows = [row for each in self._details.items() for row in figures.process_rows(*each)]
             output.json("processes.json", list({row["pid"]: row for row in rows}.values()))
 
         sources.start("processes", read_figures)
         sources.start("log list", lambda: _list_logs(self._files(request), first, output))
-        _record_skipped(HOST_SOURCES, request, output, "zombies", "threads")
+        _record_skipped(
+            HOST_SOURCES, request, output, *(() if request.get("sources") else ("zombies", "threads"))
+        )
         sources.finish()
 
 
