@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import pickletools
+from itertools import islice
 from typing import Any
 
 from .protocol import Json
 
-MAX_BYTES = 64_000_000
+# A full buffer of 2,000 collectives takes a few megabytes.
+MAX_BYTES, _MAX_OPCODES = 16_000_000, 3_000_000
 # The collectives that explain a hang are the last ones.
 _ENTRIES, _FRAMES, _TENSORS, _CHARACTERS = 300, 40, 8, 300
 _SCALARS = ("collective_seq_id", "seq_id", "profiling_name", "state", "retired", "is_p2p", "time_created_ns")
@@ -67,12 +69,19 @@ def _scalar(value: object, length: int = _CHARACTERS) -> object:
     )
 
 
+def _add(container: Any, items: list[Any]) -> None:
+    if isinstance(container, dict):
+        container.update(zip(items[::2], items[1::2]))
+    else:
+        container.extend(items)
+
+
 def _plain_data(content: bytes) -> Any:
     """Tuples become lists, so that nothing nested can be a key, whose hash might take for ever."""
     stack: list[Any] = []
     outer: list[list[Any]] = []
     memo: dict[Any, Any] = {}
-    for opcode, argument, _ in pickletools.genops(content):
+    for opcode, argument, _ in islice(pickletools.genops(content), _MAX_OPCODES):
         name, items = opcode.name, []
         if name in ("TUPLE", "APPENDS", "SETITEMS"):
             items, stack = stack, outer.pop()
@@ -89,10 +98,10 @@ def _plain_data(content: bytes) -> Any:
             stack = []
         elif name.startswith(("TUPLE", "EMPTY_LIST", "EMPTY_TUPLE", "EMPTY_DICT")):
             stack.append({} if name == "EMPTY_DICT" else items)
-        elif name.startswith("APPEND"):
-            stack[-1].extend(items)
-        elif name.startswith("SETITEM"):
-            stack[-1].update(zip(items[::2], items[1::2]))
+        elif name.startswith(("APPEND", "SETITEM")):
+            _add(stack[-1], items)
         elif name not in ("PROTO", "FRAME", "STOP"):
             raise ValueError(f"it is a pickle that holds more than plain data ({name})")
+    if name != "STOP":
+        raise ValueError(f"it is a pickle of over {_MAX_OPCODES:,} parts")
     return stack[-1]

@@ -15,7 +15,7 @@ from .system import system
 
 _PREFIX_VARIABLES = ("TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE")
 _NAMED_FOLDER = re.compile(rb": (/[^\s\"\\]{1,500}/hang_detector)/")
-_TAIL_BYTES = 200_000
+_TAIL_BYTES, _MEGABYTES = 200_000, 100
 # The ranks write their dumps together. Older files are left from another run, which had more ranks.
 _TOGETHER_SECONDS = 900
 _NOT_FINITE = re.compile(rb'(?i)loss[\w/]*": (?:NaN|-?Infinity)')
@@ -48,9 +48,10 @@ def read_rank_dumps(context: Context) -> None:
         for prefix, suffix, name in places
         for path, rank in _numbered(prefix, suffix, began)
     ]
-    problems = [f"{path}: {problem}" for path, name in found if (problem := _send(context, path, name))]
     if not found:
         raise NotApplicable
+    context.memory.reserve(_MEGABYTES)
+    problems = [f"{path}: {problem}" for path, name in found if (problem := _send(context, path, name))]
     if problems:
         raise Partial(problems[0])
 

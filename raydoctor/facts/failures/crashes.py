@@ -19,6 +19,10 @@ from raydoctor.parsers.failures.stack_traces import (
     role_in_frames,
 )
 
+_TOP_FRAMES = 3
+# A fault in these is their caller's.
+_SYSTEM = re.compile(r"lib(?:c|m|pthread|stdc\+\+|gcc_s|python[\d.]*|ffi)[.-]|(?:std|boost|absl|__\w+)$")
+
 
 class Crash(Struct, dict=True):
     who: ProcessIdentity
@@ -38,6 +42,14 @@ class Crash(Struct, dict=True):
     @property
     def library(self) -> str | None:
         return next((b.hit.groups["library"] for b in self.banners if "library" in b.hit.groups), None)
+
+    @property
+    def faulting_library(self) -> str | None:
+        """The shared object, C++ namespace or Python package that was running, past the system's own."""
+        named = (self.library, *(frame.library for frame in self.native[1][:_TOP_FRAMES]))
+        library = next((name for name in named if name and not _SYSTEM.match(name)), None)
+        package = next((frame.package for frame in self.python[1] if not frame.is_runtime), None)
+        return library or (None if package == "ray" else package) or self.library
 
     @property
     def abort_message(self) -> Banner | None:

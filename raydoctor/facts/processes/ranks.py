@@ -24,7 +24,7 @@ _OUTPUT = re.compile(r"worker-[0-9a-f]{56}(?:-[0-9a-f]{8})?-(\d{1,9})\.(?:out|er
 @view
 def ranks_by_process(facts: Facts) -> dict[tuple[str, int], int]:
     """Return the ranks of live and dead workers by address and pid. The address is "" if it is unknown."""
-    addresses = {tables.host_of_node(facts, key): n.node_ip for key, n in tables.nodes_by_id(facts).items()}
+    addresses = _addresses(facts)
     found = {
         (addresses.get(process.host, ""), process.pid): int(rank)
         for process in optional(processes, facts)
@@ -40,10 +40,16 @@ def ranks_by_process(facts: Facts) -> dict[tuple[str, int], int]:
     return found
 
 
-def rank_of(facts: Facts, address: str | None, pid: int | None) -> int | None:
-    """Return a process's rank. A driver's output leaves out the address of its own node."""
-    alike = _by_pid(facts).get(pid or 0, {})
+def rank_of(facts: Facts, pid: int | None, address: str | None, host: str | None) -> int | None:
+    """Return a process's rank. Without an address, it is on `host`, whose log does not name its own node."""
+    alike, address = _by_pid(facts).get(pid or 0, {}), address or _addresses(facts).get(host)
     return alike.get(address) if address else next(iter(alike.values())) if len(alike) == 1 else None
+
+
+@view
+def _addresses(facts: Facts) -> dict[str | None, str]:
+    hosts = {tables.host_of_node(facts, key): n.node_ip for key, n in tables.nodes_by_id(facts).items()}
+    return {host: address for host, address in hosts.items() if host}
 
 
 @view

@@ -49,6 +49,14 @@ class NativeFrame:
     symbol: str
     source: Line
 
+    @property
+    def library(self) -> str | None:
+        """Its shared object where the trace gives that, else its C++ namespace."""
+        found = re.search(r"/([\w.+-]+\.so)[.\d]*(?:\(|$)", self.source.text) or re.match(
+            r"(\w+)::", self.symbol
+        )
+        return found[1] if found else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class PythonFrame(Frame):

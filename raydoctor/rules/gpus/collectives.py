@@ -52,7 +52,11 @@ def is_told_by_rank(facts: Facts, match: Match) -> bool:
 def mismatched_sizes(facts: Facts) -> Iterator[Observation]:
     for hit in facts.hits(OVERSIZED_MESSAGE):
         who = roster(facts).complete(writer_of(hit))
-        rank = rank_of(facts, who.address, who.pid) if hit.line.origin.rank is None else hit.line.origin.rank
+        rank = (
+            rank_of(facts, who.pid, who.address, who.host)
+            if hit.line.origin.rank is None
+            else hit.line.origin.rank
+        )
         receiver = kind_of(who) if rank is None else f"rank {rank}"
         yield Observation(
             severity="error",
