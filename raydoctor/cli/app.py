@@ -18,6 +18,7 @@ COMMANDS = (
     "logs",
     "show",
     "run",
+    "check",
     "issue",
     "redact",
     "inspect",
