@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 import zipfile
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -21,6 +22,7 @@ from raydoctor.bundle.own_files import is_bundle
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.collector import Collector
 from raydoctor.collect.connectors.registry import AUTO
+from raydoctor.collect.environment import record_packages
 from raydoctor.collect.logs.size_cap import SMALLEST_CAP
 from raydoctor.collect.repack import repack
 from raydoctor.collect.settings import Settings
@@ -52,6 +54,7 @@ def collect_command(
         if cluster:
             notes = _collect_cluster(_leaving_room(settings, len(output)), writer)
         else:
+            record_packages([sys.executable] if record.exception else argv, writer)
             notes = ["The command used no Ray cluster on this host. --address names one elsewhere."]
         writer.add_json(RECORD, asdict(record))
         _add_output(output, record, settings, writer)

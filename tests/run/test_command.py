@@ -95,6 +95,9 @@ def test_an_exception_gives_a_masked_bundle_a_verdict_and_a_step_summary(start, 
     assert "KeyError: 'user_id'" in summary
     assert "KeyError: 'user_id'" in said
     assert TOKEN not in output + summary + said
+    with zipfile.ZipFile(path) as bundle:
+        (packages,) = [bundle.read(name) for name in bundle.namelist() if name.endswith("/packages.txt")]
+    assert f"pytest=={pytest.__version__}".encode() in packages
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
