@@ -14,9 +14,9 @@ _NAME = re.compile(r"session_(\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d)_\d+_\d+")
 def temp_dirs() -> list[str]:
     """List the folders that may hold sessions. The first is where Ray would put a new one."""
     default = tempfile.gettempdir() if sys.platform == "win32" else "/tmp"
-    # Ray follows TMPDIR only on Linux.
+    # Ray follows TMPDIR by itself only on Linux.
     own = os.environ.get("TMPDIR") if sys.platform == "linux" else None
-    roots = filter(None, [os.environ.get("RAY_TMPDIR"), own, default])
+    roots = filter(None, [os.environ.get("RAY_TMPDIR"), own, default, os.environ.get("TMPDIR")])
     return list(dict.fromkeys(os.path.join(root, "ray") for root in roots))
 
 

@@ -9,7 +9,7 @@ from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.records import Record, read_document, read_rows
 
 R = TypeVar("R", bound=Record)
-_SOURCE = "results of `raydoctor check`"
+CHECK_RESULTS = "results of `raydoctor check`"
 
 
 class BeforeStart(Struct):
@@ -66,7 +66,7 @@ def setups(facts: Facts) -> dict[str, Setup]:
                 setup = found[member.host] = read_document(facts, member.path, Setup)
                 setup.cited_file = member.cited_as
     if not found:
-        raise Absent(_SOURCE)
+        raise Absent(CHECK_RESULTS)
     return found
 
 
@@ -81,5 +81,5 @@ def port_attempts(facts: Facts) -> dict[str, list[PortAttempt]]:
 def _tables(facts: Facts, name: str, row_type: type[R]) -> dict[str, list[R]]:
     members = [member for member in facts.bundle.members if member.area == name]
     if not members:
-        raise Absent(_SOURCE)
+        raise Absent(CHECK_RESULTS)
     return {member.host: read_rows(facts, member.path, row_type) for member in members if member.host}
