@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from raydoctor.api.arguments import parse_scope
-from raydoctor.cli.options import Inputs, Jobs, Nodes, Since
+from raydoctor.cli.options import Inputs, Jobs, Keep, Nodes, Since
 from raydoctor.cli.output import open_output
 from raydoctor.errors import RaydoctorError
 
@@ -60,6 +60,7 @@ def logs(
         typer.Option(metavar="N", min=0, help=f"At most this many lines; 0 is all. [default: {_LIMIT}]"),
     ] = None,
     format: TextOrJson = ViewFormat.text,
+    keep: Keep = None,
 ) -> None:
     """Print the log lines of all nodes and processes on one clock.
 
@@ -76,13 +77,13 @@ def logs(
         if around and re.fullmatch(r"[Ff]\d+", around):
             from raydoctor.api.analysis import analyzed
 
-            analysis = stack.enter_context(analyzed(inputs, scope))
+            analysis = stack.enter_context(analyzed(inputs, scope, keep=keep or ()))
             facts, cited = analysis.facts, _place_of_finding(analysis, around)
             # The scope has chosen the finding, whose evidence may be in a daemon's log.
             scope = type(scope)()
         else:
             cited = _parse_place(around) if around else None
-            facts = stack.enter_context(masked_facts(inputs))
+            facts = stack.enter_context(masked_facts(inputs, keep or ()))
         reader = LogReader(facts, Wanted(scope, actor, rank, pid, grep, errors))
         limit = limit if limit is not None else _LIMIT_AROUND if cited else _LIMIT
         found = reader.around(*cited, limit) if cited else reader.merged(limit)

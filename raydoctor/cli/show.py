@@ -8,7 +8,7 @@ import typer
 
 from raydoctor.api.arguments import parse_scope
 from raydoctor.cli.logs import TextOrJson, ViewFormat
-from raydoctor.cli.options import Inputs, Jobs, Nodes, RulesDir, Since
+from raydoctor.cli.options import Inputs, Jobs, Keep, Nodes, RulesDir, Since
 from raydoctor.cli.output import open_output
 from raydoctor.errors import RaydoctorError
 
@@ -32,6 +32,7 @@ def show(
     ] = None,
     format: TextOrJson = ViewFormat.text,
     rules_dir: RulesDir = None,
+    keep: Keep = None,
 ) -> None:
     """Print one finding whole, or one part of the input.
 
@@ -49,7 +50,7 @@ def show(
         from raydoctor.api.analysis import analyzed
 
         with (
-            analyzed(inputs, scope, rules_dir=rules_dir) as analysis,
+            analyzed(inputs, scope, rules_dir=rules_dir, keep=keep or ()) as analysis,
             open_output(None, document=as_json) as file,
         ):
             finding = finding_by_id(analysis.report, what)
@@ -63,7 +64,7 @@ def show(
     if since:
         raise RaydoctorError(f"--since applies to findings and to `raydoctor logs`, not to {what}.")
     tables_of, source = TOPICS[what]
-    with masked_facts(inputs) as facts, open_output(None, document=as_json) as file:
+    with masked_facts(inputs, keep or ()) as facts, open_output(None, document=as_json) as file:
         tables = list(tables_of(facts, Selection(facts, Wanted(scope))))
         if as_json:
             file.write(show_output.tables_as_json(tables, limit or 0))

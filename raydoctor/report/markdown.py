@@ -8,7 +8,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import github_markdown as gfm
 from raydoctor.report import outline
-from raydoctor.report.next_commands import next_commands
+from raydoctor.report.next_commands import commands_for_a_reader
 
 _CAUSES_IN_FULL = 15
 _CONSEQUENCES_IN_FULL = 5
@@ -38,6 +38,8 @@ def _verdict(report: Report) -> Iterator[str]:
     yield f"**{gfm.prose(verdict.headline, 1000)}**"
     if verdict.caveat:
         yield gfm.prose(verdict.caveat)
+    if report.narrowed_by:
+        yield gfm.prose(outline.narrowing(report))
     if environment := outline.environment(report.cluster):
         yield gfm.prose(" · ".join(environment))
     if runs := outline.run_table(report):
@@ -118,8 +120,7 @@ def _limits(report: Report) -> Iterator[str]:
 
 
 def _commands(report: Report) -> Iterator[str]:
-    # The input's own path is of no use to another reader, and may hold a user's name.
-    if commands := next_commands(report, ["BUNDLE.zip"] if report.cluster.collected_at else []):
+    if commands := commands_for_a_reader(report):
         yield "To see more:\n\n" + gfm.fenced("\n".join(commands))
 
 

@@ -29,8 +29,11 @@ def next_commands(report: Report, inputs: Sequence[str]) -> list[str]:
     trees = outline.main_trees(report)
     # These flags renumber the findings, and the other commands do not take them.
     is_numbered = not flags.keys() & {"--rule", "--ignore"}
-    commands = list(_for_finding(report, trees[0].cause, is_numbered)) if trees else []
+    commands = list(_for_finding(trees[0].cause, is_numbered)) if trees else []
     commands += [["show", "stacks"]] * any(group.odd_one_out for group in report.stack_groups)
+    commands += [["show", "profile"]] * any(
+        "/profiles/" in e.file for f in report.findings for e in f.evidence
+    )
     commands += [["logs", "--errors"]] * bool(commands or report.cluster.recognized)
     lines = []
     for name, what, *rest in commands:
@@ -41,10 +44,15 @@ def next_commands(report: Report, inputs: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(lines))[:2]
 
 
-def _for_finding(report: Report, finding: Finding, is_numbered: bool) -> Iterator[list[str]]:
+def commands_for_a_reader(report: Report) -> list[str]:
+    """For a report that is passed on: the input's path is of no use there, and may hold a user's name."""
+    return next_commands(report, ["BUNDLE.zip"] if report.cluster.collected_at else [])
+
+
+def _for_finding(finding: Finding, is_numbered: bool) -> Iterator[list[str]]:
     if finding.exception and is_numbered:
         yield ["show", finding.id]
-    if report.cluster.live and finding.rule.startswith("oom-"):
+    if finding.rule == "oom-ray-monitor":
         yield ["show", "memory"]
     for cited in finding.evidence:
         if topic := next((topic for part, topic in _TOPICS.items() if part in cited.file), None):

@@ -92,11 +92,14 @@ def tally(findings: Iterable[Finding]) -> str:
 
 def verdict(report: Report) -> Verdict:
     """Return the report's verdict, with a colour for it and a line on how much else there is."""
+    outcomes = {run.outcome for run in report.runs}
     if alarms := [finding for finding in report.findings if finding.severity != "info"]:
         worst = min((finding.severity for finding in alarms), key=SEVERITY_RANK.__getitem__)
         causes = sum(any(f.severity != "info" for f in tree.findings) for tree in cause_trees(report))
         traced = f", traced to {plural(causes, 'cause')}" if causes < len(alarms) else ""
         return Verdict(report.verdict, worst, f"Found {tally(alarms)}{traced}." if len(alarms) > 1 else "")
+    if report.narrowed_by.keys() - {"--job"} or "failed" in outcomes:
+        return Verdict(report.verdict, "error" if "failed" in outcomes else "unknown")
     if any(group.odd_one_out for group in report.stack_groups):
         return Verdict(
             report.verdict, "unknown", "If the job hangs, start with the odd one out, under Stacks."
@@ -106,13 +109,27 @@ def verdict(report: Report) -> Verdict:
         limits.append(f"{plural(len(unchecked), 'rule')} could not be checked")
     if report.gaps:
         limits.append(f"{plural(len(report.gaps), 'source')} could not be read in full")
-    outcomes = {run.outcome for run in report.runs}
     if outcomes == {"succeeded"}:
         return Verdict(report.verdict, "clear")
     if limits:
         return Verdict(report.verdict, "unknown", f"{listing(limits)}, so a fault may have gone unseen.")
     is_well = report.cluster.live and not report.unexplained and outcomes <= {"succeeded", "running"}
     return Verdict(report.verdict, "clear" if is_well else "unknown")
+
+
+def narrowing(report: Report) -> str:
+    flags = (f"`{flag} {shorten(v, 80)}`" for flag, values in report.narrowed_by.items() for v in values)
+    return f"Narrowed by {listing(flags, 8)}, so other faults may be left out."
+
+
+def nothing_found(report: Report) -> str:
+    if not report.cluster.recognized:
+        return "Nothing in the input looks like Ray's output, so the lack of findings says nothing."
+    return (
+        "No rule found a fault"
+        + ", but the input has errors that none explains" * bool(report.unexplained)
+        + "."
+    )
 
 
 def run_table(report: Report) -> list[tuple[str, ...]]:

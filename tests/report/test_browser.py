@@ -1,8 +1,15 @@
 """The HTML report in headless Chromium."""
 
+from functools import cache
+
 import pytest
 
+from raydoctor.bundle.importers.inputs import open_inputs
+from raydoctor.diagnosis.engine import diagnose
+from raydoctor.diagnosis.scope import Scope
+from raydoctor.facts.state.tables import nodes
 from raydoctor.report.html.document import render_html
+from tests.support.analysis import FIXTURES, bundle_of, catalogue, facts_of
 from tests.support.browser import can_browse, open_browser
 from tests.support.hosts import require
 from tests.support.made_up_cluster import cluster_facts
@@ -16,6 +23,16 @@ def browser():
     require(can_browse(), "needs Chromium and Playwright")
     with open_browser() as browser:
         yield browser
+
+
+@cache
+def recorded(name):
+    with open_inputs([str(FIXTURES / f"{name}.zip")]) as bundle:
+        return facts_of(bundle)
+
+
+def page_of(facts, **narrowing):
+    return render_html(diagnose(facts, catalogue(), **narrowing), facts)
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +49,14 @@ def pages(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser, pages):
+def visit(browser, pages, tmp_path):
     """Opens a report, and afterwards checks that it loaded nothing and broke no policy."""
     complaints, opened = [], []
 
-    def open_report(name, fragment="", **options):
+    def open_report(name, fragment="", content=None, **options):
+        if content:
+            (path := tmp_path / f"{name}.html").write_text(content, "utf-8")
+            pages[name] = path.as_uri()
         opened.append(page := browser.new_page(**options))
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
@@ -61,7 +81,7 @@ def test_filters_keep_the_cause_above_what_matches(visit):
     assert visible_findings(page) == ["F3"]
     page.get_by_label("Severity").select_option("")
     page.locator("[name=node]").select_option("10.0.0.2")
-    assert visible_findings(page) == ["F1"]
+    assert visible_findings(page) == ["F1", "F4"]
     page.locator("[name=node]").select_option("")
     page.get_by_role("searchbox").fill("actordiederror")
     assert visible_findings(page) == ["F1", "F2"]
@@ -125,3 +145,105 @@ def test_findings_can_be_read_without_scripts(visit):
     page = visit("small", java_script_enabled=False)
     assert page.locator("#F1 .remedy").is_visible()
     assert not page.locator("#filters").is_visible()
+
+
+def test_a_failed_job_has_its_whole_traceback_with_library_frames_folded(visit):
+    log = (
+        "loading shard 7\nTraceback (most recent call last):\n"
+        '  File "/app/main.py", line 9, in <module>\n    ray.get(refs)\n'
+        + '  File "/venv/site-packages/ray/worker.py", line 5, in get\n    raise cause\n'
+        * 12
+        + "ray.exceptions.RayTaskError(KeyError): ray::clean() (pid=7, ip=10.0.0.1)\n"
+        '  File "/app/clean.py", line 2, in clean\n    row["id"]\nKeyError: \'id\'\n'
+    )
+    whole = visit("failed", content=page_of(facts_of(bundle_of({"text/log": log})))).locator(".traceback")
+    shown = whole.inner_text()
+    assert all(part in shown for part in ("loading shard 7", "ray.get(refs)", 'row["id"]', "KeyError: 'id'"))
+    assert "raise cause" not in shown
+    whole.get_by_text("12 frames in ray").click()
+    assert whole.inner_text().count("raise cause") == 12
+
+
+@pytest.mark.parametrize("name", ["data", "core"])
+def test_the_time_goes_where_the_verdict_says_also_on_a_phone(visit, name):
+    facts = recorded(f"slow-jobs/{name}")
+    report = diagnose(facts, catalogue())
+    page = visit(name, content=render_html(report, facts), viewport={"width": 390, "height": 800})
+    first, cause = page.locator(".job").first, report.findings[0]
+    assert f"Job {cause.run} " in report.verdict
+    assert first.locator("h3").inner_text().startswith(f"Job {cause.run} ")
+    assert first.locator("li:has(a[href='#F1']) > samp").all_inner_texts() == [cause.details["operator"]]
+    edges = page.eval_on_selector_all("#time *", "all => all.map(e => e.getBoundingClientRect().right)")
+    assert max(edges) <= 390
+    if name == "core":
+        straggler = page.locator(".job", has_text="Job straggler")
+        assert all(label in straggler.text_content() for label in ("10 ms", "1 h", "still running"))
+        straggler.locator(".measure a").first.click()
+        assert "task-straggler" in page.locator(".finding:target").inner_text()
+
+
+def test_a_pipeline_that_ray_echoes_to_every_driver_is_shown_under_its_own_job(visit):
+    page = visit("echo", content=page_of(recorded("slow-jobs/healthy-train-serve")))
+    assert page.locator(".job:has(.pipeline) h3").inner_text().split() == ["Job", "steady_training"]
+
+
+def test_the_node_filter_agrees_with_the_flag_where_nodes_share_an_address(visit):
+    facts = recorded("bundles/ray-2.60")
+    page, whole = visit("nodes", content=page_of(facts)), diagnose(facts, catalogue())
+    choices = page.locator("[name=node] option").all_inner_texts()[1:]
+    assert len(choices) > 2
+    ids = {node.label: node.node_id for node in nodes(facts)}
+    for choice in choices:
+        page.locator("[name=node]").select_option(choice)
+        shown = page.eval_on_selector_all(".story .finding:not([hidden], .context)", "e => e.map(f => f.id)")
+        narrowed = diagnose(facts, catalogue(), Scope(nodes=(ids.get(choice, choice),)))
+        assert {(f.rule, f.key) for f in whole.findings if f.id in shown} == {
+            (f.rule, f.key) for f in narrowed.findings
+        }
+
+
+def test_a_narrowed_page_says_so_and_a_healthy_page_says_what_was_checked(visit):
+    failed = recorded("bundles/failed-job")
+    page = visit("narrowed", content=page_of(failed, only=["clock-skew"]))
+    assert "Narrowed by --rule clock-skew" in page.locator("header").inner_text()
+    assert page.locator("header").get_attribute("class") == "error"
+    page = visit("later", content=page_of(failed, scope=Scope(since=4e9)))
+    assert "Narrowed by --since" in page.locator("header").inner_text()
+    assert page.locator("header").get_attribute("class") != "clear"
+    page = visit("healthy", content=page_of(recorded("bundles/ray-2.60-healthy")))
+    assert "No rule found a fault" in page.locator("header").inner_text()
+    assert "node-dead" in page.locator("#checked").text_content()
+
+
+def test_history_keeps_the_process_that_grew_and_died_and_the_disk_that_filled(visit):
+    hosts = [
+        {"time": t, "host": f"h{n}", "disk_free": 10**12 if n else 10**9 // t}
+        for n in range(9)
+        for t in (1, 2)
+    ]
+    large = [{"time": t, "host": "h0", "pid": n, "memory": 10**10} for n in range(9) for t in (1, 2, 3)]
+    leak = [{"time": t, "host": "h0", "pid": 99, "title": "ray::Leak", "memory": t * 10**9} for t in (1, 2)]
+    facts = facts_of(bundle_of({"history/hosts.json": hosts, "history/processes.json": large + leak}))
+    page = visit("history", content=render_html(small_report(), facts))
+    assert "h0" in page.locator(".plot", has_text="Free disk").locator("li").all_inner_texts()
+    assert "ray::Leak" in page.locator(".plot", has_text="Memory by process").locator("ul").inner_text()
+
+
+def test_a_link_opens_its_finding_every_time_and_back_restores_the_filters(visit):
+    page = visit("small")
+    link, remedy = page.locator("#runs a[href='#F1']"), page.locator("#F1 .remedy")
+    page.get_by_label("Severity").select_option("warning")
+    link.click()
+    remedy.wait_for()
+    page.locator("#F1 > summary").click()
+    link.click()
+    remedy.wait_for()
+    page.get_by_role("searchbox").fill("zombie")
+    link.click()
+    remedy.wait_for()
+    page.go_back()
+    remedy.wait_for(state="hidden")
+    assert (page.get_by_label("Severity").input_value(), visible_findings(page)) == ("warning", ["F3"])
+    page.goto("about:blank")
+    page.go_back()
+    assert (page.get_by_label("Severity").input_value(), visible_findings(page)) == ("warning", ["F3"])

@@ -36,7 +36,7 @@ def issue_text(report, repo="ray"):
 
 def finding(id="F1", **fields):
     usual = {"rule": "worker-died", "severity": "error", "title": "T", "summary": "S.", "remedy": "R."}
-    return Finding(id=id, **usual | fields)
+    return Finding(id=id, **usual | {"located_on": fields.get("nodes", [])} | fields)
 
 
 def small_report():

@@ -198,8 +198,13 @@ def _read(facts: Facts, dataset: str, in_log: list[Hit], in_driver: list[Hit]) -
 
 def _job_of(facts: Facts, dataset: str, in_driver: list[Hit]) -> str:
     started = [hit for hit in facts.hits(_STARTED) if hit.groups["dataset"] == dataset]
-    if job := next(filter(None, (job_of(facts, hit) for hit in (*started, *in_driver))), ""):
-        return job
+    # Ray relays the lines of the actor that runs a split dataset to every driver, so ask whose actor it is.
+    relayed = {(hit.line.origin.name, hit.line.origin.pid) for hit in (*started, *in_driver)}
+    owners = {a.job_id for a in optional(tables.actors, facts) if (a.class_name, a.pid) in relayed}
+    own = [hit for hit in (*started, *in_driver) if hit.line.origin.worker_id or not hit.line.origin.pid]
+    for jobs in ({job_of(facts, hit) for hit in own}, owners, {job_of(facts, hit) for hit in started}):
+        if len(jobs := jobs - {""}) == 1:
+            return jobs.pop()
     # A driver that was not submitted as a job has no log, but its tasks are named after the operators.
     mappers = {task.job_id for task in optional(tables.tasks, facts) if is_data_task(task)}
     return mappers.pop() if len(mappers) == 1 else ""

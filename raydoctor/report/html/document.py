@@ -1,4 +1,4 @@
-"""Puts the sections into one page whose policy lets it run its own script and load nothing."""
+"""Put the sections into one page whose policy lets it run its own script and load nothing."""
 
 import base64
 import hashlib
@@ -13,12 +13,15 @@ from msgspec import Struct
 from raydoctor import __version__
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.state.object_holders import holdings
 from raydoctor.phrases import plural, shorten, size
 from raydoctor.report import outline
-from raydoctor.report.html import flames, history, holdings, nodes, processes, time_spent, timeline
+from raydoctor.report.html import flames, history, nodes, placement_groups, processes, time_spent, timeline
 from raydoctor.report.html.excerpts import Excerpts
-from raydoctor.report.html.names import natural_order, node_name
+from raydoctor.report.html.names import natural_order, node_choices
+from raydoctor.report.next_commands import commands_for_a_reader
 from raydoctor.report.safe_text import blocks, is_web_address, printable, spans
+from raydoctor.report.tracebacks import whole_tracebacks
 
 _HERE = Path(__file__).parent
 
@@ -32,7 +35,8 @@ class Section(Struct, frozen=True):
 
 def render_html(report: Report, facts: Facts) -> str:
     style, script = _assets("*.css"), _assets("*.js")
-    nodes_of = {f.id: _node_choices(facts, f.nodes) for f in report.findings}
+    nodes_of = {finding.id: node_choices(facts, finding) for finding in report.findings}
+    members = facts.bundle.members
     page = _environment().get_template("page.html")
     return page.render(
         policy=Markup(_policy(style, script)),
@@ -44,17 +48,20 @@ def render_html(report: Report, facts: Facts) -> str:
         sections=_sections(report, facts),
         evidence=Excerpts(facts, report),
         nodes_of=nodes_of,
-        node_choices=sorted({node for named in nodes_of.values() for node in named}, key=natural_order),
+        node_choices=sorted({node for named in nodes_of.values() for node in named or ()}, key=natural_order),
+        tracebacks=whole_tracebacks(facts, report.findings),
+        commands=commands_for_a_reader(report),
+        files=f"{plural(len(members), 'file')}, {size(sum(member.size for member in members))} in all",
     )
 
 
 def _sections(report: Report, facts: Facts) -> list[Section]:
-    """Those that have data."""
+    """Return the sections that have data."""
     planned: list[tuple[str, str, Callable[[], object]]] = [
-        ("runs", "Runs", lambda: outline.run_table(report)),
+        ("runs", "Runs", lambda: report.runs[1:] and report.runs),
         ("findings", "Findings", lambda: outline.cause_trees(report)),
         ("unexplained", "Unexplained", lambda: report.unexplained),
-        ("time", "Where the time goes", lambda: time_spent.time_spent(facts)),
+        ("time", "Where the time goes", lambda: time_spent.time_spent(facts, report)),
         ("timeline", "Timeline", lambda: timeline.timeline(facts, report)),
         ("stacks", "Stacks", lambda: report.stack_groups),
         ("nodes", "Nodes", lambda: nodes.node_rows(facts, report)),
@@ -62,8 +69,9 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
         ("history", "History", lambda: history.history_plots(facts)),
         ("processes", "Processes", lambda: processes.trees(facts)),
         ("profiles", "Profiles", lambda: flames.flames(facts)),
-        ("groups", "Placement groups", lambda: holdings.groups(facts)),
-        ("objects", "Object memory", lambda: holdings.holders(facts)),
+        ("groups", "Placement groups", lambda: placement_groups.groups(facts)),
+        ("objects", "Object memory", lambda: holdings(facts)[:15]),
+        ("checked", "Checked", lambda: report.checked),
         ("limits", "Not checked", lambda: report.gaps or outline.not_checked(report)),
     ]
     sections = []
@@ -72,12 +80,6 @@ def _sections(report: Report, facts: Facts) -> list[Section]:
             if data := prepare():
                 sections.append(Section(name, heading, data))
     return sections
-
-
-def _node_choices(facts: Facts, labels: list[str]) -> list[str]:
-    """Choosing an address also finds the nodes that share it."""
-    names = [node_name(facts, label) for label in labels]
-    return sorted({*names, *(name.partition(" (")[0] for name in names)})
 
 
 def _environment() -> jinja2.Environment:

@@ -21,10 +21,10 @@ _BYTES = Scale(size)
 def history_plots(facts: Facts) -> list[Plot]:
     """Plot each recorded figure, unless it was always zero."""
     plots: list[Plot | None] = []
-    for part in (_cluster, _nodes, _hosts, _processes):
+    for part in (_processes, _hosts, _cluster, _nodes):
         with suppress(Missing):
             plots += part(facts)
-    return [chart for chart in plots if chart and chart.peak]
+    return [chart for chart in plots if chart and not chart.is_empty]
 
 
 def idle_plot(facts: Facts) -> Plot | None:
@@ -81,14 +81,22 @@ def _hosts(facts: Facts) -> Iterator[Plot | None]:
         ("Open files of Ray's processes", _each(hosts, lambda s: s.descriptors), _COUNT),
         ("Host memory in use", _each(hosts, lambda s: s.memory_used), _BYTES),
         ("Host CPU load", _each(hosts, lambda s: s.cpu_percent), Scale("{:.0f}%".format)),
-        ("Free disk under Ray's session folder", _each(hosts, lambda s: s.disk_free), _BYTES),
+        (
+            "Free disk under Ray's session folder",
+            _each(hosts, lambda s: s.disk_free),
+            Scale(size, runs_out=True),
+        ),
     ):
         yield plot(title, curves, facts.clock, scale)
 
 
 def _processes(facts: Facts) -> Iterator[Plot | None]:
-    lives = history.process_history(facts)
-    named = {f"{shorten(life[-1].title, 40)} (pid {life[-1].pid})": life for life in lives}
+    lives = history.process_lives(facts)
+    is_spread = len({life[-1].host for life in lives}) > 1
+    named = {}
+    for life in lives:
+        where = f" on {host_label(facts, life[-1].host)}" if is_spread else ""
+        named[f"{shorten(life[-1].title, 40)} (pid {life[-1].pid}{where})"] = life
     yield plot("Memory by process", _each(named, lambda s: s.memory), facts.clock, _BYTES)
     yield plot("Open files by process", _each(named, lambda s: s.descriptors), facts.clock, _COUNT)
 

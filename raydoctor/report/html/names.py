@@ -1,10 +1,11 @@
-"""One name for each node, however a finding or a table refers to it."""
+"""One name for each node and job, however a finding or a table refers to it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
+from raydoctor.diagnosis.model import Finding
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.state.tables import nodes
+from raydoctor.facts.state.tables import host_of_node, jobs_by_id, nodes
 
 
 @view
@@ -21,6 +22,29 @@ def _names(facts: Facts) -> dict[str, str]:
 def node_name(facts: Facts, id_or_label: str) -> str:
     """Return a node's address, with the start of its id if several nodes share the address."""
     return _names(facts).get(id_or_label, id_or_label)
+
+
+def job_name(facts: Facts, job_id: str) -> str:
+    job = jobs_by_id(facts).get(job_id)
+    return job.label if job else job_id
+
+
+def node_choices(facts: Facts, finding: Finding) -> list[str] | None:
+    """Return the nodes for which `--node` shows the finding. None is for all, since it cannot be placed."""
+    choices = _choices(facts)
+    return sorted({name for place in finding.located_on for name in choices.get(place, [place])}) or None
+
+
+@view
+def _choices(facts: Facts) -> dict[str, set[str]]:
+    """What knows only its address or its host is on all the nodes there."""
+    choices = defaultdict(set)
+    for host in facts.bundle.manifest.hosts:
+        choices[host.name] |= set(host.addresses or [host.name])
+    for node in optional(nodes, facts):
+        for place in (node.node_id, node.node_ip, host_of_node(facts, node.node_id) or ""):
+            choices[place] |= {node_name(facts, node.node_id), node.node_ip} - {""}
+    return choices
 
 
 def natural_order(name: str) -> list[str]:

@@ -13,7 +13,7 @@ from raydoctor.facts.state import tables
 from raydoctor.facts.state.timeline import left_on_purpose
 from raydoctor.parsers.autoscaler.snapshot import NodeState, is_generated_type
 from raydoctor.phrases import duration, shorten, size
-from raydoctor.report.html.names import natural_order, node_name
+from raydoctor.report.html.names import natural_order, node_choices, node_name
 from raydoctor.resources import OBJECT_STORE, plain_name
 
 
@@ -41,7 +41,7 @@ def node_rows(facts: Facts, report: Report) -> list[NodeRow]:
         states = {state.node_id: state for state in live_snapshot(facts).nodes}
     stores = {stats.node_id: stats for stats in optional(tables.node_stats, facts)}
     machines = {host.name: host for host in optional(hosts, facts)}
-    named = Counter(name for f in report.findings for name in {node_name(facts, node) for node in f.nodes})
+    named = Counter(name for f in report.findings for name in node_choices(facts, f) or ())
     rows = []
     for node in sorted(optional(tables.nodes, facts), key=_order):
         name, state = node_name(facts, node.node_id), states.get(node.node_id)

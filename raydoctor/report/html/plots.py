@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec import Struct
 
@@ -21,6 +21,8 @@ class Scale(Struct, frozen=True):
     label: Callable[[float], str]
     # A name and a value, drawn as a line across the plot.
     limit: tuple[str, float] | None = None
+    # Trouble is at zero, as with free space.
+    runs_out: bool = False
 
 
 class Curve(Struct, frozen=True):
@@ -31,7 +33,7 @@ class Curve(Struct, frozen=True):
 class Plot(Struct, frozen=True):
     title: str
     description: str
-    peak: float
+    is_empty: bool
     axis: TimeAxis
     levels: list[Tick]
     limit: Tick | None
@@ -46,18 +48,28 @@ def plot(
     scale: Scale,
     outages: Sequence[float] = (),
 ) -> Plot | None:
-    """Plot the series with the highest peaks, with gaps at `outages`. Return None without two points."""
+    """Plot the series that matter most, with gaps at `outages`. Return None without two points."""
     usable = {
         label: sorted((time, value) for time, value in points if 0 <= value < _ABSURD and clock.iso(time))
         for label, points in series.items()
     }
     peaks = {label: max(value for _, value in points) for label, points in usable.items() if len(points) > 1}
-    highest = sorted(peaks, key=lambda label: -peaks[label])[:_MAX_CURVES]
-    if not highest:
+    if not peaks:
         return None
-    shown = {label: points for label, points in usable.items() if label in highest}
+    lows = {label: min(value for _, value in usable[label]) for label in peaks}
+    worst = sorted(peaks, key=lambda label: lows[label] if scale.runs_out else -peaks[label])
+    # A small process that grows says more than a large one that does not.
+    moved = sorted(worst, key=lambda label: lows[label] - peaks[label])
+    chosen = list(dict.fromkeys(chain(*zip(worst, moved, strict=True))))[:_MAX_CURVES]
+    shown = {label: points for label, points in usable.items() if label in chosen}
+    extreme = (
+        f"lowest {scale.label(lows[worst[0]])}"
+        if scale.runs_out
+        else f"highest {scale.label(peaks[worst[0]])}"
+    )
     axis = TimeAxis(clock, min(p[0][0] for p in shown.values()), max(p[-1][0] for p in shown.values()))
-    peak, limit = peaks[highest[0]], scale.limit if scale.limit and 0 < scale.limit[1] < _ABSURD else None
+    peak = max(peaks[label] for label in chosen)
+    limit = scale.limit if scale.limit and 0 < scale.limit[1] < _ABSURD else None
     top = round_top(max(peak, limit[1] * 1.15 if limit else 0))
 
     def height(value: float) -> float:
@@ -69,8 +81,8 @@ def plot(
 
     return Plot(
         title=title,
-        description=f"{axis.caption}; highest {scale.label(peak)} ({highest[0]})",
-        peak=peak,
+        description=f"{axis.caption}; {extreme} ({worst[0]})",
+        is_empty=not peak and not scale.runs_out,
         axis=axis,
         levels=[Tick(height(value), scale.label(value)) for value in (0, top / 2, top)],
         limit=Tick(height(limit[1]), f"{limit[0]}, {scale.label(limit[1])}") if limit else None,

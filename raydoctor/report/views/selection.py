@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from raydoctor.bundle.model import Member
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.logs.model import Line
@@ -64,8 +65,8 @@ class Selection:
         writer = self.writers.of(member, line.origin)
         return self.holds(writer if writer.job else replace(writer, job=line.job), member.is_pasted)
 
-    def holds_process(self, host: str | None, pid: int) -> bool:
-        return self._wanted == Wanted() or self.holds(self.writers.of_process(host, pid), host is None)
+    def holds_process(self, who: ProcessIdentity) -> bool:
+        return self.holds_job(who.job) and self.holds_node(who.node_id, who.host, who.address)
 
     def holds(self, writer: Writer, is_pasted: bool = False) -> bool:
         wanted = self._wanted

@@ -8,16 +8,23 @@ from msgspec import Struct
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.failures.oom_kills import monitor_kills
+from raydoctor.facts.history.samples import process_lives
 from raydoctor.facts.hosts.packages import packages
+from raydoctor.facts.processes.hot_lines import hot_lines
 from raydoctor.facts.processes.profiles import profiles
 from raydoctor.facts.processes.ranks import ranks
 from raydoctor.facts.processes.stack_groups import stack_groups
 from raydoctor.facts.processes.tables import processes
+from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
+from raydoctor.facts.state.object_holders import holdings
 from raydoctor.logs.model import BUILT_IN_PATTERNS
-from raydoctor.report.html.names import node_name
+from raydoctor.report.html.names import job_name, node_name
 from raydoctor.report.views.selection import Selection, all_runs
 from raydoctor.resources import describe
+
+_LARGEST = 15
 
 Row = dict[str, object]
 
@@ -71,7 +78,7 @@ def show_actors(facts: Facts, wanted: Selection) -> Iterable[Table]:
             "actor_id": actor.actor_id,
             "class": actor.class_name,
             "state": actor.state,
-            "job": _job(facts, actor.supervised_job or actor.job_id),
+            "job": job_name(facts, actor.supervised_job or actor.job_id),
             "node": node_name(facts, actor.node_id),
             "pid": actor.pid or None,
             "rank": ranks(facts).get(actor.actor_id),
@@ -96,7 +103,7 @@ def show_tasks(facts: Facts, wanted: Selection) -> Iterable[Table]:
         {
             "name": name,
             "state": state,
-            "job": _job(facts, job),
+            "job": job_name(facts, job),
             "node": node_name(facts, node),
             "tasks": count,
         }
@@ -150,27 +157,78 @@ def show_stacks(facts: Facts, wanted: Selection) -> Iterable[Table]:
 
 
 def show_profile(facts: Facts, wanted: Selection) -> Iterable[Table]:
-    rows: list[Row] = []
-    for profile in profiles(_of_wanted_processes(facts, wanted)):
-        totals, lines = Counter[str](), Counter[tuple[str, ...]]()
+    facts = _of_wanted_processes(facts, wanted)
+    rows: list[Row] = [
+        {
+            "job": job,
+            "samples": line.samples,
+            "share": line.samples / total,
+            "line": str(line.frame),
+            "mostly_calling": line.callees.most_common(1)[0][0],
+            "pids": sorted(who.pid for who in line.processes),
+        }
+        for job, lines in hot_lines(facts).items()
+        for total in [sum(line.samples for line in lines)]
+        for line in lines
+    ]
+    yield Table("lines", "The busiest lines of the user's code, with their share of the job's samples", rows)
+    innermost: Counter[tuple[str, ...]] = Counter()
+    for profile in profiles(facts):
         for path, count in profile.samples.items():
-            totals[path[0]] += count
-            lines[(path[0], *path[1:][:-3:-1])] += count
-        rows += [
-            {"samples": n, "share": n / totals[who], "process": who, "line": at[0], "called_from": at[1:]}
-            for (who, *at), n in lines.most_common()
-            if at
-        ]
-    yield Table("lines", "Lines by their samples, with their share of the process's", rows)
+            innermost[profile.tool, path[0], path[-1]] += count
+    rows = [
+        {"samples": n, "tool": key[0], "process": key[1], "frame": key[2]}
+        for key, n in innermost.most_common()
+    ]
+    yield Table("innermost", "The innermost frames, in any code", rows)
 
 
 def show_memory(facts: Facts, wanted: Selection) -> Iterable[Table]:
+    kills = [kill for kill in optional(monitor_kills, facts) if wanted.holds_process(kill.who)]
     rows: list[Row] = [
-        {"resident_bytes": (p.rss or 0) - (p.shared or 0), "pid": p.pid, "host": p.host, "process": p.title}
-        for p in sorted(optional(processes, facts), key=lambda p: (p.shared or 0) - (p.rss or 0))
-        if p.rss and wanted.holds_process(p.host, p.pid)
+        {"gib": each.gb, "pid": each.pid, "was_killed": each.pid == kill.who.pid, "process": each.command}
+        for kill in sorted(kills, key=lambda kill: kill.time or 0)[:1]
+        for each in kill.report.consumers
     ]
-    yield Table("processes", "Processes by their own memory, without the object store", rows)
+    yield Table("at_kill", "The node's largest processes when Ray's memory monitor first killed one", rows)
+    rows = [
+        {
+            "first_bytes": life[0].memory,
+            "peak_bytes": max(sample.memory for sample in life),
+            "last_seen": facts.clock.iso(life[-1].time),
+            "host": life[-1].host,
+            "pid": life[-1].pid,
+            "process": life[-1].title,
+        }
+        for life in sorted(
+            optional(process_lives, facts), key=lambda s: s[0].memory - max(e.memory for e in s)
+        )
+        if wanted.holds_node(None, life[-1].host)
+    ]
+    yield Table("growth", "Processes of all jobs by their growth under `watch`", rows[:_LARGEST])
+    rows = [
+        {
+            "size_bytes": held.bytes,
+            "objects": len(held.references),
+            "holder": held.holder.name or held.holder.role,
+            "pid": held.holder.pid,
+            "node": held.holder.address,
+            "job": held.holder.job,
+            "made_by": held.maker,
+            "made_at": str(held.call_site or "not recorded"),
+        }
+        for held in holdings(facts)
+        if wanted.holds_process(held.holder)
+    ]
+    yield Table(
+        "objects", "Who keeps objects in the store. Lines need `RAY_record_ref_creation_sites=1`", rows
+    )
+    rows = [
+        {"size_bytes": (p.rss or 0) - (p.shared or 0), "host": p.host, "pid": p.pid, "process": p.title}
+        for p in sorted(optional(processes, facts), key=lambda p: (p.shared or 0) - (p.rss or 0))
+        if p.rss and wanted.holds_process(roster(facts).running(p.pid, host=p.host or ""))
+    ]
+    yield Table("processes", "The largest processes at collection, without shared memory", rows[:_LARGEST])
 
 
 def _of_wanted_processes(facts: Facts, wanted: Selection) -> Facts:
@@ -181,7 +239,7 @@ def _of_wanted_processes(facts: Facts, wanted: Selection) -> Facts:
         if member.area not in ("stacks", "profiles"):
             return True
         return (
-            wanted.holds_process(member.host, int(pid))
+            wanted.holds_process(roster(facts).running(int(pid), host=member.host or ""))
             if pid.isdecimal()
             else wanted.holds_node(None, member.host)
         )
@@ -189,11 +247,6 @@ def _of_wanted_processes(facts: Facts, wanted: Selection) -> Facts:
     return Facts(
         replace(facts.bundle, members=list(filter(is_kept, facts.bundle.members))), BUILT_IN_PATTERNS
     )
-
-
-def _job(facts: Facts, job_id: str) -> str:
-    job = tables.jobs_by_id(facts).get(job_id)
-    return job.label if job else job_id
 
 
 def _resources(amounts: dict[str, float]) -> str:

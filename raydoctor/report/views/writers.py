@@ -64,9 +64,6 @@ class Writers:
             self._known[member, origin] = self._identify(member, origin)
         return self._known[member, origin]
 
-    def of_process(self, host: str | None, pid: int) -> Writer:
-        return self._identify(Member(f"hosts/{host}/process", 0, lambda: iter(())), Origin(pid))
-
     def _identify(self, member: Member, origin: Origin) -> Writer:
         host = self._hosts.get(origin.ip) if origin.ip else member.host
         named = library.groupdict("") if (library := _LIBRARY_FILE.match(member.name)) else {}

@@ -204,11 +204,12 @@ def test_a_drivers_pasted_output_shows_a_starved_pipeline(paste):
 
 
 def test_the_page_marks_the_limiting_operator_and_the_missing_rank():
-    def marked(flows):
-        return {step.name for flow in flows for step in flow.steps if step.limits}
+    def marked(name):
+        jobs = time_spent(facts_of(recorded(name)), report_of(name)).jobs.values()
+        return {step.name for job in jobs for flow in job.flows for step in flow.steps if step.findings}
 
-    assert marked(time_spent(facts_of(recorded("core"))).pipelines) == {"MapBatches(augment)"}
-    assert marked(time_spent(facts_of(recorded("train"))).ranks) == {"Rank 0", "Rank 2"}
+    assert marked("core") == {"MapBatches(augment)"}
+    assert marked("train") == {"MapBatches(Embed)", "Rank 0", "Rank 2"}
 
 
 def test_names_on_the_page_stay_text():

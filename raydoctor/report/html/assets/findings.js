@@ -1,7 +1,7 @@
 // Filters the findings, keeps a long list short, and opens the finding that a link points to.
 (() => {
+  // A page with one finding has no filters.
   const form = document.getElementById("filters");
-  if (!form) return;
   const FIRST_STORIES = 15;
   const showAll = document.getElementById("show-all");
   const trees = [...document.querySelectorAll(".story")].map((element) => ({
@@ -16,13 +16,14 @@
   let limit = FIRST_STORIES;
 
   function update() {
+    if (!form) return;
     const words = form.elements.text.value.toLowerCase().split(/\s+/).filter(Boolean);
     const severity = form.elements.severity.value;
     const node = form.elements.node?.value;
     const filtering = Boolean(words.length || severity || node);
     const matches = ({ card, nodes, text }) =>
       (!severity || card.dataset.severity === severity) &&
-      (!node || nodes.includes(node)) &&
+      (!node || !nodes || nodes.includes(node)) &&
       words.every((word) => text.includes(word));
 
     let matched = 0;
@@ -45,12 +46,25 @@
     form.elements.shown.value = filtering ? `${matched} of ${total} findings match` : `${total} findings`;
     showAll.hidden = !heldBack;
     showAll.textContent = `Show ${heldBack} more`;
+    // Each entry of the browser's history keeps its filters, so that Back restores them.
+    history.replaceState({ filters: [...new FormData(form)], limit }, "");
+  }
+
+  function restore() {
+    if (!history.state) {
+      update();
+      return reveal(location.hash.slice(1));
+    }
+    for (const [name, value] of history.state.filters) form.elements[name].value = value;
+    limit = history.state.limit;
+    update();
+    document.getElementById(location.hash.slice(1))?.closest(".finding")?.setAttribute("open", "");
   }
 
   function reveal(id) {
     const card = document.getElementById(id);
     if (!card?.matches(".finding")) return;
-    if (card.closest("[hidden]")) {
+    if (card.closest("[hidden]") || card.matches(".context")) {
       form.reset();
       limit = Infinity;
       update();
@@ -60,16 +74,19 @@
     card.scrollIntoView();
   }
 
-  form.hidden = false;
-  form.addEventListener("input", update);
-  form.addEventListener("submit", (event) => event.preventDefault());
-  showAll.addEventListener("click", () => {
+  if (form) form.hidden = false;
+  form?.addEventListener("input", update);
+  form?.addEventListener("submit", (event) => event.preventDefault());
+  showAll?.addEventListener("click", () => {
     const next = trees.filter((tree) => tree.element.hidden);
     limit = Infinity;
     update();
     next.find((tree) => !tree.element.hidden).element.querySelector("summary").focus();
   });
-  addEventListener("hashchange", () => reveal(location.hash.slice(1)));
-  update();
-  reveal(location.hash.slice(1));
+  // A link to where the page already is changes no history.
+  addEventListener("click", (event) => {
+    if (event.target.closest("a")?.getAttribute("href") === location.hash) reveal(location.hash.slice(1));
+  });
+  addEventListener("popstate", restore);
+  restore();
 })();
