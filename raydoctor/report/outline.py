@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, NotChecked, Report
 from raydoctor.errors import RaydoctorError
+from raydoctor.facts.hosts.setup import CHECK_RESULTS
 from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, shorten
@@ -259,7 +260,9 @@ def not_checked(report: Report) -> list[str]:
 
 def _relevant_not_checked(report: Report) -> list[NotChecked]:
     """Logs and pastes never hold live state, so its absence is listed only for a live cluster."""
-    return [entry for entry in report.not_checked if report.cluster.live or entry.attempted]
+    # A collection is whole without what only `check` reads.
+    expected = (entry for entry in report.not_checked if entry.lacking != CHECK_RESULTS)
+    return [entry for entry in expected if report.cluster.live or entry.attempted]
 
 
 def gaps(report: Report) -> list[str]:
