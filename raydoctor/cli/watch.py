@@ -13,9 +13,9 @@ import typer
 from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling
-from raydoctor.cli.analyze import Threshold
 from raydoctor.cli.bundling import BundleFile
 from raydoctor.cli.collect_options import with_collect_options
+from raydoctor.cli.reporting import Threshold
 from raydoctor.collect.connectors.registry import traits
 from raydoctor.errors import RaydoctorError
 
