@@ -35,13 +35,17 @@ def slurm(tmp_path, monkeypatch):
     monkeypatch.setenv("SLURMD_NODENAME", "gpu-01")
     (tmp_path / "job.out").write_text("epoch 1, a private prompt\n")
 
-    def collect(state="", reason="None", exit="0:0", scontrol="", sacct="exit 1", **settings):
+    def collect(
+        state="", reason="None", exit="0:0", scontrol="", sacct="exit 1", version="22.05.8", **settings
+    ):
         fields = {"reason": reason, "exit": exit, "output": tmp_path / "job.out"}
         jobs = JOB.format(id=8, task=1, state="RUNNING", **fields) + JOB.format(
             id=7, task=2, state=state, **fields
         )
         scontrol = '[ "$2" = hostnames ] && exec echo "$3"\n' + (scontrol or f"echo '{jobs}'")
-        for name, script in (("scontrol", scontrol), ("sacct", sacct)):
+        scontrol = f'[ "$1" = --version ] && exec echo slurm {version}\n{scontrol}'
+        srun = 'echo "$1 $2 gres=$SLURM_STEP_GRES" >&2; exit 1'
+        for name, script in (("scontrol", scontrol), ("sacct", sacct), ("srun", srun)):
             (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
             (tmp_path / name).chmod(0o755)
         return collect_in_process(tmp_path, Access(via="slurm"), **settings)
@@ -78,10 +82,43 @@ def test_the_bundle_has_no_paths_and_can_leave_out_the_output(slurm):
     assert not bundle.holds("someone")
 
 
+def accounted(job="7", alias="7", node="gpu-01", *more):
+    row = f"{job},CANCELLED by 1000,0:0,1790000000,1790000600,00:10:00,main,{node},cpu=2,a|b,{alias},ada"
+    return "echo '{}'\n".format("\x1f".join([*row.split(","), *(map(str, more or ["/work"]))]))
+
+
 def test_accounting_knows_a_job_that_the_controller_has_forgotten(slurm):
-    row = "7|CANCELLED by 1000|0:0|1790000000|1790000600|00:10:00|main|gpu-01|cpu=2,node=1|a|b"
-    (record,) = slurm(scontrol=FORGOTTEN, sacct=f"echo '{row}'").json("cluster/slurm-job.json")
+    (record,) = slurm(scontrol=FORGOTTEN, sacct=accounted()).json("cluster/slurm-job.json")
     assert (record["state"], record["name"], record["end_time"]) == ("CANCELLED", "a|b", STARTED + 600)
+
+
+def test_accounting_gives_the_output_since_24_05(slurm, tmp_path):
+    (tmp_path / "ada-5_02.out").write_text("epoch 2\n")
+    sacct = accounted("7", "5_2", "gpu-01", tmp_path, "%u-%A_%2a.out", "")
+    assert slurm(scontrol=FORGOTTEN, sacct=sacct, version="24.05.1").files["text/slurm-7.out"] == b"epoch 2\n"
+
+
+def test_symbols_that_scontrol_leaves_in_the_outputs_name_are_expanded(slurm, tmp_path):
+    (tmp_path / "gpu-01.7.batch.00.out").write_text("epoch 3\n")
+    job = JOB.format(
+        id=7, task=2, state="FAILED", reason="None", exit="1:0", output=tmp_path / "%N.%J.%s.%2t.out"
+    )
+    assert slurm(scontrol=f"echo '{job}'").files["text/slurm-7.out"] == b"epoch 3\n"
+
+
+@pytest.mark.parametrize(("version", "gres"), [("21.08.8", "none"), ("22.05.8", "")])
+def test_each_component_of_a_heterogeneous_job_is_reached_under_its_own_id(slurm, version, gres):
+    jobs = "".join(
+        f"JobId={7 + n} HetJobId=7\n   JobState=RUNNING\n   NodeList=gpu-0{n + 1}\n\n" for n in range(2)
+    )
+    bundle = slurm(scontrol=f"echo '{jobs}'", version=version)
+    assert bundle.json("cluster/slurm-job.json")[0]["nodes"] == ["gpu-01", "gpu-02"]
+    assert bundle.gaps["gpu-02", "host"].endswith(f"--jobid=8 --nodelist=gpu-02 gres={gres}")
+
+
+def test_accounting_lists_the_nodes_of_all_components(slurm):
+    bundle = slurm(scontrol=FORGOTTEN, sacct=accounted("7", "7+0") + accounted("8", "7+1", "gpu-02"))
+    assert bundle.json("cluster/slurm-job.json")[0]["nodes"] == ["gpu-01", "gpu-02"]
 
 
 def test_an_unknown_job_is_an_error_that_quotes_both_commands(slurm):

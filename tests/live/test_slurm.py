@@ -1,4 +1,4 @@
-"""One Ray job on two nodes of a real Slurm. It is collected while it runs, and then hits its time limit."""
+"""A heterogeneous job on a real Slurm, with a worker in a container. It is collected, and then times out."""
 
 import sys
 from types import SimpleNamespace
@@ -28,9 +28,11 @@ ray="{RAY_PYTHON} -m ray.scripts.scripts start --block"
 ray+=" --num-cpus=1 --object-store-memory={OBJECT_STORE_BYTES}"
 raydoctor="{sys.executable} -m raydoctor"
 export SLURM_LABELIO=1 RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
-srun -N1 -n1 -w gpu-01 $ray --head --include-dashboard=false &
+srun --het-group=0 $ray --head --include-dashboard=false &
 until [ -e /tmp/ray/ray_current_cluster ]; do sleep 0.2; done
-srun -N1 -n1 -w gpu-02 $ray --address=$(hostname -i):6379 --resources='{{"far":1}}' &
+# Like pyxis, this gives Ray a user namespace and a temp folder of its own.
+srun --het-group=1 unshare --map-root-user --mount sh -c 'mount -t tmpfs none /tmp/ray && exec "$@"' - \\
+    $ray --address=$(hostname -i):6379 --resources='{{"far":1}}' &
 (until [ -e ready ]; do sleep 0.2; done; $raydoctor collect --sample=0.2 -o running.zip; touch collected) &
 exec $raydoctor run -o limit.zip -- {RAY_PYTHON} driver.py
 """
@@ -43,7 +45,8 @@ def job():
         # The newest session on this node is not the job's.
         (site.nodes[1].ray_tmp / "session_2099-01-01_00-00-00_000000_1/logs").mkdir(parents=True)
         (folder / "driver.py").write_text(DRIVER)
-        options = ("--nodes=2", "--ntasks-per-node=1", "--cpus-per-task=2", "--mem=2000", "--time=10")
+        each = ("--ntasks=1", "--cpus-per-task=2", "--mem=2000", "--time=10")
+        options = ("--output=%N.%J.%s.out", "-w", NODES[0], *each, ":", "-w", NODES[1], *each)
         job_id = site.submit(SCRIPT, "--job-name=nightly train", *options)
         try:
             wait_until((folder / "collected").exists, "the collection in the job", 200)

@@ -49,11 +49,12 @@ class SlurmSite:
         ).stdout.strip()
 
     def state(self, job):
-        return self.login.run("squeue", "--states=all", "--noheader", "--format=%T", "-j", job).stdout.strip()
+        return self.login.run(
+            "squeue", "--states=all", "--noheader", "--format=%T", "-j", job
+        ).stdout.split()[0]
 
     def output(self, job):
-        path = self.login.folder / f"slurm-{job}.out"
-        return path.read_text(errors="replace") if path.exists() else ""
+        return "".join(path.read_text(errors="replace") for path in self.login.folder.glob(f"*{job}*.out"))
 
 
 @contextmanager

@@ -14,6 +14,10 @@ from raydoctor.probe.protocol import Json
 from raydoctor.redact.redactor import Redactor
 
 _FIND_HEAD_SECONDS = 40
+_IN_CONTAINER = (
+    "Ray runs in a container whose session folder cannot be seen from outside; run raydoctor in it, or give"
+    " --host with a command that enters it, as in --exec 'ssh {host} docker exec -i CONTAINER'"
+)
 
 
 def find_head(settings: Settings, redactor: Redactor) -> Target:
@@ -74,7 +78,8 @@ class EntryPointFinder:
         for scan in named:
             cluster = (session and scan.cluster(session=session)) or self._cluster_on(scan)
             if not cluster:
-                entry.miss(scan.label, f"it has no Ray session in {', '.join(scan.found['looked_in'])}")
+                looked_in = f"it has no Ray session in {', '.join(scan.found['looked_in'])}"
+                entry.miss(scan.label, _IN_CONTAINER if scan.found.get("has_container") else looked_in)
             elif not (target := scan.target(cluster)).identity or target.identity not in identities:
                 entry.targets.append(target)
                 identities.add(target.identity)
@@ -106,6 +111,8 @@ class EntryPointFinder:
             dashboard = f"{self._address.rpartition(':')[0]}:{DASHBOARD_PORT}"
             python = here.found.get("python")
             entry.head = here.target({"gcs_address": self._address, "python": python, "dashboard": dashboard})
+        elif here.found.get("has_container"):
+            entry.miss(here.label, _IN_CONTAINER)
         elif self._connections.platforms:
             entry.notes.append("Found no Ray session of this job, so the bundle has none of Ray's logs.")
         else:

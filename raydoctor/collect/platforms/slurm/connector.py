@@ -11,12 +11,19 @@ from raydoctor.collect.platforms.slurm.commands import Slurm
 from raydoctor.collect.platforms.slurm.records import SlurmRecords
 from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.base import Transport, TransportError
+from raydoctor.collect.transports.shell import ShellTransport
 from raydoctor.errors import RaydoctorError
 
 _JOB_ID = re.compile(r"\d+(?:_\d+)?", re.ASCII)
 
 
 class SlurmConnector(Connector):
+    _has_container_here = False
+
+    @property
+    def excludes_this_host(self) -> bool:
+        return self._has_container_here
+
     def named_hosts(self, entry: EntryPoint, deadline: Deadline) -> dict[str, Transport]:
         job_id = os.environ.get("SLURM_JOB_ID", "")
         if not _JOB_ID.fullmatch(job_id):
@@ -39,9 +46,13 @@ class SlurmConnector(Connector):
         self.connections.platforms.append(SlurmRecords(job, self.settings, self.connections.local()))
         record = job.record
         entry.host_names += record["nodes"]
-        others = [node for node in record["nodes"] if node != os.environ.get("SLURMD_NODENAME")]
+        here = os.environ.get("SLURMD_NODENAME")
+        others = [node for node in record["nodes"] if node != here]
         if record["state"] == "RUNNING":
-            return {node: self.connections.keep(slurm.transport(job, node)) for node in others}
+            hosts = {node: slurm.transport(job, node) for node in others}
+            if here and slurm.has_container_here(job, deadline.part(0.3)):
+                self._has_container_here, hosts[here] = True, ShellTransport(self.name, job.enter_container)
+            return {node: self.connections.keep(transport) for node, transport in hosts.items()}
         if record["state"] == "PENDING":
             entry.notes.append(f"Slurm job {job_id} has not started. Slurm's reason is {record['reason']}.")
         elif others:
