@@ -68,9 +68,11 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
     spot = "" if spot == who.name else spot
     signature, signal = _signature(traced), f" with {crash.signal}" if crash.signal else ""
     meaning = f"{_MEANINGS[crash.signal]} ({crash.signal})" if crash.signal else "a fatal signal"
+    library = traced.faulting_library
+    inside = f", inside `{library}`" if library and library not in spot else ""
     observation = Observation(
         severity="error",
-        title=f"{capitalized(kind_of(who))} crashed{signal}" + (f" in {spot}" if spot else ""),
+        title=f"{capitalized(kind_of(who))} crashed{signal}" + (f" in {spot}" if spot else "") + inside,
         summary=f"{capitalized(described(facts, who))} died of {meaning}. {_describe_frames(traced)}",
         remedy=" ".join(filter(None, [_SIGNAL_ADVICE.get(crash.signal), _advice(traced)])),
         evidence=_evidence(crash),
@@ -80,6 +82,7 @@ def _observe(facts: Facts, crash: Crash, traced: Crash) -> Observation:
         struck=who.role or "worker" if who.role or who.pid else None,
         details={
             "signal": crash.signal,
+            "library": library,
             "signature": signature,
             "native_frames": native[:12],
             "python_frames": [str(frame) for frame in python[:12]],
