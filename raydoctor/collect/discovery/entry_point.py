@@ -15,8 +15,8 @@ from raydoctor.redact.redactor import Redactor
 
 _FIND_HEAD_SECONDS = 40
 _IN_CONTAINER = (
-    "Ray runs in a container whose session folder cannot be seen from outside; run raydoctor in it, or give"
-    " --host with a command that enters it, as in --exec 'ssh {host} docker exec -i CONTAINER'"
+    ". A raylet runs in a container there. To reach it, run raydoctor in the container, or give --host with"
+    " a command that enters it, as in --exec 'ssh {host} docker exec -i CONTAINER'"
 )
 
 
@@ -78,8 +78,7 @@ class EntryPointFinder:
         for scan in named:
             cluster = (session and scan.cluster(session=session)) or self._cluster_on(scan)
             if not cluster:
-                looked_in = f"it has no Ray session in {', '.join(scan.found['looked_in'])}"
-                entry.miss(scan.label, _IN_CONTAINER if scan.found.get("has_container") else looked_in)
+                entry.miss(scan.label, f"it has no Ray session in {_looked_in(scan)}")
             elif not (target := scan.target(cluster)).identity or target.identity not in identities:
                 entry.targets.append(target)
                 identities.add(target.identity)
@@ -111,10 +110,10 @@ class EntryPointFinder:
             dashboard = f"{self._address.rpartition(':')[0]}:{DASHBOARD_PORT}"
             python = here.found.get("python")
             entry.head = here.target({"gcs_address": self._address, "python": python, "dashboard": dashboard})
-        elif here.found.get("has_container"):
-            entry.miss(here.label, _IN_CONTAINER)
         elif self._connections.platforms:
-            entry.notes.append("Found no Ray session of this job, so the bundle has none of Ray's logs.")
+            entry.notes.append(
+                f"The bundle has none of Ray's logs: no session of this job is in {_looked_in(here)}."
+            )
         else:
             missing = f"no session {self._session}" if self._session else "no Ray processes"
             failed = "".join(
@@ -122,7 +121,7 @@ class EntryPointFinder:
             )
             raise RaydoctorError(
                 f"{failed}Found {missing} on this host, and no session folder in"
-                f" {', '.join(here.found['looked_in'])}. Run this on a Ray node, or give --address,"
+                f" {_looked_in(here)}. Run this on a Ray node, or give --address,"
                 " --cluster, --host or --session-dir."
             )
 
@@ -133,6 +132,10 @@ class EntryPointFinder:
         except TransportError as error:
             self._entry.miss(label, f"not reached by {transport.via}: {error}")
             return None
+
+
+def _looked_in(scan: HostScan) -> str:
+    return ", ".join(scan.found["looked_in"]) + (_IN_CONTAINER if scan.found.get("has_container") else "")
 
 
 def _first_reason(gaps: list[Outcome]) -> str:
