@@ -22,7 +22,7 @@ EXAMPLES = """
   raydoctor logs bundle.zip --around F1
   raydoctor logs /tmp/ray/session_latest/logs --actor Trainer --since 10m
 """
-_LIMIT, _LIMIT_AROUND = 100, 60
+_LIMIT, _LIMIT_AROUND, _MAX_LIMIT = 100, 60, 100_000
 
 
 class ViewFormat(str, Enum):
@@ -57,7 +57,12 @@ def logs(
     ] = None,
     limit: Annotated[
         int | None,
-        typer.Option(metavar="N", min=0, help=f"At most this many lines; 0 is all. [default: {_LIMIT}]"),
+        typer.Option(
+            metavar="N",
+            min=0,
+            max=_MAX_LIMIT,
+            help=f"At most this many lines; 0 is the most. [default: {_LIMIT}]",
+        ),
     ] = None,
     format: TextOrJson = ViewFormat.text,
     keep: Keep = None,
@@ -85,7 +90,7 @@ def logs(
             cited = _parse_place(around) if around else None
             facts = stack.enter_context(masked_facts(inputs, keep or ()))
         reader = LogReader(facts, Wanted(scope, actor, rank, pid, grep, errors))
-        limit = limit if limit is not None else _LIMIT_AROUND if cited else _LIMIT
+        limit = (_LIMIT_AROUND if cited else _LIMIT) if limit is None else limit or _MAX_LIMIT
         found = reader.around(*cited, limit) if cited else reader.merged(limit)
         with open_output(None, document=format is ViewFormat.json) as file:
             if format is ViewFormat.json:

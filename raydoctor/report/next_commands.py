@@ -23,25 +23,26 @@ def next_commands(report: Report, inputs: Sequence[str]) -> list[str]:
     """`inputs` name the input. Standard input cannot be read again, so it gets no commands."""
     if not inputs or "-" in inputs:
         return []
-    flags = report.narrowed_by
-    scope = [word for flag in ("--job", "--node") for value in flags.get(flag, ()) for word in (flag, value)]
-    since = [word for value in flags.get("--since", ()) for word in ("--since", value)]
-    trees = outline.main_trees(report)
-    # These flags renumber the findings, and the other commands do not take them.
-    is_numbered = not flags.keys() & {"--rule", "--ignore"}
-    commands = list(_for_finding(trees[0].cause, is_numbered)) if trees else []
-    commands += [["show", "stacks"]] * any(group.odd_one_out for group in report.stack_groups)
-    commands += [["show", "profile"]] * any(
-        "/profiles/" in e.file for f in report.findings for e in f.evidence
-    )
-    commands += [["logs", "--errors"]] * bool(commands or report.cluster.recognized)
-    lines = []
-    for name, what, *rest in commands:
-        words = [name, what, *inputs] if name == "show" else [name, *inputs, what, *rest]
-        names_finding = (rest or [what])[0].startswith("F")
-        narrowing = [] if rest and not names_finding else scope + since * names_finding
-        lines.append(shlex.join(["raydoctor", *words, *narrowing]))
-    return list(dict.fromkeys(lines))[:2]
+    flags = {
+        flag: [w for value in values for w in (flag, value)] for flag, values in report.narrowed_by.items()
+    }
+    scope = [*flags.get("--job", ()), *flags.get("--node", ())]
+    # A finding's id depends on all the flags, and only `analyze` takes `--rule` and `--ignore`.
+    numbering = None if flags.keys() & {"--rule", "--ignore"} else [*scope, *flags.get("--since", ())]
+
+    def commands() -> Iterator[list[str]]:
+        if trees := outline.main_trees(report):
+            yield from _for_finding(trees[0].cause, inputs, scope, numbering)
+        if outline.may_hang(report):
+            yield ["show", "stacks", *inputs, *scope]
+        if any("/profiles/" in cited.file for finding in report.findings for cited in finding.evidence):
+            yield ["show", "profile", *inputs, *scope]
+        if report.cluster.recognized:
+            yield ["logs", *inputs, "--errors", *scope]
+        if "--job" in flags:
+            yield ["logs", *inputs, *scope]
+
+    return list(dict.fromkeys(shlex.join(["raydoctor", *words]) for words in commands()))[:2]
 
 
 def commands_for_a_reader(report: Report) -> list[str]:
@@ -49,13 +50,16 @@ def commands_for_a_reader(report: Report) -> list[str]:
     return next_commands(report, ["BUNDLE.zip"] if report.cluster.collected_at else [])
 
 
-def _for_finding(finding: Finding, is_numbered: bool) -> Iterator[list[str]]:
-    if finding.exception and is_numbered:
-        yield ["show", finding.id]
+def _for_finding(
+    finding: Finding, inputs: Sequence[str], scope: list[str], numbering: list[str] | None
+) -> Iterator[list[str]]:
+    if finding.exception and numbering is not None:
+        yield ["show", finding.id, *inputs, *numbering]
     if finding.rule == "oom-ray-monitor":
-        yield ["show", "memory"]
+        yield ["show", "memory", *inputs, *scope]
     for cited in finding.evidence:
         if topic := next((topic for part, topic in _TOPICS.items() if part in cited.file), None):
-            yield ["show", topic]
+            yield ["show", topic, *inputs, *scope]
         elif cited.line and not cited.file.endswith((".json", "metrics.txt")):
-            yield ["logs", "--around", finding.id if is_numbered else outline.place(cited)]
+            around = [outline.place(cited)] if numbering is None else [finding.id, *numbering]
+            yield ["logs", *inputs, "--around", *around]

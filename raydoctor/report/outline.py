@@ -101,7 +101,7 @@ def verdict(report: Report) -> Verdict:
         return Verdict(report.verdict, worst, f"Found {tally(alarms)}{traced}." if len(alarms) > 1 else "")
     if report.narrowed_by.keys() - {"--job"} or "failed" in outcomes:
         return Verdict(report.verdict, "error" if "failed" in outcomes else "unknown")
-    if any(group.odd_one_out for group in report.stack_groups):
+    if may_hang(report):
         return Verdict(
             report.verdict, "unknown", "If the job hangs, start with the odd one out, under Stacks."
         )
@@ -116,6 +116,12 @@ def verdict(report: Report) -> Verdict:
         return Verdict(report.verdict, "unknown", f"{listing(limits)}, so a fault may have gone unseen.")
     is_well = report.cluster.live and not report.unexplained and outcomes <= {"succeeded", "running"}
     return Verdict(report.verdict, "clear" if is_well else "unknown")
+
+
+def may_hang(report: Report) -> bool:
+    """Return whether a process stands out from its peers. If every run has ended, it is another job's."""
+    is_over = report.runs and all(run.outcome not in ("running", "unknown") for run in report.runs)
+    return not is_over and any(group.odd_one_out for group in report.stack_groups)
 
 
 def narrowing(report: Report) -> str:

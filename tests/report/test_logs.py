@@ -46,7 +46,7 @@ def reader(files=FILES, **wanted):
 
 
 def endings(files=FILES, **wanted):
-    return [line.text.split()[-1] for line in reader(files, **wanted).merged(0).first]
+    return [line.text.split()[-1] for line in reader(files, **wanted).merged(99).first]
 
 
 def run(*arguments, input=None):
@@ -56,7 +56,7 @@ def run(*arguments, input=None):
 
 
 def test_lines_are_on_one_clock_with_their_writers_and_without_copies():
-    lines = reader().merged(0).first
+    lines = reader().merged(99).first
     assert [(str(line.writer), line.text.split()[-1], line.count) for line in lines] == [
         ("driver", "begun", 1),
         ("driver", "last):", 1),
@@ -83,6 +83,7 @@ def test_lines_are_on_one_clock_with_their_writers_and_without_copies():
         ({"scope": Scope(jobs=("sft",)), "errors": True}, ["job_id=02000000", "up", "'x'"]),
         ({"scope": Scope(jobs=("02000000",)), "grep": "gave"}, ["up"]),
         ({"scope": Scope(last_seconds=2), "errors": True}, ["up", "'x'"]),
+        ({"scope": Scope(since=1772359203), "grep": "0.5|lost|Connected"}, ["0.5", "job_id=02000000"]),
         ({"grep": "^read shard .7$"}, ["é7"]),
         ({"grep": r"(?i)(?<=GAVE )u(?!x)"}, ["up"]),
         ({"grep": r"\N{LATIN SMALL LETTER E WITH ACUTE}"}, ["é7"]),
@@ -95,10 +96,10 @@ def test_narrowing(wanted, expected):
 
 def test_a_line_that_is_really_repeated_is_counted():
     files = {"hosts/a/logs/raylet.err": "retry\n" * 3, "hosts/a/logs/raylet.1.err": "retry\n"}
-    assert [line.count for line in reader(files).merged(0).first] == [4]
+    assert [line.count for line in reader(files).merged(99).first] == [4]
 
 
-@pytest.mark.parametrize("parsed", [10, 10_000])
+@pytest.mark.parametrize("parsed", [20, 10_000])
 def test_past_the_limit_the_earliest_and_the_latest_are_shown(monkeypatch, parsed):
     monkeypatch.setattr(merged_logs, "_MAX_PARSED", parsed)
     files = {
@@ -139,3 +140,8 @@ def test_raw_input_is_masked_before_it_is_searched_and_stays_text():
 
 def test_a_long_line_is_cut_around_its_match():
     assert "needle" in run("-", "--grep", "needle", input="hay " * 30_000 + "needle" + " hay" * 500)
+
+
+def test_a_commands_saved_output_is_a_copy_of_its_workers_lines():
+    files = {"text/command-output.log": "(Loader pid=8, ip=10.0.0.2) one\n", f"{RANK_1}.out": "one\ntwo\n"}
+    assert sorted(endings(files)) == ["one", "two"]

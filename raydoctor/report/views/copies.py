@@ -9,11 +9,11 @@ from msgspec import Struct
 from raydoctor.bundle.model import Member
 from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import PYTHON_HEADER
-from raydoctor.report.views.writers import Writer
+from raydoctor.report.views.writers import Writer, relays
 
 _ROTATION = re.compile(r"\.\d{1,3}(?=\.(?:out|err|log)$|$)")
 _HEADER = re.compile(rf"^{PYTHON_HEADER} ")
-_DRIVER, _WORKER = "job-driver-", "worker-"
+_WORKER = "worker-"
 
 
 class MergedLine(Struct, eq=False):
@@ -37,7 +37,7 @@ class MergedLine(Struct, eq=False):
         writer = self.writer
         if writer and (writer.pid or writer.name):
             who = writer.pid or (writer.name, writer.name == "driver" and writer.job)
-            return (who, writer.node, self.member.area), _HEADER.sub("", self.text.strip())
+            return (who, writer.node, self.member.area == "previous-logs"), _HEADER.sub("", self.text.strip())
         return self.member, self.text
 
 
@@ -50,7 +50,7 @@ def without_copies(lines: list[MergedLine]) -> list[MergedLine]:
         for each in alike:
             each.time, each.is_dated = best.time, best.is_dated
         # The driver's log has all its workers' lines, and the shortest name.
-        kept.add(max(alike, key=lambda each: [each.member.name.startswith(n) for n in (_DRIVER, _WORKER)]))
+        kept.add(max(alike, key=lambda each: (relays(each.member), each.member.name.startswith(_WORKER))))
     times: dict[MergedLine, float] = {}
     for _, of_file in groupby(lines, lambda each: each.member):
         latest, of_writer = 0.0, defaultdict[object, float](float)
@@ -76,7 +76,7 @@ def _copies(lines: list[MergedLine]) -> list[list[MergedLine]]:
     seen: Counter[object] = Counter()
     copies: dict[object, list[MergedLine]] = defaultdict(list)
     for message, file, each in messages:
-        relays = max(streams[message], 1) if each.member.name.startswith(_DRIVER) else 1
-        copies[message, seen[file, message] // relays].append(each)
+        times = max(streams[message], 1) if relays(each.member) else 1
+        copies[message, seen[file, message] // times].append(each)
         seen[file, message] += 1
     return list(copies.values())

@@ -59,9 +59,7 @@ def print_logs(
         )
         if index == len(logs.first) and logs.left_out:
             count = "Up to " * logs.is_estimate + plural(logs.left_out, "line")
-            more = (
-                "Narrow by --job, --actor, --rank, --errors, --grep or --since, or raise --limit (0 is all)."
-            )
+            more = "Narrow by --job, --actor, --rank, --errors, --grep or --since, or raise --limit."
             page.line((f"... {count} left out. {more}", "bold"))
             heading = None
     for name, problem in facts.problems.items():

@@ -50,16 +50,19 @@ class LogReader:
         self._middle = inf, inf
 
     def merged(self, limit: int) -> MergedLogs:
-        """Return the first and the last lines, `limit` in all, or every line if that is 0."""
-        keep = _COPIES * limit // 2
+        """Return the first and the last lines, `limit` in all."""
+        keep = min(_COPIES * limit // 2, limit // 2 + _MAX_PARSED)
         for member in self._logs:
             for page, cursor, spans, is_checked in self._candidates(member):
-                spans = self._ends(spans, cursor, keep) if keep and is_checked else spans
+                spans = self._ends(spans, cursor, keep) if is_checked else spans
                 self._lines += self._parse(member, page, cursor, spans, is_checked)
-                if keep and len(self._lines) > 4 * keep + (0 if self._skipped else _MAX_PARSED):
+                if len(self._lines) > 2 * keep + (
+                    min(2 * keep, _MAX_PARSED) if self._skipped else _MAX_PARSED
+                ):
                     self._drop_middle(keep)
         lines = without_copies(self._with_writers(self._lines))
-        if not self._skipped and (not limit or len(lines) <= limit):
+        lines = [each for each in lines if not (each.is_dated and (each.time or 0) < (self._start or 0))]
+        if not self._skipped and len(lines) <= limit:
             return MergedLogs(lines)
         early = sum((line.time or 0) <= self._middle[0] for line in lines) if self._skipped else len(lines)
         first = lines[: min(early, (limit + 1) // 2)]
@@ -72,18 +75,17 @@ class LogReader:
         named = named or [m for m in self._logs if m.cited_as.endswith(f"/{file}")]
         if len(named) != 1:
             raise RaydoctorError(f"--around: {len(named) or 'no'} logs in the input are named {file}.")
-        reach = limit or inf
         lines: list[MergedLine] = []
         for page, cursor, spans, is_checked in self._candidates(named[0]):
-            if cursor.number is None or cursor.number > number + reach:
+            if cursor.number is None or cursor.number > number + limit:
                 break
-            if cursor.number + cuts.lines_spanned(page.data[page.start : page.end]) >= number - reach:
+            if cursor.number + cuts.lines_spanned(page.data[page.start : page.end]) >= number - limit:
                 lines += self._parse(named[0], page, cursor, spans, is_checked)
         if not self._is_narrowed and not any(abs((each.line.number or 0) - number) < 9 for each in lines):
             raise RaydoctorError(f"--around: {file} has no line {number:,}. It is shorter, or was cut there.")
         index = sum((each.line.number or inf) < number for each in lines)
-        start = max(min(index - limit * 3 // 4, len(lines) - limit), 0) if limit else 0
-        return MergedLogs(self._with_writers(lines[start : start + limit if limit else None]))
+        start = max(min(index - limit * 3 // 4, len(lines) - limit), 0)
+        return MergedLogs(self._with_writers(lines[start : start + limit]))
 
     def _pages(self, member: Member) -> Iterator[tuple[Page, Cursor]]:
         cursor = Cursor(origins.of_file(member.name), Times(self._facts.clock, member.host))
@@ -108,13 +110,22 @@ class LogReader:
             for grep in self._greps:
                 spans = [(start, end) for start, end in spans if grep.matches(data[start:end])]
             if self._start:
-                spans = spans[bisect_left(spans, self._start, key=partial(_time_of, cursor, inf)) :]
+                spans = spans[bisect_left(spans, (self._first_since(self._start, member, page, cursor), 0)) :]
             yield page, cursor, spans, needed is True
+
+    def _first_since(self, start: float, member: Member, page: Page, cursor: Cursor) -> int:
+        """Return the offset of the page's first line that may have been written since `start`."""
+        spans, time_of = all_spans(page), partial(_time_of, cursor)
+        index = bisect_left(spans, start, key=time_of)
+        # A program's own lines seldom have times, so those after the last time may be of any age.
+        if index and self._selection.may_print_at(member, start):
+            index = bisect_left(spans, time_of(spans[index - 1]), key=time_of)
+        return spans[index][0] if index < len(spans) else page.end
 
     def _ends(self, spans: list[Span], cursor: Cursor, keep: int) -> list[Span]:
         if not self._skipped:
             return spans
-        early, late = (bisect_left(spans, time, key=partial(_time_of, cursor, 0)) for time in self._middle)
+        early, late = (bisect_left(spans, time, key=partial(_time_of, cursor)) for time in self._middle)
         early, late = min(early, keep), max(late, len(spans) - keep)
         self._skipped += max(late - early, 0)
         return spans[:early] + spans[max(early, late) :]
@@ -139,7 +150,6 @@ class LogReader:
                     text.strip()
                     and not text.startswith(origins.MARKERS)
                     and (is_checked or self._selection.holds_line(member, line))
-                    and not (self._start and line.time and line.time < self._start)
                     and all(g.regex.search(text) or (raw[0] != "{" and len(pieces) == 1) for g in self._greps)
                 ):
                     yield MergedLine(member, line, text, line.time, is_dated)
@@ -150,5 +160,5 @@ class LogReader:
         return lines
 
 
-def _time_of(cursor: Cursor, default: float, span: Span) -> float:
-    return cursor.time_at(span[0], cursor.time) or default
+def _time_of(cursor: Cursor, span: Span) -> float:
+    return cursor.time_at(span[0], cursor.time) or 0

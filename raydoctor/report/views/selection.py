@@ -14,7 +14,7 @@ from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.logs.model import Line
 from raydoctor.logs.origins import of_file
-from raydoctor.report.views.writers import Writer, Writers
+from raydoctor.report.views.writers import Writer, Writers, relays
 
 if TYPE_CHECKING:
     from raydoctor.facts.runs.model import Run
@@ -50,7 +50,7 @@ class Selection:
         writer = self.writers.of(member, of_file(member.name))
         if self._jobs and writer.job and writer.job not in self._jobs:
             return False
-        if member.is_pasted or member.area == "kubernetes" or member.name.startswith("job-driver-"):
+        if relays(member):
             return (bool(writer.job) and wanted == Wanted(Scope(jobs=wanted.scope.jobs))) or b""
         if member.name.startswith("worker-") and wanted.actor and not writer.is_actor:
             # It may have run many tasks.
@@ -60,6 +60,14 @@ class Selection:
         if member.name.startswith("worker-") and wanted.rank is not None:
             return b"%d]:" % wanted.rank
         return b"job_id" if self._jobs and is_search and not writer.job else False
+
+    def may_print_at(self, member: Member, time: float) -> bool:
+        """Return whether the file is a program's output, and its job is not known to have ended by then."""
+        job = self.writers.of(member, of_file(member.name)).job
+        is_over = any(
+            j.label == job and 0 < j.end_time < 1000 * time for j in optional(tables.jobs, self._facts)
+        )
+        return (relays(member) or member.name.startswith("worker-")) and not is_over
 
     def holds_line(self, member: Member, line: Line) -> bool:
         writer = self.writers.of(member, line.origin)

@@ -41,7 +41,7 @@ def show_jobs(facts: Facts, wanted: Selection) -> Iterable[Table]:
     rows: list[Row] = [
         {
             "job": run.name,
-            "ids": sorted(run.ids - {run.name}),
+            "ids": sorted(name for name in run.ids - {run.name} if "/" not in name),
             "outcome": run.ending.outcome,
             "exit_code": run.exit_code,
             "started": facts.clock.iso(run.started),
@@ -186,11 +186,11 @@ def show_profile(facts: Facts, wanted: Selection) -> Iterable[Table]:
 def show_memory(facts: Facts, wanted: Selection) -> Iterable[Table]:
     kills = [kill for kill in optional(monitor_kills, facts) if wanted.holds_process(kill.who)]
     rows: list[Row] = [
-        {"gib": each.gb, "pid": each.pid, "was_killed": each.pid == kill.who.pid, "process": each.command}
+        {"size": each.gb, "pid": each.pid, "process": each.command}
         for kill in sorted(kills, key=lambda kill: kill.time or 0)[:1]
         for each in kill.report.consumers
     ]
-    yield Table("at_kill", "The node's largest processes when Ray's memory monitor first killed one", rows)
+    yield Table("at_kill", "The node's largest processes at Ray's first kill for memory, in Ray's GB", rows)
     rows = [
         {
             "first_bytes": life[0].memory,

@@ -48,6 +48,8 @@ class Writers:
         self._hosts = {
             address: host.name for host in facts.bundle.manifest.hosts for address in host.addresses
         }
+        hosts = facts.bundle.manifest.hosts
+        self._only_host = hosts[0].name if len(hosts) == 1 else None
         self._workers = {
             (member.host, origin.pid): origin
             for member in sorted(facts.bundle.members, key=lambda m: (m.area == "logs", m.name))
@@ -65,20 +67,20 @@ class Writers:
         return self._known[member, origin]
 
     def _identify(self, member: Member, origin: Origin) -> Writer:
-        host = self._hosts.get(origin.ip) if origin.ip else member.host
+        host = self._hosts.get(origin.ip) if origin.ip else member.host or self._only_host
         named = library.groupdict("") if (library := _LIBRARY_FILE.match(member.name)) else {}
         own = self._workers.get((host, origin.pid), origin)
         worker = origin.worker_id or named.get("worker") or own.worker_id
-        who = self._roster.complete(
-            ProcessIdentity(
-                worker_id=worker or "",
-                actor_id=self._replicas.get(named["replica"], "") if named.get("replica") else "",
-                pid=origin.pid or self._pids.get(worker) or 0,
-                job=origin.job_id or own.job_id or "",
-                address=origin.ip or "",
-                host=host or "",
-            )
+        job = origin.job_id or own.job_id or ""
+        who = ProcessIdentity(
+            worker_id=worker or "",
+            actor_id=self._replicas.get(named["replica"], "") if named.get("replica") else "",
+            pid=origin.pid or self._pids.get(worker) or 0,
+            job=self._roster.job_labels.get(job, job),
+            address=origin.ip or "",
+            host=host or "",
         )
+        who = self._roster.complete(who) if who.is_known else who
         is_driver = who.role == "driver" or role_named(member.name) == "driver"
         by_file = "driver" if is_driver else "worker" if worker else _SUFFIX.sub("", member.name)
         name = origin.name or who.name or ("" if member.is_pasted else by_file)
@@ -100,3 +102,8 @@ class Writers:
             actor_name=actor.name or None if actor else None,
             is_actor=who.runs == "actor",
         )
+
+
+def relays(member: Member) -> bool:
+    """Return whether the log can have other processes' lines, as a driver's does."""
+    return member.is_pasted or member.area == "kubernetes" or member.name.startswith("job-driver-")
