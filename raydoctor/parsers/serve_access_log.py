@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 _REQUEST = re.compile(
-    r"^INFO (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),\d{3} \S+ \S+ ([\w-]{8,64}) .{0,300}? (\d{1,12}\.\d)ms\r?$",
+    r"^INFO (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),\d{3} \S+ \S+ ([\w-]{8,64}) "
+    r".{0,300}?(\S+ \S+) (\w+) (\d{1,12}\.\d)ms\r?$",
     re.MULTILINE,
 )
 
@@ -18,6 +19,14 @@ class Request(NamedTuple):
     ended: datetime
     seconds: float
     text: str
+    # "GET /rank", or "CALL method" from another deployment or a handle.
+    route: str
+    # An HTTP status, or a word such as OK, ERROR or CANCELLED.
+    status: str
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "ERROR" or self.status.startswith("5")
 
 
 def parse(text: str) -> dict[str, Request]:
@@ -26,7 +35,11 @@ def parse(text: str) -> dict[str, Request]:
     for match in _REQUEST.finditer(text):
         try:
             found[match[2]] = Request(
-                datetime.fromisoformat(match[1]), float(match[3]) / 1000, match[0].rstrip()
+                datetime.fromisoformat(match[1]),
+                float(match[5]) / 1000,
+                match[0].rstrip(),
+                match[3],
+                match[4],
             )
         except ValueError:
             continue

@@ -99,9 +99,9 @@ def recent_waits(facts: Facts, log_name: str) -> list[Wait]:
     """Return a deployment's last requests, oldest first. `log_name` is "APPLICATION_DEPLOYMENT"."""
     waits = []
     for member in _logs(facts, f"replica_{log_name}_"):
-        for request_id, handled in _last_requests(member).items():
-            if request_id in _proxied(facts):
-                proxy, whole = _proxied(facts)[request_id]
+        for request_id, handled in last_requests(member).items():
+            if request_id in proxied(facts):
+                proxy, whole = proxied(facts)[request_id]
                 lines = [
                     Evidence(proxy.cited_as, None, whole.text),
                     Evidence(member.cited_as, None, handled.text),
@@ -112,9 +112,9 @@ def recent_waits(facts: Facts, log_name: str) -> list[Wait]:
 
 
 @view
-def _proxied(facts: Facts) -> dict[str, tuple[Member, Request]]:
+def proxied(facts: Facts) -> dict[str, tuple[Member, Request]]:
     proxies = _logs(facts, "proxy_")
-    return {key: (log, request) for log in proxies for key, request in _last_requests(log).items()}
+    return {key: (log, request) for log in proxies for key, request in last_requests(log).items()}
 
 
 def _logs(facts: Facts, prefix: str) -> list[Member]:
@@ -122,7 +122,7 @@ def _logs(facts: Facts, prefix: str) -> list[Member]:
     return [log for log in logs if log.name.startswith(prefix) and log.name.endswith(".log")]
 
 
-def _last_requests(member: Member) -> dict[str, Request]:
+def last_requests(member: Member) -> dict[str, Request]:
     # These lines are too common to be anchors of the one pass over the logs.
     tail = b""
     with suppress(OSError):

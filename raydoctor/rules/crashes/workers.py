@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.exceptions.chains import exception_chains
+from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.failures.crashes import crashes
 from raydoctor.facts.failures.deaths import Death, deaths
-from raydoctor.facts.processes.identity import ProcessesByPid
+from raydoctor.facts.processes.identity import ProcessesByPid, ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
-from raydoctor.facts.state.tables import host_of_node, nodes_by_id
+from raydoctor.facts.state.tables import actors, host_of_node, nodes_by_id
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
+from raydoctor.parsers.traceback.context import is_routine
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.crashes.descriptions import (
@@ -28,6 +31,8 @@ from raydoctor.rules.crashes.descriptions import (
 _SHUTDOWN = scan_for("received SIGTERM", regex=r"\((?:raylet|gcs_server)\)|(?:Raylet|GCS server) received")
 # `ray stop` signals every process at once, and kills those that are left after its grace period.
 _SHUTDOWN_SECONDS = (-3, 60)
+# The longest that a worker takes from an exception to its exit.
+_EXIT_SECONDS = 120
 
 _HOW = {
     "owner": "was ended by Ray because its owner, the process that created it, had died",
@@ -82,6 +87,7 @@ def _dead_worker(facts: Facts, death: Death) -> Observation:
             how = f'{how} with "{closed}", which usually means that its process was killed or crashed'
     elif kind == "sigterm":
         fate = "was ended by SIGTERM"
+    raised = _last_exception(facts, death) if kind == "exited" else None
     said = (
         f" Ray says: `{shorten(detail, 200)}`"
         if (detail := kind == "exited" and death.fields["detail"])
@@ -94,12 +100,61 @@ def _dead_worker(facts: Facts, death: Death) -> Observation:
         summary=f"{capitalized(described(facts, who))} {how}.{said}",
         key=f"{kind_of(who)} {kind if kind in _HOW else ''}".strip(),
     )
+    if raised:
+        _blame_exception(facts, death, raised, observation)
     if owner := death.fields["owner_id"]:
         # Link the finding to the cause of the owner's death.
         address = death.fields["owner_address"]
         observation.subjects = subjects(("worker", owner), ("address", address), ("job", who.job))
         observation.struck = None
     return observation
+
+
+def _blame_exception(facts: Facts, death: Death, raised: LoggedException, observation: Observation) -> None:
+    root, place = raised.chain.root, raised.chain.place
+    observation.title = f"{capitalized(kind_of(death.who))} exited after {shorten(str(root), 120)}"
+    observation.title += f", in {place}" if place else ""
+    observation.summary = (
+        f"{capitalized(described(facts, death.who))} logged that exception, and then exited."
+    )
+    observation.summary += " Ray restarted it, without its state." * _was_restarted(facts, death)
+    observation.remedy = f"Fix `{place or root.type}`, or handle the error there."
+    observation.evidence.insert(0, raised.evidence)
+    observation.repeats += [cited for logged in _logged_by(facts, death) for cited in logged.message_lines]
+    observation.key += f" {root.type} {place}"
+
+
+def _logged_by(facts: Facts, death: Death) -> list[LoggedException]:
+    who = death.who
+    return [
+        logged
+        for logged in _exceptions_by_pid(facts).get(who.pid, ())
+        if not who.differs_from(
+            ProcessIdentity(worker_id=logged.line.origin.worker_id or "", address=logged.line.origin.ip or "")
+        )
+    ]
+
+
+@view
+def _exceptions_by_pid(facts: Facts) -> dict[int, list[LoggedException]]:
+    found = defaultdict(list)
+    for logged in exception_chains(facts):
+        if logged.line.origin.pid and not is_routine(logged.chain):
+            found[logged.line.origin.pid].append(logged)
+    return found
+
+
+def _last_exception(facts: Facts, death: Death) -> LoggedException | None:
+    """Return the exception that a worker logged last, unless it went on working long after."""
+    logged = _logged_by(facts, death)
+    last = max(reversed(logged), key=lambda each: bool(each.line.origin.worker_id), default=None)
+    return None if last and last.time and death.time and death.time - last.time > _EXIT_SECONDS else last
+
+
+def _was_restarted(facts: Facts, death: Death) -> bool:
+    return any(
+        a.actor_id == death.who.actor_id and a.pid not in (0, death.who.pid) for a in optional(actors, facts)
+    )
 
 
 @check("job-supervisor-died")

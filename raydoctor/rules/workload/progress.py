@@ -5,18 +5,20 @@ from contextlib import suppress
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.performance.jobs import job_of
 from raydoctor.facts.performance.pipelines import DATASET_FINISHED, pipelines
+from raydoctor.facts.performance.requests import traffic
 from raydoctor.facts.state.recorded_errors import serve_applications
 from raydoctor.logs.model import scan_for
 from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 _REPLICA_SETTLED = scan_for(" started successfully on node", ", the replica will be stopped")
+_ANSWERED_SECONDS = 10
 
 
 @ignore_match_if("serve-replica-stuck")
 def replica_started_or_failed(facts: Facts, match: Match) -> bool:
     if match.signature.key == "route":
-        return False
+        return _was_one_probe(facts, match)
     # Serve's status repeats the warning for as long as it holds.
     with suppress(Missing):
         serve_applications(facts)
@@ -27,6 +29,16 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
         hit.follows(match.hit) and any(mark in hit.line.text for mark in marks)
         for hit in facts.hits(_REPLICA_SETTLED)
     )
+
+
+def _was_one_probe(facts: Facts, match: Match) -> bool:
+    """A replica that is warming up misses a probe of its queue. The router then tries again."""
+    hit, name = match.hit, match.captures.get("deployment", "")
+    served = (
+        s for key, each in traffic(facts).items() if key.endswith(f"_{name}") for s in each.requests.values()
+    )
+    last = max((facts.clock.from_local(s.log.host, s.request.ended) for s in served), default=0)
+    return "queue length" in hit.anchor and last > (hit.last_time or last) + _ANSWERED_SECONDS
 
 
 @ignore_match_if("data-stalled")
