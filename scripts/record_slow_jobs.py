@@ -69,7 +69,7 @@ def record(name: str) -> None:
                 (cgroup / "cgroup.procs").write_text(str(pid))
         stage(host, jobs.split())
         time.sleep(_SECONDS)
-        shrink(host.collect("--no-analyze"), name)
+        shrink(host.collect("--no-analyze"), FIXTURES / "slow-jobs" / f"{name}.zip", _WANTED)
 
 
 @contextmanager
@@ -84,21 +84,20 @@ def _half_a_core():
         cgroup.rmdir()
 
 
-def shrink(source: Path, name: str) -> None:
-    """Keep the files that the performance rules read, without the paths of this machine."""
-    destination = FIXTURES / "slow-jobs" / f"{name}.zip"
+def shrink(source: Path, destination: Path, wanted: re.Pattern) -> None:
+    """Keep the wanted files, without the paths of this machine."""
     destination.parent.mkdir(exist_ok=True)
     with open_inputs([str(source)]) as bundle, BundleWriter(destination, Redactor()) as writer:
         writer.manifest = msgspec.structs.replace(bundle.manifest)
-        cuts = {entry.path: entry.cuts for entry in bundle.manifest.files}
+        entries = {entry.path: entry for entry in bundle.manifest.files}
         for member in bundle.members:
-            if _WANTED.fullmatch(member.path) and (text := _essential(member.path, member.read().decode())):
+            if wanted.fullmatch(member.path) and (text := _essential(member.path, member.read().decode())):
                 text = re.sub(r"/[\w./-]*/(lib/python3|bin/python)", r"/usr/\1", text)
                 text = re.sub(rf"/tmp/rd-\w+|{ROOT}", "/srv/app", text).replace(os.uname().release, "6.1.0")
-                if member.name.endswith(".json"):
-                    writer.add_json(member.path, json.loads(text), cuts=cuts.get(member.path, []))
+                if member.name.endswith(".json") and member.area != "trials":
+                    writer.add_json(member.path, json.loads(text), cuts=entries[member.path].cuts)
                 else:
-                    writer.add(member.path, [text.encode()])
+                    writer.add(member.path, [text.encode()], modified=entries[member.path].modified)
         writer.commit()
     destination.chmod(0o644)
 
@@ -108,7 +107,7 @@ def _essential(path: str, text: str) -> str:
     if path.endswith("metrics.txt"):
         return "".join(line for line in lines if KEPT.match(line.rpartition(" ")[0]))
     if path.endswith("raylet.out"):
-        return "".join(line for line in lines if "Spilled" in line)
+        return text if "kill details" in text else "".join(line for line in lines if "Spilled" in line)
     if path.endswith("ray-data.log") and "Registered dataset logger" in text:
         return ""
     if "/ray-data/" in path:
@@ -118,7 +117,11 @@ def _essential(path: str, text: str) -> str:
     if path.endswith(("tasks.json", "actors.json", "processes.json", "objects.json")):
         rows = [{k: v for k, v in row.items() if k not in _UNREAD_KEYS and v} for row in json.loads(text)]
         if path.endswith("objects.json"):
-            rows = [row for row in rows if row.get("task_status") not in ("FINISHED", "NIL")]
+            rows = [
+                r
+                for r in rows
+                if r.get("task_status") not in ("FINISHED", "NIL") or r.get("object_size", 0) > 1e6
+            ]
         if path.endswith("tasks.json"):
             rows = [
                 row

@@ -1,6 +1,8 @@
 """Drop the warnings of Serve and Ray Data about a wait that has since ended."""
 
+import math
 from contextlib import suppress
+from statistics import median
 
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.performance.jobs import job_of
@@ -12,7 +14,7 @@ from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
 _REPLICA_SETTLED = scan_for(" started successfully on node", ", the replica will be stopped")
-_ANSWERED_SECONDS = 10
+_PROMPT_SECONDS = 1
 
 
 @ignore_match_if("serve-replica-stuck")
@@ -32,13 +34,15 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
 
 
 def _was_one_probe(facts: Facts, match: Match) -> bool:
-    """A replica that is warming up misses a probe of its queue. The router then tries again."""
-    hit, name = match.hit, match.captures.get("deployment", "")
-    served = (
-        s for key, each in traffic(facts).items() if key.endswith(f"_{name}") for s in each.requests.values()
-    )
-    last = max((facts.clock.from_local(s.log.host, s.request.ended) for s in served), default=0)
-    return "queue length" in hit.anchor and last > (hit.last_time or last) + _ANSWERED_SECONDS
+    """Return True if a replica missed a probe of its queue, and later requests did not wait."""
+    waits = [
+        served.outside.seconds - served.request.seconds if served.outside else 0
+        for key, deployment in traffic(facts).items()
+        if key.endswith(f"_{match.captures.get('deployment')}")
+        for served in deployment.requests.values()
+        if facts.clock.from_local(served.log.host, served.request.ended) > (match.hit.last_time or math.inf)
+    ]
+    return "queue length" in match.hit.anchor and len(waits) >= 3 and median(waits) < _PROMPT_SECONDS
 
 
 @ignore_match_if("data-stalled")
