@@ -1,5 +1,6 @@
 """Step 2: replace each archive, compressed file and notebook with the text files in it."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from raydoctor.bundle.importers.opening import IGNORED, DiskFile, Input
 from raydoctor.bundle.manifest import Status
 from raydoctor.bundle.model import Member
 from raydoctor.encoding import has_text_name, is_text
+from raydoctor.probe import flight_recorder
 
 _HEAD_SIZE = 4096
 _UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}
@@ -64,15 +66,26 @@ def _unpack(
         raise OSError(f"it is packed with {packer}, which raydoctor does not read; unpack it first")
     elif notebooks.is_notebook(source, head):
         yield intake.spooled("", [notebooks.notebook_outputs(content)])
+    elif flight_recorder.is_pickled_dict(head):
+        yield intake.spooled("", [_dump_as_json(content)])
     elif is_text(head):
         yield replace(file, path="") if file else intake.spooled("", content)
     else:
         raise OSError("it is neither text nor a zip or tar archive")
 
 
-def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+def _dump_as_json(chunks: Iterator[bytes]) -> bytes:
+    """Convert a flight recorder dump to text, which is then masked like any other."""
+    try:
+        content = _peek(chunks, flight_recorder.MAX_BYTES + 1)[0]
+        return json.dumps(flight_recorder.from_pickle(content)).encode()
+    except ValueError as error:
+        raise OSError(str(error)) from error
+
+
+def _peek(chunks: Iterator[bytes], size: int = _HEAD_SIZE) -> tuple[bytes, Iterator[bytes]]:
     """Return the first bytes, and the whole stream."""
     head = b""
-    while len(head) < _HEAD_SIZE and (chunk := next(chunks, None)) is not None:
+    while len(head) < size and (chunk := next(chunks, None)) is not None:
         head += chunk
-    return head[:_HEAD_SIZE], chain([head], chunks)
+    return head[:size], chain([head], chunks)
