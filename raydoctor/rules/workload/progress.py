@@ -36,10 +36,11 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
 def _was_one_probe(facts: Facts, match: Match) -> bool:
     """Return True if a replica missed a probe of its queue, and later requests did not wait."""
     waits = [
-        served.outside.seconds - served.request.seconds if served.outside else 0
+        served.outside.seconds - served.request.seconds
         for key, deployment in traffic(facts).items()
         if key.endswith(f"_{match.captures.get('deployment')}")
         for served in deployment.requests.values()
+        if served.outside
         if facts.clock.from_local(served.log.host, served.request.ended) > (match.hit.last_time or math.inf)
     ]
     return "queue length" in match.hit.anchor and len(waits) >= 3 and median(waits) < _PROMPT_SECONDS
