@@ -30,10 +30,12 @@ MARKS = {
     "train": ("RayTrainWorker",),
     "data": ("ray/data/", "MapBatches(", "MapWorker("),
     "serve": ("ServeReplica", "ray/serve/"),
-    "client": ("ray/util/client/", "ray\\util\\client\\", "ray://"),
     "kubernetes": ("kuberay", "KubeRay", "ray.io/v1", "kubectl ", ".svc.cluster.local", "\nkubernetes/"),
     "slurm": ("slurmstepd", "srun: ", "#SBATCH", "SLURM_JOB", "/slurmd/", "\nslurm/"),
-    "windows": ("\\site-packages\\", "[WinError "),
+    "client": ("ray/util/client/", "ray\\util\\client\\", "ray://"),
+    "windows": ("\\site-packages\\", "[WinError ", "Windows fatal exception", "\\ray\\session_"),
+    "unix": ("/site-packages/", "/dist-packages/", "/tmp/ray/session_"),
+    "frames": ('File "',),
     "rocm": ("HIP out of memory", "HIP error", "HIP GPUs", "+rocm", "/opt/rocm"),
     "ascend": ("NPU out of memory", "torch_npu", "vllm_ascend"),
     "xpu": ("XPU out of memory",),
@@ -74,4 +76,5 @@ def circumstances(facts: Facts, run: Run | None, finding: str) -> Circumstances:
 @view
 def _whole_input(facts: Facts) -> str:
     folders = {f"{member.area}/" for member in facts.bundle.members}
+    folders |= {host.session_dir or "" for host in facts.bundle.manifest.hosts}
     return "\n".join(["", *folders, *(line.text for paste in pastes(facts) for line in paste.lines)])

@@ -14,16 +14,17 @@ _SENTENCES = re.compile(
     r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z`(])|\n(?=\s*(?:[A-Z][a-z]+ |[-*] |\d[.)]))"
 )
 _PROPOSES = re.compile(
-    r"(?:^\W*|[,;:] |\b(?:[Pp]lease|should|must|can|could|need to|to fix this,?|either) (?:also |first )?)"
-    r"(?i:try|consider|set|pass|use|run|call|add|install|upgrade|downgrade|specify|increase|decrease|reduce"
-    r"|remove|enable|disable|provide|make sure|ensure|switch|replace|export|unset|implement)\b"
+    r"(?:^[-*\d.) ]*|[,;:] |\b(?:[Pp]lease|[Yy]ou (?:should|must|can|could|(?:may )?need to)|either) )"
+    r"(?:also |first )?(?i:try|consider|set|pass|use|run|call|add|install|upgrade|downgrade|update|specify"
+    r"|increase|decrease|reduce|lower|remove|enable|disable|provide|make sure|ensure|switch|replace|change"
+    r"|export|unset|register|implement) |pip3? install "
 )
 # A name, a setting, a flag, a variable or a version.
-_IS_CONCRETE = re.compile(r"`|\w=|\w\(|\s--\w|[A-Za-z]_[A-Za-z]|\w\.[a-z]{2}|\d\.\d|pip install|'\w+'")
+_IS_CONCRETE = re.compile(r"`|\w=|\w\(|\s--\w|[A-Za-z]_[A-Za-z]|\w\.[a-z]{2}|\d\.\d|pip3? install|'\w+'")
 # These ask for more output or for a report, or hide the error.
 _IS_NO_CURE = re.compile(
     r"(?i)CUDA_LAUNCH_BLOCKING|TORCH_USE_CUDA_DSA|_DEBUG|_VERBOSE|TORCH_LOGS|FULL_ERROR|suppress|anomaly"
-    r"|\b(?:for debugging|report|an issue|stack ?trace|traceback|more (?:details|information)|logs?)\b"
+    r"|\b(?:for debugging|report|stack ?trace|traceback|more (?:details|information)|logs?|warnings?)\b"
 )
 _FULL_KEY = re.compile(r"full_key: (\S+)")
 

@@ -37,3 +37,16 @@ def test_an_older_release_is_told_to_upgrade():
     assert issue.note.endswith("This is Ray 2.52.1: upgrade to 2.54.0 or later.")
     (issue,) = only(diagnose_text(error), "autoscaler-crashed").known_issues
     assert issue.note.endswith("If your Ray is older than 2.54.0, upgrade.")
+
+
+def test_a_check_that_mixed_releases_cause_says_to_compare_them():
+    line = "[2025-12-09 15:28:58,653 C 9 9] (gcs_server) ray_syncer_bidi_reactor_base.h:250:  Check failed: "
+    finding = only(diagnose_text(line + "!msg_batch->messages().empty()"), "check-failure")
+    assert finding.remedy.startswith("Compare `ray --version` on every node")
+    (issue,) = only(diagnose_text(line + "it != actor_handles_.end()"), "check-failure").known_issues
+    assert "upgrade" in issue.note
+
+
+def test_the_fixed_wait_for_an_agent_is_a_known_bug():
+    line = "Check failed: statusor.has_value() Timed out waiting for file /tmp/ray/s/metrics_agent_port_f6"
+    assert [issue.url[-5:] for issue in only(diagnose_text(line), "agent-died").known_issues] == ["65983"]

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts
@@ -19,6 +20,9 @@ from raydoctor.rules.catalogue import Rule
 from raydoctor.rules.signatures import Signature, hit_on
 from raydoctor.rules.templates import fill
 
+# These rules report exceptions of every library, so a message may know more than their remedy.
+_ABOUT_ANY_MESSAGE = ("import-failed", "serve-replica-unhealthy")
+
 
 class Advice(msgspec.Struct):
     # Opens the summary: a known cause, and how the failure differs from what worked.
@@ -32,7 +36,7 @@ class KnownCause(Signature, kw_only=True):
     anchors: tuple[str, ...] = ()
     title: str = ""
     summary: str = ""
-    # It applies only to these rules' findings, whose own remedy it replaces.
+    # It applies only to these rules' findings that have no other cause, and replaces their remedy.
     rules: tuple[str, ...] = ()
     # It applies only if the input shows one of these. `facts/circumstances.py` names them.
     uses: tuple[str, ...] = ()
@@ -58,8 +62,8 @@ def advise(
     own = (is_caused and lead.remedy_if_caused) or lead.remedy or ("" if rule.is_generic else rule.remedy)
     if lead.severity == "info" or (is_caused and lead.remedy_if_caused):
         return Advice("", own)
-    hits = [*([hit_on(logged)] if logged else []), _hit_on_finding(lead)]
-    shown = circumstances(facts, run, "\n".join(hit.window for hit in hits))
+    hits = _hits(lead, logged)
+    shown = circumstances(facts, run, hits[0].window)
     # The remedies of a run's own rules give no more than a place to look, so any other replaces them.
     is_only_a_place = rule.family == "runs" and not lead.knows_fix
     causes, remedies = list[str](), list[str]()
@@ -69,22 +73,29 @@ def advise(
             facts, run, {logged.chain.task.name} if logged and logged.chain.task else names
         )
         causes, remedies = [on_nodes, since_last_success(facts, run)], [levelling]
-    if known := None if lead.knows_fix else _known_cause(rule.id, hits, shown):
+    if known := None if lead.knows_fix else _known_cause("" if is_caused else rule.id, hits, shown):
         entry, captures = known
         causes.insert(0, fill(entry.summary, captures))
         remedies.append(fill(entry.remedy, captures))
         own = "" if entry.rules else own
-    elif logged and is_only_a_place:
+    elif logged and (is_only_a_place or rule.id in _ABOUT_ANY_MESSAGE):
         remedies.append(printed_cure(facts, logged))
     remedies.append("" if is_only_a_place and any(remedies) else own)
     kept = filter(None, (fitted(remedy, shown) for remedy in remedies))
     return Advice(" ".join(filter(None, causes)), "\n\nIf that does not help: ".join(kept))
 
 
-def _hit_on_finding(lead: Observation) -> Hit:
-    text = "\n".join([lead.title, *(cited.text for cited in lead.evidence[:8])])
-    summary = [Line(None, "", lead.summary)]
-    return Hit(Member("", 0, lambda: iter(())), Line(None, "", text), {}, lambda: ([], summary))
+def _hits(lead: Observation, logged: LoggedException | None) -> list[Hit]:
+    """Return a hit on the exception and one on the finding's own text. Each has the other in its window."""
+    text = Line(None, "", "\n".join([lead.title, *(cited.text for cited in lead.evidence[:8])]))
+    summary = Line(None, "", lead.summary)
+    if not logged:
+        return [Hit(Member("", 0, lambda: iter(())), text, {}, lambda: ([], [summary]))]
+    raised = hit_on(logged)
+    return [
+        replace(raised, neighbours=lambda: (raised.before, [text, summary])),
+        replace(raised, line=text, neighbours=lambda: ([*raised.before, raised.line], [summary])),
+    ]
 
 
 def _known_cause(
@@ -94,7 +105,7 @@ def _known_cause(
     for entry in sorted(known_causes(), key=lambda entry: not entry.anchors):
         if entry.rules and rule_id not in entry.rules:
             continue
-        for hit in hits if entry.rules or len(hits) == 1 else hits[:1]:
+        for hit in hits if entry.rules else hits[:1]:
             match = entry.match_exception(hit)
             if match and (not entry.uses or any(map(shown.has, entry.uses))):
                 return entry, match.captures

@@ -3,23 +3,31 @@
 import re
 
 from raydoctor.facts.circumstances import Circumstances
+from raydoctor.rules.advice.windows import for_windows
 
 _SENTENCE = re.compile(r"(?s)(?:`[^`]*`|.)+?(?:[.!?](?:\s+|$)|$)")
+# What each aside is meant for, and what in an input rules that out.
 _ASIDES = {
-    "kubernetes": re.compile(r"^On Kube(?:rnetes|Ray)\b(?s:.*)| \(on Kube(?:rnetes|Ray)\b[^()]*\)"),
-    "slurm": re.compile(r"^(?:On|Under) Slurm\b(?s:.*)"),
+    ("kubernetes", "slurm"): re.compile(
+        r"^On Kube(?:rnetes|Ray)\b(?s:.*)| \(on Kube(?:rnetes|Ray)\b[^()]*\)"
+    ),
+    ("slurm", "kubernetes"): re.compile(r"^(?:On|Under) Slurm\b(?s:.*)"),
+    ("verl", "frames"): re.compile(r"^In verl\b(?s:.*)"),
 }
 _GPU_TOOLS = {"rocm": "rocm-smi", "ascend": "npu-smi info", "xpu": "xpu-smi"}
-_SETTING = re.compile(r"(?<![\w.-])([\w.-]{3,})=([\w.:/-]+)")
+_SETTING = re.compile(r"(?<![\w.-])([\w.-]{3,})=([\w.:/*-]+)")
 # A sentence that names a setting in order to undo it, or to explain it.
 _IS_NO_PROPOSAL = re.compile(r"(?i)\b(?:remove|unset|instead|not|because|than)\b")
 
 
 def fitted(remedy: str, shown: Circumstances) -> str:
     sentences = _SENTENCE.findall(remedy)
-    for platform, aside in _ASIDES.items():
-        if any(map(aside.search, sentences)) and not shown.has(platform) and any(map(shown.has, _ASIDES)):
+    for (meant_for, other), aside in _ASIDES.items():
+        if any(map(aside.search, sentences)) and shown.has(other) and not shown.has(meant_for):
             sentences = [aside.sub("", sentence) for sentence in sentences]
+    # A Windows laptop is often only the client of a cluster on Linux.
+    if shown.has("windows") and not (shown.has("unix") or shown.has("client")):
+        sentences = for_windows(sentences)
     text = "".join(_untried(sentence, shown) for sentence in sentences).strip()
     tools = (tool for device, tool in _GPU_TOOLS.items() if "`nvidia-smi`" in text and shown.has(device))
     return text.replace("`nvidia-smi`", f"`{next(tools, 'nvidia-smi')}`")

@@ -11,7 +11,6 @@ from raydoctor.parsers.traceback.context import ends_actor, failed_trial, is_sym
 from raydoctor.parsers.traceback.model import RAY, ExceptionChain
 from raydoctor.phrases import plural, shorten
 from raydoctor.rules.base import Observation, Severity, check, subjects
-from raydoctor.rules.workload.pitfalls import pitfall_for
 
 _SYMPTOM_ADVICE = (
     "Find the first error of the process that failed. It is earlier in the driver's output, or in that "
@@ -34,7 +33,7 @@ def first_exceptions(facts: Facts) -> Iterator[Observation]:
                 or ends_actor(logged.chain)
             )
             observation = _observation(run, logged, "error" if is_sure else "warning")
-            if run.exception and run.exception.key != logged.key:
+            if run.exception and run.exception.chain.root.type and run.exception.key != logged.key:
                 observation.summary += f" The driver then failed with {_quoted(run.exception)}."
                 observation.evidence.append(run.exception.evidence)
             yield observation
@@ -78,8 +77,7 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
     chain, origin = logged.chain, logged.line.origin
     address = (chain.task and chain.task.ip) or origin.ip
     frame_lines = [chain.place.printed, chain.place.source] if chain.place else []
-    pitfall = pitfall_for(chain)
-    summary = [_whose_code(chain), pitfall.cause if pitfall else "", _rest_of_message(chain)]
+    summary = [_whose_code(chain), _rest_of_message(chain)]
     if is_symptom(chain):
         summary[0] = (
             "This exception only reports that another process failed. "
@@ -91,7 +89,7 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
         severity=severity,
         title=logged.describe(),
         summary=" ".join(filter(None, summary)),
-        remedy=pitfall.remedy if pitfall else _SYMPTOM_ADVICE if is_symptom(chain) else _advice(chain),
+        remedy=_SYMPTOM_ADVICE if is_symptom(chain) else _where_to_start(chain),
         evidence=list(dict.fromkeys([logged.evidence, *map(logged.cite, filter(None, frame_lines))])),
         key=logged.key,
         run=run,
@@ -101,13 +99,14 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
         last_seen=logged.time,
         details={"signature": logged.key, "raised_by": chain.raised_by and chain.raised_by.package},
         repeats=logged.message_lines,
+        exception=logged,
     )
 
 
 def _whose_code(chain: ExceptionChain) -> str:
     frame, place = chain.raised_by, chain.place
     if frame is None:
-        return "The traceback's frames are not in the input."
+        return ""
     if frame.package is None:
         return "It was raised in your own code, outside any installed package."
     owner = "Ray" if frame.package == RAY else f"The library `{frame.package}`"
@@ -124,16 +123,9 @@ def _rest_of_message(chain: ExceptionChain) -> str:
     )
 
 
-def _advice(chain: ExceptionChain) -> str:
-    frame, place = chain.raised_by, chain.place
-    if frame is None or place is None:
-        return "Give raydoctor the whole traceback, from the driver's output, to find where it was raised."
-    if frame.package is None:
-        return f"Start at `{frame}`."
-    owner = "Ray" if frame.package == RAY else f"`{frame.package}`"
-    if place.package is None:
-        return f"Check what `{place}` passes to {owner}. If that is right, search its issues for the message."
-    return f"Check your configuration and the version of {owner}, then search its issues for the message."
+def _where_to_start(chain: ExceptionChain) -> str:
+    place = chain.place
+    return f"Start at `{place}`." if place and place.package is None else ""
 
 
 def _quoted(logged: LoggedException) -> str:
