@@ -83,7 +83,7 @@ def test_lines_are_on_one_clock_with_their_writers_and_without_copies():
         ({"scope": Scope(jobs=("sft",)), "errors": True}, ["job_id=02000000", "up", "'x'"]),
         ({"scope": Scope(jobs=("02000000",)), "grep": "gave"}, ["up"]),
         ({"scope": Scope(last_seconds=2), "errors": True}, ["up", "'x'"]),
-        ({"scope": Scope(since=1772359203), "grep": "0.5|lost|Connected"}, ["0.5", "job_id=02000000"]),
+        ({"scope": Scope(since=1772359203), "grep": "0.5|lost|Connected"}, ["job_id=02000000", "0.5"]),
         ({"grep": "^read shard .7$"}, ["é7"]),
         ({"grep": r"(?i)(?<=GAVE )u(?!x)"}, ["up"]),
         ({"grep": r"\N{LATIN SMALL LETTER E WITH ACUTE}"}, ["é7"]),

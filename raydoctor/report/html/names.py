@@ -38,7 +38,7 @@ def node_choices(facts: Facts, finding: Finding) -> list[str] | None:
 @view
 def _choices(facts: Facts) -> dict[str, set[str]]:
     """What knows only its address or its host is on all the nodes there."""
-    choices = defaultdict(set)
+    choices: dict[str, set[str]] = defaultdict(set)
     for host in facts.bundle.manifest.hosts:
         choices[host.name] |= set(host.addresses or [host.name])
     for node in optional(nodes, facts):

@@ -28,8 +28,8 @@ class MergedLine(Struct, eq=False):
     count: int = 1
 
     @property
-    def order(self) -> tuple[float, str, tuple[int, int]]:
-        return self.time or 0, self.member.path, self.line.position
+    def order(self) -> tuple[str, tuple[int, int]]:
+        return self.member.path, self.line.position
 
     @property
     def message(self) -> tuple[object, str]:
@@ -43,7 +43,7 @@ class MergedLine(Struct, eq=False):
 
 def without_copies(lines: list[MergedLine]) -> list[MergedLine]:
     """Keep one copy of each line, with the best time that any copy has. A writer's lines keep their order."""
-    lines.sort(key=lambda each: each.order[1:])
+    lines.sort(key=lambda each: each.order)
     kept = set()
     for alike in _copies(lines):
         best = max(alike, key=lambda each: (each.is_dated, each.time or 0))

@@ -62,9 +62,12 @@ class LogReader:
                     self._drop_middle(keep)
         lines = without_copies(self._with_writers(self._lines))
         lines = [each for each in lines if not (each.is_dated and (each.time or 0) < (self._start or 0))]
+        lines.sort(key=lambda each: self._when(each.time) == inf)
         if not self._skipped and len(lines) <= limit:
             return MergedLogs(lines)
-        early = sum((line.time or 0) <= self._middle[0] for line in lines) if self._skipped else len(lines)
+        early = (
+            sum(self._when(line.time) <= self._middle[0] for line in lines) if self._skipped else len(lines)
+        )
         first = lines[: min(early, (limit + 1) // 2)]
         last = lines[max(len(lines) - limit // 2, early if early < len(lines) else len(first)) :]
         return MergedLogs(first, len(lines) + self._skipped - len(first) - len(last), last, self._skipped > 0)
@@ -122,19 +125,25 @@ class LogReader:
             index = bisect_left(spans, time_of(spans[index - 1]), key=time_of)
         return spans[index][0] if index < len(spans) else page.end
 
+    def _when(self, time: float | None) -> float:
+        """Return the time to sort by. Under `--since`, lines of unknown age come last."""
+        return inf if (time or 0) < (self._start or 0) else time or 0
+
     def _ends(self, spans: list[Span], cursor: Cursor, keep: int) -> list[Span]:
         if not self._skipped:
             return spans
-        early, late = (bisect_left(spans, time, key=partial(_time_of, cursor)) for time in self._middle)
+        early, late = (
+            bisect_left(spans, t, key=lambda span: self._when(_time_of(cursor, span))) for t in self._middle
+        )
         early, late = min(early, keep), max(late, len(spans) - keep)
         self._skipped += max(late - early, 0)
         return spans[:early] + spans[max(early, late) :]
 
     def _drop_middle(self, keep: int) -> None:
-        self._lines.sort(key=lambda line: line.order)
+        self._lines.sort(key=lambda line: (self._when(line.time), line.order))
         self._skipped += len(self._lines) - 2 * keep
         del self._lines[keep:-keep]
-        self._middle = self._lines[keep - 1].time or 0, self._lines[keep].time or 0
+        self._middle = self._when(self._lines[keep - 1].time), self._when(self._lines[keep].time)
 
     def _parse(
         self, member: Member, page: Page, cursor: Cursor, spans: list[Span], is_checked: bool

@@ -50,7 +50,7 @@ def show_jobs(facts: Facts, wanted: Selection) -> Iterable[Table]:
         }
         for run in all_runs(facts)
         for job in [recorded.get(run.name)]
-        if wanted.holds_job(run.name, *run.ids) and wanted.holds_node(job and job.driver_node_id)
+        if wanted.holds_job(run.name, *run.ids) and wanted.holds_node(job.driver_node_id if job else None)
     ]
     yield Table("jobs", "Jobs", rows)
 
