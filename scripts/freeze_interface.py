@@ -4,12 +4,11 @@ import inspect
 import json
 
 import msgspec
-import typer
 
 import raydoctor
 from raydoctor.api.failures import FailureCollector
 from raydoctor.api.options import CollectOptions
-from raydoctor.cli.app import app
+from raydoctor.cli.app import COMMANDS, app, command
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.rules.catalogue import Catalogue
@@ -17,12 +16,11 @@ from raydoctor.rules.catalogue import Catalogue
 
 def interface():
     """Every value is a list of names, or a dict of such lists, so that a release can only add to it."""
-    root = typer.main.get_command(app)
     functions = filter(lambda name: inspect.isfunction(getattr(raydoctor, name)), raydoctor.__all__)
     types = msgspec.json.schema_components([Report, CommandRecord])[1]
     return {
-        "commands": {name: _flags(command) for name, command in root.commands.items()},
-        "global flags": _flags(root),
+        "commands": {name: _flags(command(name)) for name in COMMANDS},
+        "global flags": _flags(app),
         "rules": sorted(Catalogue().rules),
         "python names": raydoctor.__all__,
         "python arguments": {name: _arguments(getattr(raydoctor, name)) for name in functions},

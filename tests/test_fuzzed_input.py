@@ -9,7 +9,7 @@ import zipfile
 from functools import cache
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from raydoctor.api import analysis
 from raydoctor.cli.app import app

@@ -1,22 +1,14 @@
 """raydoctor analyze"""
 
 import sys
-from typing import Annotated
-
-import typer
+from collections.abc import Sequence
+from pathlib import Path
 
 from raydoctor.api.arguments import parse_scope
-from raydoctor.cli.options import Inputs, Jobs, Keep, Nodes, RulesDir, Since
+from raydoctor.cli import options
+from raydoctor.cli.options import option
 from raydoctor.cli.output import check_destination, format_of, open_output
-from raydoctor.cli.reporting import (
-    FailOn,
-    Format,
-    Ignore,
-    ReportFile,
-    ReportFormat,
-    exit_if_severe,
-    writer_for,
-)
+from raydoctor.cli.reporting import exit_if_severe, writer_for
 from raydoctor.phrases import listing
 
 EXAMPLES = """
@@ -29,36 +21,41 @@ EXAMPLES = """
 """
 
 
+@options.inputs
+@options.scope
+@options.report
+@option("--rule", value="ID", multiple=True, help="Show only this rule.")
+@options.rules_dir
+@options.keep
 def analyze(
-    inputs: Inputs,
-    node: Nodes = None,
-    job: Jobs = None,
-    since: Since = None,
-    format: ReportFormat = None,
-    output: ReportFile = None,
-    fail_on: FailOn = None,
-    rule: Annotated[
-        list[str] | None, typer.Option("--rule", metavar="ID", help="Show only this rule. May be repeated.")
-    ] = None,
-    ignore: Ignore = None,
-    rules_dir: RulesDir = None,
-    keep: Keep = None,
+    inputs: Sequence[str],
+    nodes: Sequence[str],
+    jobs: Sequence[str],
+    since: str | None,
+    format: str | None,
+    output: Path | None,
+    fail_on: str | None,
+    ignore: Sequence[str],
+    rule: Sequence[str],
+    rules_dir: Path | None,
+    keep: Sequence[str],
 ) -> None:
     """Say what went wrong, from a bundle, logs or pasted output.
 
-    Works offline. Exits with 0 whatever it finds, 1 if a finding reaches --fail-on, and 2 for wrong usage
-    or unreadable input.
+    INPUT is a bundle, a log folder, an archive, a notebook or a text file; - is standard input. Works
+    offline. Exits with 0 whatever it finds, 1 if a finding reaches --fail-on, and 2 for wrong usage or
+    unreadable input.
     """
     from raydoctor.api.analysis import analyzed
 
-    scope = parse_scope(node, job, since)
+    scope = parse_scope(nodes, jobs, since)
     check_destination(output, inputs)
-    format = format or Format(format_of(output))
+    format = format or format_of(output)
     # Custom rules renumber the findings, which the suggested commands name.
-    write = writer_for(format, [] if rules_dir else inputs)
+    write = writer_for(format, [] if rules_dir else list(inputs))
     with (
-        analyzed(inputs, scope, rule or (), ignore or (), rules_dir, keep or ()) as analysis,
-        open_output(output, document=format is not Format.terminal) as file,
+        analyzed(inputs, scope, rule, ignore, rules_dir, keep) as analysis,
+        open_output(output, document=format != "terminal") as file,
     ):
         write(analysis, file)
     is_calm = all(finding.severity == "info" for finding in analysis.report.findings)

@@ -3,12 +3,14 @@
 import gc
 import importlib
 import os
+import signal
 import sys
-from typing import Annotated
+from functools import cache
 
-import typer
+import click
 
 from raydoctor import __version__
+from raydoctor.cli.completion import complete
 from raydoctor.errors import RaydoctorError
 
 # Each has a module here, with a function of the same name, `EXAMPLES` and perhaps `CONTEXT_SETTINGS`.
@@ -30,39 +32,50 @@ COMMANDS = (
     "demo",
 )
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+@cache
+def command(name: str) -> click.Command:
+    module = importlib.import_module(f"raydoctor.cli.{name}")
+    epilog, settings = (
+        "\b\nExamples:\n" + module.EXAMPLES.strip("\n"),
+        getattr(module, "CONTEXT_SETTINGS", {}),
+    )
+    return click.command(name, epilog=epilog, context_settings=settings)(getattr(module, name))
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"raydoctor {__version__}")
-        raise typer.Exit
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return command(cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        # Click would exit with 1 for either, which means that a finding reached --fail-on.
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise SystemExit(128 + signal.SIGINT) from None
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
 
 
-@app.callback()
-def raydoctor(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-    verbose: Annotated[
-        bool,
-        typer.Option("--verbose", help="Log each source and subprocess with its duration, secrets masked."),
-    ] = False,
-) -> None:
+@click.group(cls=_Commands)
+@click.version_option(__version__, message="raydoctor %(version)s", help="Show the version.")
+@click.option(
+    "--verbose", is_flag=True, help="Log each source and subprocess with its duration, secrets masked."
+)
+@click.option(
+    "--install-completion", is_flag=True, callback=complete, help="Install completion for your shell."
+)
+@click.option("--show-completion", is_flag=True, callback=complete, help="Print completion for your shell.")
+def app(verbose: bool, **completion: None) -> None:
     """Say what went wrong in a Ray cluster, with the evidence, in a form that is safe to post."""
     if verbose:
         from raydoctor.api.verbose import log_to_stderr
 
         log_to_stderr(sys.argv)
-
-
-for _name in COMMANDS:
-    _module = importlib.import_module(f"raydoctor.cli.{_name}")
-    app.command(
-        _name,
-        epilog="\b\nExamples:\n" + _module.EXAMPLES.strip("\n"),
-        context_settings=getattr(_module, "CONTEXT_SETTINGS", None),
-    )(getattr(_module, _name))
 
 
 def main() -> None:
@@ -73,8 +86,6 @@ def main() -> None:
     except RaydoctorError as error:
         print(f"raydoctor: {error}", file=sys.stderr)
         sys.exit(2)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
         # Skip the garbage collection at exit.
         gc.freeze()

@@ -1,4 +1,4 @@
-"""The options and the progress display of the commands that write a bundle."""
+"""The destination and the progress display of the commands that write a bundle."""
 
 import logging
 import signal
@@ -6,37 +6,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, TextIO
-
-import typer
+from typing import TextIO
 
 from raydoctor.api.bundles import STDOUT, destination_of
 from raydoctor.cli.output import check_stdout_is_open
 from raydoctor.errors import RaydoctorError
-
-BundleFile = Annotated[
-    str | None,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help="Write the bundle here; - is standard output. [default: raydoctor-<UTC time>.zip]",
-    ),
-]
-MaxSize = Annotated[
-    str, typer.Option("--max-size", metavar="SIZE", help="Cut logs so that the zip fits; 0 is no cap.")
-]
-Anonymize = Annotated[
-    bool,
-    typer.Option("--anonymize", help="Also replace addresses, host names, user names and e-mail addresses."),
-]
-RedactPatterns = Annotated[
-    list[str] | None,
-    typer.Option("--redact", metavar="REGEX", help="Also mask text that matches. May be repeated."),
-]
-NoUserLogs = Annotated[
-    bool, typer.Option("--no-user-logs", help="Leave out what your code printed, and its exception messages.")
-]
 
 
 def parse_destination(output: str | None) -> Path | None:

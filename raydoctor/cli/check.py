@@ -1,16 +1,13 @@
 """raydoctor check"""
 
-from typing import Annotated
-
-import typer
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from raydoctor.api.options import CollectOptions
-from raydoctor.cli import cluster_options as reach
-from raydoctor.cli import reporting
-from raydoctor.cli.options import Keep
+from raydoctor.cli import options, reporting
+from raydoctor.cli.options import option
 from raydoctor.cli.output import check_destination, format_of, open_output
-from raydoctor.cli.reporting import Format
-from raydoctor.collect.connectors.registry import AUTO
 
 EXAMPLES = """
   raydoctor check
@@ -19,27 +16,17 @@ EXAMPLES = """
 """
 
 
+@option("--python", value="PATH", help="Check this interpreter and this host, and no cluster.")
+@options.report
+@options.cluster
+@options.keep
 def check(
-    python: Annotated[
-        str | None,
-        typer.Option(
-            "--python", metavar="PATH", help="Check this interpreter and this host, and no cluster."
-        ),
-    ] = None,
-    format: reporting.ReportFormat = None,
-    output: reporting.ReportFile = None,
-    fail_on: reporting.FailOn = None,
-    ignore: reporting.Ignore = None,
-    address: reach.Address = None,
-    via: reach.Via = AUTO,
-    header: reach.Headers = None,
-    ca_cert: reach.CaCert = None,
-    cluster: reach.Cluster = None,
-    namespace: reach.Namespace = None,
-    context: reach.Context = None,
-    host: reach.Hosts = None,
-    exec_template: reach.Exec = None,
-    keep: Keep = None,
+    python: str | None,
+    format: str | None,
+    output: Path | None,
+    fail_on: str | None,
+    ignore: Sequence[str],
+    **values: Any,
 ) -> None:
     """Find what will break Ray, before anything has failed.
 
@@ -48,26 +35,15 @@ def check(
     """
     from raydoctor.api.check import checked
 
-    options = CollectOptions(
-        address=address,
-        via=via,
-        headers=header or (),
-        ca_cert=ca_cert,
-        cluster=cluster,
-        namespace=namespace,
-        context=context,
-        hosts=host or (),
-        exec_template=exec_template,
-        keep=keep or (),
-    )
+    given = CollectOptions(**values)
     check_destination(output, [])
-    format = format or Format(format_of(output))
+    format = format or format_of(output)
     with (
-        checked(options, python, ignore or ()) as analysis,
-        open_output(output, document=format is not Format.terminal) as file,
+        checked(given, python, ignore) as analysis,
+        open_output(output, document=format != "terminal") as file,
     ):
         report = analysis.report
-        if format is Format.terminal and not (report.findings or report.gaps or report.not_checked):
+        if format == "terminal" and not (report.findings or report.gaps or report.not_checked):
             print(report.verdict, file=file)
         else:
             reporting.writer_for(format, [])(analysis, file)

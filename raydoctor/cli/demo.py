@@ -3,8 +3,7 @@
 from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
 from raydoctor.bundle.own_files import is_bundle
-from raydoctor.cli import bundling
-from raydoctor.cli.bundling import BundleFile
+from raydoctor.cli import bundling, options
 from raydoctor.cli.output import check_destination
 
 EXAMPLES = """
@@ -13,7 +12,8 @@ EXAMPLES = """
 """
 
 
-def demo(output: BundleFile = None) -> None:
+@options.bundle_file
+def demo(output: str | None) -> None:
     """Break a throwaway Ray cluster, and diagnose it.
 
     Stages a failed job, a slow job and five other faults. Needs Linux and Ray. It uses loopback and its own

@@ -1,13 +1,13 @@
 """raydoctor diff"""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from raydoctor.cli.options import Keep
+from raydoctor.cli import options
+from raydoctor.cli.options import option
 from raydoctor.cli.output import check_destination, format_of, open_output
 from raydoctor.errors import RaydoctorError
 
@@ -18,40 +18,29 @@ EXAMPLES = """
 """
 
 
-class Format(str, Enum):
-    terminal = "terminal"
-    json = "json"
-    markdown = "markdown"
-
-
+@click.argument("a")
+@click.argument("b", required=False)
+@click.option(
+    "--job",
+    "jobs",
+    metavar="JOB",
+    multiple=True,
+    help="Give it twice: the job that works, then the one that does not.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["terminal", "json", "markdown"]),
+    help="[default: from -o's suffix, else terminal]",
+)
+@option("--output", "-o", value="FILE", type=Path, help="Write the comparison to this file.")
+@options.keep
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help="The earlier bundle, or the one that works.")],
-    b: Annotated[
-        str | None, typer.Argument(metavar="[B]", help="The later bundle, or the one that does not.")
-    ] = None,
-    job: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--job", metavar="JOB", help="Give it twice: the job that works, then the one that does not."
-        ),
-    ] = None,
-    format: Annotated[
-        Format | None,
-        typer.Option(
-            "--format",
-            metavar="FORMAT",
-            help="terminal, json or markdown. By default it follows -o's suffix, else terminal.",
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the comparison to this file.")
-    ] = None,
-    keep: Keep = None,
+    a: str, b: str | None, jobs: Sequence[str], format: str | None, output: Path | None, keep: Sequence[str]
 ) -> None:
     """Show what changed between two bundles, or two jobs.
 
-    Compares findings, jobs, nodes, versions, configuration and counts. Either input can also be anything that
-    `analyze` reads. Exits with 0 whether or not they differ.
+    Compares findings, jobs, nodes, versions, configuration and counts. A is the earlier input, or the one
+    that works. Each can be anything that `analyze` reads. Exits with 0 whether or not they differ.
     """
     from raydoctor.api.analysis import analyzed
     from raydoctor.diagnosis.engine import diagnose
@@ -59,22 +48,21 @@ def diff(
     from raydoctor.diff import render
     from raydoctor.diff.compare import compare
 
-    chosen = format.value if format else format_of(output)
+    chosen = format or format_of(output)
     if chosen == "html":
         raise RaydoctorError("diff writes no HTML. Give -o a .md, .json or .txt file.")
     if a == b == "-":
         raise RaydoctorError("Only one of A and B can be standard input.")
-    jobs = job or []
     if len(jobs) not in (0, 2) or not (b or jobs):
         raise RaydoctorError(
             "Give two inputs, or --job twice: the job that works, then the one that does not."
         )
     check_destination(output, [a, b or a])
     with ExitStack() as stack:
-        before = stack.enter_context(analyzed([a], Scope(jobs=tuple(jobs[:1])), keep=keep or ()))
+        before = stack.enter_context(analyzed([a], Scope(jobs=tuple(jobs[:1])), keep=keep))
         later = Scope(jobs=tuple(jobs[1:]))
         if b:
-            after = stack.enter_context(analyzed([b], later, keep=keep or ()))
+            after = stack.enter_context(analyzed([b], later, keep=keep))
             result = compare((before.facts, after.facts), (before.report, after.report), jobs)
         else:
             reports = before.report, diagnose(before.facts, before.catalogue, later)

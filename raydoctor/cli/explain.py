@@ -1,10 +1,10 @@
 """raydoctor explain"""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from raydoctor.cli.options import RulesDir
+from raydoctor.cli import options
 from raydoctor.cli.output import open_output
 
 EXAMPLES = """
@@ -13,23 +13,15 @@ EXAMPLES = """
 """
 
 
-def _complete(incomplete: str) -> list[str]:
+def _complete(context: object, parameter: object, incomplete: str) -> list[str]:
     from raydoctor.rules.catalogue import Catalogue
 
     return [rule_id for rule_id in Catalogue().rules if rule_id.startswith(incomplete)]
 
 
-def explain(
-    rule_id: Annotated[
-        str,
-        typer.Argument(
-            metavar="ID",
-            help="A rule's id, as findings and `raydoctor rules` show it.",
-            autocompletion=_complete,
-        ),
-    ],
-    rules_dir: RulesDir = None,
-) -> None:
+@click.argument("rule_id", metavar="ID", shell_complete=_complete)
+@options.rules_dir
+def explain(rule_id: str, rules_dir: Path | None) -> None:
     """Say what a rule detects, why that happens and what to do."""
     from raydoctor.report.rule_list import print_explanation
     from raydoctor.rules.catalogue import Catalogue

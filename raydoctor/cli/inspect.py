@@ -1,10 +1,10 @@
 """The `raydoctor inspect` command."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from raydoctor.cli.options import flag
 from raydoctor.errors import RaydoctorError
 
 EXAMPLES = """
@@ -13,12 +13,9 @@ EXAMPLES = """
 """
 
 
-def inspect(
-    path: Annotated[
-        Path, typer.Argument(metavar="BUNDLE", help="A zip that raydoctor made.", show_default=False)
-    ],
-    everything: Annotated[bool, typer.Option("--all", help="Print long lists in full.")] = False,
-) -> None:
+@click.argument("path", metavar="BUNDLE", type=Path)
+@flag("--all", "everything", help="Print long lists in full.")
+def inspect(path: Path, everything: bool) -> None:
     """Show what a bundle holds, and what was cut, masked or missed."""
     from raydoctor.bundle.integrity import check_integrity
     from raydoctor.bundle.reader import read_bundle

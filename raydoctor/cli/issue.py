@@ -2,12 +2,11 @@
 
 import os
 import shlex
-from enum import Enum
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
-from raydoctor.cli.options import Inputs, Keep
+from raydoctor.cli import options
 from raydoctor.cli.output import open_output
 from raydoctor.phrases import size
 
@@ -20,18 +19,16 @@ EXAMPLES = """
 _MAX_ATTACHMENT = 25_000_000
 
 
-class Repository(str, Enum):
-    ray = "ray"
-    kuberay = "kuberay"
-
-
-def issue(
-    inputs: Inputs,
-    repo: Annotated[
-        Repository, typer.Option("--repo", metavar="NAME", help="Whose bug form to fill in: ray or kuberay.")
-    ] = Repository.ray,
-    keep: Keep = None,
-) -> None:
+@options.inputs
+@click.option(
+    "--repo",
+    type=click.Choice(["ray", "kuberay"]),
+    default="ray",
+    show_default=True,
+    help="Whose bug form to fill in.",
+)
+@options.keep
+def issue(inputs: Sequence[str], repo: str, keep: Sequence[str]) -> None:
     """Write the text for a GitHub issue, ready to paste.
 
     First points to known issues, and says if the problem is unlikely to be a Ray bug. Posts nothing.
@@ -41,17 +38,17 @@ def issue(
     from raydoctor.report.issue.text import render_issue
     from raydoctor.report.issue.versions import versions_in
 
-    with analyzed(inputs, keep=keep or ()) as analysis:
+    with analyzed(inputs, keep=keep) as analysis:
         versions = versions_in(analysis.facts)
     natures = {rule.id: rule.nature for rule in analysis.catalogue.rules.values()}
-    fill = kuberay_form if repo is Repository.kuberay else ray_form
+    fill = kuberay_form if repo == "kuberay" else ray_form
     form = fill(analysis.report, lead_finding(analysis.report, natures), versions)
     attachment = _attachment(inputs, is_bundle=bool(analysis.facts.bundle.manifest.tool_version))
     with open_output(None) as file:
         file.write(render_issue(analysis.report, form, natures, attachment))
 
 
-def _attachment(inputs: list[str], is_bundle: bool) -> list[str]:
+def _attachment(inputs: Sequence[str], is_bundle: bool) -> list[str]:
     public = "GitHub makes a file public as soon as it is dropped in, so look inside it first:"
     if is_bundle and len(inputs) == 1 and os.path.isfile(inputs[0]):
         byte_count = os.path.getsize(inputs[0])

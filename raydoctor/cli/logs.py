@@ -3,18 +3,21 @@
 import re
 import sys
 from contextlib import ExitStack
-from enum import Enum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from raydoctor.api.arguments import parse_scope
-from raydoctor.cli.options import Inputs, Jobs, Keep, Nodes, Since
 from raydoctor.cli.output import open_output
 from raydoctor.errors import RaydoctorError
 
 if TYPE_CHECKING:
     from raydoctor.api.analysis import Analysis
+
+from collections.abc import Sequence
+
+from raydoctor.cli import options
+from raydoctor.cli.options import flag, option
 
 EXAMPLES = """
   raydoctor logs bundle.zip --job nightly --errors
@@ -25,47 +28,36 @@ EXAMPLES = """
 _LIMIT, _LIMIT_AROUND, _MAX_LIMIT = 100, 60, 100_000
 
 
-class ViewFormat(str, Enum):
-    text = "text"
-    json = "json"
-
-
-TextOrJson = Annotated[ViewFormat, typer.Option("--format", metavar="FORMAT", help="text or json.")]
-
-
+@options.inputs
+@options.scope
+@option("--actor", value="NAME", help="Only actors, tasks or daemons with this in their name.")
+@option("--rank", value="N", type=click.IntRange(0), help="Only this rank.")
+@option("--pid", value="PID", type=click.IntRange(1), help="Only this process.")
+@flag("--errors", help="Only errors and exceptions, one line each.")
+@option("--grep", value="REGEX", help="Only lines that match. (?i) at its start ignores case.")
+@option("--around", value="F1|FILE:LINE", help="The lines around a finding's evidence, or around a line.")
+@option(
+    "--limit",
+    value="N",
+    type=click.IntRange(0, _MAX_LIMIT),
+    help=f"At most this many lines, {_LIMIT} by default; 0 is the most.",
+)
+@options.text_or_json
+@options.keep
 def logs(
-    inputs: Inputs,
-    job: Jobs = None,
-    node: Nodes = None,
-    actor: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Only actors, tasks or daemons with this in their name."),
-    ] = None,
-    rank: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only this rank.")] = None,
-    pid: Annotated[int | None, typer.Option("--pid", metavar="PID", min=1, help="Only this process.")] = None,
-    since: Since = None,
-    errors: Annotated[
-        bool, typer.Option("--errors", help="Only errors and exceptions, one line each.")
-    ] = False,
-    grep: Annotated[
-        str | None,
-        typer.Option(metavar="REGEX", help="Only lines that match. (?i) at its start ignores case."),
-    ] = None,
-    around: Annotated[
-        str | None,
-        typer.Option(metavar="F1|FILE:LINE", help="The lines around a finding's evidence, or around a line."),
-    ] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            min=0,
-            max=_MAX_LIMIT,
-            help=f"At most this many lines; 0 is the most. [default: {_LIMIT}]",
-        ),
-    ] = None,
-    format: TextOrJson = ViewFormat.text,
-    keep: Keep = None,
+    inputs: Sequence[str],
+    nodes: Sequence[str],
+    jobs: Sequence[str],
+    since: str | None,
+    actor: str | None,
+    rank: int | None,
+    pid: int | None,
+    errors: bool,
+    grep: str | None,
+    around: str | None,
+    limit: int | None,
+    format: str,
+    keep: Sequence[str],
 ) -> None:
     """Print the log lines of all nodes and processes on one clock.
 
@@ -77,23 +69,23 @@ def logs(
     from raydoctor.report.views.merged_logs import LogReader
     from raydoctor.report.views.selection import Wanted
 
-    scope, cited = parse_scope(node, job, since), None
+    scope, cited = parse_scope(nodes, jobs, since), None
     with ExitStack() as stack:
         if around and re.fullmatch(r"[Ff]\d+", around):
             from raydoctor.api.analysis import analyzed
 
-            analysis = stack.enter_context(analyzed(inputs, scope, keep=keep or ()))
+            analysis = stack.enter_context(analyzed(inputs, scope, keep=keep))
             facts, cited = analysis.facts, _place_of_finding(analysis, around)
             # The scope has chosen the finding, whose evidence may be in a daemon's log.
             scope = type(scope)()
         else:
             cited = _parse_place(around) if around else None
-            facts = stack.enter_context(masked_facts(inputs, keep or ()))
+            facts = stack.enter_context(masked_facts(inputs, keep))
         reader = LogReader(facts, Wanted(scope, actor, rank, pid, grep, errors))
         limit = (_LIMIT_AROUND if cited else _LIMIT) if limit is None else limit or _MAX_LIMIT
         found = reader.around(*cited, limit) if cited else reader.merged(limit)
-        with open_output(None, document=format is ViewFormat.json) as file:
-            if format is ViewFormat.json:
+        with open_output(None, document=format == "json") as file:
+            if format == "json":
                 file.write(logs_as_json(facts, found, grep))
             else:
                 print_logs(file, facts, found, grep, cited)

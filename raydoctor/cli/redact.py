@@ -1,15 +1,11 @@
 """raydoctor redact"""
 
-from typing import Annotated
-
-import typer
+from collections.abc import Sequence
 
 from raydoctor.api import bundles
-from raydoctor.api.arguments import DEFAULT_MAX_SIZE
 from raydoctor.bundle.own_files import is_bundle
-from raydoctor.cli import bundling
-from raydoctor.cli.bundling import Anonymize, MaxSize, NoUserLogs, RedactPatterns
-from raydoctor.cli.options import Inputs, Keep
+from raydoctor.cli import bundling, options
+from raydoctor.cli.options import option
 from raydoctor.cli.output import check_destination
 
 EXAMPLES = """
@@ -19,21 +15,20 @@ EXAMPLES = """
 """
 
 
+@options.inputs
+@option("--output", "-o", value="FILE", required=True, help="The bundle; - is standard output.")
+@options.safety
 def redact(
-    inputs: Inputs,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The bundle; - is standard output.")
-    ],
-    max_size: MaxSize = DEFAULT_MAX_SIZE,
-    anonymize: Anonymize = False,
-    redact: RedactPatterns = None,
-    keep: Keep = None,
-    no_user_logs: NoUserLogs = False,
+    inputs: Sequence[str],
+    output: str,
+    max_size: str,
+    anonymize: bool,
+    redact: Sequence[str],
+    keep: Sequence[str],
+    user_logs: bool,
 ) -> None:
     """Make a safe bundle from anything that `analyze` reads."""
     check_destination(bundling.parse_destination(output), inputs, is_bundle)
     with bundling.progress_line() as progress:
-        written = bundles.redact(
-            inputs, output, max_size, anonymize, redact or (), not no_user_logs, progress, keep or ()
-        )
+        written = bundles.redact(inputs, output, max_size, anonymize, redact, user_logs, progress, keep)
     bundling.say("\n".join(written.notes))

@@ -1,6 +1,8 @@
 """raydoctor rules"""
 
-from raydoctor.cli.options import RulesDir
+from pathlib import Path
+
+from raydoctor.cli import options
 from raydoctor.cli.output import open_output
 
 EXAMPLES = """
@@ -9,7 +11,8 @@ EXAMPLES = """
 """
 
 
-def rules(rules_dir: RulesDir = None) -> None:
+@options.rules_dir
+def rules(rules_dir: Path | None) -> None:
     """List the failures that raydoctor recognises."""
     from raydoctor.report.rule_list import print_rules
     from raydoctor.rules.catalogue import Catalogue

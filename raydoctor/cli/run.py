@@ -2,17 +2,18 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from raydoctor.api.bundles import to_a_file
 from raydoctor.api.options import CollectOptions
 from raydoctor.bundle.own_files import check_replaceable
-from raydoctor.cli.collect_options import with_collect_options
+from raydoctor.cli import options
+from raydoctor.cli.options import option, seconds
 from raydoctor.errors import RaydoctorError
 
 EXAMPLES = """
@@ -24,34 +25,14 @@ EXAMPLES = """
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 
-@with_collect_options
-def run(
-    options: CollectOptions,
-    command: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="COMMAND", help="The command and its arguments, after --.", show_default=False
-        ),
-    ],
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The bundle, or a folder for it. [default: raydoctor-<UTC time>.zip]",
-        ),
-    ] = None,
-    stall: Annotated[
-        float | None,
-        typer.Option(
-            "--stall",
-            metavar="SECONDS",
-            min=0.1,
-            help="Collect once if the command prints nothing for this long. The command keeps running.",
-        ),
-    ] = None,
-) -> None:
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@option(
+    "--output", "-o", value="FILE", help="The bundle, or a folder for it. [default: raydoctor-<UTC time>.zip]"
+)
+@seconds("--stall", "Collect once if the command prints nothing for this long. It keeps running.", 0.1)
+@options.cluster
+@options.safety
+def run(command: Sequence[str], output: str | None, stall: float | None, **values: Any) -> None:
     """Run a command; if it fails, write a bundle and say why.
 
     The command's input, output, signals and exit status are passed through. On success or Ctrl-C, nothing
@@ -65,7 +46,7 @@ def run(
 
     if output:
         _check_output(Path(output))
-    exit_like(run_command(command, to_a_file(replace(options, output=output)), stall))
+    exit_like(run_command(command, to_a_file(CollectOptions(output, **values)), stall))
 
 
 def _check_output(path: Path) -> None:

@@ -2,13 +2,14 @@
 
 import re
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
 
-import typer
+import click
 
 from raydoctor.api.arguments import parse_scope
-from raydoctor.cli.logs import TextOrJson, ViewFormat
-from raydoctor.cli.options import Inputs, Jobs, Keep, Nodes, RulesDir, Since
+from raydoctor.cli import options
+from raydoctor.cli.options import option
 from raydoctor.cli.output import open_output
 from raydoctor.errors import RaydoctorError
 
@@ -20,22 +21,32 @@ EXAMPLES = """
 _WHAT = "a finding's id such as F1, stacks, profile, memory, packages, jobs, actors, tasks or nodes"
 
 
+@click.argument("what")
+@options.inputs
+@options.scope
+@option(
+    "--limit",
+    value="N",
+    type=click.IntRange(0),
+    help="Rows of each table: 50 by default, or all in JSON. 0 is all.",
+)
+@options.text_or_json
+@options.rules_dir
+@options.keep
 def show(
-    what: Annotated[str, typer.Argument(metavar="WHAT", help=f"One of: {_WHAT}.", show_default=False)],
-    inputs: Inputs,
-    job: Jobs = None,
-    node: Nodes = None,
-    since: Since = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=0, help="Rows of each table; 0 is all. [default: 50, or all in JSON]"),
-    ] = None,
-    format: TextOrJson = ViewFormat.text,
-    rules_dir: RulesDir = None,
-    keep: Keep = None,
+    what: str,
+    inputs: Sequence[str],
+    nodes: Sequence[str],
+    jobs: Sequence[str],
+    since: str | None,
+    limit: int | None,
+    format: str,
+    rules_dir: Path | None,
+    keep: Sequence[str],
 ) -> None:
     """Print one finding whole, or one part of the input.
 
+    WHAT is a finding's id such as F1, stacks, profile, memory, packages, jobs, actors, tasks or nodes.
     Findings are numbered as by `analyze` with the same --job, --node, --since and --rules-dir.
     """
     from raydoctor.api.views import masked_facts
@@ -45,12 +56,12 @@ def show(
     from raydoctor.report.views.selection import Selection, Wanted
     from raydoctor.report.views.topics import TOPICS
 
-    scope, as_json = parse_scope(node, job, since), format is ViewFormat.json
+    scope, as_json = parse_scope(nodes, jobs, since), format == "json"
     if re.fullmatch(r"[Ff]\d+", what):
         from raydoctor.api.analysis import analyzed
 
         with (
-            analyzed(inputs, scope, rules_dir=rules_dir, keep=keep or ()) as analysis,
+            analyzed(inputs, scope, rules_dir=rules_dir, keep=keep) as analysis,
             open_output(None, document=as_json) as file,
         ):
             finding = finding_by_id(analysis.report, what)
@@ -64,7 +75,7 @@ def show(
     if since:
         raise RaydoctorError(f"--since applies to findings and to `raydoctor logs`, not to {what}.")
     tables_of, source = TOPICS[what]
-    with masked_facts(inputs, keep or ()) as facts, open_output(None, document=as_json) as file:
+    with masked_facts(inputs, keep) as facts, open_output(None, document=as_json) as file:
         tables = list(tables_of(facts, Selection(facts, Wanted(scope))))
         if as_json:
             file.write(show_output.tables_as_json(tables, limit or 0))
@@ -72,7 +83,7 @@ def show(
             show_output.print_tables(file, tables, 50 if limit is None else limit)
         else:
             print(
-                f"Found no {what} in the input{' for that job or node' * bool(job or node)}. {source}",
+                f"Found no {what} in the input{' for that job or node' * bool(jobs or nodes)}. {source}",
                 file=sys.stderr,
             )
         for gap in [*sorted(facts.partial), *(f"{name} {why}" for name, why in facts.problems.items())]:

@@ -6,16 +6,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Any, Literal
 
-import typer
+import click
 
 from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
-from raydoctor.cli import bundling
-from raydoctor.cli.bundling import BundleFile
-from raydoctor.cli.collect_options import with_collect_options
-from raydoctor.cli.reporting import Threshold
+from raydoctor.cli import bundling, options
+from raydoctor.cli.options import seconds
 from raydoctor.collect.connectors.registry import traits
 from raydoctor.errors import RaydoctorError
 
@@ -26,24 +24,22 @@ EXAMPLES = """
 """
 
 
-@with_collect_options
+@options.bundle_file
+@seconds("--interval", "Time between samples.", 0.2, 86400, default=10)
+@seconds("--duration", "Stop after this long.", 1)
+@click.option(
+    "--collect-on",
+    type=options.SEVERITY,
+    help="Also collect a bundle when a finding at least this severe first appears.",
+)
+@options.cluster
+@options.safety
 def watch(
-    options: CollectOptions,
-    output: BundleFile = None,
-    interval: Annotated[
-        float, typer.Option("--interval", metavar="SECONDS", min=0.2, max=86400, help="Time between samples.")
-    ] = 10,
-    duration: Annotated[
-        float | None, typer.Option("--duration", metavar="SECONDS", min=1, help="Stop after this long.")
-    ] = None,
-    collect_on: Annotated[
-        Threshold | None,
-        typer.Option(
-            "--collect-on",
-            metavar="SEVERITY",
-            help="Also collect a bundle when a finding at least this severe first appears: warning or error.",
-        ),
-    ] = None,
+    output: str | None,
+    interval: float,
+    duration: float | None,
+    collect_on: Literal["warning", "error"] | None,
+    **values: Any,
 ) -> None:
     """Record a cluster over time, and print each new finding.
 
@@ -56,25 +52,24 @@ def watch(
     from raydoctor.watch.display import Display
     from raydoctor.watch.watcher import Watcher
 
-    if traits(options.access().via).starts_tasks:
-        raise RaydoctorError(f"watch schedules nothing on Ray, so it cannot go --via {options.via}.")
+    given = CollectOptions(**values)
+    if traits(given.access().via).starts_tasks:
+        raise RaydoctorError(f"watch schedules nothing on Ray, so it cannot go --via {given.via}.")
     catalogue = Catalogue()
-    settings = replace(
-        options.settings(lambda: catalogue.anchors), schedule=False, literals=catalogue.anchors
-    )
-    destination, redactor = bundling.parse_destination(output), options.redactor()
+    settings = replace(given.settings(lambda: catalogue.anchors), schedule=False, literals=catalogue.anchors)
+    destination, redactor = bundling.parse_destination(output), given.redactor()
     bundler = Bundler(
         settings,
         redactor,
-        options.anonymize,
+        given.anonymize,
         diagnose=partial(bundles.add_diagnosis, catalogue=catalogue, user_logs=settings.user_logs),
         commit=partial(bundles.commit, cap=settings.max_size, user_logs=settings.user_logs),
     )
     screen = bundling.screen_for(destination)
     watcher = Watcher(bundler, destination, interval, Display(screen, redactor.text))
     if collect_on:
-        watcher.collect_on(collect_on.value, destination or bundling.parse_destination(None) or Path())
-    if options.address or options.hosts or settings.access.selected == "kubernetes":
+        watcher.collect_on(collect_on, destination or bundling.parse_destination(None) or Path())
+    if given.address or given.hosts or settings.access.names_cluster:
         watcher.connect()
     bundling.say(f"Recording to {destination or 'standard output'}, a sample every {interval:g} s.")
     with _stopping(watcher.stop):
