@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from raydoctor.diagnosis.model import ClusterSummary, Finding, Gap, RunSummary
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.cluster_versions import versions
+from raydoctor.facts.cluster_versions import NEWEST_TESTED_RAY, is_untested, versions
 from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.ray_detection import looks_like_ray
 from raydoctor.facts.runs.model import Run
@@ -61,4 +61,7 @@ def gaps(facts: Facts) -> list[Gap]:
     failed = [
         Gap(f"{source} on {listing(on)}" if on else source, reason) for (source, reason), on in where.items()
     ]
+    if is_untested(ray := versions(facts).ray):
+        reason = f"this raydoctor was tested only up to Ray {NEWEST_TESTED_RAY}, so it may miss faults"
+        failed.append(Gap(f"Ray {ray}", f"{reason}; try `pip install --upgrade raydoctor`"))
     return failed + [Gap(source, reason) for source, reason in facts.problems.items()]
