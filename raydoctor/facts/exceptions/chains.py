@@ -7,6 +7,7 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.pasted import pastes
+from raydoctor.facts.processes.ranks import rank_of
 from raydoctor.facts.state.recorded_errors import reported_errors
 from raydoctor.logs.evidence import Position
 from raydoctor.logs.model import Hit, Line, scan_for
@@ -35,6 +36,11 @@ def exception_chains(facts: Facts) -> list[LoggedException]:
         found += [
             LoggedException(chain, record=record, count=record.count) for chain in parse_text(record.text)
         ]
+    for logged in found:
+        root, task, origin = logged.chain.root, logged.chain.task, logged.line.origin
+        if root.rank is None and origin.rank is None:
+            host = logged.member.host if logged.member else None
+            root.rank = rank_of(facts, logged.pid, task.ip if task else origin.ip, host)
     return found
 
 
