@@ -20,7 +20,7 @@ JOBS = {
     "ranks": "rank:skipped_all_reduce rank:different_collectives rank:mismatched_sizes rank:timed_out_ranks"
     " rank:steady_ranks",
     "faults": "fault:kept_references fault:failing_requests fault:restarted_actor fault:retried_tasks"
-    " fault:diverging_trial fault:hot_line fault:native_crash",
+    " fault:diverging_trial fault:hot_line fault:native_crash fault:borrowed_references",
     "healthy": "fault:released_references fault:answered_requests fault:lasting_actor fault:reliable_tasks"
     " fault:converging_trial fault:bounded_actor",
     "memory": "fault:leaking_actor",

@@ -71,6 +71,25 @@ def released_references():
     render_frames(keep=16)
 
 
+@ray.remote(num_cpus=0)
+class Archive:
+    def __init__(self):
+        self.frames = []
+
+    def add(self, frames):
+        self.frames += frames
+
+
+def borrowed_references():
+    archive = Archive.remote()
+    for _ in range(30):
+        frame = render.remote()
+        ray.wait([frame])
+        ray.get(archive.add.remote([frame]))
+    scene.marker().touch()
+    time.sleep(3600)
+
+
 class Features:
     async def __call__(self, seconds):
         await asyncio.sleep(seconds)
