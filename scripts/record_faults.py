@@ -1,6 +1,6 @@
 """Remake fixtures/faults/ from real Ray: python -m scripts.record_faults [NAME...]
 
-Each bundle takes about two minutes. `ranks` needs PyTorch, and `memory` needs root and cgroup v1.
+Each bundle takes about two minutes. `ranks` and `train` need PyTorch, and `memory` needs root and cgroup v1.
 """
 
 import re
@@ -17,8 +17,8 @@ from tests.support.slow_jobs import FEW_WORKERS, stage
 from tests.support.watching import Watch
 
 JOBS = {
-    "ranks": "rank:skipped_all_reduce rank:different_collectives rank:mismatched_sizes rank:timed_out_ranks"
-    " rank:steady_ranks",
+    "ranks": "rank:different_collectives rank:timed_out_ranks rank:steady_ranks",
+    "train": "rank:skipped_all_reduce rank:mismatched_sizes",
     "faults": "fault:kept_references fault:failing_requests fault:restarted_actor fault:retried_tasks"
     " fault:diverging_trial fault:hot_line fault:native_crash fault:borrowed_references",
     "healthy": "fault:released_references fault:answered_requests fault:lasting_actor fault:reliable_tasks"
@@ -40,7 +40,7 @@ def record(name: str, keep) -> None:
         host.start_ray(cpus=8)
         stage(host, JOBS[name].split(), timeout=170)
         time.sleep(35)
-        return keep(host.collect("--no-analyze", *(["--profile", "5"] if name != "ranks" else [])))
+        return keep(host.collect("--no-analyze", *(["--profile", "5"] if name == "faults" else [])))
 
 
 def _watch_out_of_memory(host: Host) -> Path:

@@ -26,9 +26,10 @@ def from_pickle(content: bytes) -> Json:
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is a pickle of over {MAX_BYTES // 10**6} MB")
     try:
-        return reduced(_plain_data(content))
-    except (LookupError, TypeError, AttributeError):
-        raise ValueError("it is a damaged pickle") from None
+        dump = _plain_data(content)
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise ValueError(f"its pickle cannot be read: {error}") from None
+    return reduced(dump)
 
 
 def reduced(dump: Any) -> Json:
@@ -101,7 +102,7 @@ def _plain_data(content: bytes) -> Any:
         elif name.startswith(("APPEND", "SETITEM")):
             _add(stack[-1], items)
         elif name not in ("PROTO", "FRAME", "STOP"):
-            raise ValueError(f"it is a pickle that holds more than plain data ({name})")
+            raise ValueError(f"it holds more than plain data ({name})")
     if name != "STOP":
-        raise ValueError(f"it is a pickle of over {_MAX_OPCODES:,} parts")
+        raise ValueError(f"it has over {_MAX_OPCODES:,} parts")
     return stack[-1]

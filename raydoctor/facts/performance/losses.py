@@ -87,7 +87,7 @@ def _series(member: Member) -> list[list[LossSeries]]:
         heading = losses.table_heading(raw) or heading
         result = losses.trial_result(raw) if member.name == "result.json" else None
         for text, writer, _ in [(raw, None, 1)] if result else clean(raw):
-            trial = result or (heading if text.startswith(("│", "|")) else losses.Trial())
+            trial = result or (heading if raw.startswith(("│", "|")) else losses.Trial())
             pid = trial.pid or (writer and writer.pid) or 0
             for loss in losses.parse(text, trial.when):
                 own = found.setdefault((pid, trial.name), {})

@@ -19,7 +19,7 @@ def diverged_ranks(facts: Facts) -> list[Observation]:
     found = [each for group in recorded_groups(facts) if (each := _judge(facts, group))]
     # A rank that waits in one group is missing from the others in its turn.
     waiting = {rank for _, waiters, _ in found for rank in waiters}
-    roots = [observation for odd, _, observation in found if odd - waiting]
+    roots = [observation for odd, _, observation in found if not odd & waiting]
     return roots or [observation for _, _, observation in found]
 
 

@@ -1,7 +1,6 @@
 """Ranks of `torch.distributed`, over gloo, that go separate ways, and their healthy twin."""
 
 import itertools
-import os
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -15,7 +14,7 @@ class Learner:
     def learn(self, step, rank, marker, timeout):
         import torch.distributed as dist
 
-        os.environ["RANK"] = str(rank)
+        print(f"rank {rank} is starting")
         store = f"file://{marker}.store"
         dist.init_process_group("gloo", store, timedelta(seconds=600), world_size=3, rank=rank)
         dist.distributed_c10d._set_pg_timeout(timedelta(seconds=timeout))
@@ -27,7 +26,7 @@ class Learner:
 
 
 def learn(step, timeout=3600):
-    learners = [Learner.remote() for _ in range(3)]
+    learners = [Learner.options(runtime_env={"env_vars": {"RANK": str(rank)}}).remote() for rank in range(3)]
     ray.get([each.learn.remote(step, rank, scene.marker(), timeout) for rank, each in enumerate(learners)])
 
 
