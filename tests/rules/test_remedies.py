@@ -6,9 +6,8 @@ import subprocess
 from pathlib import Path
 
 import hyperscan
-from typer.main import get_command
 
-from raydoctor.cli.app import app
+from raydoctor.cli.app import COMMANDS, command
 from tests.support.analysis import ROOT, catalogue
 from tests.support.hosts import RAY_PYTHON, require
 
@@ -64,8 +63,8 @@ def absent_from_ray(names):
 
 
 def test_flags_and_variables_exist_in_ray():
-    commands = get_command(app).commands.values()
-    own = {flag for command in commands for parameter in command.params for flag in parameter.opts}
+    commands = map(command, COMMANDS)
+    own = {flag for each in commands for parameter in each.params for flag in parameter.opts}
     named = {name for text in advice() for name in NAME.findall(text)}
     assert {"--num-cpus", "RAY_worker_register_timeout_seconds"} <= named
     made_up = {"--num-cpu", "RAY_worker_register_timeout"}
