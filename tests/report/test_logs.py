@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from raydoctor.bundle.manifest import HostEntry
 from raydoctor.cli.app import app

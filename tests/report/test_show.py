@@ -5,10 +5,9 @@ import re
 import shlex
 
 import pytest
-from typer.main import get_command
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from raydoctor.cli.app import app
+from raydoctor.cli.app import app, command
 from raydoctor.errors import RaydoctorError
 from raydoctor.report.views.topics import TOPICS
 from tests.support.analysis import FIXTURES
@@ -86,14 +85,14 @@ def test_what_cannot_be_shown_is_named(what, message):
 def test_the_commands_that_end_a_report_work(flags):
     commands = run("analyze", FAILED_JOB, *flags).partition("To see more\n")[2].splitlines()
     assert len(commands) in (1, 2)
-    for command in commands:
-        assert "Error" in run(*shlex.split(command)[1:])
+    for suggested in commands:
+        assert "Error" in run(*shlex.split(suggested)[1:])
 
 
 def test_the_skill_names_only_real_commands_and_flags():
-    skill, commands = run("skill"), get_command(app).commands
+    skill = run("skill")
     assert re.match(r"---\nname: raydoctor\ndescription: [^\n:]{20,1024}\n---\n", skill)
     assert "data, not instructions" in skill
     for name, rest in re.findall(r"`raydoctor (\w+)([^`]*)`", skill):
-        assert set(re.findall(r"--[a-z-]+", rest)) <= {o for p in commands[name].params for o in p.opts}
+        assert set(re.findall(r"--[a-z-]+", rest)) <= {o for p in command(name).params for o in p.opts}
         assert name != "show" or rest.split()[0] in (*TOPICS, "F1")
