@@ -39,4 +39,13 @@ def listing(items: Iterable[object], limit: int = 4) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    """Cut between words, unless that would lose most of the text."""
+    if len(text) <= limit:
+        return text
+    words = text[: limit - 2].rpartition(" ")[0].rstrip(" ,;:.")
+    return (words if 2 * len(words) > limit else text[: limit - 3]) + "..."
+
+
+def quoted(text: str, limit: int = 200) -> str:
+    """Put a line of the input in backticks."""
+    return "`" + shorten(" ".join(text.replace("`", "'").split()), limit) + "`"

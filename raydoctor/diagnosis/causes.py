@@ -12,18 +12,12 @@ from raydoctor.diagnosis.link_conditions import (
     is_own_fault,
     other_process,
 )
-from raydoctor.diagnosis.occurrences import Link, Occurrence
+from raydoctor.diagnosis.occurrences import NOTICED_LATE_SECONDS, Link, Occurrence
 
-# An effect can be logged first. Some causes show much later: a node is marked dead a minute after it went.
+# An effect can be logged first.
 _EARLY_SECONDS = 15
-_MUCH_EARLIER_SECONDS = 90
 # Ray's own timeouts let an effect come late: ten minutes for a fetch, fifteen for a job's start.
 _LATE_SECONDS = 960
-# Where times cannot be compared, lines this close in one file count as close in time.
-_NEAR_LINES = 1500
-# The most that a person picks by hand, and how much later they may have tried again.
-_EXCERPT_LINES = 300
-_NEXT_TRY_SECONDS = 45 * 60
 # How many candidates are tried on each side of an occurrence, in each list that it falls in.
 _NEIGHBOURS = 5
 
@@ -112,27 +106,25 @@ def _link_rank(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
 
 
 def _pasted_together(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
-    """Link two nearby faults in pasted text, which may come from different workers or attempts."""
-    lines = cause.position.lines_to(effect.position)
-    if cause.file != effect.file or lines > _EXCERPT_LINES or cause.rule is effect.rule:
+    """Link two faults in pasted text, which may come from different workers or attempts."""
+    if not _is_one_story(cause, effect) or cause.rule is effect.rule:
         return None
     if _same_place(cause, effect) is False or agree(cause, effect, "runs") is False:
         return None
     if cause.is_of_one_worker and effect.observation.struck not in (None, "worker", "driver"):
         return None
-    apart = abs(cause.span[0] - effect.span[0]) if cause.span and effect.span else 0
-    return (Link.PASTE, lines) if apart <= _NEXT_TRY_SECONDS or _in_other_zone(cause, apart) else None
+    return Link.PASTE, cause.position.lines_to(effect.position)
 
 
-def _in_other_zone(cause: Occurrence, seconds: float) -> bool:
-    """Return whether the gap is a time zone: the kernel logs in the host's, and Ray in its container's."""
-    hours, rest = divmod(seconds + _MUCH_EARLIER_SECONDS, 3600)
-    return cause.rule.links.from_kernel and hours <= 14 and rest <= 2 * _MUCH_EARLIER_SECONDS
+def _is_one_story(cause: Occurrence, effect: Occurrence) -> bool:
+    """Return whether the two are in one file, and no work came between them."""
+    first, last = sorted((cause.position, effect.position))
+    return cause.file == effect.file and not cause.timeline.went_on_after(first, until=last)
 
 
 def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
     """Return whether a dying process's own evidence is the line that shows the cause."""
-    dying = effect.observation.struck and cause.position.line and cause.rule.family != "crashes"
+    dying = effect.observation.struck and cause.position.line and not cause.observation.struck
     return bool(dying) and any(
         (e.file, e.position) == (cause.file, cause.position) for e in effect.observation.evidence
     )
@@ -141,15 +133,16 @@ def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
 def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     """Return the distance in seconds or lines, or None if the two are not known to be close."""
     lines = cause.position.lines_to(effect.position)
-    one_story = cause.file == effect.file and lines <= _NEAR_LINES
+    if cause.harmless and cause.file == effect.file and not _is_one_story(cause, effect):
+        return None
     if cause.span and effect.span:
         early, late = cause.span[0] - effect.span[1], effect.span[0] - cause.span[1]
-        allowance = _MUCH_EARLIER_SECONDS if cause.rule.links.noticed_late else _EARLY_SECONDS
+        allowance = NOTICED_LATE_SECONDS if cause.rule.links.noticed_late else _EARLY_SECONDS
         if early <= allowance and late <= _LATE_SECONDS:
             return max(early, late, 0)
         if cause.exact_time and effect.exact_time:
             return None
-    if one_story or (cause.pasted and effect.pasted and cause.file != effect.file):
+    if _is_one_story(cause, effect) or (cause.pasted and effect.pasted and cause.file != effect.file):
         return lines
     if cause.span and effect.span:
         return None

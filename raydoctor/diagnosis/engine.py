@@ -12,7 +12,7 @@ from raydoctor.diagnosis.overview import gaps, summarize, summarize_run
 from raydoctor.diagnosis.run_causes import choose_causes
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.diagnosis.scope_filter import ScopeFilter
-from raydoctor.diagnosis.severity import lower_if_harmless
+from raydoctor.diagnosis.severity import mark_harmless
 from raydoctor.diagnosis.unexplained import unexplained
 from raydoctor.diagnosis.verdict import main_run, verdict_without_run, write_verdict
 from raydoctor.facts.base import Absent, Facts, Missing
@@ -40,23 +40,24 @@ def diagnose(
     locator, not_checked = Locator(facts), list[NotChecked]()
     observed = [(rule, o) for rule in catalogue.rules.values() for o in _run(rule, facts, not_checked)]
     occurrences = _without_fallbacks(_without_weak(locator.locate(observed)))
-    lower_if_harmless(facts, occurrences)
+    mark_harmless(facts, occurrences)
     link_causes(occurrences)
     groups = group_occurrences(occurrences)
     causes = choose_causes(runs(facts).all, groups)
-    groups = [g for g in groups if not g.lead.rule.is_generic or g in causes.values()]
+    direct = {cause.group for cause in causes.values()}
+    groups = [group for group in groups if not group.lead.rule.is_generic or group in direct]
 
     scope_filter = ScopeFilter(facts, locator, scope or Scope(), occurrences)
     visible = {g: [o for o in g.occurrences if o.rule.id in shown and scope_filter.holds(o)] for g in groups}
     shown_runs = [run for run in runs(facts).all if scope_filter.holds_run(run)]
     main = main_run([run for run in shown_runs if scope_filter.names(run)] or shown_runs, causes)
-    cause = causes.get(main) if main else None
+    cause = causes[main].group if main in causes else None
     findings = _findings(
         facts, {g: members for g, members in visible.items() if members}, cause and cause.root
     )
     report = Report(
         runs=[
-            summarize_run(facts, run, findings.get(causes[run].root) if run in causes else None)
+            summarize_run(facts, run, findings.get(causes[run].group.root) if run in causes else None)
             for run in shown_runs
         ],
         cluster=summarize(facts, has_findings=any(not group.lead.rule.is_generic for group in groups)),
@@ -70,9 +71,9 @@ def diagnose(
         narrowed_by=(scope or Scope()).as_flags(only, ignore),
     )
     report.verdict = (
-        write_verdict(facts, report, shown_runs, main, cause)
+        write_verdict(facts, report, shown_runs, main, causes)
         if main
-        else verdict_without_run(report, bool(report.narrowed_by), runs(facts).all)
+        else verdict_without_run(facts, report, runs(facts).all)
     )
     return report
 

@@ -33,6 +33,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
 
     advice = advise(facts, rule, lead, group.exception, group.run, has_cause)
     title, sentences = lead.title, [advice.cause, lead.summary, "" if has_cause else lead.if_uncaused]
+    sentences.append("" if group.ended_a_run else group.lead.harmless)
     evidence = _evidence(group)
     if logged := group.exception:
         is_quoted = evidence[:1] == [logged.evidence.as_reported()]
@@ -55,7 +56,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         id="",
         rule=rule.id,
         key=f"previous-session {lead.key}" if group.lead.previous_session else lead.key,
-        severity=lead.severity,
+        severity=group.severity,
         title=title,
         summary=" ".join(filter(None, sentences)),
         remedy=advice.remedy,

@@ -9,12 +9,7 @@ from raydoctor.diagnosis.model import SEVERITY_RANK
 from raydoctor.diagnosis.occurrences import Occurrence
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.model import Run
-
-# A node's or the cluster's loss matters more than a process's, and that more than a program's error.
-_FAMILY_RANK = {
-    **dict.fromkeys(("crashes", "memory", "cluster", "kubernetes"), 0),
-    **dict.fromkeys(("scheduling", "autoscaler", "workload", "gpus", "performance"), 1),
-}
+from raydoctor.rules.base import Severity
 
 
 @dataclass(eq=False)
@@ -25,6 +20,15 @@ class Group:
     follows_in_run: bool = False
     # The exception that it explains, if that ended a run.
     exception: LoggedException | None = None
+    ended_a_run: bool = False
+
+    @property
+    def severity(self) -> Severity:
+        return "error" if self.ended_a_run else self.lead.severity
+
+    @property
+    def key(self) -> tuple[str, str, bool]:
+        return _key(self.lead)
 
     @property
     def run(self) -> Run | None:
@@ -39,7 +43,7 @@ class Group:
     @cached_property
     def lead(self) -> Occurrence:
         """The first of the most severe occurrences. The finding uses its title and summary."""
-        return min(self.occurrences, key=lambda occurrence: SEVERITY_RANK[occurrence.observation.severity])
+        return min(self.occurrences, key=lambda occurrence: SEVERITY_RANK[occurrence.severity])
 
     @property
     def ongoing(self) -> bool:
@@ -56,7 +60,7 @@ def group_occurrences(occurrences: Sequence[Occurrence]) -> list[Group]:
     """Group by rule, key and run. Workers that died alike but of different causes are different findings."""
     by_key = defaultdict(list)
     # A fault of the cluster, such as a dead node, shows in the log of every run.
-    of_cluster = {_key(o) for o in occurrences if not o.run and not o.is_of_one_worker}
+    of_cluster = {_key(o) for o in occurrences if not o.run and not o.is_of_one_worker and not o.pasted}
     for occurrence in occurrences:
         cause = occurrence.cause if occurrence.observation.struck else None
         run = None if _key(occurrence) in of_cluster else occurrence.run
@@ -108,8 +112,8 @@ def in_order(groups: Sequence[Group], first: Group | None = None) -> list[Group]
 
     def importance(group: Group) -> tuple[object, ...]:
         latest = max((o.span[1] for o in group.occurrences if o.span), default=0)
-        family = _FAMILY_RANK.get(group.lead.rule.family, 2)
-        return group is not first, ranks[group], not weights[group], family, -latest, group.lead.position
+        lead = group.lead
+        return group is not first, ranks[group], not weights[group], lead.layer, -latest, lead.position
 
     ordered, stack = [], sorted(effects[None], key=importance)[::-1]
     while stack:
@@ -119,4 +123,4 @@ def in_order(groups: Sequence[Group], first: Group | None = None) -> list[Group]
 
 
 def _rank(group: Group) -> tuple[int, bool, bool]:
-    return SEVERITY_RANK[group.lead.observation.severity], not group.ongoing, group.lead.previous_session
+    return SEVERITY_RANK[group.severity], not group.ongoing, group.lead.previous_session

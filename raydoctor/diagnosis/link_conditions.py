@@ -1,8 +1,8 @@
 """Decide whether a rule's possible cause can be behind one particular effect."""
 
-import re
-
 from raydoctor.diagnosis.occurrences import Occurrence
+from raydoctor.parsers.traceback.context import DEATHS
+from raydoctor.rules.families import Layer
 
 
 def agree(cause: Occurrence, effect: Occurrence, kind: str) -> bool | None:
@@ -19,9 +19,13 @@ def can_cause(cause: Occurrence, effect: Occurrence) -> bool:
         return False
     if agree(cause, effect, "request") is False:
         return False
-    links = cause.rule.links
-    if links.shares and not cause.pasted and not agree(cause, effect, links.shares):
+    # Runs in pasted text need not have shared a cluster.
+    if cause.pasted and cause.run and effect.run and cause.run is not effect.run:
         return False
+    links = cause.rule.links
+    # A placement group that does no harm by itself explains only what names it.
+    if cause.rule.run_effect == "none" and "group" in cause.ids and not agree(cause, effect, "group"):
+        return cause.pasted
     struck, needed = cause.observation.struck, effect.rule.links.after_death_of
     # The kernel rarely stops at one victim, and people paste the first kill that they find.
     if struck and needed and struck not in needed and not (cause.pasted and links.from_kernel):
@@ -29,13 +33,13 @@ def can_cause(cause: Occurrence, effect: Occurrence) -> bool:
     if _is_chronic(cause) and not effect.rule.links.capacity and _signal(effect) != "SIGBUS":
         return False
     # What is expected explains no failure, though spilling that is harmless in itself can fill a disk.
-    harmless = cause.observation.severity == "info" and not links.notes_can_cause
-    return not harmless or effect.observation.severity == "info"
+    harmless = cause.severity == "info" and cause.rule.run_effect != "slows"
+    return not harmless or effect.severity == "info"
 
 
 def _is_chronic(cause: Occurrence) -> bool:
     """Return whether it is a warning about free space, which many clusters log all day."""
-    return cause.observation.severity == "warning" and cause.rule.links.capacity
+    return cause.severity == "warning" and cause.rule.links.capacity
 
 
 def _signal(effect: Occurrence) -> object:
@@ -60,12 +64,9 @@ def other_process(cause: Occurrence, effect: Occurrence) -> bool:
 
 def explains_itself(cause: Occurrence, effect: Occurrence) -> bool:
     """Return whether the effect quotes its own exception, and so needs no cause from another log."""
-    error = str(effect.observation.details.get("error", ""))
-    if (
-        effect.rule.family not in ("workload", "gpus")
-        or not error
-        or re.search("Died|Unavailable|ActorError|OutOfMemory", error)
-    ):
+    if effect.layer is not Layer.PROGRAM or not effect.observation.details.get("error"):
+        return False
+    if any(name in str(effect.observation.details["error"]) for name in (*DEATHS, "OutOfMemoryError")):
         return False
     in_replica = any(name.startswith("ServeReplica") for name in cause.ids.get("runs", ()))
     return cause.file != effect.file and not in_replica

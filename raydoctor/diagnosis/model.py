@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from raydoctor.facts.exceptions.reported import ReportedException
 from raydoctor.facts.processes.stack_groups import StackGroup
-from raydoctor.facts.runs.model import Outcome
+from raydoctor.facts.runs.timeline import Outcome
 from raydoctor.logs.evidence import Evidence
 from raydoctor.rules.base import Severity
 

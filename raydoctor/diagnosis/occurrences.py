@@ -7,18 +7,22 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.exceptions.chains import exception_chains
+from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Run, RunKind
+from raydoctor.facts.runs.timeline import Timeline
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Position
-from raydoctor.rules.base import Observation, Subject
+from raydoctor.rules.base import Observation, Severity, Subject
 from raydoctor.rules.catalogue import Rule
+from raydoctor.rules.families import Layer, layer_of
 
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
-# How long after a run's end Ray's daemons may still log one of its faults.
-_LATE_SECONDS = 120
+# Some faults are logged this long after their effects: a node is marked dead a minute after it went.
+NOTICED_LATE_SECONDS = 90
 
 
 class Link(IntEnum):
@@ -45,21 +49,33 @@ class Occurrence:
     span: tuple[float, float] | None = None
     exact_time: bool = False
     run: Run | None = field(default=None, repr=False)
-    # It was an error, but the run's outcome shows that it cost no work.
-    is_harmless: bool = False
+    # The tracebacks whose messages it cites.
+    exceptions: list[LoggedException] = field(default_factory=list, repr=False)
+    # The sentence that says why it cost no work, and whether that makes it a mere note.
+    harmless: str = ""
+    is_expected: bool = False
     cause: "Occurrence | None" = field(default=None, repr=False)
     # The kind of `Link` to `cause`, then what breaks ties; lower is surer.
     link_rank: tuple[float, ...] = ()
 
     @property
+    def severity(self) -> Severity:
+        return "info" if self.is_expected else "warning" if self.harmless else self.observation.severity
+
+    @property
+    def timeline(self) -> Timeline:
+        """The events in the output that holds it, if any does."""
+        output = self.run and self.run.output_in(self.file)
+        return output.timeline if output else Timeline()
+
+    @property
+    def layer(self) -> Layer:
+        return layer_of(self.rule.family)
+
+    @property
     def is_of_one_worker(self) -> bool:
         """Whether it happened to one worker or driver, rather than to its node."""
-        return self.observation.struck in ("worker", "driver") or self.rule.family in (
-            "workload",
-            "gpus",
-            "performance",
-            "runs",
-        )
+        return self.observation.struck in ("worker", "driver") or self.layer is Layer.PROGRAM
 
 
 class Locator:
@@ -84,6 +100,10 @@ class Locator:
             self._implied["worker", worker].append(("job", job))
         self._own = _own_subjects(facts)
         self._runs = runs(facts)
+        self._raised_at: dict[tuple[str, Position], list[LoggedException]] = defaultdict(list)
+        for logged in exception_chains(facts):
+            for cited in (cited for cited in logged.message_lines if cited.line):
+                self._raised_at[cited.file, cited.position].append(logged)
 
     def locate(self, observed: Iterable[tuple[Rule, Observation]]) -> list[Occurrence]:
         """Return an occurrence for each observation, except those about raydoctor's own job."""
@@ -118,6 +138,8 @@ class Locator:
 
     def _locate(self, rule: Rule, observation: Observation) -> Occurrence:
         occurrence = Occurrence(rule, observation, self.ids(observation.subjects))
+        places = ((cited.file, cited.position) for cited in (*observation.evidence, *observation.repeats))
+        occurrence.exceptions = [logged for place in places for logged in self._raised_at.get(place, ())]
         inherited = False
         if observation.evidence:
             cited = observation.evidence[0]
@@ -156,7 +178,7 @@ def _share_runs(occurrences: list[Occurrence]) -> None:
                     not o.span
                     or not run.started
                     or o.observation.ongoing
-                    or run.was_running_at(o.span[0], _LATE_SECONDS)
+                    or run.was_running_at(o.span[0], NOTICED_LATE_SECONDS)
                 ):
                     o.run = run
 

@@ -9,11 +9,12 @@ from msgspec import Struct
 from raydoctor.diagnosis.groups import Group
 from raydoctor.diagnosis.model import Unexplained
 from raydoctor.diagnosis.scope_filter import ScopeFilter
+from raydoctor.diagnosis.severity import SHUTDOWN_SECONDS
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.failures.error_lines import error_lines
-from raydoctor.facts.runs.first_exception import is_unhandled
+from raydoctor.facts.runs.first_exception import was_survived
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Ending, Run
 from raydoctor.logs.evidence import Evidence, Position
@@ -103,13 +104,13 @@ def _matters(run: Run | None, logged: LoggedException) -> bool:
     return (
         not is_consequence
         and not _succeeded_after(run, logged.time)
-        and (run.ending.outcome != "failed" or is_unhandled(run, logged))
+        and (run.ending.outcome != "failed" or not was_survived(run, logged))
     )
 
 
 def _succeeded_after(run: Run, time: float | None) -> bool:
     """Return whether the run succeeded after this time. Its detached actors can fail much later."""
-    return run.ending is Ending.SUCCESS and not (time and run.ended and time > run.ended + 30)
+    return run.ending is Ending.SUCCESS and not (time and run.ended and time > run.ended + SHUTDOWN_SECONDS)
 
 
 def _subjects(logged: LoggedException) -> frozenset[Subject]:

@@ -17,6 +17,7 @@ class Pattern(Struct, frozen=True, eq=False, dict=True):
 
     Anchors are case-sensitive literals, and should be rare in healthy logs: each occurrence costs a
     call into Python. `files` narrows the search to file names that match a glob; pasted text always counts.
+    `dividers` are the anchors that divide a file into runs. Repeats are counted within one run only.
     """
 
     anchors: tuple[str, ...]
@@ -24,6 +25,7 @@ class Pattern(Struct, frozen=True, eq=False, dict=True):
     before: int = 0
     after: int = 0
     files: tuple[str, ...] = ()
+    dividers: tuple[str, ...] = ()
 
     @cached_property
     def compiled(self) -> re.Pattern[str]:
@@ -34,10 +36,15 @@ BUILT_IN_PATTERNS: list[Pattern] = []
 
 
 def scan_for(
-    *anchors: str, regex: str = "", before: int = 0, after: int = 0, files: tuple[str, ...] = ()
+    *anchors: str,
+    regex: str = "",
+    before: int = 0,
+    after: int = 0,
+    files: tuple[str, ...] = (),
+    dividers: tuple[str, ...] = (),
 ) -> Pattern:
     """Declare, at import, a pattern for the one pass. Read its matches with `Facts.hits`."""
-    pattern = Pattern(anchors, regex, before, after, files)
+    pattern = Pattern(anchors, regex, before, after, files, dividers)
     BUILT_IN_PATTERNS.append(pattern)
     return pattern
 

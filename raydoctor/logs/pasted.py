@@ -20,7 +20,7 @@ from raydoctor.redact.redactor import Redactor
 # Of longer text, only the end is repaired and the rest is searched like a log. The sizes are totals.
 MAX_PASTE_SIZE = 4_000_000
 MAX_PASTE_LINES = 50_000
-_ENDS_SIZE, _SMALLEST_END = 1_000_000, 20_000
+_ENDS_SIZE, _SMALLEST_END = 1_000_000, 10_000
 
 _FENCE = re.compile(r"[\s>]*(?:```+|~~~+)[\w+-]{0,20}\s*$")
 _BOX_EDGE = " \t─╭╮╰╯"
@@ -45,11 +45,9 @@ def bytes_to_repair(members: Iterable[Member]) -> dict[Member, int]:
     pasted = sorted((member for member in members if member.is_pasted), key=lambda member: member.size)
     totals = accumulate(member.size for member in pasted)
     whole = sum(total <= MAX_PASTE_SIZE for total in totals)
-    rest = pasted[whole:][: _ENDS_SIZE // _SMALLEST_END]
+    end = max(_ENDS_SIZE // max(len(pasted) - whole, 1), _SMALLEST_END)
     # Decoding UTF-16 can make text half as long again.
-    return {member: 2 * member.size for member in pasted[:whole]} | {
-        member: _ENDS_SIZE // len(rest) for member in rest
-    }
+    return dict.fromkeys(pasted, end) | {member: 2 * member.size for member in pasted[:whole]}
 
 
 class TextEnd:

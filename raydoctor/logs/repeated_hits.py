@@ -1,6 +1,7 @@
 """Bound the cost of repeated lines. All are counted, but only some become hits of their own."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
@@ -50,7 +51,12 @@ class Folder:
         self._has_context = has_context
         self._distinct: dict[int, int] = {}
 
-    def fold(self, data: bytes, spans: list[Span]) -> list[Candidate]:
+    def fold_runs(self, data: bytes, spans: list[Span], starts: list[Span]) -> list[Candidate]:
+        """Fold each run's lines apart, so that every run keeps its own start, faults and ending."""
+        cuts = [0, *(bisect_left(spans, start) for start in starts), len(spans)]
+        return [found for first, last in pairwise(cuts) for found in self._fold(data, spans[first:last])]
+
+    def _fold(self, data: bytes, spans: list[Span]) -> list[Candidate]:
         if len(spans) <= FEW:
             return [Candidate(*span) for span in spans]
         texts = _TIME.sub(b"", b"\n".join([data[start:end] for start, end in spans])).split(b"\n")
@@ -119,7 +125,7 @@ class Hits:
 
     def absorb(self, pattern: Pattern, count: int) -> bool:
         """Count matches without a hit, if the pattern has had so many that one would be dropped anyway."""
-        if self._added[pattern] < 2 * MAX_HITS:
+        if pattern.dividers or self._added[pattern] < 2 * MAX_HITS:
             return False
         latest = self.by_pattern[pattern][-1]
         latest.count += count
@@ -129,6 +135,8 @@ class Hits:
     def add(self, pattern: Pattern, hit: Hit) -> None:
         self._added[pattern] += 1
         self.by_pattern[pattern].append(hit)
+        if pattern.dividers:
+            return
         self._weights[pattern] += hit.weight
         self.weight += hit.weight
         if len(self.by_pattern[pattern]) > MAX_HITS or self._weights[pattern] > MAX_PATTERN_WEIGHT:

@@ -182,7 +182,12 @@ class _Search:
             if (wanted := self._anchors.wanted(literal, self.member))
         }
         firsts = {literal: page.start + self._present[literal] for literal in self._wanted}
-        return self._folder.fold(page.data, spans_holding(page, firsts))
+        dividers = {
+            literal: firsts[literal]
+            for literal, wanted in self._wanted.items()
+            if any(anchor in pattern.dividers and anchor.encode() == literal for anchor, pattern in wanted)
+        }
+        return self._folder.fold_runs(page.data, spans_holding(page, firsts), spans_holding(page, dividers))
 
     def _wanted_in(self, line: bytes) -> Wanted:
         return [entry for literal, wanted in self._wanted.items() if literal in line for entry in wanted]

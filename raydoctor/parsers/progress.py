@@ -1,13 +1,14 @@
-"""Find how far a training loop or a pipeline got.
+"""Find the work that a program's output shows, and how far its training loop got.
 
 step:15 - critic/kl:0.000 - actor/pg_loss:0.197
 Epoch 3/10, loss=0.41
 Training Progress:   0%|          | 33/15625 [36:51<289:24:03, 66.82s/it]
 Total training steps: 435
+generating answer 12 of 9000
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -15,63 +16,124 @@ from raydoctor.logs.model import Line
 
 # The most exact unit comes first.
 _UNITS = ("step", "iteration", "round", "epoch")
-_MAY_COUNT = re.compile(r"(?i)step|iteration|round|epoch|train")
+_MAY_COUNT = re.compile(r"(?i)step|iteration|round|epoch|\d(?:%\||/\d| of \d)")
 _COUNTER = re.compile(
     r"(?<![\w'\"./-])(?:global_|training_)?(?P<unit>step|iteration|round|epoch)(?:[:=] ?| \[?)"
-    r"(?P<count>\d{1,9})"
-    r"(?![\w.%])(?:(?:/| of )(?P<total>\d{1,9}))?",
+    r"(?P<count>\d{1,9})(?![\w%]|[.,]\d)(?:(?: ?/ ?| of )(?P<total>\d{1,9}))?",
     re.IGNORECASE,
 )
-# A model's own output says "Step 2: ..." too, but gives no total and no metric.
-_METRIC = re.compile(r"(?i)loss|reward|acc|timing|lr\b|finished|\[ROUND|\w/\w+:\d")
-_BAR = re.compile(
-    r"(?i)(?:(?P<unit>step|iteration|epoch)|train)[^|]{0,40}%\|[^|]*\| *"
-    r"(?P<count>[\d.]{1,9})/(?P<total>[\d.]{1,9})"
+# A model's own output says "Step 2: ..." too, and so do a script's stages. A loop's line has a metric.
+_METRIC = re.compile(
+    r"(?i)(?:loss|reward|acc|timing|lr\b)[\w/ '\"]{0,30}[:= ] *\[?-?\d|finished iteration|\[ROUND|\w/\w+:\d"
+    r"|^\W*(?:epoch|iteration|round)\W+\d+(?:(?:/| of )\d+|\W+step\W+\d+)|^step \d+/\d+$"
 )
-_TOTAL = re.compile(r"Total (?:training )?steps: (\d{1,9})")
+_OF_AN_EPISODE = re.compile(r"(?i)\b(?:done|action|obs\w*|turn|episode|terminated)\b[ :=]")
+_BAR = re.compile(
+    r"(?P<percent>\d{1,3})%\|[^|]*\| *(?:(?P<count>\d{1,9})(?:\.0+)?/(?P<total>\d{1,9})(?:\.0+)? )?"
+)
+_LOOP_LABEL = re.compile(
+    r"(?i)\W*(?:training(?: progress)?|(?:train\w* |running |global )?(step|iteration|round|epoch)s?)\W*$"
+)
+_FRACTION = re.compile(r"(?<![\w./-])(?P<count>\d{1,9})(?:/| of )(?P<total>\d{1,9})(?![\w./])")
+_TRANSFORMERS_LOG = re.compile(r"\{'loss': .*'epoch': ")
+TOTAL_ANCHORS = ("Total training steps: ", "Total steps: ", "config: num_rounds=")
+_TOTAL = re.compile(r"Total (?:training )?steps: (?P<step>\d{1,9})|config: num_rounds=(?P<round>\d{1,9})")
 _REACH = 300
 
 
-class Progress(Struct):
+class Series(Struct):
+    """One counter of one process."""
+
+    # Of the training loop, rather than of a download, a load or an evaluation.
+    is_loop: bool
     unit: str
+    pid: int | None
+    # A bar goes to standard error, which is not buffered.
+    is_bar: bool
     count: int = -1
     total: int | None = None
-    # Each line that gave a higher count than those before it.
-    advances: list[Line] = []
+    # It has gone back or changed its total, so it counts a part of the run.
+    restarts: bool = False
+    # Each line that changed the count.
+    lines: list[Line] = []
 
-    def __str__(self) -> str:
-        total = f" of {self.total:,}" if self.total and self.total >= self.count else ""
-        return f"{self.unit} {self.count:,}{total}"
+    @property
+    def is_done(self) -> bool:
+        """Whether it has reached its total. Many loops count from 0, or leave out their last update."""
+        return bool(self.total and self.count >= self.total - (self.is_loop and self.total > 2))
 
 
-def parse(lines: Iterable[Line]) -> Progress | None:
-    found = {unit: Progress(unit) for unit in _UNITS}
+class Progress(Struct):
+    series: list[Series]
+    # Such as "step 212 of 435".
+    reached: str | None
+
+
+def parse(lines: Iterable[Line]) -> Progress:
+    found: dict[object, Series] = {}
+    declared: tuple[str, int, int | None] | None = None
     for line in lines:
         text = line.text[:_REACH]
-        if not _MAY_COUNT.search(text):
+        if not _MAY_COUNT.search(text) or "Error" in text:
             continue
-        if total := _TOTAL.search(text):
-            found["step"].total = int(total[1])
-        elif (counter := _BAR.search(text) or _counter(text)) and "Error" not in text:
-            # A bar that is labelled "Epoch 3" counts the batches of that epoch.
-            inner = (
-                counter.re is _BAR and (counter["unit"] or "").lower() == "epoch" and _COUNTER.search(text)
-            )
-            _note(found, inner or counter, line)
-    return next((progress for progress in found.values() if progress.advances), None)
+        if match := _TOTAL.search(text):
+            declared = str(match.lastgroup), int(match["step"] or match["round"]), line.origin.pid
+            continue
+        for is_loop, unit, is_bar, count, total in _counts(text):
+            key = (is_loop, unit, line.origin.pid, is_bar)
+            series = found.get(key) or found.setdefault(key, Series(*key))
+            if declared and not total and (unit, line.origin.pid) == declared[::2]:
+                total = declared[1]
+            # Ray prints a line that it has held back as a repeat long after it was written.
+            if count != series.count and not (line.repeats > 1 and count < series.count):
+                series.restarts |= count < series.count or bool(total and series.total not in (None, total))
+                series.count, series.total = count, total or series.total
+                series.lines += [line] * (line.repeats == 1 or is_loop)
+    # One fraction alone may be a score.
+    moving = [s for s in found.values() if s.lines and (s.is_loop or s.is_bar or len(s.lines) > 1)]
+    return Progress(moving, _reached(moving, declared))
 
 
-def _counter(text: str) -> re.Match[str] | None:
-    counters = [found for found in _COUNTER.finditer(text) if found["total"] or _METRIC.search(text)]
-    # In "epoch 2, step 40/100" the step begins again with each epoch.
-    return max(counters, key=lambda found: _UNITS.index(found["unit"].lower()), default=None)
+def _counts(text: str) -> Iterator[tuple[bool, str, bool, int, int | None]]:
+    """Yield whether each counter is a loop's, its unit or label, whether it is a bar, its count and total."""
+    if bar := _BAR.search(text):
+        label = text[: bar.start()]
+        if (loop := _LOOP_LABEL.match(label)) and bar["count"]:
+            yield True, (loop[1] or "step").lower(), True, int(bar["count"]), int(bar["total"])
+            return
+        yield False, re.sub(r"[\d\s]+", "", label), True, int(bar["percent"]), 100
+        # A bar that is labelled "Epoch 3" counts the batches of that epoch.
+        counters = [found for found in _COUNTER.finditer(label) if found["unit"].lower() == "epoch"]
+    elif _TRANSFORMERS_LOG.match(text):
+        yield True, "", False, hash(text), None
+        return
+    else:
+        is_loop = _METRIC.search(text) and not _OF_AN_EPISODE.search(text)
+        counters = list(_COUNTER.finditer(text)) if is_loop else []
+    for found in {found["unit"].lower(): found for found in reversed(counters)}.values():
+        yield True, found["unit"].lower(), False, int(found["count"]), int(found["total"] or 0) or None
+    if not bar and not counters and (part := _FRACTION.search(text)):
+        label = re.sub(r"[\d\s]+", "", text[: part.start()]) + part["total"]
+        if not label.startswith(("Numberoftrials", "Resources", "Logicalresource")):
+            yield False, label, False, int(part["count"]), int(part["total"])
 
 
-def _note(found: dict[str, Progress], counter: re.Match[str], line: Line) -> None:
-    progress = found[(counter["unit"] or "step").lower()]
-    count, total = (int((counter[name] or "").partition(".")[0] or 0) for name in ("count", "total"))
-    if count > progress.count:
-        progress.count = count
-        progress.advances.append(line)
-    if count == progress.count:
-        progress.total = total or progress.total
+def _reached(series: list[Series], declared: tuple[str, int, int | None] | None) -> str | None:
+    """Choose the counter that the run's total belongs to, else the most exact one that never restarts."""
+    counters = [
+        s for s in series if s.is_loop and s.unit and not s.restarts and s.count <= (s.total or s.count)
+    ]
+    if declared:
+        counters = [s for s in counters if (s.unit, s.total) == declared[:2]]
+    # Within the first epoch, a step that begins again with each one has not yet done so.
+    elif any(s.unit == "epoch" and s.total for s in counters):
+        counters = [s for s in counters if s.unit == "epoch"]
+    if not counters:
+        return None
+    last = max(counters, key=lambda s: (bool(s.total), -_UNITS.index(s.unit), s.lines[-1].position))
+    alike = [s for s in counters if (s.unit, s.total) == (last.unit, last.total)]
+    # Processes that count one after another each do a part of the run.
+    if not declared and any(len(s.lines) > 1 and s.count > last.count + 1 and s.is_done for s in alike):
+        return None
+    count = max(s.count for s in alike) if declared else last.count
+    return f"{last.unit} {count:,}" + (f" of {last.total:,}" if last.total else "")

@@ -13,14 +13,20 @@ from enum import Enum, auto
 from msgspec import Struct
 
 
-class Event(Enum):
+class Notice(Enum):
     COMMAND_TYPED = auto()
     JOB_SUBMITTED = auto()
     RAY_CONNECTED = auto()
+    # `ray start` has worked.
+    NODE_STARTED = auto()
+    CHECKPOINT_SAVED = auto()
     # A library says that its work is done. The program may still go on, and fail.
     LIBRARY_FINISHED = auto()
+    # The same, of one training loop, which may be one of many.
+    LOOP_FINISHED = auto()
     # raydoctor's notebook importer writes this line.
     EVERY_CELL_RAN = auto()
+    JOB_RUNNING = auto()
     JOB_SUCCEEDED = auto()
     JOB_FAILED = auto()
     JOB_STOPPED = auto()
@@ -36,15 +42,17 @@ class Event(Enum):
     OUT_OF_MEMORY = auto()
     NODE_FAILURE = auto()
     PREEMPTED = auto()
+    REQUEUED = auto()
 
 
-class RunEvent(Struct, frozen=True):
-    event: Event
+class RunNotice(Struct, frozen=True):
+    kind: Notice
     # A Ray job's submission id.
     job: str | None = None
     slurm_job: str | None = None
     exit_code: int | None = None
     signal: str | None = None
+    path: str | None = None
 
 
 # Linux's numbers, whatever system reads the log.
@@ -77,61 +85,64 @@ _SLURM = r"\*\*\* (?:JOB|STEP) (?P<slurm>\d+)\S* ON \S+ CANCELLED AT \S+ "
 _CODE = r"(?P<code>-?\d{1,10})\b"
 
 # Each has the literals to search for, then its pattern. The first that matches counts.
-_EVENTS: list[tuple[Event, tuple[str, ...], str]] = [
-    (Event.JOB_SUBMITTED, ("' submitted successfully",), _JOB + "submitted"),
-    (Event.RAY_CONNECTED, ("Started a local Ray instance", "Connected to Ray cluster"), ""),
+_NOTICES: list[tuple[Notice, tuple[str, ...], str]] = [
+    (Notice.JOB_SUBMITTED, ("' submitted successfully",), _JOB + "submitted"),
+    (Notice.RAY_CONNECTED, ("Started a local Ray instance", "Connected to Ray cluster"), ""),
+    (Notice.NODE_STARTED, ("Ray runtime started.",), ""),
     (
-        Event.COMMAND_TYPED,
+        Notice.COMMAND_TYPED,
         ("$ python", "$ ray ", "$ torchrun ", "$ serve ", "# python", "# ray "),
         r"^(?:\$|.{0,40}\w@.{1,150}[$#]) (?:python[\d.]*|torchrun|serve run|ray (?:start|job submit)) ",
     ),
-    (Event.EXITED, ("entrypoint command failed with exit code",), "with exit code " + _CODE),
+    (Notice.EXITED, ("entrypoint command failed with exit code",), "with exit code " + _CODE),
     (
-        Event.BAD_COMMAND,
+        Notice.BAD_COMMAND,
         (": can't open file '", ": No module named "),
         r"^\S*python[\w.]*: (?:can't open|No module)",
     ),
-    (Event.BAD_COMMAND, (": command not found", ": not found"), r"^\S*sh: (?:line )?\d+: .* not found$"),
-    (Event.BAD_COMMAND, (".py: error: ",), r"^\S+\.py: error: "),
-    (Event.JOB_SUCCEEDED, ("' succeeded",), _JOB + "succeeded"),
-    (Event.JOB_FAILED, ("' failed",), _JOB + "failed"),
-    (Event.JOB_STOPPED, ("' was stopped",), _JOB + "was stopped"),
-    (Event.TIME_LIMIT, ("DUE TO TIME LIMIT",), _SLURM),
-    (Event.TIME_LIMIT, ("job killed: walltime", "TERM_RUNLIMIT"), ""),
-    (Event.PREEMPTED, ("DUE TO PREEMPTION", "DUE TO JOB REQUEUE"), _SLURM),
-    (Event.NODE_FAILURE, ("DUE TO NODE FAILURE",), _SLURM),
-    (Event.CANCELLED, ("*** JOB ",), _SLURM),
-    (Event.STEP_CANCELLED, ("*** STEP ", "srun: Job step aborted"), f"{_SLURM}|^srun"),
+    (Notice.BAD_COMMAND, (": command not found", ": not found"), r"^\S*sh: (?:line )?\d+: .* not found$"),
+    (Notice.BAD_COMMAND, (".py: error: ",), r"^\S+\.py: error: "),
+    (Notice.JOB_RUNNING, ("': RUNNING",), r"^Status for job '(?P<job>[^'\s]{1,200})'"),
+    (Notice.JOB_SUCCEEDED, ("' succeeded",), _JOB + "succeeded"),
+    (Notice.JOB_FAILED, ("' failed",), _JOB + "failed"),
+    (Notice.JOB_STOPPED, ("' was stopped",), _JOB + "was stopped"),
+    (Notice.TIME_LIMIT, ("DUE TO TIME LIMIT",), _SLURM),
+    (Notice.TIME_LIMIT, ("job killed: walltime", "TERM_RUNLIMIT"), ""),
+    (Notice.PREEMPTED, ("DUE TO PREEMPTION",), _SLURM),
+    (Notice.REQUEUED, ("DUE TO JOB REQUEUE",), _SLURM),
+    (Notice.NODE_FAILURE, ("DUE TO NODE FAILURE",), _SLURM),
+    (Notice.CANCELLED, ("*** JOB ",), _SLURM),
+    (Notice.STEP_CANCELLED, ("*** STEP ", "srun: Job step aborted"), f"{_SLURM}|^srun"),
     (
-        Event.OUT_OF_MEMORY,
+        Notice.OUT_OF_MEMORY,
         ("oom-kill event", "oom_kill event"),
         r"event\S* in (?:StepId=|step )(?P<slurm>\d+)",
     ),
     (
-        Event.OUT_OF_MEMORY,
+        Notice.OUT_OF_MEMORY,
         ("Exceeded job memory limit", ": Out Of Memory", "TERM_MEMLIMIT"),
         "^s(?:run|lurm)|^TERM",
     ),
-    (Event.EXITED, ("Exited with exit code",), r"^(?:srun: .*)?Exited with exit code " + _CODE),
-    (Event.EXITED, ("Process finished with exit code", "Process completed with exit code"), "code " + _CODE),
-    (Event.EXITED, ("SystemExit: ",), rf"^SystemExit: {_CODE}$"),
-    (Event.EVERY_CELL_RAN, ("[every cell of the notebook was run",), ""),
-    (Event.EXITED, ("command terminated with exit code",), "code " + _CODE),
+    (Notice.EXITED, ("Exited with exit code",), r"^(?:srun: .*)?Exited with exit code " + _CODE),
+    (Notice.EXITED, ("Process finished with exit code", "Process completed with exit code"), "code " + _CODE),
+    (Notice.EXITED, ("SystemExit: ",), rf"^SystemExit: {_CODE}$"),
+    (Notice.EVERY_CELL_RAN, ("[every cell of the notebook was run",), ""),
+    (Notice.EXITED, ("command terminated with exit code",), "code " + _CODE),
     (
-        Event.INTERRUPTED,
+        Notice.INTERRUPTED,
         ("Stop signal received (e.g. via SIGINT", "has been interrupted, but the most recent"),
         "",
     ),
-    (Event.SIGNALLED, ("*** SIG",), r"^(?:\^C)*\*\*\* (?P<signal>SIG[A-Z]+) received"),
+    (Notice.SIGNALLED, ("*** SIG",), r"^(?:\^C)*\*\*\* (?P<signal>SIG[A-Z]+) received"),
     (
-        Event.SIGNALLED,
+        Notice.SIGNALLED,
         tuple(_SHELL_WORDS),
         rf"^(?:\S+: line \d+: +\d+ |\[\d+\][ +-]*(?:\d+ )?)?(?P<words>{'|'.join(_SHELL_WORDS)})(?:: \d+)?"
         r"(?:$| +\(core dumped\)|  )",
     ),
-    (Event.LIBRARY_FINISHED, ("Total run time: ",), r"seconds for the tuning loop"),
+    (Notice.LIBRARY_FINISHED, ("Total run time: ",), r"seconds for the tuning loop"),
     (
-        Event.LIBRARY_FINISHED,
+        Notice.LIBRARY_FINISHED,
         (
             "Training completed after",
             "Final validation metrics",
@@ -139,20 +150,50 @@ _EVENTS: list[tuple[Event, tuple[str, ...], str]] = [
         ),
         "",
     ),
-    (Event.LIBRARY_FINISHED, ("Run finished ", "FL finished in "), r"Run finished \d+ round|FL finished"),
-    (Event.LIBRARY_FINISHED, ("Training Progress: 100%", "'train_runtime': "), ""),
+    (Notice.LIBRARY_FINISHED, ("Run finished ", "FL finished in "), r"Run finished \d+ round|FL finished"),
+    (Notice.LIBRARY_FINISHED, ("Training Progress: 100%", "Running step: 100%"), ""),
+    (Notice.LIBRARY_FINISHED, (" -> FINISHED",), r"\[State Transition\]"),
+    (Notice.LOOP_FINISHED, ("'train_runtime': ", "`Trainer.fit` stopped: `max_"), ""),
+    (
+        Notice.LOOP_FINISHED,
+        ("ompleted successfully", "inished successfully", "raining complete", "raining finished"),
+        r"(?i)(?:^\W*|[-:\]] )(?:all )?(?:training|job|run|experiments?|pipeline|script|tuning) "
+        r"(?:completed?|finished)(?: successfully)?\W*$",
+    ),
+    (
+        Notice.CHECKPOINT_SAVED,
+        (
+            "Checkpoint successfully created at",
+            "saved a checkpoint for iteration",
+            "local_global_step_folder",
+        ),
+        r"(?:path=|at: \(\w+\)|folder: )(?P<path>[^\s)]{2,300})",
+    ),
+    (
+        Notice.CHECKPOINT_SAVED,
+        ("heckpoint to ", "heckpoint saved "),
+        r"(?i)(?:sav\w+ (?:\w+ )?checkpoint|checkpoint saved) (?:to|at|in)(?: directory)?:? (?P<path>\S*/\S{1,300})",
+    ),
+    (Notice.INTERRUPTED, ("^C",), r"^(?:\^C)+$"),
 ]
-ANCHORS = tuple(anchor for _, anchors, _ in _EVENTS for anchor in anchors)
+# A line with one of these may begin another run in the same file.
+START_ANCHORS = tuple(
+    anchor
+    for kind, anchors, _ in _NOTICES
+    if kind in (Notice.JOB_SUBMITTED, Notice.RAY_CONNECTED)
+    for anchor in anchors
+)
+ANCHORS = tuple(anchor for _, anchors, _ in _NOTICES for anchor in anchors)
 
 
-def parse(text: str) -> RunEvent | None:
-    for event, anchors, pattern in _EVENTS:
+def parse(text: str) -> RunNotice | None:
+    for kind, anchors, pattern in _NOTICES:
         if any(anchor in text for anchor in anchors) and (found := re.search(pattern, text)):
             fields = found.groupdict()
             code = int(fields["code"]) if fields.get("code") else None
             number = _SHELL_WORDS.get(fields.get("words", ""))
             signal = fields.get("signal") or signal_of(-number if number else code)
-            return RunEvent(event, fields.get("job"), fields.get("slurm"), code, signal)
+            return RunNotice(kind, fields.get("job"), fields.get("slurm"), code, signal, fields.get("path"))
     return None
 
 

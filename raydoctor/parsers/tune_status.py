@@ -17,7 +17,10 @@ from raydoctor.phrases import plural
 
 _STATUS = "PENDING|RUNNING|PAUSED|TERMINATED|ERROR"
 _SUMMARY = re.compile(r"(?:Number of trials|Trial status): ")
-_PLANNED = re.compile(r"Number of trials: \d+/(\d{1,9})\b")
+_PLANNED = re.compile(r"[|│ ]*Number of trials(?:: \d+/|  +)(\d{1,9})\b")
+_RESULT = re.compile(
+    r"Result for |Trial \S+ (?:reported|finished iteration|completed)|[|│ ]*Trial name .* iter "
+)
 _COUNT = re.compile(rf"(\d{{1,9}}) ({_STATUS})\b")
 _ROW = re.compile(rf"[|│ ]*(\S{{1,200}}_[0-9a-f]{{5,8}}(?:_\d{{5}})?)\*?[| ]+({_STATUS})\b")
 _INCOMPLETE = re.compile(r"Trials did not complete'?[:,] \[([^\]]*)")
@@ -34,8 +37,9 @@ class Trials(Struct, frozen=True):
     last_line: Line | None = None
     # Each status that shows more finished trials than those before it.
     advances: tuple[Line, ...] = ()
-    # How many trials the search will make in all, which only older releases print.
+    # How many trials the search will make in all.
     planned: int | None = None
+    has_results: bool = True
 
     @property
     def total(self) -> int:
@@ -45,7 +49,7 @@ class Trials(Struct, frozen=True):
         if not self.is_complete:
             return f"{plural(self.failed, 'trial')} failed"
         failed = f", {self.failed:,} failed" if self.failed else ""
-        return f"{self.finished:,} of {plural(self.total, 'trial')} finished{failed}"
+        return f"{self.finished:,} of {plural(max(self.total, self.planned or 0), 'trial')} finished{failed}"
 
 
 def parse(lines: Iterable[Line]) -> Trials | None:
@@ -54,12 +58,15 @@ def parse(lines: Iterable[Line]) -> Trials | None:
     rows: dict[str, str] = {}
     incomplete: list[str] = []
     last_line = planned = None
+    has_results = False
     advances: dict[int, Line] = {}
     for line in lines:
         text = line.text
+        if "rial" in text and (found := _PLANNED.match(text)):
+            planned = int(found[1])
+        has_results = has_results or bool(_RESULT.match(text))
         if _SUMMARY.match(text) and (counts := _COUNT.findall(text)):
             summary, incomplete = Counter({status: int(count) for count, status in counts}), []
-            planned = int(found[1]) if (found := _PLANNED.match(text)) else None
             advances.setdefault(summary["TERMINATED"], line)
         elif "_" in text and (row := _ROW.match(text)):
             rows[row[1]] = row[2]
@@ -84,4 +91,15 @@ def parse(lines: Iterable[Line]) -> Trials | None:
         last_line,
         tuple(advances.values())[1:],
         planned,
+        has_results or finished > 0,
     )
+
+
+def saved_statuses(state: bytes) -> list[str]:
+    """Return each trial's status in `experiment_state-*.json`, which holds its trials as JSON in strings."""
+    return [status.decode() for status in re.findall(rf'\\?"status\\?": \\?"({_STATUS})'.encode(), state)]
+
+
+def ends_done(results: bytes) -> bool:
+    """Return whether the last line of a trial's `result.json` says that the trial is done."""
+    return b'"done": true' in results.rstrip().rpartition(b"\n")[2]

@@ -73,11 +73,14 @@ def notebook_outputs(chunks: Iterable[bytes]) -> bytes:
         raise OSError(f"it is not a valid Jupyter notebook ({error})") from error
     if not any(texts):
         raise OSError("it is a notebook with no saved output; run it, then save it")
-    if all(cell.execution_count and not any(output.ename for output in cell.outputs) for cell in cells):
-        # The latest cell may have been running when it was saved, so its output goes after the line.
-        latest = max(cells, key=lambda cell: cell.execution_count or 0)
-        has_ended = not latest.outputs or latest.outputs[-1].output_type == "execute_result"
-        texts.insert(len(texts) if has_ended else cells.index(latest), EVERY_CELL_RAN + "\n")
+    # Some editors save no counts, and a cell that was skipped has none. Those at the end may be queued.
+    last = cells[-1]
+    if (last.execution_count or last.outputs) and not any(
+        output.ename for cell in cells for output in cell.outputs
+    ):
+        # The last cell may have been running when it was saved, so its output goes after the line.
+        has_ended = not last.outputs or last.outputs[-1].output_type == "execute_result"
+        texts.insert(len(texts) - (not has_ended), EVERY_CELL_RAN + "\n")
     return "".join(texts).encode(errors="replace")
 
 

@@ -8,17 +8,11 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.records import read_document
 from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
+from raydoctor.facts.runs.output_events import IMPOSED
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers import run_events
-from raydoctor.parsers.run_events import Event
 
 _MAX_NAME = 60
-_SLURM_ENDINGS = {
-    Event.CANCELLED: Ending.CANCELLED,
-    Event.TIME_LIMIT: Ending.TIME_LIMIT,
-    Event.PREEMPTED: Ending.PREEMPTED,
-    Event.NODE_FAILURE: Ending.NODE_FAILURE,
-}
 
 
 @run_source
@@ -43,7 +37,7 @@ def command_runs(facts: Facts) -> Iterator[Run]:
 
 def _ending(record: CommandRecord) -> tuple[Ending, str]:
     if (message := record.slurm_message) and (found := run_events.parse(message)):
-        return _SLURM_ENDINGS.get(found.event, Ending.SIGNAL), message
+        return IMPOSED.get(found.kind, Ending.SIGNAL), message
     if record.terminated:
         return Ending.SIGNAL, "the command received SIGTERM"
     if record.signal:

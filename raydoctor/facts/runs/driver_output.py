@@ -1,73 +1,82 @@
 """Find the runs in what drivers printed: job logs, Slurm's output files, notebooks and pasted text."""
 
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
 
+from raydoctor.bundle.importers.notebooks import EVERY_CELL_RAN, has_notebook_name
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts
 from raydoctor.facts.exceptions.chains import exception_chains, lines_without_events
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.pasted import pastes
-from raydoctor.facts.runs.endings import STARTS, Seen, read_ending
+from raydoctor.facts.runs import output_events
+from raydoctor.facts.runs.experiments import experiment_files
 from raydoctor.facts.runs.model import Output, Run, RunKind, run_source
+from raydoctor.facts.runs.output_events import CLOSINGS, IMPOSED, Noticed
+from raydoctor.facts.runs.timeline import Ending, Kind, Strength, Timeline
 from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
 from raydoctor.logs.excerpts import tail_lines
 from raydoctor.logs.model import Line, scan_for
+from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers import progress, run_events, tune_status
-from raydoctor.parsers.run_events import Event
+from raydoctor.parsers.run_events import Notice, RunNotice
 from raydoctor.parsers.traceback.context import ends_program
+from raydoctor.phrases import quoted
 
 _JOB_LOG = "job-driver-"
-_EVENTS = scan_for(*run_events.ANCHORS, files=(f"{_JOB_LOG}*",))
-# Progress is read from the end of a job's log, which costs a second pass over it.
-_TAIL_BYTES, _MAX_TAILS = 64_000, 20
+_NOTICES = scan_for(
+    *run_events.ANCHORS, *progress.TOTAL_ANCHORS, files=(f"{_JOB_LOG}*",), dividers=run_events.START_ANCHORS
+)
+# Progress is read from the end of each job's log, in a second pass. All of them share the last size.
+_TAIL_BYTES, _LEAST_TAIL_BYTES, _ALL_TAILS_BYTES = 64_000, 2_000, 1_300_000
 # Several tasks of one Slurm step connect within moments of each other.
 _SAME_START_SECONDS = 60
-_MAX_EXCERPT_LINES = 2000
-_ENDINGS = (Event.JOB_SUCCEEDED, Event.JOB_FAILED, Event.JOB_STOPPED, Event.LIBRARY_FINISHED, Event.SIGNALLED)
+_STARTS = (Notice.COMMAND_TYPED, Notice.JOB_SUBMITTED, Notice.RAY_CONNECTED)
+_JOB_ENDINGS = (Notice.JOB_SUCCEEDED, Notice.JOB_FAILED, Notice.JOB_STOPPED)
+_STREAM = re.compile(r"(?i)(?<![a-z])(?:std)?(?:out(?:put)?|err(?:or)?)s?(?![a-z])|(?<=\.)[oe](?=\d*$)")
 
 
 class _Part(Struct):
-    """The events and tracebacks of one run in a file."""
+    """The notices and tracebacks of one run in a file."""
 
     start: Position
-    events: list[Seen] = []
+    notices: list[Noticed] = []
     exceptions: list[LoggedException] = []
     has_ended: bool = False
 
 
 @run_source
 def runs_in_output(facts: Facts) -> Iterator[Run]:
-    events: dict[Member, list[Seen]] = defaultdict(list)
-    for hit in facts.hits(_EVENTS):
-        event = run_events.parse(hit.line.text)
-        # A worker's crash or its own ray.init() is not the driver's, but a worker may run the training loop.
-        is_relayed = (hit.line.origin.pid or hit.line.origin.name) and "slurmstepd" not in hit.line.text
-        is_quoted = (hit.member, hit.line.position) in lines_without_events(facts)
-        if event and not is_quoted and (not is_relayed or event.event is Event.LIBRARY_FINISHED):
-            events[hit.member].append(Seen(event, hit.line))
+    notices: dict[Member, list[Noticed]] = defaultdict(list)
+    scanned: dict[Member, list[Line]] = defaultdict(list)
+    for hit in facts.hits(_NOTICES):
+        scanned[hit.member].append(hit.line)
+        if (hit.member, hit.line.position) not in lines_without_events(facts):
+            notices[hit.member] += _own_notice(hit.line)
     exceptions: dict[Member | None, list[LoggedException]] = defaultdict(list)
     for logged in exception_chains(facts):
         exceptions[logged.member].append(logged)
 
     texts = {paste.member: paste.lines for paste in pastes(facts)}
-    job_logs = [m for m in facts.bundle.members if m.name.startswith(_JOB_LOG) and m.area == "logs"]
-    job_logs.sort(key=lambda member: -max((seen.line.time or 0 for seen in events[member]), default=0))
-    texts |= {member: [] for member in job_logs[_MAX_TAILS:]}
-    texts |= {member: tail_lines(member, facts.clock, _TAIL_BYTES) for member in job_logs[:_MAX_TAILS]}
     # A RayJob's submitter prints the job's output too.
-    submitters = [m for m, seen in events.items() if any(s.event.job for s in seen) and m not in texts]
-    submitters = [member for member in submitters if member.area != "previous-logs"]
-    texts |= {member: tail_lines(member, facts.clock, _TAIL_BYTES) for member in submitters[:_MAX_TAILS]}
-    found = [
-        run
-        for member, lines in texts.items()
-        for run in _runs(member, lines, events[member], exceptions[member])
-    ]
+    logs = [m for m in facts.bundle.members if m.name.startswith(_JOB_LOG) and m.area == "logs"]
+    logs += [m for m, seen in notices.items() if any(n.job for n, _ in seen) and m.area != "previous-logs"]
+    size = max(min(_ALL_TAILS_BYTES // (len(logs) or 1), _TAIL_BYTES), _LEAST_TAIL_BYTES)
+    texts |= {log: tail_lines(log, facts.clock, size) for log in dict.fromkeys(logs) if log not in texts}
+    streams = Counter(map(_without_stream, texts))
+    found = []
+    for member in sorted(texts.keys() - experiment_files(facts), key=_natural_order):
+        lines = texts[member]
+        lines = [line for line in scanned[member] if not lines or line.position < lines[0].position] + lines
+        own = list(_runs(member, lines, notices[member], exceptions[member]))
+        if own and member.is_pasted and streams[_without_stream(member)] == 2:
+            own[-1].ids.add(_without_stream(member))
+        found += own
     names = Counter(run.name for run in found)
     for run in found:
         if run.kind is RunKind.PROGRAM and run.output and names[run.name] > 1:
@@ -75,76 +84,141 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
         yield run
 
 
+def _own_notice(line: Line) -> list[Noticed]:
+    """A worker's crash or its own ray.init() is not the driver's, but a worker may run the training loop."""
+    notice = run_events.parse(line.text)
+    is_relayed = (line.origin.pid or line.origin.name) and "slurmstepd" not in line.text
+    is_own = notice and (not is_relayed or notice.kind in (*CLOSINGS, Notice.CHECKPOINT_SAVED))
+    return [(notice, line)] if notice and is_own else []
+
+
+def _without_stream(member: Member) -> str:
+    """Return the same path for a job's standard output and its standard error."""
+    return _STREAM.sub("*", member.cited_as)
+
+
+def _natural_order(member: Member) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), member.cited_as)
+
+
 def _runs(
-    member: Member, lines: list[Line], events: list[Seen], exceptions: list[LoggedException]
+    member: Member, lines: list[Line], notices: list[Noticed], exceptions: list[LoggedException]
 ) -> Iterator[Run]:
     job = origins.of_file(member.name).job_id if member.name.startswith(_JOB_LOG) else None
-    parts = [_Part(Position(), events, exceptions)] if job else _split(events, exceptions)
-    has_start = job or any(seen.event.event in (Event.RAY_CONNECTED, Event.EVERY_CELL_RAN) for seen in events)
-    is_excerpt = not has_start and len(lines) <= _MAX_EXCERPT_LINES
+    parts = [_Part(Position(), notices, exceptions)] if job else _split(member, notices, exceptions)
+    cuts = [bisect_left(lines, part.start, key=lambda line: line.position) for part in parts] + [len(lines)]
+    found = []
     for number, part in enumerate(parts, 1):
-        end = parts[number].start if number < len(parts) else None
-        output = Output(file=member.cited_as, start=part.start, end=end, is_excerpt=is_excerpt)
-        own = (
-            [line for line in lines if output.holds(output.file, line.position)] if len(parts) > 1 else lines
-        )
+        output = Output(file=member.cited_as, start=part.start)
+        output.end = parts[number].start if number < len(parts) else None
+        own = lines[cuts[number - 1] : cuts[number]]
         run = _run(member, output, own, part, job)
-        if end is None:
-            run.ids.add(member.cited_as)
-        if run.kind is RunKind.PROGRAM and len(parts) > 1:
+        run.ids |= set() if output.end else {member.cited_as}
+        shows_run = any(notice.kind is not Notice.NODE_STARTED for notice, _ in part.notices)
+        shows_run |= any(line.origin.pid for line in own) and not run.is_excerpt
+        if job or shows_run or part.exceptions or run.progress or run.trials:
+            found.append(run)
+    # A job that was requeued, or submitted again, has the same id each time.
+    last = {run.name: run for run in found}
+    for number, run in enumerate(found, 1):
+        if len(found) > 1 and (run.kind is RunKind.PROGRAM or last[run.name] is not run):
+            run.ids.discard(run.name if run.kind is not RunKind.PROGRAM else "")
             run.name += f" #{number}"
-        relays_workers = not is_excerpt and any(line.origin.pid for line in own)
-        if job or part.events or part.exceptions or run.progress or run.trials or relays_workers:
-            yield run
+        yield run
 
 
-def _split(events: list[Seen], exceptions: list[LoggedException]) -> list[_Part]:
+def _split(member: Member, notices: list[Noticed], exceptions: list[LoggedException]) -> list[_Part]:
     """A start begins a new run if the one before it has ended, or had such a start a while ago."""
-    parts = [_Part(Position())]
-    items: list[Seen | LoggedException] = [*events, *exceptions]
-    for item in sorted(items, key=lambda item: item.line.position):
+    parts, is_notebook = [_Part(Position())], has_notebook_name(member.name)
+    items: list[tuple[RunNotice | LoggedException, Line]] = [*notices, *((e, e.line) for e in exceptions)]
+    for item, line in sorted(items, key=lambda item: item[1].position):
         part = parts[-1]
         if isinstance(item, LoggedException):
             part.exceptions.append(item)
             part.has_ended |= bool(ends_program(item.chain)) and not item.is_from_worker
             continue
-        if item.event.event in STARTS and (part.has_ended or _starts_again(part, item)):
-            parts.append(part := _Part(item.line.position))
-        part.events.append(item)
-        part.has_ended |= item.event.event in _ENDINGS
+        # A notebook is one run however often it restarts Ray, unless it does so after a failure.
+        if item.kind in _STARTS and (part.has_ended or (not is_notebook and _starts_again(part, item, line))):
+            parts.append(part := _Part(line.position))
+        part.notices.append((item, line))
+        is_close = item.kind is Notice.LIBRARY_FINISHED and not is_notebook
+        part.has_ended |= is_close or item.kind in (*_JOB_ENDINGS, *IMPOSED, Notice.SIGNALLED)
     return parts
 
 
-def _starts_again(part: _Part, start: Seen) -> bool:
-    earlier = next((seen for seen in part.events if seen.event.event is start.event.event), None)
-    if earlier is None or start.event.event is not Event.RAY_CONNECTED:
-        return earlier is not None and earlier.event.job != start.event.job
-    return abs((start.line.time or 0) - (earlier.line.time or 0)) > _SAME_START_SECONDS
+def _starts_again(part: _Part, start: RunNotice, line: Line) -> bool:
+    earlier = next((pair for pair in part.notices if pair[0].kind is start.kind), None)
+    if earlier is None or start.kind is not Notice.RAY_CONNECTED:
+        return earlier is not None and earlier[0].job != start.job
+    has_exited = any(notice.kind is Notice.EXITED for notice, _ in part.notices)
+    return has_exited or abs((line.time or 0) - (earlier[1].time or 0)) > _SAME_START_SECONDS
 
 
 def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: str | None) -> Run:
-    job = job or next((seen.event.job for seen in part.events if seen.event.job), None)
-    slurm_job = next((seen.event.slurm_job for seen in part.events if seen.event.slurm_job), None)
+    notices = [notice for notice, _ in part.notices]
+    job = job or next((notice.job for notice in notices if notice.job), None)
+    slurm_job = next((notice.slurm_job for notice in notices if notice.slurm_job), None)
     kind = RunKind.JOB if job else RunKind.SLURM_JOB if slurm_job else RunKind.PROGRAM
     name = job or slurm_job or member.cited_as.rpartition("/")[2]
-    run = Run(
-        name=name, kind=kind, ids={name} if job or slurm_job else set(), is_inferred=True, output=output
+    run = Run(name=name, kind=kind, ids={name} if job or slurm_job else set(), output=output)
+    run.checkpoint = next((notice.path for notice in reversed(notices) if notice.path), None)
+    run.trials, reached = tune_status.parse(lines), progress.parse(lines)
+    # Each trial has counters of its own.
+    run.progress = None if run.trials and run.trials.total > 1 else reached.reached
+    closed = next((line for notice, line in reversed(part.notices) if notice.kind in CLOSINGS), None)
+    is_notebook = has_notebook_name(member.name)
+    has_failed = any(notice.kind is Notice.JOB_FAILED or notice.exit_code for notice in notices)
+    output.timeline = Timeline(
+        [
+            *output_events.of_notices(part.notices, lines, is_notebook),
+            *output_events.of_tracebacks(part.exceptions, has_failed),
+            *output_events.of_work(reached, run.trials, closed),
+        ]
     )
-    run.started = next((seen.line.time for seen in part.events if seen.event.event in STARTS), None)
-    output.connected = next(
-        (s.line.position for s in part.events if s.event.event is Event.RAY_CONNECTED), None
-    )
-    run.trials = tune_status.parse(lines)
-    output.advances = [line.position for line in run.trials.advances] if run.trials else []
-    if reached := progress.parse(lines):
-        run.progress, output.advances = (
-            str(reached),
-            sorted([*output.advances, *(line.position for line in reached.advances)]),
-        )
-    if last := next((line for line in reversed(lines) if re.search(r"\w\w\w", line.text)), None):
+    written = (line for line in reversed(lines) if line.text != EVERY_CELL_RAN)
+    if last := next((line for line in written if re.search(r"\w\w\w", line.text)), None):
         output.last_line, output.last_text = last.cite(member), last.text
-        # A line takes the latest time above it, which is too early if the run has made progress since.
-        dated = next(line for line in lines if line.time == last.time)
-        output.last_time = None if output.went_on_after(dated.position) else last.time
-    read_ending(run, member, lines, part.events, part.exceptions)
+    output.last_time = next((line.time for line in reversed(lines) if not _is_slurms(line)), None)
+    run.started = next(
+        (line.time for notice, line in part.notices if notice.kind is Notice.RAY_CONNECTED), None
+    )
+    _end(run, member, output)
+    # A notebook's kernel may have sat idle for hours.
+    run.ended = None if is_notebook else run.ended
     return run
+
+
+def _is_slurms(line: Line) -> bool:
+    """Slurm's clock is often in another time zone than the program's."""
+    return " CANCELLED AT " in line.text or "slurmstepd" in line.text or line.text.startswith("srun: ")
+
+
+def _end(run: Run, member: Member, output: Output) -> None:
+    run.strength, run.evidence = Strength.HINTED, [output.last_line] if output.last_line else []
+    if not (event := output.timeline.ending()):
+        return
+    # The cluster's own records overrule even a status that is printed.
+    run.ending, run.strength, run.exception = (
+        event.ending,
+        min(event.strength, Strength.PRINTED),
+        event.exception,
+    )
+    if run.ending is Ending.SUCCESS and run.trials and run.trials.failed == run.trials.total:
+        # Without Tune's table, other trials may have finished.
+        run.ending = Ending.ALL_TRIALS_FAILED if run.trials.is_complete else Ending.UNKNOWN
+    if run.ending is Ending.UNKNOWN:
+        return
+    output.ending = event
+    run.evidence = run.evidence if event.line.text == EVERY_CELL_RAN else [event.line.cite(member)]
+    # A line without a time of its own has that of a line above it, which may be hours earlier.
+    run.ended = event.line.time if RAY_HEADER.match(event.line.text) and not event.line.origin.pid else None
+    if run.ending.outcome != "failed":
+        return
+    endings = output.timeline.of_kind(Kind.ENDING)
+    notices = [e.notice for e in endings if e.notice and (e is event or e.position > event.position)]
+    run.exit_code = next((notice.exit_code for notice in notices if notice.exit_code), None)
+    run.signal = next((notice.signal for notice in notices if notice.signal), None)
+    run.strength = Strength.PRINTED if any(e.strength > Strength.HINTED for e in endings) else run.strength
+    if rejected := [e.line for e in endings if e.notice and e.notice.kind is Notice.BAD_COMMAND]:
+        is_last = not run.exception and not output.timeline.went_on_after(rejected[-1].position)
+        run.message = quoted(rejected[-1].text) if is_last and not run.ending.is_imposed else None

@@ -1,5 +1,6 @@
 """Merge what all sources say of each run."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
@@ -10,13 +11,17 @@ from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.processes.identity import OWN_NAME
-from raydoctor.facts.runs.first_exception import first_exception, reported_exception
+from raydoctor.facts.runs.first_exception import BURST_SECONDS, fatal_exception, first_exception
 from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Output, Run, RunKind
+from raydoctor.facts.runs.timeline import Strength
 from raydoctor.facts.runs.trial_tasks import failed_trials_by_job
 from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
+from raydoctor.parsers.traceback.context import ends_actor
 
 T = TypeVar("T")
+_OF_THE_ENDING = ("exit_code", "signal", "message", "exception")
+_OF_THE_RUN = ("progress", "checkpoint", "trials", "disconnected")
 
 
 class Runs:
@@ -29,8 +34,10 @@ class Runs:
         self._by_id = {name: run for run in runs for name in (run.name, *run.ids)}
         self._by_file: dict[str, list[tuple[Output, Run]]] = defaultdict(list)
         for run in runs:
-            for output in filter(None, (run.output, *run.other_outputs)):
+            for output in run.outputs:
                 self._by_file[output.file].append((output, run))
+        for parts in self._by_file.values():
+            parts.sort(key=lambda part: part[0].start)
 
     def of(
         self, file: str, position: Position, jobs: Iterable[str | None] = (), pid: int | None = None
@@ -39,8 +46,9 @@ class Runs:
         # Ray sometimes relays a worker's output to the drivers of other jobs too.
         if pid and (owner := self._by_id.get(self._job_of_pid.get(pid, ""))) and file in self._by_file:
             return owner
-        for output, run in self._by_file.get(file, ()):
-            if output.holds(file, position):
+        parts = self._by_file.get(file, [])
+        for output, run in parts[: bisect_right(parts, position, key=lambda part: part[0].start)][-1:]:
+            if output.end is None or position < output.end:
                 return run
         named = {self._by_id[name] for name in jobs if name in self._by_id}
         return named.pop() if len(named) == 1 else self._by_id.get(file)
@@ -52,7 +60,7 @@ def runs(facts: Facts) -> Runs:
     # Runs without a time keep their place after the run before them.
     started, latest = {}, 0.0
     for run in merged:
-        latest = started[run] = run.started or latest
+        latest = started[run] = run.started or (run.output and run.output.last_time) or latest
     found = Runs(sorted(merged, key=started.__getitem__), _jobs_by_pid(facts))
     _assign_exceptions(found, exception_chains(facts))
     for run in found.all:
@@ -60,10 +68,15 @@ def runs(facts: Facts) -> Runs:
         if run.ending is Ending.SUCCESS and not run.trials:
             run.trials = _first(map(failed_trials_by_job(facts).get, run.ids))
             run.ending = Ending.ALL_TRIALS_FAILED if run.trials and run.trials.is_complete else run.ending
-        run.exception = run.exception or reported_exception(run)
+        run.exception = run.exception or fatal_exception(run)
         if run.exception and run.ending in (Ending.FAILURE, Ending.EXIT_CODE):
             run.ending = Ending.EXCEPTION
-        run.first_exception = first_exception(run)
+        first = run.first_exception = first_exception(run)
+        # A dead session has no exit status, but a driver cannot use an actor that has died of an exception.
+        is_unrecorded = run.kind is RunKind.DRIVER and run.ending is Ending.UNKNOWN and not run.output
+        if first and is_unrecorded and ends_actor(first.chain) and not facts.bundle.manifest.live:
+            is_last = not (run.ended and first.time) or run.ended - first.time <= BURST_SECONDS
+            run.ending, run.strength = Ending.FAILURE if is_last else run.ending, Strength.HINTED
     return found
 
 
@@ -115,37 +128,37 @@ def _with_shared_ids(parts: list[Run]) -> list[list[Run]]:
 
 
 def _merge(parts: list[Run]) -> Run:
-    parts = sorted(parts, key=lambda part: (list(RunKind).index(part.kind), part.is_inferred))
-    recorded = [part for part in parts if not part.is_inferred and part.ending is not Ending.UNKNOWN]
-    believed = max(recorded or parts, key=lambda part: part.ending.value)
-    agreeing = [part for part in parts if _agrees(part, believed)]
-    believed = max(agreeing, key=lambda part: part.ending.value)
-    ending = believed.ending
+    """The strongest ending is believed, and the sources that agree with it may say more."""
+    parts = sorted(parts, key=lambda part: (list(RunKind).index(part.kind), -part.strength))
+    known = [part for part in parts if part.ending is not Ending.UNKNOWN]
+    strongest = max(known or parts, key=lambda part: (part.strength, part.ending.rank))
+    agreeing = [part for part in parts if _agrees(part, strongest)]
+    believed = max(agreeing, key=lambda part: part.ending.rank)
+    # Two sources may be on different clocks.
+    timed = [part for part in parts if part.started and part.ended] or parts
+    outputs = [
+        output if part in agreeing else replace(output, ending=None)
+        for part in parts
+        for output in part.outputs
+    ]
+    outputs.sort(key=lambda output: output.ending is None)
     return replace(
         parts[0],
-        ending=ending,
+        ending=believed.ending,
+        strength=strongest.strength,
         ids={name for part in parts for name in part.ids},
-        started=_first(part.started for part in parts),
-        ended=None if ending is Ending.RUNNING else _first(part.ended for part in parts),
-        exit_code=_first(part.exit_code for part in agreeing),
-        signal=_first(part.signal for part in agreeing),
-        last_active=_first(part.last_active for part in parts),
-        message=_first(part.message for part in agreeing),
-        has_started=max((part.has_started for part in recorded), default=True),
+        started=_first(part.started for part in timed),
+        ended=None if believed.ending is Ending.RUNNING else _first(part.ended for part in timed),
+        has_started=max((part.has_started for part in known if not part.output), default=True),
         is_watched=any(part.kind is RunKind.COMMAND for part in parts),
-        progress=_first(part.progress for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),
-        output=_first(_output(part, part in agreeing) for part in parts),
-        other_outputs=[part.output for part in parts if part.output][1:],
-        exception=_first(part.exception for part in agreeing),
-        trials=_first(part.trials for part in parts),
-        disconnected=_first(part.disconnected for part in parts),
+        output=_first(outputs),
+        other_outputs=outputs[1:],
+        entrypoint=max(part.entrypoint for part in parts),
+        recent_tasks=max(part.recent_tasks for part in parts),
+        **{name: _first(getattr(part, name) for part in agreeing) for name in _OF_THE_ENDING},
+        **{name: _first(getattr(part, name) for part in parts) for name in _OF_THE_RUN},
     )
-
-
-def _output(part: Run, agrees: bool) -> Output | None:
-    """Forget where the output seemed to end, if the run's record says that it ended otherwise."""
-    return part.output if agrees or not part.output else replace(part.output, ending=None)
 
 
 def _agrees(part: Run, believed: Run) -> bool:

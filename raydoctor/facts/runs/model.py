@@ -1,66 +1,19 @@
 """A run, and the registry of the functions that find runs."""
 
 from collections.abc import Callable, Iterable
-from enum import Enum, auto
-from typing import Literal
+from enum import Enum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.runs.timeline import Ending, Event, Strength, Timeline
 from raydoctor.logs.evidence import Evidence, Position
 from raydoctor.parsers.run_events import signal_of
 from raydoctor.parsers.tune_status import Trials
 from raydoctor.phrases import shorten
 
-Outcome = Literal["succeeded", "failed", "stopped", "running", "unknown"]
-
-
-class Ending(Enum):
-    """How a run ended. When sources disagree, the later member is believed."""
-
-    UNKNOWN = auto()
-    RUNNING = auto()
-    SUCCESS = auto()
-    FAILURE = auto()
-    EXIT_CODE = auto()
-    EXCEPTION = auto()
-    SIGNAL = auto()
-    ALL_TRIALS_FAILED = auto()
-    NEVER_STARTED = auto()
-    INTERRUPTED = auto()
-    CANCELLED = auto()
-    NODE_FAILURE = auto()
-    PREEMPTED = auto()
-    OUT_OF_MEMORY = auto()
-    TIME_LIMIT = auto()
-
-    @property
-    def outcome(self) -> Outcome:
-        return _OUTCOMES.get(self, "failed")
-
-
-_OUTCOMES: dict[Ending, Outcome] = {
-    Ending.UNKNOWN: "unknown",
-    Ending.RUNNING: "running",
-    Ending.SUCCESS: "succeeded",
-    Ending.INTERRUPTED: "stopped",
-    Ending.CANCELLED: "stopped",
-}
-_PHRASES = {
-    Ending.RUNNING: "is running",
-    Ending.SUCCESS: "succeeded",
-    Ending.EXIT_CODE: "failed with exit code {code}",
-    Ending.SIGNAL: "was killed by {signal}",
-    Ending.ALL_TRIALS_FAILED: "failed in every trial",
-    Ending.NEVER_STARTED: "failed to start",
-    Ending.INTERRUPTED: "was stopped with Ctrl-C",
-    Ending.CANCELLED: "was cancelled",
-    Ending.NODE_FAILURE: "failed because a node failed",
-    Ending.PREEMPTED: "was preempted",
-    Ending.OUT_OF_MEMORY: "was killed for exceeding its memory limit",
-    Ending.TIME_LIMIT: "was killed at its time limit",
-}
+__all__ = ["RUN_SOURCES", "Ending", "Output", "Run", "RunKind", "run_source"]
 
 
 class RunKind(Enum):
@@ -71,6 +24,7 @@ class RunKind(Enum):
     SLURM_JOB = "Slurm job"
     COMMAND = "Command"
     DRIVER = "Driver"
+    EXPERIMENT = "Experiment"
     PROGRAM = "Run"
 
 
@@ -78,27 +32,16 @@ class Output(Struct, kw_only=True):
     """The part of a file that holds a run's own output."""
 
     file: str
-    start: Position
+    start: Position = Position()
     # Where the next run begins, if one does.
     end: Position | None = None
-    # It does not show the run's start, so someone probably chose these lines.
-    is_excerpt: bool = False
-    # Where it connected to Ray.
-    connected: Position | None = None
-    # Each place at which the run reached a new step or epoch.
-    advances: list[Position] = []
-    # Where the run began to end.
-    ending: Position | None = None
+    timeline: Timeline = field(default_factory=Timeline)
+    # The event with which the run began to end.
+    ending: Event | None = None
     last_line: Evidence | None = None
     last_text: str = ""
+    # The latest time that the program wrote.
     last_time: float | None = None
-
-    def holds(self, file: str, position: Position) -> bool:
-        return file == self.file and self.start <= position and (self.end is None or position < self.end)
-
-    def went_on_after(self, position: Position) -> bool:
-        # One step is not enough, since Ray relays workers' lines late.
-        return len(self.advances) > 1 and self.advances[-2] > position
 
 
 class Run(Struct, kw_only=True, eq=False):
@@ -121,16 +64,19 @@ class Run(Struct, kw_only=True, eq=False):
     has_started: bool = True
     # `raydoctor run` started it, so the report is about this run.
     is_watched: bool = False
-    # When one of its tasks last finished.
-    last_active: float | None = None
+    # A job's command line. A later job with the same one is another attempt.
+    entrypoint: str = ""
+    # How many of its tasks finished in the last minute, if others have started since.
+    recent_tasks: int = 0
+    # The path of the last checkpoint that it logged.
+    checkpoint: str | None = None
     # Such as "step 212 of 435".
     progress: str | None = None
     # The lines or records that show how it ended.
     evidence: list[Evidence] = []
-    # The ending is read from the program's output. A recorded status or exit code overrules it.
-    is_inferred: bool = False
+    strength: Strength = Strength.RECORDED
     output: Output | None = None
-    # Further copies of its output, such as the log of a RayJob's submitter.
+    # Its other stream, its trials' files, or a copy such as the log of a RayJob's submitter.
     other_outputs: list[Output] = []
     # The exception that ended the driver.
     exception: LoggedException | None = None
@@ -143,7 +89,19 @@ class Run(Struct, kw_only=True, eq=False):
 
     @property
     def is_excerpt(self) -> bool:
-        return bool(self.output and self.output.is_excerpt)
+        """Whether its output shows neither a start nor work, so that someone probably chose these lines."""
+        return self.kind is RunKind.PROGRAM and all(output.timeline.is_excerpt for output in self.outputs)
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [self.output, *self.other_outputs] if self.output else []
+
+    def output_in(self, file: str) -> Output | None:
+        return next((output for output in self.outputs if output.file == file), None)
+
+    def went_on_after(self, cited: Evidence) -> bool:
+        output = self.output_in(cited.file)
+        return bool(output and output.timeline.went_on_after(cited.position))
 
     @property
     def subject(self) -> str:
@@ -157,19 +115,11 @@ class Run(Struct, kw_only=True, eq=False):
         """Such as "failed with exit code 3", to follow `subject`."""
         if self.ending is Ending.RUNNING and not self.has_started:
             return "has not started"
-        return _PHRASES.get(self.ending, "failed").format(
-            code=self.exit_code, signal=self.signal or "a signal"
-        )
+        return self.ending.phrase.format(code=self.exit_code, signal=self.signal or "a signal")
 
     def record_exit(self, exit_code: int) -> None:
         self.exit_code, self.signal = exit_code or None, signal_of(exit_code)
-        if self.signal:
-            self.ending = Ending.INTERRUPTED if self.signal == "SIGINT" else Ending.SIGNAL
-        else:
-            self.ending = Ending.EXIT_CODE if exit_code else Ending.SUCCESS
-
-    def was_active_within(self, seconds: float, now: float | None) -> bool:
-        return bool(now and self.last_active and now - self.last_active <= seconds)
+        self.ending = Ending.of_exit(exit_code, self.signal)
 
     def was_running_at(self, time: float | None, margin: float = 0) -> bool:
         """Return False also if the times are not known."""

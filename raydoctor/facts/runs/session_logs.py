@@ -2,8 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import accumulate
+from math import inf
 
 from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
 from raydoctor.facts.state.tables import jobs
 from raydoctor.logs import origins
@@ -52,6 +55,12 @@ def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
         return
     submitted = _submitted_jobs(facts)
     yield from submitted.values()
+    if not registered and not any(m.name.startswith("job-driver-") for m in facts.bundle.members):
+        # Without the GCS's log, only its workers' logs name a job.
+        named = {e.job for e in exception_chains(facts) if e.member and e.member.area == "logs"}
+        yield from (Run(name=job, kind=RunKind.DRIVER, ids={job}) for job in sorted(filter(None, named)))
+    starts = sorted((run.started, run.ended or inf) for run in submitted.values() if run.started)
+    busy_until = [0.0, *accumulate((end for _, end in starts), max)]
     with_workers = {
         origins.of_file(m.name).job_id for m in facts.bundle.members if m.name.startswith("worker-")
     }
@@ -64,7 +73,7 @@ def runs_in_session_logs(facts: Facts) -> Iterator[Run]:
         if job in output_of:
             run.ids.add(output_of[job])
             yield run
-        elif is_users and not any(other.was_running_at(hit.time, 5) for other in submitted.values()):
+        elif is_users and not (hit.time and hit.time - 5 <= busy_until[bisect_left(starts, (hit.time + 5,))]):
             yield run
 
 

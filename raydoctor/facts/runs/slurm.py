@@ -7,6 +7,7 @@ from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.records import Record, read_rows
 from raydoctor.facts.runs.command_record import RECORD
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
+from raydoctor.facts.runs.timeline import Strength
 
 # States in which Slurm ended the job.
 _IMPOSED = {
@@ -16,6 +17,7 @@ _IMPOSED = {
     "NODE_FAIL": Ending.NODE_FAILURE,
     "BOOT_FAIL": Ending.NEVER_STARTED,
     "PREEMPTED": Ending.PREEMPTED,
+    "REQUEUED": Ending.REQUEUED,
     "CANCELLED": Ending.CANCELLED,
 }
 _EXITED = ("COMPLETED", "FAILED")
@@ -55,7 +57,8 @@ def slurm_runs(facts: Facts) -> Iterator[Run]:
         )
         run = Run(name=job.job_id, kind=RunKind.SLURM_JOB, started=job.start_time, ended=job.end_time)
         # Unless Slurm ended the job, its state is the script's, and a traceback in the output says more.
-        run.ids, run.is_inferred, detail = {job.job_id, *outputs}, state not in _IMPOSED, ""
+        run.strength = Strength.RECORDED if state in _IMPOSED else Strength.PRINTED
+        run.ids, detail = {job.job_id, *outputs}, ""
         if state in ("TIMEOUT", "CANCELLED"):
             # The output's program may have ended long before. If not, slurmstepd's line there names the job.
             run.ids = {job.job_id}

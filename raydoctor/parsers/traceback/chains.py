@@ -32,6 +32,7 @@ _GROUP_BORDER = re.compile(r"(?:\+-)?\+-{16}(?: \S+ -{16}|-{20})")
 _LOG_RECORD = re.compile(
     r"\W?(?:\d{4}-\d\d-\d\d|[IWEF]\d{4} |(?:INFO|WARN(?:ING)?|ERROR|DEBUG|CRITICAL)\b)|\*\*\* SIG|```"
     r"|s(?:run|lurmstepd): |Set the environment variable HYDRA|Exception (?:ignored|in thread)|\S*\$ "
+    r"|\S+:\d+: \w*Warning: "
 )
 
 

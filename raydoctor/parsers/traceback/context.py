@@ -48,6 +48,9 @@ _SYMPTOM_MESSAGE = re.compile(
     r"|collective operation timeout"
     r"|Deploying application .* failed|failed to start \d+ times|No best trial found|did not complete"
 )
+_FAILED_REQUEST = re.compile(
+    r"(?i)time[d ]*out|connect|rpc|unavailable|\b(?:failed|unable|could not|died|dead|lost)\b|^Ray\w+Error"
+)
 _CONTROL_FLOW = ("KeyboardInterrupt", "SystemExit", "CancelledError", "GeneratorExit", "TaskCancelledError")
 _ROUTINE_MESSAGE = re.compile(
     r"Failed to look up actor with name|Cannot write to closing transport"
@@ -95,6 +98,12 @@ def is_symptom(chain: ExceptionChain) -> bool:
     if _ROUTINE_MESSAGE.search(root.message[:2000]):
         return False
     return root.type in _SYMPTOM_TYPES or not root.type or bool(_SYMPTOM_MESSAGE.search(root.message[:600]))
+
+
+def is_reaction(chain: ExceptionChain) -> bool:
+    """Return whether it may be how a caller notices a fault elsewhere: a symptom, or Ray's failed request."""
+    is_rays = not chain.raised_by or chain.raised_by.package == RAY
+    return is_symptom(chain) or (is_rays and bool(_FAILED_REQUEST.search(str(chain.root)[:600])))
 
 
 def is_routine(chain: ExceptionChain) -> bool:

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.facts.runs.stalls import stall
 from raydoctor.rules.base import Observation, check
 
-_READ_THE_LOG = "Read the end of the driver's output. For a submitted job, `ray job logs` prints it."
 _CHECKPOINT = "Save checkpoints so that the next run can resume."
+_STALLED = (
+    "A longer time limit is unlikely to help. Start it again, and when it stops advancing, "
+    "`raydoctor collect` shows the line at which each worker waits."
+)
 _NATIVE = (
     "Native code crashed, and its stack is not in the input.",
     "Run the program with `PYTHONFAULTHANDLER=1`, which prints the Python line at the crash.",
@@ -38,7 +42,7 @@ _SIGNALS = {
 _ENDINGS = {
     Ending.EXIT_CODE: (
         "The input has no traceback from it. The program or its shell script may have exited with this code.",
-        _READ_THE_LOG,
+        "",
     ),
     Ending.TIME_LIMIT: (
         "The scheduler ended it.",
@@ -71,7 +75,7 @@ def failed_runs(facts: Facts) -> Iterator[Observation]:
                 summary=summary,
                 remedy=remedy,
                 evidence=list(dict.fromkeys([*run.evidence, *last_line])),
-                key=run.ending.name.lower(),
+                key=" ".join(map(str, filter(None, (run.ending.name.lower(), run.signal or run.exit_code)))),
                 run=run,
                 first_seen=run.ended,
                 last_seen=run.ended,
@@ -84,8 +88,10 @@ def failed_runs(facts: Facts) -> Iterator[Observation]:
 
 
 def _explanation(run: Run) -> tuple[str, str]:
+    if stalled := stall(run):
+        return stalled, _STALLED
     if run.ending is Ending.SIGNAL:
         return _SIGNALS.get(run.signal or "", _NATIVE)
     if run.message and run.ending in (Ending.FAILURE, Ending.EXIT_CODE) and run.output:
         return _BAD_COMMAND
-    return _ENDINGS.get(run.ending, ("The input does not show why.", _READ_THE_LOG))
+    return _ENDINGS.get(run.ending, ("The input has no traceback, exit code or signal from it.", ""))

@@ -1,0 +1,165 @@
+"""A run's events in order, and the two questions that they answer: how did it end, and what did it survive?"""
+
+from bisect import bisect_right
+from enum import Enum, IntEnum, auto
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.logs.evidence import Position
+from raydoctor.logs.model import Line
+from raydoctor.parsers.run_events import RunNotice
+
+Outcome = Literal["succeeded", "failed", "stopped", "running", "unknown"]
+
+
+class Ending(Enum):
+    """How a run ended. Of two that are equally sure, the later member says more."""
+
+    UNKNOWN = "unknown", "has no recorded ending"
+    RUNNING = "running", "is running"
+    SUCCESS = "succeeded", "succeeded"
+    FAILURE = "failed", "failed"
+    EXIT_CODE = "failed", "failed with exit code {code}"
+    EXCEPTION = "failed", "failed with an exception"
+    SIGNAL = "failed", "was killed by {signal}"
+    ALL_TRIALS_FAILED = "failed", "failed in every trial"
+    NEVER_STARTED = "failed", "failed to start"
+    INTERRUPTED = "stopped", "was stopped with Ctrl-C"
+    CANCELLED = "stopped", "was cancelled"
+    REQUEUED = "stopped", "was requeued"
+    NODE_FAILURE = "failed", "failed because a node failed"
+    PREEMPTED = "failed", "was preempted"
+    OUT_OF_MEMORY = "failed", "was killed for exceeding its memory limit"
+    TIME_LIMIT = "failed", "was killed at its time limit"
+
+    def __init__(self, outcome: Outcome, phrase: str) -> None:
+        self.outcome, self.phrase, self.rank = outcome, phrase, len(type(self).__members__)
+
+    @property
+    def is_imposed(self) -> bool:
+        """Whether a person or a scheduler chose it, whatever the program was doing."""
+        return self.outcome == "stopped" or self in (Ending.PREEMPTED, Ending.TIME_LIMIT)
+
+    @staticmethod
+    def of_exit(code: int | None, signal: str | None) -> "Ending":
+        if signal:
+            return Ending.INTERRUPTED if signal == "SIGINT" else Ending.SIGNAL
+        return Ending.EXIT_CODE if code else Ending.SUCCESS
+
+
+class Strength(IntEnum):
+    # A library's closing line, or a traceback whose top is cut off.
+    HINTED = auto()
+    # An uncaught traceback, or what a shell or a scheduler prints.
+    PRINTED = auto()
+    # A status, or the program's own exit code.
+    RECORDED = auto()
+
+
+class Kind(Enum):
+    START = auto()
+    # The training loop or the search has advanced.
+    WORK = auto()
+    # Anything was last seen under way here, such as a download or an evaluation.
+    UNFINISHED = auto()
+    ENDING = auto()
+
+
+class Event(Struct, eq=False):
+    kind: Kind
+    line: Line
+    ending: Ending = Ending.UNKNOWN
+    strength: Strength = Strength.PRINTED
+    # It went to standard error, so buffering has not moved it behind a traceback.
+    is_unbuffered: bool = False
+    notice: RunNotice | None = None
+    exception: LoggedException | None = None
+
+    @property
+    def position(self) -> Position:
+        return self.line.position
+
+
+class Timeline(Struct, dict=True):
+    """The events of one run in one file. Its faults are the exceptions and findings that cite that file."""
+
+    events: list[Event] = []
+
+    def of_kind(self, kind: Kind) -> list[Event]:
+        return self._by_kind[kind]
+
+    @cached_property
+    def _by_kind(self) -> dict[Kind, list[Event]]:
+        ordered = sorted(self.events, key=lambda event: event.position)
+        return {kind: [event for event in ordered if event.kind is kind] for kind in Kind}
+
+    @cached_property
+    def _signs_of_life(self) -> dict[bool, list[tuple[Position, int]]]:
+        """Each with its weight; under True, the unbuffered ones. Ray relays late, so one step is too little."""
+        found = [(event, 1) for event in self.of_kind(Kind.WORK)] + [(e, 2) for e in self.of_kind(Kind.START)]
+        closings = [(e, 2) for e in self.of_kind(Kind.ENDING) if e.ending is Ending.SUCCESS]
+        return {
+            False: sorted((event.position, weight) for event, weight in found),
+            True: sorted(
+                (event.position, weight) for event, weight in found + closings if event.is_unbuffered
+            ),
+        }
+
+    @property
+    def is_excerpt(self) -> bool:
+        return not self._signs_of_life[False]
+
+    def went_on_after(self, place: Position, until: Position | None = None, unbuffered: bool = False) -> bool:
+        """Return whether the run started or did work after a place, and so survived what is there."""
+        signs = self._signs_of_life[unbuffered]
+        first = bisect_right(signs, (place, 2))
+        return sum(weight for at, weight in signs[first : first + 2] if until is None or at < until) >= 2
+
+    def ending(self) -> Event | None:
+        """Return the strongest ending that stands."""
+        standing = [event for event in self.of_kind(Kind.ENDING) if self._stands(event)]
+        failures = [e for e in standing if e.ending.outcome in ("failed", "stopped")]
+        status = next((e for e in reversed(standing) if e.strength is Strength.RECORDED), None)
+        if (
+            status
+            and status.ending is Ending.SUCCESS
+            and not any(e.position > status.position for e in failures)
+        ):
+            return status
+        return _first_failure(failures) if failures else max(reversed(standing), key=_strength, default=None)
+
+    def _stands(self, event: Event) -> bool:
+        if event.ending is Ending.SUCCESS and event.strength is Strength.HINTED:
+            later = self.of_kind(Kind.UNFINISHED)[-1:] + self.of_kind(Kind.START)[-1:]
+            return not any(other.position >= event.position for other in later)
+        if event.strength is Strength.RECORDED or event.ending.rank >= Ending.CANCELLED.rank:
+            return True
+        # A notebook shows each cell's output whole, so there is no buffer.
+        is_uncaught = event.exception and event.strength is Strength.PRINTED
+        unbuffered = bool(is_uncaught and event.exception and not event.exception.chain.from_notebook)
+        return not self.went_on_after(
+            event.position, unbuffered=unbuffered or event.ending is Ending.INTERRUPTED
+        )
+
+
+def _strength(event: Event) -> Strength:
+    return event.strength
+
+
+def _first_failure(failures: list[Event]) -> Event:
+    """Return the ending that the others follow from."""
+    if killed := [event for event in failures if event.ending is Ending.OUT_OF_MEMORY]:
+        return killed[0]
+    imposed = next((e for e in failures if e.ending.is_imposed or e.ending is Ending.NODE_FAILURE), None)
+    own = [event for event in failures if not imposed or event.position < imposed.position]
+    if imposed:
+        # The signal with which it is ended can be reported before the reason is.
+        own = [e for e in own if e.strength > Strength.HINTED]
+        own = [e for e in own if not (e.notice and e.notice.signal in ("SIGTERM", "SIGKILL"))]
+    if raised := [event for event in own if event.exception]:
+        return max(reversed(raised), key=_strength)
+    # A status says that it failed, and an exit code or a rejected command says how.
+    return min(own, key=lambda event: event.ending is Ending.FAILURE, default=imposed or failures[0])
