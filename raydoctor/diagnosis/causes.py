@@ -18,6 +18,8 @@ from raydoctor.diagnosis.occurrences import NOTICED_LATE_SECONDS, Link, Occurren
 _EARLY_SECONDS = 15
 # Ray's own timeouts let an effect come late: ten minutes for a fetch, fifteen for a job's start.
 _LATE_SECONDS = 960
+# How much later a person may have tried again.
+_NEXT_TRY_SECONDS = 45 * 60
 # How many candidates are tried on each side of an occurrence, in each list that it falls in.
 _NEIGHBOURS = 5
 
@@ -113,13 +115,19 @@ def _pasted_together(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
         return None
     if cause.is_of_one_worker and effect.observation.struck not in (None, "worker", "driver"):
         return None
-    return Link.PASTE, cause.position.lines_to(effect.position)
+    apart = abs(cause.span[0] - effect.span[0]) if cause.span and effect.span else 0
+    # The kernel logs in the host's time zone, and Ray in its container's.
+    is_zone = (
+        cause.rule.links.from_kernel and (apart + NOTICED_LATE_SECONDS) % 3600 <= 2 * NOTICED_LATE_SECONDS
+    )
+    is_close = apart <= _NEXT_TRY_SECONDS or (is_zone and apart < 15 * 3600)
+    return (Link.PASTE, cause.position.lines_to(effect.position)) if is_close else None
 
 
 def _is_one_story(cause: Occurrence, effect: Occurrence) -> bool:
     """Return whether the two are in one file, and no work came between them."""
     first, last = sorted((cause.position, effect.position))
-    return cause.file == effect.file and not cause.timeline.went_on_after(first, until=last)
+    return cause.file == effect.file and cause.timeline.work_between(first, last) < 2
 
 
 def _quotes(effect: Occurrence, cause: Occurrence) -> bool:

@@ -27,7 +27,8 @@ def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Cau
     for run in runs:
         if run.ending is Ending.RUNNING:
             holding = (g for g in graph.of_run[run] if g.lead.rule.run_effect in ("blocks", "slows"))
-            causes |= {run: Cause(group) for group in [group for group in holding if group.ongoing][:1]}
+            if group := next((group for group in holding if group.ongoing), None):
+                causes[run] = Cause(group)
         elif run.ending is not Ending.SUCCESS and (cause := _behind_the_ending(run, graph)):
             causes[run] = cause
             cause.group.ended_a_run |= run.ending.outcome == "failed"
@@ -37,7 +38,7 @@ def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Cau
 
 
 class _Graph:
-    """The groups above the level of a note, most important first, by run and by the exception that they cite."""
+    """The groups above the level of a note, most important first, by run and by exception."""
 
     def __init__(self, groups: Sequence[Group], runs: Sequence[Run]) -> None:
         self.generic = {group.run: group for group in reversed(groups) if group.lead.rule.is_generic}

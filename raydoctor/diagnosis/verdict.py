@@ -11,6 +11,7 @@ from raydoctor.facts.failures.complaints import next_command, telling_error
 from raydoctor.facts.runs.model import Ending, Run, RunKind
 from raydoctor.facts.runs.stalls import stall
 from raydoctor.facts.runs.timeline import Strength
+from raydoctor.parsers.progress import has_counter
 from raydoctor.parsers.traceback.model import RAY
 from raydoctor.phrases import duration, listing, quoted, shorten
 
@@ -28,7 +29,7 @@ _OUTCOMES = {
 
 
 def main_run(runs: Sequence[Run], causes: Mapping[Run, Cause]) -> Run | None:
-    """Choose the run that the verdict is about. Logs are attempts at one thing, but a cluster's jobs are not."""
+    """Choose the run that the verdict is about. Of logs it is the latest; of jobs, the most troubled."""
     last_good = {
         run.entrypoint: n for n, run in enumerate(runs) if run.entrypoint and run.ending is Ending.SUCCESS
     }
@@ -68,165 +69,148 @@ def write_verdict(
     if run.checkpoint and run.ending.outcome in ("failed", "stopped") and not run.exception:
         details.append(f"The last checkpoint that it logged is {quoted(run.checkpoint, 320)}.")
     others = _of_others([other for other in runs if other is not run], causes, causes.get(run))
-    sentences = [first]
     for detail in filter(None, details):
-        room = _MAX_LENGTH - len(" ".join([*sentences, others]))
-        sentences += [detail] * (
-            len(detail) <= room or (len(sentences) == 1 and len(first) < _MAX_LENGTH / 3)
-        )
-    return " ".join([*sentences, others]).strip()
+        if len(first + detail + others) <= _MAX_LENGTH or len(first) < _MAX_LENGTH / 3:
+            first += f" {detail}"
+    return f"{first} {others}".strip()
 
 
-def _sentence(title: str, limit: int = _MAX_TITLE) -> str:
-    text = shorten(title, limit).rstrip(" :,;")
+def _sentence(text: str, limit: int = _MAX_TITLE) -> str:
+    text = shorten(text, limit).rstrip(" :,;")
     return text + "." * (not text.endswith((".", "?", "!")))
 
 
 def _title(group: Group, limit: int = _MAX_TITLE) -> str:
-    return _sentence(group.lead.observation.title, limit)
+    title, run = group.lead.observation.title, group.run
+    if len(title) > limit and run and run.first_exception and title == run.first_exception.describe():
+        # Cut the message rather than the place.
+        return _sentence(run.first_exception.describe(limit // 2), _MAX_LENGTH)
+    return _sentence(title, limit)
 
 
-def _deepest_fault(direct: Group) -> Group:
-    """A warning or a note may lie behind a failure, but is not what it failed of."""
-    return [direct, *(group for group in direct.ancestors() if group.severity in ("error", direct.severity))][
-        -1
-    ]
+def _fault(cause: Cause) -> Group:
+    """Return the root of the cause. A warning or a note may lie behind a failure, but is not what failed."""
+    chain = [cause.group, *cause.group.ancestors()]
+    return [group for group in chain if group.severity in ("error", cause.group.severity)][-1]
 
 
 def _with_cause(facts: Facts, run: Run, cause: Cause) -> list[str]:
-    direct, fault = cause.group, _deepest_fault(cause.group)
+    direct, fault = cause.group, _fault(cause)
     title, logged, more = _title(fault), direct.exception, ""
+    place = logged and logged.chain.place
     if fault is not direct:
         more = f"That led to: {_title(direct)}"
     elif fault.cause:
-        more = f"Behind that: {_title(fault.root)}"
-    elif logged and (
-        logged.pid or logged.chain.task or (logged.chain.place and logged.chain.place.package != RAY)
-    ):
+        more = f"Before that: {_title(fault.root)}"
+    elif logged and (logged.pid or logged.chain.task or (place and place.package != RAY)):
         # It shows whose task or code was hit, which the finding may not say.
-        more = f"The exception was {logged.describe(120)}."
+        more = f"The exception was {logged.describe(100)}."
+    ending = f"{run.subject} {run.how_it_ended}{_how_far(run)}"
     if run.ending is Ending.RUNNING:
         state = "is stuck" if direct.severity == "error" else "is running, but is held back"
-        reached = f" at {run.progress}" if run.progress else ""
-        return [f"{run.subject} {state if run.has_started else run.how_it_ended}{reached}: {title}", more]
+        return [
+            f"{run.subject} {state if run.has_started else run.how_it_ended}{_how_far(run)}: {title}",
+            more,
+        ]
     if run.ending is Ending.UNKNOWN:
         return [title, more, "" if run.is_excerpt else _unknown_ending(facts, run)[0]]
-    ending = f"{run.subject} {run.how_it_ended}{_how_far(facts, run)}"
     if direct.lead.rule.is_generic and not run.first_exception:
-        if run.message:
-            return [f"{ending}: {_sentence(run.message)}"]
-        return [f"{ending}.", stall(run) or _cause_unknown(facts, run)]
+        if run.message or run.ending not in _UNEXPLAINED:
+            return [_state(run), stall(run)]
+        error = telling_error(facts, run)
+        unknown = "The cause is not in the input; the first finding says where to look."
+        return [f"{ending}.", f"Its most telling error is {error}." if error else unknown]
     # A crash does not make a run reach its time limit, though it can leave it waiting until then.
-    is_recorded = any(
-        o.file == cited.file and not o.pasted for o in direct.occurrences for cited in run.evidence
-    )
-    is_the_ending = is_recorded or direct.ongoing or direct.lead.rule.run_effect == "blocks"
-    if run.ending.outcome == "stopped" or (run.ending.is_imposed and not is_the_ending):
+    is_on_record = not direct.lead.pasted and direct.lead.file in {cited.file for cited in run.evidence}
+    explains_limit = is_on_record or direct.ongoing or direct.lead.rule.run_effect == "blocks"
+    if run.ending.outcome == "stopped" or (run.ending.is_imposed and not explains_limit):
         return [f"{ending}.", f"It had a problem before that: {title}"]
     if not cause.is_sure:
         return [f"{ending}.", f"The likely cause came well before its end: {title}"]
     # The cause's title says how it ended.
     if run.ending in (*_UNEXPLAINED, Ending.OUT_OF_MEMORY, Ending.NODE_FAILURE):
         verb = "failed" if run.output or run.strength is not Strength.HINTED else "appears to have failed"
-        ending = f"{run.subject} {verb}{_how_far(facts, run)}"
+        ending = f"{run.subject} {verb}{_how_far(run)}"
     return [f"{ending}: {title}", more]
 
 
-def _cause_unknown(facts: Facts, run: Run) -> str:
-    if run.ending not in _UNEXPLAINED:
-        return ""
-    error = telling_error(facts, run)
-    return (
-        f"Its most telling error is {error}."
-        if error
-        else "No line says why; the first finding says where to look."
-    )
+def _state(run: Run) -> str:
+    reason = f": {run.message}" if run.message else ""
+    return _sentence(f"{run.subject} {run.how_it_ended}{_how_far(run)}{reason}", _MAX_LENGTH)
 
 
 def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
-    problem = next((f for f in report.findings if f.severity != "info" and f.run in (None, run.name)), None)
-    subject, how_far = run.subject, _how_far(facts, run)
-    if run.ending is Ending.UNKNOWN:
-        if run.is_excerpt and not run.trials:
-            return [_sentence(problem.title) if problem else _without_finding(facts, report)]
+    own = [finding for finding in report.findings if finding.run in (None, run.name)]
+    problem = next((finding for finding in own if finding.severity != "info"), None)
+    sentences = [_state(run)]
+    if run.ending is Ending.UNKNOWN and run.is_excerpt and run.is_alone and not run.trials:
+        return [_sentence(problem.title) if problem else _without_finding(facts, report)]
+    if run.ending is Ending.UNKNOWN and run.kind is not RunKind.EXPERIMENT:
         sentences = _unknown_ending(facts, run)
     elif run.ending is Ending.RUNNING and run.strength is not Strength.RECORDED and not facts.clock.now:
-        sentences = [f"{subject} was still running{how_far} when this was printed."]
+        sentences = [f"{run.subject} was still running{_how_far(run)} when this was printed."]
     elif run.ending is Ending.RUNNING and run.recent_tasks and not run.message and not problem:
         finished = f"{run.recent_tasks:,} of its tasks finished in the last minute"
-        sentences = [f"{subject} is running and making progress{how_far}: {finished}."]
-    else:
-        sentences = [
-            _sentence(f"{subject} {run.how_it_ended}{how_far}{f': {run.message}' * bool(run.message)}", 400)
-        ]
-        if run.ending is Ending.SUCCESS and run.strength is Strength.HINTED:
-            sentences.append("That is inferred from the end of its output, which has no exit status.")
+        sentences = [f"{run.subject} is running and making progress{_how_far(run)}: {finished}."]
+    elif run.ending is Ending.SUCCESS and run.strength is Strength.HINTED:
+        sentences.append("Its output has no exit status, so that is inferred from how it ends.")
     if problem:
         whose = "It had" if problem.run else "The cluster has" if problem.ongoing else "The cluster had"
         kind = "a fault" if problem.severity == "error" else "a problem"
-        sentences[1:] = [f"{whose} {kind}: {_sentence(problem.title)}", *sentences[1:]]
+        sentences[1:] = [f"{whose} {kind}: {_sentence(problem.title)}", *sentences[2:]]
+    elif run.ending is Ending.RUNNING:
+        sentences += [_sentence(finding.title) for finding in own if finding.run and finding.ongoing][:1]
     return sentences
 
 
 def _unknown_ending(facts: Facts, run: Run) -> list[str]:
-    how_far = _how_far(facts, run)
-    if run.kind is RunKind.EXPERIMENT:
-        return [f"{run.subject} has no recorded ending{how_far}."]
     if not (output := next((output for output in run.outputs if output.last_line), None)):
         if not run.ended:
-            return [f"The input does not show how or whether {run.subject} ended."]
+            return [_state(run)]
         return [
-            f"{run.subject} ended{how_far}, but Ray does not record whether a driver succeeded.",
+            f"{run.subject} ended{_how_far(run)}, but Ray does not record whether a driver succeeded.",
             "The driver's own output shows how it ended, and `raydoctor run -- COMMAND` keeps that output.",
         ]
-    error = telling_error(facts, run)
-    return [
-        f"The log{'' if run.is_alone else f' of {shorten(run.name, 80)}'} stops{how_far} without showing how the run ended.",
-        f"Its most telling error is {error}."
-        if error
-        else f"Its last line is {quoted(output.last_text, 120)}.",
-        next_command(facts, run.name if run.kind is RunKind.JOB else None),
-    ]
+    log = "The log" if run.is_alone else f"The log of {shorten(run.name, 80)}"
+    last = f"Its last line is {quoted(output.last_text, 120)}."
+    if error := telling_error(facts, run):
+        last = f"An error near its end is {error}."
+    elif has_counter(output.last_text):
+        last = "Its last line shows it still at work."
+    command = next_command(facts, run.name if run.kind is RunKind.JOB else None)
+    return [f"{log} stops{_how_far(run)} without showing how the run ended.", last, command]
 
 
-def _how_far(facts: Facts, run: Run) -> str:
+def _how_far(run: Run) -> str:
     """Return a phrase such as " after 41 min at step 212 of 435"."""
-    end = facts.clock.now if run.ending is Ending.RUNNING else run.ended
-    words = f" after {duration(end - run.started)}" if end and run.started and end - run.started >= 1 else ""
-    if run.trials and (run.trials.total > 1 or run.kind is RunKind.EXPERIMENT):
-        is_said = run.ending is Ending.ALL_TRIALS_FAILED or (
-            run.kind is RunKind.EXPERIMENT and run.trials.unfinished == run.trials.total
-        )
-        return words if is_said else f"{words} ({run.trials})"
+    seconds = run.ended - run.started if run.ended and run.started else 0
+    words = f" after {duration(seconds)}" if seconds >= 1 else ""
+    if run.trials and run.trials.total > 1:
+        # Without its state file, an experiment's folder does not show which trials have finished.
+        is_vague = run.kind is RunKind.EXPERIMENT and run.ending is Ending.UNKNOWN
+        return words if run.ending is Ending.ALL_TRIALS_FAILED or is_vague else f"{words} ({run.trials})"
     return f"{words} at {run.progress}" if run.progress else words
 
 
 def _of_others(others: Sequence[Run], causes: Mapping[Run, Cause], main: Cause | None) -> str:
-    if not others:
-        return ""
-    counts: Counter[str] = Counter(run.ending.outcome for run in others)
-    if len(others) == 1:
-        text = f"The other run, {shorten(others[0].name, 80)}, {_OUTCOMES[others[0].ending.outcome][0]}"
-    elif len(counts) == 1:
-        text = f"The other {len(others):,} runs {_OUTCOMES[others[0].ending.outcome][1]}"
-    else:
-        parts = (
-            f"{counts[name]:,} {verbs[counts[name] > 1]}" for name, verbs in _OUTCOMES.items() if counts[name]
-        )
-        text = f"Of the other {len(others):,} runs, {listing(parts, 5)}"
-    faults = [
-        _deepest_fault(causes[run].group)
-        for run in others
-        if run.ending.outcome == "failed" and run in causes
+    counts = Counter(run.ending.outcome for run in others)
+    parts = [
+        f"{counts[name]:,} {verbs[counts[name] > 1]}" for name, verbs in _OUTCOMES.items() if counts[name]
     ]
+    text = f"Of the other {len(others):,} runs, {listing(parts, 5)}"
+    if len(parts) == 1:
+        who = f"run, {shorten(others[0].name, 80)}," if len(others) == 1 else f"{len(others):,} runs"
+        text = f"The other {who} {parts[0].partition(' ')[2]}"
+    faults = [_fault(causes[run]) for run in others if run.ending.outcome == "failed" and run in causes]
     for key, count in Counter(fault.key for fault in faults).most_common(1):
-        if main and _deepest_fault(main.group).key == key:
-            return f"{text}{' in the same way' if count == len(others) else f'; {count:,} failed in the same way'}."
-        example = next(fault for fault in reversed(faults) if fault.key == key)
+        some = "" if count == len(others) else f"; {count:,} failed"
+        if main and _fault(main).key == key:
+            return f"{text}{some} in the same way."
         # The finding for a bare exit code or signal only repeats that the run failed.
+        example = next(fault for fault in reversed(faults) if fault.key == key)
         if not main and (example.lead.exceptions or not example.lead.rule.is_generic):
-            return f"{text}{'' if count == len(others) else f'; {count:,} failed with this'}: {_title(example, 100)}"
-    return f"{text}."
+            return f"{text}{some and some + ' with this'}: {_title(example, 100)}"
+    return f"{text}." if others else ""
 
 
 def verdict_without_run(facts: Facts, report: Report, hidden: Sequence[Run]) -> str:

@@ -15,9 +15,9 @@ _GRADES = {
     r"|Assertion .* failed|^Error from server|^(?:[Ee]rror|ERROR): ",
     ERROR: r"\b(?:ERROR|ERR|CRITICAL)\b|^\[?E\d{4} |^\[[^]]* [EC] \d+ \d+\]|\blevel\W{1,4}error|\b[Ee]rror: "
     r"|\w(?:Error|Exception)(?::|\()|^E: ",
-    TROUBLE: r"(?i)\b(?:fail(?:s|ed|ure)|error|cannot|can't|could not|couldn't|unable to|denied|refused|forbidden"
-    r"|timed out|not found|no such|unhealthy|unavailable|unreachable|notready|crashed|died|dead|invalid|exceeded"
-    r"|terminated unexpectedly)\b",
+    TROUBLE: r"(?i)\b(?:fail(?:s|ed|ure)|error|cannot|can't|could not|couldn't|unable to|denied"
+    r"|refused|forbidden|timed out|not found|no such|unhealthy|unavailable|unreachable|notready|crashed|died"
+    r"|dead|invalid|exceeded|terminated unexpectedly)\b",
 }
 _ANY = re.compile(
     "|".join(f"(?:{pattern.removeprefix('(?i)')})" for pattern in _GRADES.values()), re.IGNORECASE
@@ -25,7 +25,7 @@ _ANY = re.compile(
 _HARMLESS = re.compile(
     # A count of none, a setting, source code or a table's heading.
     r"(?i)\b(?:no|0) (?:errors?|failed)\b|\b(?:errors?|failed|dead)\W{1,4}(?:0|none|null|false|nil)\b"
-    r"|^\s*(?:raise|except|assert|#|//|-{0,2}\w+=)|\berror file\b"
+    r"|^\s*(?:raise|except|assert|#|//|-{0,2}\w+=)|\berror file\b|@ +(?:0x|\.\.\.)"
     # Healthy programs print these.
     r"|Unable to register cu|Could not (?:load dynamic library|find (?:TensorRT|cuda))|failed call to cuInit"
     r"|pip's dependency resolver|metrics (?:exporter )?agent|event_aggregator|\w+Warning: "

@@ -32,9 +32,11 @@ _BAR = re.compile(
     r"(?P<percent>\d{1,3})%\|[^|]*\| *(?:(?P<count>\d{1,9})(?:\.0+)?/(?P<total>\d{1,9})(?:\.0+)? )?"
 )
 _LOOP_LABEL = re.compile(
-    r"(?i)\W*(?:training(?: progress)?|(?:train\w* |running |global )?(step|iteration|round|epoch)s?)\W*$"
+    r"(?i)\W*(?:training(?: progress)?|running step \d"
+    r"|(?:train\w* |running |global )?(step|iteration|round|epoch)s?)\W*$"
 )
 _FRACTION = re.compile(r"(?<![\w./-])(?P<count>\d{1,9})(?:/| of )(?P<total>\d{1,9})(?![\w./])")
+_VERL_STEP = re.compile(r"step:\d+ - ")
 _TRANSFORMERS_LOG = re.compile(r"\{'loss': .*'epoch': ")
 TOTAL_ANCHORS = ("Total training steps: ", "Total steps: ", "config: num_rounds=")
 _TOTAL = re.compile(r"Total (?:training )?steps: (?P<step>\d{1,9})|config: num_rounds=(?P<round>\d{1,9})")
@@ -71,19 +73,24 @@ class Progress(Struct):
 
 def parse(lines: Iterable[Line]) -> Progress:
     found: dict[object, Series] = {}
-    declared: tuple[str, int, int | None] | None = None
+    declared: tuple[str, int] | None = None
+    declarers = set()
     for line in lines:
         text = line.text[:_REACH]
         if not _MAY_COUNT.search(text) or "Error" in text:
             continue
         if match := _TOTAL.search(text):
-            declared = str(match.lastgroup), int(match["step"] or match["round"]), line.origin.pid
+            # A worker's total is its optimizer's, which may take several steps for each of the run's.
+            if not (declared and "Total steps" in text):
+                declared = str(match.lastgroup), int(match["step"] or match["round"])
+                declarers.add(line.origin.pid)
             continue
+        is_verls = bool(_VERL_STEP.match(text))
         for is_loop, unit, is_bar, count, total in _counts(text):
             key = (is_loop, unit, line.origin.pid, is_bar)
-            series = found.get(key) or found.setdefault(key, Series(*key))
-            if declared and not total and (unit, line.origin.pid) == declared[::2]:
-                total = declared[1]
+            series = found.get((key, is_verls)) or found.setdefault((key, is_verls), Series(*key))
+            if declared and unit == declared[0] and (is_verls or line.origin.pid in declarers):
+                total = total or declared[1]
             # Ray prints a line that it has held back as a repeat long after it was written.
             if count != series.count and not (line.repeats > 1 and count < series.count):
                 series.restarts |= count < series.count or bool(total and series.total not in (None, total))
@@ -92,6 +99,10 @@ def parse(lines: Iterable[Line]) -> Progress:
     # One fraction alone may be a score.
     moving = [s for s in found.values() if s.lines and (s.is_loop or s.is_bar or len(s.lines) > 1)]
     return Progress(moving, _reached(moving, declared))
+
+
+def has_counter(text: str) -> bool:
+    return bool(_COUNTER.search(text, 0, _REACH) or _BAR.search(text, 0, _REACH))
 
 
 def _counts(text: str) -> Iterator[tuple[bool, str, bool, int, int | None]]:
@@ -118,13 +129,13 @@ def _counts(text: str) -> Iterator[tuple[bool, str, bool, int, int | None]]:
             yield False, label, False, int(part["count"]), int(part["total"])
 
 
-def _reached(series: list[Series], declared: tuple[str, int, int | None] | None) -> str | None:
+def _reached(series: list[Series], declared: tuple[str, int] | None) -> str | None:
     """Choose the counter that the run's total belongs to, else the most exact one that never restarts."""
     counters = [
         s for s in series if s.is_loop and s.unit and not s.restarts and s.count <= (s.total or s.count)
     ]
     if declared:
-        counters = [s for s in counters if (s.unit, s.total) == declared[:2]]
+        counters = [s for s in counters if (s.unit, s.total) == declared]
     # Within the first epoch, a step that begins again with each one has not yet done so.
     elif any(s.unit == "epoch" and s.total for s in counters):
         counters = [s for s in counters if s.unit == "epoch"]

@@ -151,7 +151,7 @@ _NOTICES: list[tuple[Notice, tuple[str, ...], str]] = [
         "",
     ),
     (Notice.LIBRARY_FINISHED, ("Run finished ", "FL finished in "), r"Run finished \d+ round|FL finished"),
-    (Notice.LIBRARY_FINISHED, ("Training Progress: 100%", "Running step: 100%"), ""),
+    (Notice.LIBRARY_FINISHED, ("Training Progress: 100%",), ""),
     (Notice.LIBRARY_FINISHED, (" -> FINISHED",), r"\[State Transition\]"),
     (Notice.LOOP_FINISHED, ("'train_runtime': ", "`Trainer.fit` stopped: `max_"), ""),
     (
@@ -172,7 +172,8 @@ _NOTICES: list[tuple[Notice, tuple[str, ...], str]] = [
     (
         Notice.CHECKPOINT_SAVED,
         ("heckpoint to ", "heckpoint saved "),
-        r"(?i)(?:sav\w+ (?:\w+ )?checkpoint|checkpoint saved) (?:to|at|in)(?: directory)?:? (?P<path>\S*/\S{1,300})",
+        r"(?i)(?:sav\w+ (?:\w+ )?checkpoint|checkpoint saved) (?:to|at|in)(?: directory)?:? "
+        r"(?P<path>\S*/\S{1,300})",
     ),
     (Notice.INTERRUPTED, ("^C",), r"^(?:\^C)+$"),
 ]

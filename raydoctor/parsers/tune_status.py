@@ -39,6 +39,7 @@ class Trials(Struct, frozen=True):
     advances: tuple[Line, ...] = ()
     # How many trials the search will make in all.
     planned: int | None = None
+    # False if its tables of trials never got the columns for results.
     has_results: bool = True
 
     @property
@@ -91,7 +92,7 @@ def parse(lines: Iterable[Line]) -> Trials | None:
         last_line,
         tuple(advances.values())[1:],
         planned,
-        has_results or finished > 0,
+        has_results or finished > 0 or not rows,
     )
 
 

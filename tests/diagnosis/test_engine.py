@@ -89,7 +89,7 @@ def is_linked(cause, effect):
         (seen(ago=60, about={"host": "a"}), seen(ago=1, about={"node": NODE_A})),
         (seen(ago=10, about={"address": "10.0.0.1"}), seen(ago=20, about={"host": "a"})),
         (seen(ago=60, about={"node": NODE_A}, struck="gcs"), seen(ago=1, about={"node": NODE_B})),
-        (seen(file=PASTE, line=40), seen(file=PASTE, line=2)),
+        (seen(file=PASTE, line=9000), seen(file=PASTE, line=2)),
         (seen(file=PASTE, ago=1800, line=9), seen(file=PASTE, ago=1)),
         (seen(ago=90_000, ongoing=True), seen(ago=5)),
     ],
@@ -115,7 +115,6 @@ def test_links(cause, effect):
         (seen(ago=5, file=OLD_LOG), seen(ago=1)),
         (seen(ago=5, severity="info"), seen(ago=1)),
         (seen(ago=5, about={"request": "GPU"}), seen(ago=1, about={"request": "CPU"})),
-        (seen(file=PASTE, line=9000), seen(file=PASTE)),
         (seen(ago=90_000, about={"worker": "w"}), seen(ago=1, about={"worker": "w"})),
         (
             seen(ago=90_000, line=2, about={"actor": "a", "worker": "v"}, struck="worker"),
@@ -124,7 +123,7 @@ def test_links(cause, effect):
     ],
     ids=[
         *["other-node", "other-node-pasted", "long-before", "after", "other-time-pasted", "other-worker"],
-        *["same-pid-elsewhere", "other-session", "expected", "other-request", "far-lines"],
+        *["same-pid-elsewhere", "other-session", "expected", "other-request"],
         *["survived-long-ago", "restarted-actor"],
     ],
 )

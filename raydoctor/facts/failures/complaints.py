@@ -11,12 +11,15 @@ from raydoctor.phrases import quoted
 
 # Marks of a platform in pasted text, and where to look next there.
 _PLATFORMS = {
-    r"(?i)kube|ray\.io/|\bhelm\b|Error from server|RayCluster\b|RayService": "`kubectl get events` and "
-    "`kubectl describe pod` show more, and `raydoctor collect --via kubernetes` gathers both.",
-    r"(?i)slurm|\bsrun\b|\bsbatch\b": "`sacct -j JOB -o State,ExitCode,MaxRSS` shows how Slurm saw it end.",
+    r"(?i)slurm|\bsrun\b|\bsbatch\b": "`sacct -j JOB -o State,ExitCode,MaxRSS` shows what Slurm recorded.",
+    r"(?i)kubectl|kuberay|ray\.io\b|\bhelm |Error from server|\bRay(?:Cluster|Service)\b|\.svc\b": (
+        "`kubectl get events` shows more, and `kubectl raydoctor collect` gathers it."
+    ),
     r"\.ipynb": "Ray's logs in `/tmp/ray/session_latest/logs` on the kernel's machine show more.",
 }
 _MARKED_LINES = 500
+# A log that merely stops has often outlived its errors, so only one in its last lines is quoted.
+_LAST_LINES = 20
 
 
 def telling_error(facts: Facts, run: Run | None = None) -> str | None:
@@ -28,6 +31,8 @@ def telling_error(facts: Facts, run: Run | None = None) -> str | None:
             if output and output.end and line.position >= output.end:
                 continue
             if output and (line.position < output.start or output.timeline.went_on_after(line.position)):
+                break
+            if output and not output.ending and len(graded) >= _LAST_LINES:
                 break
             if not (output and output.ending and line.position >= output.ending.position):
                 graded.append((complaints.grade(line.text), line))

@@ -52,7 +52,7 @@ def experiment_runs(facts: Facts) -> Iterator[Run]:
         first, *others = (Output(file=member.cited_as) for files in folders.values() for member in files)
         ending = Ending.SUCCESS if finished else Ending.ALL_TRIALS_FAILED
         yield Run(
-            name=home.rpartition("/")[2] or "in this folder",
+            name=home.rpartition("/")[2] or ".",
             kind=RunKind.EXPERIMENT,
             ending=Ending.UNKNOWN if trials.unfinished else ending,
             trials=trials,

@@ -131,6 +131,9 @@ def _merge(parts: list[Run]) -> Run:
     """The strongest ending is believed, and the sources that agree with it may say more."""
     parts = sorted(parts, key=lambda part: (list(RunKind).index(part.kind), -part.strength))
     known = [part for part in parts if part.ending is not Ending.UNKNOWN]
+    if any(part.disconnected for part in parts) and any(part.exception for part in parts):
+        # The table was read before the driver died.
+        known = [part for part in known if part.ending is not Ending.RUNNING]
     strongest = max(known or parts, key=lambda part: (part.strength, part.ending.rank))
     agreeing = [part for part in parts if _agrees(part, strongest)]
     believed = max(agreeing, key=lambda part: part.ending.rank)

@@ -106,8 +106,8 @@ class Run(Struct, kw_only=True, eq=False):
     @property
     def subject(self) -> str:
         """Such as "Job nightly-etl", to begin a sentence."""
-        if self.kind is RunKind.PROGRAM and self.is_alone:
-            return "The run"
+        if self.kind in (RunKind.PROGRAM, RunKind.EXPERIMENT) and self.is_alone:
+            return f"The {self.kind.value.lower()}"
         return f"{self.kind.value} {shorten(self.name, 80)}"
 
     @property

@@ -37,13 +37,19 @@ _ENDINGS = {
 def of_notices(notices: list[Noticed], lines: list[Line], is_notebook: bool) -> Iterator[Event]:
     kinds = {notice.kind for notice, _ in notices}
     # People paste blocks from several terminals, in any order.
-    is_in_order = not any(line.text.startswith("```") for line in lines[1:-1])
-    has_finished = False
+    is_edited = any(line.text.startswith("```") for line in lines[1:-1])
+    first_relayed = next((line for line in lines if line.origin.pid), None)
+    has_finished = has_started = False
     for notice, line in notices:
         has_finished |= notice.kind is Notice.LIBRARY_FINISHED
         is_rays = bool(RAY_HEADER.match(line.text)) and not line.origin.pid
         if notice.kind in (Notice.RAY_CONNECTED, Notice.NODE_STARTED):
-            yield from [Event(Kind.START, line, notice=notice)] * is_in_order
+            # A worker's line above the first start shows that two streams were joined end to end.
+            is_misplaced = not has_started and first_relayed and first_relayed.position < line.position
+            yield Event(
+                Kind.START, line, strength=Strength.HINTED if is_edited or is_misplaced else Strength.PRINTED
+            )
+            has_started = True
         elif notice.kind is Notice.STEP_CANCELLED and has_finished:
             # Slurm is ending the `ray start` steps that the program left behind, and their exits follow.
             return

@@ -15,7 +15,7 @@ def stall(run: Run) -> str:
     if run.ending is not Ending.TIME_LIMIT:
         return ""
     if run.trials and run.trials.unfinished and not run.trials.has_results and not run.progress:
-        return "Its output shows no result from any trial in all that time."
+        return "Its output shows no result from any trial."
     for output in run.outputs:
         times = [event.line.time for event in output.timeline.of_kind(Kind.WORK) if event.line.time]
         # Steps that share a time have taken it from a line above them.

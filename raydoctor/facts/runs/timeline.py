@@ -1,8 +1,9 @@
-"""A run's events in order, and the two questions that they answer: how did it end, and what did it survive?"""
+"""A run's events in order. They tell how it ended, and which faults it survived."""
 
 from bisect import bisect_right
 from enum import Enum, IntEnum, auto
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.logs.evidence import Position
 from raydoctor.logs.model import Line
 from raydoctor.parsers.run_events import RunNotice
+
+_position, _strength = attrgetter("position"), attrgetter("strength")
 
 Outcome = Literal["succeeded", "failed", "stopped", "running", "unknown"]
 
@@ -93,30 +96,32 @@ class Timeline(Struct, dict=True):
 
     @cached_property
     def _by_kind(self) -> dict[Kind, list[Event]]:
-        ordered = sorted(self.events, key=lambda event: event.position)
+        ordered = sorted(self.events, key=_position)
         return {kind: [event for event in ordered if event.kind is kind] for kind in Kind}
 
     @cached_property
-    def _signs_of_life(self) -> dict[bool, list[tuple[Position, int]]]:
-        """Each with its weight; under True, the unbuffered ones. Ray relays late, so one step is too little."""
-        found = [(event, 1) for event in self.of_kind(Kind.WORK)] + [(e, 2) for e in self.of_kind(Kind.START)]
-        closings = [(e, 2) for e in self.of_kind(Kind.ENDING) if e.ending is Ending.SUCCESS]
+    def _signs_of_life(self) -> dict[bool, list[Position]]:
+        """Ray relays lines late, so it takes two steps, and a start counts twice. True has the unbuffered."""
+        starts = [event for event in self.of_kind(Kind.START) if event.strength > Strength.HINTED]
+        closings = [event for event in self.of_kind(Kind.ENDING) if event.ending is Ending.SUCCESS]
+        work = self.of_kind(Kind.WORK)
         return {
-            False: sorted((event.position, weight) for event, weight in found),
-            True: sorted(
-                (event.position, weight) for event, weight in found + closings if event.is_unbuffered
-            ),
+            False: sorted(event.position for event in work + 2 * starts),
+            True: sorted(event.position for event in work + 2 * closings if event.is_unbuffered),
         }
 
     @property
     def is_excerpt(self) -> bool:
-        return not self._signs_of_life[False]
+        return not self.of_kind(Kind.START) and not self.of_kind(Kind.WORK)
 
-    def went_on_after(self, place: Position, until: Position | None = None, unbuffered: bool = False) -> bool:
+    def went_on_after(self, place: Position, despite_buffers: bool = False) -> bool:
         """Return whether the run started or did work after a place, and so survived what is there."""
-        signs = self._signs_of_life[unbuffered]
-        first = bisect_right(signs, (place, 2))
-        return sum(weight for at, weight in signs[first : first + 2] if until is None or at < until) >= 2
+        signs = self._signs_of_life[despite_buffers]
+        return len(signs) > 1 and signs[-2] > place
+
+    def work_between(self, first: Position, last: Position) -> int:
+        work = self.of_kind(Kind.WORK)
+        return bisect_right(work, last, key=_position) - bisect_right(work, first, key=_position)
 
     def ending(self) -> Event | None:
         """Return the strongest ending that stands."""
@@ -133,20 +138,17 @@ class Timeline(Struct, dict=True):
 
     def _stands(self, event: Event) -> bool:
         if event.ending is Ending.SUCCESS and event.strength is Strength.HINTED:
-            later = self.of_kind(Kind.UNFINISHED)[-1:] + self.of_kind(Kind.START)[-1:]
+            later = self.of_kind(Kind.UNFINISHED)[-1:] + [
+                e for e in self.of_kind(Kind.START) if e.strength > Strength.HINTED
+            ]
             return not any(other.position >= event.position for other in later)
         if event.strength is Strength.RECORDED or event.ending.rank >= Ending.CANCELLED.rank:
             return True
-        # A notebook shows each cell's output whole, so there is no buffer.
-        is_uncaught = event.exception and event.strength is Strength.PRINTED
-        unbuffered = bool(is_uncaught and event.exception and not event.exception.chain.from_notebook)
-        return not self.went_on_after(
-            event.position, unbuffered=unbuffered or event.ending is Ending.INTERRUPTED
+        # Buffered output follows an uncaught traceback, except in a notebook.
+        is_final = (
+            event.exception and event.strength is Strength.PRINTED and not event.exception.chain.from_notebook
         )
-
-
-def _strength(event: Event) -> Strength:
-    return event.strength
+        return not self.went_on_after(event.position, bool(is_final) or event.ending is Ending.INTERRUPTED)
 
 
 def _first_failure(failures: list[Event]) -> Event:

@@ -10,7 +10,7 @@ from raydoctor.rules.base import Observation, check
 
 _CHECKPOINT = "Save checkpoints so that the next run can resume."
 _STALLED = (
-    "A longer time limit is unlikely to help. Start it again, and when it stops advancing, "
+    "If it should have advanced in that time, a longer limit will not help. When it next stalls, "
     "`raydoctor collect` shows the line at which each worker waits."
 )
 _NATIVE = (
