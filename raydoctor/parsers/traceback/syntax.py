@@ -37,6 +37,7 @@ _EXCEPTION = re.compile(
     r"(?::(?: +|$)(?P<message>.*)|$)"
 )
 _EXCEPTION_NAME = re.compile(r"\w(?:Error|Exception|ExceptionGroup|Interrupt)$|^Exception(?:Group)?$")
+_EXCEPTION_MODULE = re.compile(r"pyarrow\.lib\.Arrow|ray\.(?:\w+\.)*(?:exceptions|error)\.")
 # Any class can be raised, but these are the labels of ordinary log lines.
 _OTHER_NAME = re.compile(
     r"(?!(?:Note|Warning|Error|Info|Hint|Tip|None|True|False|Killed|Aborted|Terminated)$)_?[A-Z]\w*[a-z]"
@@ -89,6 +90,7 @@ def exception(text: str, *, after_frames: bool) -> tuple[str, str, str] | None:
         return None
     name, message = found["type"], found["message"]
     is_clear = _EXCEPTION_NAME.search(name) and (message or found["module"] or found["carried"])
+    is_clear = is_clear or (message and _EXCEPTION_MODULE.match(text))
     is_lower_case = found["module"] and name.endswith(("error", "timeout", "Error"))
     is_possible = after_frames and (is_lower_case or (_OTHER_NAME.match(name) and not found["carried"]))
     if is_clear or is_possible or name == "KeyboardInterrupt":

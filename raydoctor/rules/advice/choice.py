@@ -11,6 +11,7 @@ from raydoctor.facts.base import Facts
 from raydoctor.facts.circumstances import Circumstances, circumstances
 from raydoctor.facts.exceptions.cures import printed_cure
 from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.exceptions.reported import cited_exception
 from raydoctor.facts.runs.model import Run
 from raydoctor.logs.model import Hit, Line
 from raydoctor.rules.advice.contrasts import failing_nodes, since_last_success
@@ -58,7 +59,11 @@ def advise(
     is_caused: bool,
 ) -> Advice:
     """Return the advice for the finding that `lead` heads. `logged` is the exception that it explains."""
-    logged = logged or lead.exception
+    logged = (
+        logged
+        or lead.exception
+        or cited_exception(facts, (cited.as_reported() for cited in lead.evidence[:1]))
+    )
     own = (is_caused and lead.remedy_if_caused) or lead.remedy or ("" if rule.is_generic else rule.remedy)
     if lead.severity == "info" or (is_caused and lead.remedy_if_caused):
         return Advice("", own)
