@@ -93,6 +93,8 @@ def _usage(before: _Sample | None, after: _Sample) -> Json:
         earlier = (before and before.threads.get(tid)) or Thread(now.name, 0)
         row = {"tid": tid, "name": now.name, "cpu_seconds": [round(earlier.ran, 2), round(now.ran, 2)]}
         row["cpu_percent"] = percent(now.ran - earlier.ran)
+        if before and now.ran > earlier.ran and not row["cpu_percent"]:
+            row["woke"] = True
         waiting = min(percent(now.waited - earlier.waited), 100)
         threads.append({**row, "waiting_percent": waiting} if waiting >= 1 else row)
     cpu_percent = round(sum(thread["cpu_percent"] for thread in threads), 1)
@@ -118,4 +120,5 @@ def _private_details(pid: int, argv: list[str]) -> Json:
 
 
 def _is_setting(name: str) -> bool:
-    return name.startswith(_SETTINGS) and not any(word in name.upper() for word in _CREDENTIAL_WORDS)
+    is_known = name.startswith(_SETTINGS) or name in ("RANK", "WORLD_SIZE")
+    return is_known and not any(word in name.upper() for word in _CREDENTIAL_WORDS)

@@ -17,6 +17,8 @@ HOST_SOURCES = (
     Source("metrics", "metrics.read", repeat=True),
     Source("stacks", "pyspy.read_stacks", megabytes=30),
     Source("packages", "packages.read", megabytes=20),
+    Source("rank dumps", "training.read_rank_dumps"),
+    Source("trial results", "training.read_diverged_trials"),
     Source("profiles", "pyspy.read_profiles", option="profile", megabytes=40),
     Source("perf record", "perf.read_profile", option="perf", megabytes=50),
     Source("perf sched", "perf.read_scheduler_latency", option="perf", megabytes=50),
