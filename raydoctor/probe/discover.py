@@ -27,8 +27,16 @@ def run(request: Json, output: Output) -> None:
         uid=own_uid(),
         clusters=running + [{"session_dir": path} for path in past],
         looked_in=looked_in,
+        has_container=not running and any(map(_is_in_container, system.pids())),
         python=python_with_ray(),
     )
+
+
+def _is_in_container(pid: int) -> bool:
+    """Return True for a raylet whose session folder cannot be seen from here."""
+    argv = system.arguments(pid)
+    session = session_of(argv) if role_of(argv) == "raylet" else None
+    return bool(session and is_session(f"/proc/{pid}/root{session}") and not is_session(session))
 
 
 def _identity() -> str | None:

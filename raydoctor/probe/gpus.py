@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 import re
 import shutil
 import threading
@@ -11,7 +12,7 @@ from typing import Callable
 from . import commands, procfs
 from .context import Context
 from .protocol import Json
-from .sources import Partial, SourceError, TimedOut
+from .sources import Partial, Skipped, SourceError, TimedOut
 
 _SECONDS = 20
 _MEBIBYTE = 1 << 20
@@ -29,6 +30,8 @@ _BUS_ID = re.compile(r"[0-9A-Fa-f]+:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d")
 
 
 def read(context: Context) -> Json:
+    if os.environ.get("SLURM_STEP_GRES") == "none":
+        raise Skipped("this Slurm step has no GPUs; before 22.05, steps cannot share them")
     # The process table waits for this source, so it may take only part of the time.
     listing = read_gpus(min(context.seconds_left() / 2, _SECONDS))
     if error := listing.get("nvidia_smi_error"):
