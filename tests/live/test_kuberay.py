@@ -375,7 +375,7 @@ def test_both_clusters_of_a_service_that_is_being_upgraded_are_entered(stage, co
 
 def test_the_plug_in_needs_only_the_documented_role_and_uses_the_current_context(stage):
     kube, folder = stage.kube, stage.kube.host.folder
-    role = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text())[1])
+    role = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/collecting.md").read_text())[1])
     kube.allow(*((*rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in role["rules"]))
     kube.create(*moved([ready_cluster(), pod(HEAD), deleted_worker(137, "OOMKilled")], k8s.NAMESPACE))
     config = json.loads((kube.folder / "config").read_text())
@@ -404,3 +404,23 @@ def test_the_plug_in_needs_only_the_documented_role_and_uses_the_current_context
         "kubectl", "raydoctor", "-n", "quota", "collect", f"--kubeconfig={folder}/limited", check=False
     )
     assert 'in the namespace "quota"' in elsewhere.stderr
+
+
+def test_the_documented_rules_allow_a_port_forward_without_exec(stage):
+    kube = stage.kube
+    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/collecting.md").read_text())
+    role, instead = map(yaml.safe_load, blocks)
+    selector = {"ray.io/node-type": "head"}
+    service = core("Service", "demo-head-svc", spec={"selector": selector, "ports": [{"port": 8265}]})
+    kube.create(*moved([pod(HEAD), service], k8s.NAMESPACE))
+
+    def error(rules):
+        kube.allow(*((*rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in rules))
+        return kube.kubectl(
+            "--context=limited", "port-forward", "service/demo-head-svc", "8265", check=False
+        ).stderr
+
+    assert "forbidden" in error(role["rules"][:-1])
+    # The request gets as far as the kubelet's stand-in, which forwards no port.
+    assert "error upgrading connection" in (said := error([*role["rules"][:-1], *instead]))
+    assert "forbidden" not in said

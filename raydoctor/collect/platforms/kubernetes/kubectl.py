@@ -37,9 +37,9 @@ class Kubectl:
                 raise TransportError(cause_of_failure(error.stderr) or str(error)) from error
 
     def get(self, kind: str, deadline: Deadline, *options: str) -> list[Json]:
-        return [
-            _without_copies(item) for item in self._json(["get", kind, *options], deadline).get("items") or []
-        ]
+        if "items" not in (listing := self._json(["get", kind, *options], deadline)):
+            raise TransportError(f"kubectl printed no list of {kind}")
+        return [_without_copies(item) for item in listing["items"] or []]
 
     def get_one(self, kind: str, name: str, deadline: Deadline) -> Json | None:
         found = self._json(["get", f"{kind}/{name}", "--ignore-not-found"], deadline)
