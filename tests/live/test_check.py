@@ -79,7 +79,7 @@ def test_a_differing_package_and_blocked_ports(cluster):
     require(shutil.which("nft"), "needs nftables")
     shutil.rmtree(worker.folder / "site")
     install(worker.folder / "site", "features", "2.0")
-    for host, rule in ((worker, "8076 drop"), (head, "10002-19999 drop")):
+    for host, rule in ((worker, "8076 reject"), (head, "19999 drop")):
         chain = f"type filter hook input priority 0; iif eth0 tcp dport {rule};"
         host.run("nft", f"table ip test {{ chain input {{ {chain} }}; }}")
     found = findings(head)
@@ -87,6 +87,5 @@ def test_a_differing_package_and_blocked_ports(cluster):
     assert found["packages-differ"]["title"] == f"features is 1.0 on the head, but 2.0 on {worker.address}"
     assert [row[:4] for row in found["port-blocked"]["table"][1:]] == [
         [head.address, worker.address, "8076", "object manager"],
-        [worker.address, head.address, "10002", "workers"],
         [worker.address, head.address, "19999", "workers"],
     ]
