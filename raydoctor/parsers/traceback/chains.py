@@ -23,7 +23,9 @@ _MAX_MESSAGE_LINES = 20
 # Lines of other output that may come between the parts of one traceback.
 _MAX_STRAY_LINES = 12
 _MAX_EXCEPTIONS = 60
-_MAY_START = re.compile(r"Traceback \(|Error|Exception|Interrupt|File |Cell In|\.py:| in |ray::")
+_MAY_START = re.compile(
+    r"Traceback \(|Error|Exception|Interrupt|File |Cell In|\.py:| in |ray::|^(?:ray|pyarrow)\."
+)
 # Ray's logger appends these to the last line of a record.
 _LOG_FIELDS = re.compile(r" job_id=[0-9a-f]{8}(?: \w+_id=[0-9a-f]+){0,6}$")
 _PROGRESS_BAR = re.compile(r"\d%\|")
