@@ -1,6 +1,7 @@
 """`raydoctor logs`."""
 
 import json
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -145,3 +146,9 @@ def test_a_long_line_is_cut_around_its_match():
 def test_a_commands_saved_output_is_a_copy_of_its_workers_lines():
     files = {"text/command-output.log": "(Loader pid=8, ip=10.0.0.2) one\n", f"{RANK_1}.out": "one\ntwo\n"}
     assert sorted(endings(files)) == ["one", "two"]
+
+
+def test_what_could_not_be_read_is_named(tmp_path):
+    content = Path(FAILED_JOB).read_bytes()
+    (cut := tmp_path / "cut.zip").write_bytes(content[: len(content) // 2])
+    assert "truncated" in run(str(cut), "--grep", "no such line")

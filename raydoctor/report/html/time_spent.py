@@ -162,7 +162,13 @@ def _ranks(facts: Facts, group: WorkerGroup, report: Report) -> Flow:
         ranks = [group.ranks[index] for index in indexes]
         lines = [place, "on " + listing((node_name(facts, rank.actor.node_id) for rank in ranks), 2)]
         name = f"{'Rank' if len(ranks) == 1 else 'Ranks'} {listing((rank.name for rank in ranks), 8)}"
-        named = [f for f in about if any(r.number in f.details.get("missing_ranks", ()) for r in ranks)]
+        numbers, stacks = {rank.number for rank in ranks} - {None}, [rank.stack for rank in ranks]
+        named = [
+            finding
+            for finding in about
+            if numbers & {*finding.details.get("missing_ranks", ())}
+            or any(e in stacks for e in finding.evidence[:1])
+        ]
         steps.append(Step(name, lines + ["waiting"] * bool(waits), named))
     return Flow("ranks", "The ranks, at the moment of collection", steps)
 

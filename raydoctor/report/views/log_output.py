@@ -5,14 +5,14 @@ from typing import TextIO
 from msgspec.structs import asdict
 
 from raydoctor.facts.base import Facts
-from raydoctor.phrases import plural
+from raydoctor.phrases import plural, shorten
 from raydoctor.report.json import render_json
 from raydoctor.report.terminal_page import Page
 from raydoctor.report.views.copies import MergedLine
 from raydoctor.report.views.merged_logs import MergedLogs
 from raydoctor.user_regex import UserRegex
 
-_MAX_TEXT, _MAX_JSON_TEXT, _LEAD = 400, 4000, 100
+_MAX_TEXT, _MAX_JSON_TEXT, _LEAD, _MAX_GAPS = 400, 4000, 100, 5
 
 
 def logs_as_json(facts: Facts, logs: MergedLogs, grep: str | None) -> str:
@@ -30,7 +30,7 @@ def logs_as_json(facts: Facts, logs: MergedLogs, grep: str | None) -> str:
         for each in (*logs.first, *logs.last)
     ]
     left_out = {"count": logs.left_out, "includes_copies": logs.is_estimate, "after": len(logs.first)}
-    return render_json({"lines": lines, "left_out": left_out, "not_read": facts.problems})
+    return render_json({"lines": lines, "left_out": left_out, "not_read": _not_read(facts)})
 
 
 def print_logs(
@@ -62,10 +62,22 @@ def print_logs(
             more = "Narrow by --job, --actor, --rank, --errors, --grep or --since, or raise --limit."
             page.line((f"... {count} left out. {more}", "bold"))
             heading = None
-    for name, problem in facts.problems.items():
-        page.prose(f"Not read: {name}: {problem}", style="dim")
-    if lines or facts.problems:
+    for gap in (gaps := _not_read(facts))[:_MAX_GAPS]:
+        page.line((shorten(f"Not read: {gap}", _MAX_TEXT), "dim"))
+    if lines or gaps:
         page.print()
+
+
+def _not_read(facts: Facts) -> list[str]:
+    """Say which lines may be missing. Of a collection's sources, only the logs matter here."""
+    manifest = facts.bundle.manifest
+    cut = sum(bool(entry.cuts) for entry in manifest.files if "logs/" in entry.path)
+    failed = [s for s in manifest.sources if s.status != "ok" and ("log" in s.source or "." in s.source)]
+    return [
+        *([f"parts of {plural(cut, 'log')}, which were cut to fit the bundle"] if cut else []),
+        *(f"{s.source}{f' on {s.host}' if s.host else ''}: {s.reason or s.status}" for s in failed),
+        *(f"{name}: {problem}" for name, problem in facts.problems.items()),
+    ]
 
 
 def _time(facts: Facts, line: MergedLine) -> str | None:

@@ -42,11 +42,11 @@ class Selection:
         """Return whether the file's lines are wanted. If that varies, return what a wanted line must hold."""
         wanted = self._wanted
         is_by_program = bool(self._jobs or wanted.actor or wanted.rank is not None)
+        is_search = bool(wanted.grep or wanted.errors or wanted.pid)
+        if not is_search and member.name.startswith(_RAYS_OWN if is_by_program else "debug_state"):
+            return False
         if not (is_by_program or wanted.pid or wanted.scope.nodes):
             return True
-        is_search = bool(wanted.grep or wanted.errors or wanted.pid)
-        if is_by_program and not is_search and member.name.startswith(_RAYS_OWN):
-            return False
         writer = self.writers.of(member, of_file(member.name))
         if self._jobs and writer.job and writer.job not in self._jobs:
             return False
