@@ -41,7 +41,11 @@ def node_rows(facts: Facts, report: Report) -> list[NodeRow]:
         states = {state.node_id: state for state in live_snapshot(facts).nodes}
     stores = {stats.node_id: stats for stats in optional(tables.node_stats, facts)}
     machines = {host.name: host for host in optional(hosts, facts)}
-    named = Counter(name for f in report.findings for name in node_choices(facts, f) or ())
+    named = Counter(
+        name
+        for f in report.findings
+        for name in node_choices(facts, f) or {node_name(facts, n) for n in f.nodes}
+    )
     rows = []
     for node in sorted(optional(tables.nodes, facts), key=_order):
         name, state = node_name(facts, node.node_id), states.get(node.node_id)
