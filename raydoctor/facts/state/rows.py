@@ -46,6 +46,7 @@ class Actor(Record):
     placement_group_id: str = ""
     required_resources: dict[str, float] = {}
     death_cause: dict[str, Any] = {}
+    serialized_runtime_env: str = ""
 
     @property
     def alive(self) -> bool:
