@@ -40,8 +40,11 @@ MARKS = {
     "ascend": ("NPU out of memory", "torch_npu", "vllm_ascend"),
     "xpu": ("XPU out of memory",),
 }
-# A line that proposes a setting does not show that it is in effect.
-_PROPOSAL = re.compile(r"(?i)\b(?:try|set(?:ting)?|pass(?:ing)?|use|consider|please|should|can|run with)\s")
+# A sentence that mentions or proposes a setting does not show that it is in effect. Hydra's list does.
+_PROSE = re.compile(
+    r"(?i)\b(?:try|set(?:ting)?|pass(?:ing)?|use|please|run with)\s|(?:\b[a-z]+,? ){4}[a-z(`]"
+)
+_OVERRIDES = "with overrides: ["
 
 
 class Circumstances(Struct, dict=True):
@@ -55,8 +58,11 @@ class Circumstances(Struct, dict=True):
         setting = re.compile(
             rf"(?i)(?<![\w.]){re.escape(name)}[\"'\]]* ?[=:] ?[\"']?{re.escape(value)}(?![\w.])"
         )
-        found = ((line, setting.search(line)) for line in self._lines if name in line)
-        return any(m and not _PROPOSAL.search(line, max(m.start() - 120, 0), m.start()) for line, m in found)
+        found = filter(None, (setting.search(line) for line in self._lines if name in line))
+        return any(
+            _OVERRIDES in m.string or not _PROSE.search(m.string, max(m.start() - 120, 0), m.end() + 60)
+            for m in found
+        )
 
     @cached_property
     def _lines(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.state.tables import Job, actors, tasks
+from raydoctor.facts.state.tables import Actor, Job, Task, actors, tasks
 from raydoctor.phrases import listing
 from raydoctor.resources import describe
 
@@ -30,7 +30,7 @@ def program(job: Job) -> str:
 
 def runtime_settings(job: Job) -> dict[str, str]:
     """Return the job's runtime_env, with an entry for each variable and package."""
-    found = {}
+    found: dict[str, str] = {}
     for field, value in (job.runtime_env or {}).items():
         if field == "env_vars" and isinstance(value, dict):
             found |= {f"variable {name}": str(text) for name, text in value.items()}
@@ -68,11 +68,9 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[Dif
 
 def _requests(facts: Facts, job: Job) -> dict[str, str]:
     shapes = defaultdict(set)
-    plain_tasks = (task for task in optional(tasks, facts) if task.type == "NORMAL_TASK")
-    for name, row in (
-        *((f"task {task.func_or_class_name}", task) for task in plain_tasks),
-        *((f"actor {actor.class_name}", actor) for actor in optional(actors, facts)),
-    ):
+    rows: list[tuple[str, Task | Actor]] = [(f"actor {a.class_name}", a) for a in optional(actors, facts)]
+    rows += [(f"task {t.func_or_class_name}", t) for t in optional(tasks, facts) if t.type == "NORMAL_TASK"]
+    for name, row in rows:
         if job.job_id and row.job_id == job.job_id:
             # A placement group's resources have its id in their names.
             asked = {

@@ -140,3 +140,8 @@ def test_advice_follows_the_present_releases(text, wanted, unwanted):
 def test_an_import_error_that_says_what_to_install_is_believed():
     finding = raised("ImportError: The solver needs its backend. Please run `pip install solver[gpu]`.")
     assert finding.remedy.startswith("The message gives the fix: Please run `pip install solver[gpu]`.")
+
+
+def test_a_sentence_that_mentions_a_setting_does_not_show_it_in_effect():
+    mention = "Note that other jobs here run under PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True\n"
+    assert "expandable_segments" in raised(FRAGMENTED, before=mention).remedy
