@@ -1,7 +1,6 @@
 """raydoctor issue"""
 
 import os
-import shlex
 from collections.abc import Sequence
 
 import click
@@ -9,6 +8,7 @@ import click
 from raydoctor.cli import options
 from raydoctor.cli.output import open_output
 from raydoctor.phrases import size
+from raydoctor.report.command_line import command_line
 
 EXAMPLES = """
   raydoctor issue bundle.zip
@@ -66,4 +66,4 @@ def _attachment(inputs: Sequence[str], is_bundle: bool) -> list[str]:
 
 
 def _command(*arguments: str) -> str:
-    return f" raydoctor {shlex.join(arguments)}"
+    return f" raydoctor {command_line(arguments)}"

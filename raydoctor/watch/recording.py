@@ -3,7 +3,7 @@
 import copy
 from contextlib import suppress
 from datetime import datetime, timezone
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
 import msgspec
 
@@ -139,7 +139,7 @@ class Recording:
         complete_entry(target, self._state.rows("nodes.json"))
 
     def _follow(self, frame: Frame) -> None:
-        name = PurePosixPath(frame.meta["name"]).name
+        name = PureWindowsPath(frame.meta["name"]).name
         with suppress(RedactionError):
             if frame.data and (length := opening_length(name)):
                 if frame.meta["offset"] == 0:
@@ -150,4 +150,4 @@ class Recording:
 
 
 def _name(session_dir: str | None) -> str:
-    return PurePosixPath(session_dir or "").name
+    return PureWindowsPath(session_dir or "").name
