@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
 from msgspec.structs import replace
 
@@ -82,7 +82,7 @@ class Collector:
             seen[name := target.entry.name] += 1
             target.entry.name = name if seen[name] == 1 else f"{name}~{seen[name]}"
             manifest.hosts.append(target.entry)
-        sessions = (PurePosixPath(host.session_dir).name for host in manifest.hosts if host.session_dir)
+        sessions = (PureWindowsPath(host.session_dir).name for host in manifest.hosts if host.session_dir)
         manifest.session = info.get("session") or next(sessions, None)
         manifest.ray_version, manifest.python_version = info.get("ray_version"), info.get("python_version")
         manifest.gcs_address = head.cluster.get("gcs_address") if head else None
