@@ -51,9 +51,7 @@ def checked(options: CollectOptions, python: str | None, ignore: Sequence[str]) 
         facts = Facts(writer.staged(), catalogue.patterns)
         if not any(member.name == "packages.txt" for member in facts.bundle.members):
             reasons = [each.reason for each in facts.bundle.manifest.sources if each.status != "ok"]
-            raise RaydoctorError(
-                f"No Python environment could be read: {[*reasons, 'Ray is not running'][0]}."
-            )
+            raise RaydoctorError(f"No packages could be read: {[*reasons, 'Ray is not running'][0]}.")
         report = diagnose(facts, catalogue, ignore=ignore)
         # The other rules need logs or jobs, which a check does not read.
         report.not_checked = [entry for entry in report.not_checked if entry.attempted]

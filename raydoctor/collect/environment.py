@@ -1,6 +1,7 @@
 """Collect a Python environment and this host, without any cluster."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -32,14 +33,18 @@ def collect_environment(python: str, settings: Settings, writer: BundleWriter) -
 
 
 def record_packages(argv: Sequence[str], writer: BundleWriter) -> None:
-    """Stage the packages of the Python that a command runs in. For a shell script, that is the PATH's."""
-    program = shutil.which(argv[0]) or ""
-    candidates = [program]
-    with suppress(OSError), open(program, "rb") as script:
+    """Stage the packages of the Python that a command names, or else of the `ray` on the PATH."""
+    # uv, poetry, conda and docker choose an environment that cannot be told from here.
+    if not argv or list(argv[1:2]) == ["run"]:
+        return
+    words = " ".join(argv[1:]).split()
+    with suppress(OSError), open(shutil.which(argv[0]) or "", "rb") as script:
         if script.read(2) == b"#!":
-            candidates += os.fsdecode(script.readline(500)).split()
-    named = [each for each in candidates if os.path.basename(each).startswith("python")]
-    if python := next(filter(None, map(shutil.which, [*named, "python", "python3"])), None):
+            words = [*os.fsdecode(script.readline(500)).split(), *words]
+    named = (
+        word for word in (argv[0], *words) if re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(word))
+    )
+    if python := next(filter(None, map(shutil.which, named)), None) or python_with_ray():
         with suppress(RaydoctorError):
             collect_environment(os.path.abspath(python), Settings(sources=["packages"], timeout=15), writer)
 

@@ -108,7 +108,8 @@ def _modules(package: str, distribution: Any) -> dict[str, tuple[str, str]]:
 
 def _names_used(folder: str, file: str) -> Iterator[tuple[str, int]]:
     """Yield the dotted names that a module imports, subclasses or assigns, each with its line."""
-    text, aliases, position, line, quotes = "", {}, 0, 0, [0, 0]
+    text, position, line, quotes = "", 0, 0, [0, 0]
+    aliases: dict[str, str] = {}
     with suppress(OSError), open(os.path.join(folder, file), encoding="utf-8", errors="replace") as source:
         text = "\n" + source.read()
     for match in _STATEMENT.finditer(text):

@@ -38,9 +38,8 @@ def read(context: Context) -> None:
             raise
         setup = {"ray_error": str(error)}
     context.output.info(**{name: setup.get(name) for name in ("ray_version", "python_version")})
-    setup.update(
-        python=context.interpreter.path, is_root=own_uid() == 0, limits=system.limits(pid or os.getpid())
-    )
+    uid = context.cluster["owner"][0] if pid else own_uid()
+    setup.update(python=context.interpreter.path, is_root=uid == 0, limits=system.limits(pid or os.getpid()))
     if pid:
         cpus = re.search(r"(?:^|,)CPU,([\d.]+)", option(argv, "--static_resource_list") or "")
         setup["ray_cpus"] = float(cpus[1]) if cpus else 0

@@ -32,7 +32,7 @@ def test_an_import_that_crashes_the_interpreter_is_a_finding(tmp_path):
     ("python", "options", "complaint"),
     [
         ("/no/such/python", {}, "is not a program"),
-        ("true", {}, "No Python environment could be read: .*printed nothing"),
+        ("true", {}, "No packages could be read: .*printed nothing"),
         ("python3", {"address": "localhost:1"}, "drop the options that name a cluster"),
     ],
 )
@@ -41,16 +41,23 @@ def test_a_wrong_python_is_refused(python, options, complaint):
         report_on(python, **options)
 
 
-@pytest.mark.parametrize("program", ["python", "torchrun", "train.sh"])
-def test_the_packages_are_those_of_the_commands_own_python(tmp_path, monkeypatch, program):
+@pytest.mark.parametrize(
+    ("command", "on_path", "is_found"),
+    [
+        ("{}/python train.py", False, True),
+        ("{}/ray start", False, True),
+        ("env A=1 {}/python train.py", False, True),
+        ("sh train.sh", True, True),
+        ("uv run python train.py", True, False),
+    ],
+)
+def test_the_packages_are_those_of_the_commands_own_python(tmp_path, monkeypatch, command, on_path, is_found):
     python, packages = empty_venv(tmp_path)
     install(packages, "features", "1.0")
-    for name, interpreter in (("torchrun", python), ("train.sh", "/bin/sh")):
-        python.with_name(name).write_text(f"#!{interpreter}\n")
-        python.with_name(name).chmod(0o755)
-    if program == "train.sh":
+    python.with_name("ray").write_text(f"#!{python}\n")
+    python.with_name("ray").chmod(0o755)
+    if on_path:
         monkeypatch.setenv("PATH", str(python.parent), prepend=":")
     with BundleWriter(None, Redactor()) as writer:
-        record_packages([str(python.with_name(program))], writer)
-        (member,) = writer.staged().members
-        assert b"features==1.0" in member.read()
+        record_packages(command.format(python.parent).split(), writer)
+        assert [b"features==1.0" in member.read() for member in writer.staged().members] == [True] * is_found

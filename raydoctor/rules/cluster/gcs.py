@@ -26,7 +26,7 @@ def no_answer(facts: Facts) -> Iterator[Observation]:
         return
     table = optional(processes, facts)
     server = next((p for p in table if p.role == "gcs_server"), None)
-    state, remedy = _state_of(server)
+    state, remedy = _state_of(server) if table else ("", "")
     evidence = [Evidence(MANIFEST, None, f"gcs {outcome.status}: {outcome.reason}")]
     if server:
         evidence.append(server.cite(f"gcs_server, pid {server.pid}, state {server.state}"))
