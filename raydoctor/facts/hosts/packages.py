@@ -1,11 +1,16 @@
 """The Python packages installed beside Ray on each host, and KubeRay's version."""
 
+import re
 from contextlib import suppress
 
 from msgspec import Struct, field
 
 from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.cluster_versions import versions
+from raydoctor.facts.pasted import pastes
 from raydoctor.facts.records import Record, read_rows, read_text
+from raydoctor.parsers.package_lists import listed_versions, package_name
+from raydoctor.versions.model import Environment
 
 
 class _Metadata(Struct):
@@ -16,20 +21,56 @@ class _Pod(Record):
     metadata: _Metadata = field(default_factory=_Metadata)
 
 
+class ImportedName(Record):
+    """A name that a package uses when its module `entry` is imported."""
+
+    package: str
+    name: str
+    entry: str
+    file: str
+    line: int = 0
+
+
 @view
-def packages(facts: Facts) -> dict[str, dict[str, str]]:
-    """Return versions by host and package. Package names are in lower case, with `-` for `_`."""
-    found: dict[str, dict[str, str]] = {}
+def environments(facts: Facts) -> dict[str, Environment]:
+    """Return what each host has installed. Package names are in lower case, with `-` for `_`."""
+    found = {}
     for member in facts.bundle.members:
         if member.area == "packages.txt" and member.host:
             with suppress(Missing):
-                pins = (line.partition("==") for line in read_text(facts, member.path).splitlines())
-                found[member.host] = {
-                    name.strip().lower().replace("_", "-"): version.strip()
-                    for name, _, version in pins
-                    if version
-                }
+                text = read_text(facts, member.path)
+                pins = (line.partition("==") for line in text.splitlines())
+                python = re.match(r"# Python (3\.\d{1,2}[\d.]*)", text)
+                installed = {package_name(name): version.strip() for name, _, version in pins if version}
+                found[member.host] = Environment(installed, python[1] if python else None)
     return found
+
+
+def packages(facts: Facts) -> dict[str, dict[str, str]]:
+    """Return versions by host and package."""
+    return {host: environment.packages for host, environment in environments(facts).items()}
+
+
+@view
+def common_environment(facts: Facts) -> Environment:
+    """Return the versions on which all hosts agree, or else those that pasted text lists."""
+    hosts, cluster = list(packages(facts).values()), versions(facts)
+    listed = listed_versions(line.text for paste in pastes(facts) for line in paste.lines)
+    agreed = dict(set(hosts[0].items()).intersection(*(host.items() for host in hosts))) if hosts else {}
+    # A mention of Ray in a sentence or a command may be of a release that the user only tried.
+    ray = facts.bundle.manifest.ray_version
+    return Environment(({"ray": ray} if ray else {}) | listed | agreed, cluster.python)
+
+
+def main_imports(facts: Facts) -> dict[str, list[ImportedName]]:
+    """Return by host what a package's top level, or a library of Ray, imports. The rest may never load."""
+    libraries = ("ray.data", "ray.serve", "ray.train", "ray.tune")
+    members = [member for member in facts.bundle.members if member.area == "imports.json"]
+    tables = {member.host or "": read_rows(facts, member.path, ImportedName) for member in members}
+    return {
+        host: [row for row in rows if "." not in row.entry or row.entry in libraries]
+        for host, rows in tables.items()
+    }
 
 
 def kuberay_versions(facts: Facts) -> list[str]:

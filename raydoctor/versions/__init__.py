@@ -1,0 +1,1 @@
+"""What each release of Ray and its companions provides, and which releases break each other."""

@@ -1,0 +1,1 @@
+"""Generates the history of names in raydoctor/versions/data/ from published wheels."""
