@@ -20,7 +20,7 @@ JOBS = {
     "ranks": "rank:different_collectives rank:timed_out_ranks rank:steady_ranks",
     "train": "rank:skipped_all_reduce rank:mismatched_sizes",
     "faults": "fault:kept_references fault:failing_requests fault:restarted_actor fault:retried_tasks"
-    " fault:diverging_trial fault:hot_line fault:native_crash fault:borrowed_references",
+    " fault:diverging_trial fault:native_crash fault:borrowed_references",
     "healthy": "fault:released_references fault:answered_requests fault:lasting_actor fault:reliable_tasks"
     " fault:converging_trial fault:bounded_actor",
     "memory": "fault:leaking_actor",
@@ -39,8 +39,11 @@ def record(name: str, keep) -> None:
             return keep(_watch_out_of_memory(host))
         host.start_ray(cpus=8)
         stage(host, JOBS[name].split(), timeout=170)
-        time.sleep(35)
-        return keep(host.collect("--no-analyze", *(["--profile", "5"] if name == "faults" else [])))
+        if name == "faults":
+            # It would keep the others from starting.
+            stage(host, ["fault:hot_line"])
+        time.sleep(35 if "rank:" in JOBS[name] else 10)
+        return keep(host.collect("--no-analyze", *["--profile", "5"] * (name == "faults")))
 
 
 def _watch_out_of_memory(host: Host) -> Path:

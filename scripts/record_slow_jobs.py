@@ -54,7 +54,6 @@ _UNREAD_KEYS = (
     "profiling_data",
     "task_log_info",
     "runtime_env_info",
-    "serialized_runtime_env",
     "environment",
 )
 

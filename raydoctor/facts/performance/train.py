@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.performance.jobs import of_this_session
-from raydoctor.facts.processes.ranks import is_train_worker, output_of, printed_rank, ranks
+from raydoctor.facts.processes.ranks import is_train_worker, output_of, printed_ranks, ranks
 from raydoctor.facts.processes.stack_groups import Position, find_position, position_of, stacks_of
 from raydoctor.facts.processes.tables import process_tables
 from raydoctor.facts.state import tables
@@ -108,12 +108,9 @@ def last_activity(facts: Facts, group: WorkerGroup) -> float | None:
 
 
 def _numbered(facts: Facts, found: list[Rank]) -> list[Rank]:
-    """Take the numbers from the actors' own output, if each has a different one."""
     if any(rank.number is None for rank in found):
-        printed = [printed_rank(facts, rank.actor) for rank in found]
-        is_clear = len(set(printed) - {None}) == len(found)
-        for rank, number in zip(found, printed, strict=True):
-            rank.number = number if is_clear else None
+        for rank in found:
+            rank.number = printed_ranks(facts, rank.actor).get(rank.actor.actor_id)
     return sorted(found, key=lambda rank: (rank.number or 0, rank.actor.pid))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional, view
@@ -18,6 +19,7 @@ _LISTED = scan_for(
 # vLLM's workers announce their own.
 _ANNOUNCED = scan_for(" in world size ", regex=r"rank (?P<rank>\d{1,9}) in world size \d+ is assigned")
 _MENTION = re.compile(rb"(?i)(?<![a-z_])(?<!local )(?<!node )(?:world_|global_)?rank[ =:]{0,2}(\d{1,6})\b")
+_VARIABLE = re.compile(r'"RANK": ?"(\d{1,9})"')
 _OUTPUT = re.compile(r"worker-[0-9a-f]{56}(?:-[0-9a-f]{8})?-(\d{1,9})\.(?:out|err)")
 
 
@@ -31,6 +33,9 @@ def ranks_by_process(facts: Facts) -> dict[tuple[str, int], int]:
         if re.fullmatch(r"[0-9]{1,9}", rank := process.environment.get("RANK", ""))
         and process.role == "worker"
     }
+    for (address, pid), actor in _actors(facts).items():
+        if address and pid and (variable := _VARIABLE.search(actor.serialized_runtime_env)):
+            found[address, pid] = int(variable[1])
     for hit in optional(lambda facts: [*facts.hits(_ANNOUNCED), *facts.hits(_LISTED)], facts):
         address = hit.groups.get("ip") or hit.line.origin.ip or addresses.get(hit.member.host, "")
         if (
@@ -43,7 +48,15 @@ def ranks_by_process(facts: Facts) -> dict[tuple[str, int], int]:
 def rank_of(facts: Facts, pid: int | None, address: str | None, host: str | None) -> int | None:
     """Return a process's rank. Without an address, it is on `host`, whose log does not name its own node."""
     alike, address = _by_pid(facts).get(pid or 0, {}), address or _addresses(facts).get(host)
-    return alike.get(address) if address else next(iter(alike.values())) if len(alike) == 1 else None
+    rank = alike.get(address) if address else next(iter(alike.values())) if len(alike) == 1 else None
+    actor = _actors(facts).get((address, pid)) if rank is None else None
+    return printed_ranks(facts, actor).get(actor.actor_id) if actor else rank
+
+
+@view
+def _actors(facts: Facts) -> dict[tuple[str | None, int | None], tables.Actor]:
+    nodes, actors = tables.nodes_by_id(facts), optional(tables.actors, facts)
+    return {(nodes[a.node_id].node_ip, a.pid): a for a in actors if a.node_id in nodes}
 
 
 @view
@@ -63,22 +76,33 @@ def _by_pid(facts: Facts) -> dict[int, dict[str, int]]:
 @view
 def ranks(facts: Facts) -> dict[str, int]:
     """Return the rank of each live actor that has one, by actor id."""
-    nodes, by_process = tables.nodes_by_id(facts), ranks_by_process(facts)
-    return {
-        actor.actor_id: by_process[key]
-        for actor in optional(tables.actors, facts)
-        if actor.alive and actor.node_id in nodes
-        if (key := (nodes[actor.node_id].node_ip, actor.pid)) in by_process
-    }
+    found = ((_actors(facts).get(key), rank) for key, rank in ranks_by_process(facts).items())
+    return {actor.actor_id: rank for actor, rank in found if actor and actor.alive}
 
 
-def printed_rank(facts: Facts, actor: tables.Actor) -> int | None:
-    """Return the rank in an actor's own output, if the start of that names only one."""
-    mentioned = set()
+def printed_ranks(facts: Facts, actor: tables.Actor) -> dict[str, int]:
+    """Return the ranks of an actor's class and job, if each one's output names a different single rank."""
+    known, key = _printed(facts), (actor.job_id, actor.class_name)
+    if key not in known:
+        alike = [each for each in _actors(facts).values() if (each.job_id, each.class_name) == key]
+        named = list(takewhile(lambda found: len(found) == 1, (_mentioned(facts, each) for each in alike)))
+        numbers = [found.pop() for found in named]
+        is_clear = len(set(numbers)) == len(alike) > 1
+        known[key] = {a.actor_id: number for a, number in zip(alike, numbers, strict=False) if is_clear}
+    return known[key]
+
+
+@view
+def _printed(facts: Facts) -> dict[tuple[str, str], dict[str, int]]:
+    return {}
+
+
+def _mentioned(facts: Facts, actor: tables.Actor) -> set[int]:
+    found: set[int] = set()
     for member in output_of(facts, actor):
         with suppress(OSError):
-            mentioned |= set(map(int, _MENTION.findall(next(member.chunks(), b""))))
-    return mentioned.pop() if len(mentioned) == 1 else None
+            found.update(map(int, _MENTION.findall(next(member.chunks(), b""))))
+    return found
 
 
 def output_of(facts: Facts, actor: tables.Actor) -> list[Member]:

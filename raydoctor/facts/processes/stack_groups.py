@@ -123,7 +123,10 @@ def _function(frame: Frame) -> str:
 
 def _is_collective(frame: Frame) -> bool:
     is_known = _COLLECTIVE.fullmatch(_function(frame)) and _COLLECTIVE_LIBRARY.search(frame.filename)
-    return bool(is_known) or _api_name(frame) == "ray.train.report"
+    # vLLM's idle workers wait for work in this queue.
+    return (bool(is_known) and "shm_broadcast" not in frame.filename) or _api_name(
+        frame
+    ) == "ray.train.report"
 
 
 def _api_name(frame: Frame) -> str:

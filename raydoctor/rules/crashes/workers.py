@@ -1,7 +1,7 @@
 """worker-died and job-supervisor-died: processes that ended while they had work."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -87,7 +87,10 @@ def _dead_worker(facts: Facts, death: Death) -> Observation:
             how = f'{how} with "{closed}", which usually means that its process was killed or crashed'
     elif kind == "sigterm":
         fate = "was ended by SIGTERM"
-    raised = _last_exception(facts, death) if kind == "exited" else None
+    raised = _last_exception(facts, death) if kind in ("exited", "vanished") else None
+    # A kill from outside leaves no trace either, but does not follow one exception again and again.
+    if raised and kind == "vanished" and _last_exceptions(facts)[who.name, raised.key] < 2:
+        raised = None
     said = (
         f" Ray says: `{shorten(detail, 200)}`"
         if (detail := kind == "exited" and death.fields["detail"])
@@ -119,6 +122,7 @@ def _blame_exception(facts: Facts, death: Death, raised: LoggedException, observ
     )
     observation.summary += " Ray restarted it, without its state." * _was_restarted(facts, death)
     observation.remedy = f"Fix `{place or root.type}`, or handle the error there."
+    observation.if_uncaused = ""
     observation.evidence.insert(0, raised.evidence)
     observation.repeats += [cited for logged in _logged_by(facts, death) for cited in logged.message_lines]
     observation.key += f" {root.type} {place}"
@@ -149,6 +153,11 @@ def _last_exception(facts: Facts, death: Death) -> LoggedException | None:
     logged = _logged_by(facts, death)
     last = max(reversed(logged), key=lambda each: bool(each.line.origin.worker_id), default=None)
     return None if last and last.time and death.time and death.time - last.time > _EXIT_SECONDS else last
+
+
+@view
+def _last_exceptions(facts: Facts) -> Counter[tuple[str, str]]:
+    return Counter((d.who.name, last.key) for d in _failures(facts) if (last := _last_exception(facts, d)))
 
 
 def _was_restarted(facts: Facts, death: Death) -> bool:

@@ -9,6 +9,7 @@ from raydoctor.facts.gpus.rank_dumps import saved_positions
 from raydoctor.facts.performance.tasks import seconds_since
 from raydoctor.facts.performance.train import Rank, WorkerGroup, last_activity, worker_groups
 from raydoctor.facts.processes.ranks import named_ranks
+from raydoctor.facts.processes.stack_groups import stacks_of
 from raydoctor.facts.state.tables import Actor
 from raydoctor.phrases import duration, listing, plural
 from raydoctor.rules.base import Observation, check, subjects
@@ -178,7 +179,9 @@ def _site(ranks: list[Rank]) -> str:
 def _whereabouts(facts: Facts, rank: Rank) -> str:
     ids = f"pid {rank.actor.pid} " * (rank.number is not None) + f"on {node_label(facts, rank.actor.node_id)}"
     who = capitalized(_who([rank])) + (f", {ids}," if rank.actor.pid else "")
-    return f"{who} is in {rank.position.describe()}." if rank.position else f"{who} is elsewhere."
+    if rank.position:
+        return f"{who} is in {rank.position.describe()}."
+    return f"{who} {'has returned from your code' if stacks_of(facts, rank.actor) else 'is elsewhere'}."
 
 
 def _observation(ranks: list[Rank], blame: _Blame, summary: str) -> Observation:

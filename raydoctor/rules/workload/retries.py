@@ -39,9 +39,11 @@ def failing_calls(facts: Facts) -> Iterator[Observation]:
         kinds = Counter(logged.key for logged in raised for _ in range(logged.count))
         usual = max(raised, key=lambda logged: kinds[logged.key])
         retried = sum((task.task_id, task.attempt_number + 1) in attempts for task in failed)
+        # A driver can also start another actor in the place of one that raised.
+        repeats = max(retried, len({task.actor_id for task in failed}))
         is_often = len(failed) >= _NOTICEABLE * len(ended)
         yield Observation(
-            severity="warning" if is_often and retried >= _MANY else "info",
+            severity="warning" if is_often and repeats >= _MANY else "info",
             title=f"{len(failed):,} of {len(ended):,} attempts of `{name}` failed, "
             f"{'most often ' * (len(kinds) > 1)}with {usual.describe(100).partition(', task ')[0]}",
             summary=f"Ray ran {retried:,} of them again, so the job does not show the error."
