@@ -106,7 +106,10 @@ def _observation(
         evidence=[
             Evidence(group.files[rank].cited_as, None, f"rank {rank}: {s}") for s, rank in cited.items()
         ],
-        table=[("Ranks", "That collective"), *((listing(r, 8), state) for state, r in by_state.items())][:9],
+        table=[
+            ("Ranks", "That collective"),
+            *((listing(r, 8), state) for state, r in list(by_state.items())[:8]),
+        ],
         key=group.name,
         subjects=subjects(("host", group.files[first].host)),
         first_seen=time
