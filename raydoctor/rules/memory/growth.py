@@ -67,6 +67,7 @@ def _observation(
         "`@ray.remote(max_calls=1)` gives each task a fresh worker, and actors can be replaced in turn."
         if last.role == "worker"
         else "Find what the process keeps, and restart it before the node fills.",
+        knows_fix=True,
         evidence=[
             *(
                 sample.cite(f"{sample.title}, pid {sample.pid}: {size(sample.memory)}")

@@ -89,6 +89,7 @@ def _observe_kill(facts: Facts, kill: KernelKill, who: ProcessIdentity | None) -
             f" {kill.pid}){held}.{note}"
         ),
         remedy=_HEAD_REMEDY if known.role in ("gcs", "dashboard") else "",
+        knows_fix=known.role in ("gcs", "dashboard"),
         evidence=kill.evidence,
         key=known.role or "",
         struck=known.role,

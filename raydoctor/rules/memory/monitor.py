@@ -34,6 +34,8 @@ class _Culprit(NamedTuple):
     explanation: str = ""
     remedy: str = ""
     pid: int = 0
+    # It leaks or is no worker, so a framework's settings for its workers would not help.
+    is_apart: bool = False
 
 
 @check("oom-ray-monitor")
@@ -50,6 +52,7 @@ def killed_workers(facts: Facts) -> Iterator[Observation]:
             title=_title(kill, culprit),
             summary=" ".join(filter(None, sentences)),
             remedy=culprit.remedy,
+            knows_fix=culprit.is_apart,
             evidence=kill.evidence,
             repeats=kill.repeats,
             count=kill.count,
@@ -157,6 +160,7 @@ def _one_process(facts: Facts, kill: MonitorKill, top: Consumer, largest: str) -
         f"{largest}{', not the one killed' if spared else ''}.",
         remedy,
         top.pid,
+        bool(grew or _service(top)) or not top.command.startswith("ray::"),
     )
 
 
