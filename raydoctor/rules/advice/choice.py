@@ -16,6 +16,7 @@ from raydoctor.facts.runs.model import Run
 from raydoctor.logs.model import Hit, Line
 from raydoctor.rules.advice.contrasts import failing_nodes, since_last_success
 from raydoctor.rules.advice.fitting import fitted
+from raydoctor.rules.advice.versions import version_advice
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Rule
 from raydoctor.rules.signatures import Signature, hit_on
@@ -78,7 +79,10 @@ def advise(
             facts, run, {logged.chain.task.name} if logged and logged.chain.task else names
         )
         causes, remedies = [on_nodes, since_last_success(facts, run)], [levelling]
-    if known := None if lead.knows_fix else _known_cause("" if is_caused else rule.id, hits, shown):
+    known = None if lead.knows_fix else _known_cause("" if is_caused else rule.id, hits, shown)
+    if answer := version_advice(facts, logged, lead, has_known_cause=bool(known and known[0].anchors)):
+        return Advice(" ".join(filter(None, [answer.cause, *causes])), answer.remedy)
+    if known:
         entry, captures = known
         causes.insert(0, fill(entry.summary, captures))
         remedies.append(fill(entry.remedy, captures))
