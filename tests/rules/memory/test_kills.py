@@ -175,6 +175,15 @@ def test_the_monitors_report_says_who_had_the_memory(rows, summary, remedy):
     assert remedy in finding.remedy
 
 
+def test_a_full_object_store_is_named_before_any_process():
+    figures = "Object store memory usage: [- objects in use: 9\n- bytes in use: 21474836480\n]\nTop 10"
+    finding = only(
+        diagnose_text(monitor_report("0.50\tray::score").replace("Top 10", figures)), "oom-ray-monitor"
+    )
+    assert finding.title.startswith("The object store held 20 GB")
+    assert "--object-store-memory" in finding.remedy
+
+
 @pytest.mark.parametrize(
     ("text", "count"),
     [

@@ -1,0 +1,70 @@
+"""Which of a group of plain actors is blamed, on made-up stacks."""
+
+import pytest
+
+from tests.support.analysis import found
+from tests.support.clusters import Cluster, ms_ago
+
+C10D = "/env/site-packages/torch/distributed/distributed_c10d.py"
+PLACES = {
+    "reduce": [("all_reduce", C10D, 9), ("step", "/app/train.py", 20)],
+    "barrier": [("barrier", C10D, 5), ("save", "/app/train.py", 31)],
+    "backward": [("backward", "/env/site-packages/torch/_tensor.py", 3), ("step", "/app/train.py", 18)],
+    "load": [("load", "/app/train.py", 7)],
+    "idle": [("main_loop", "/env/site-packages/ray/_private/worker.py", 1)],
+    "queue": [
+        ("recv", "/env/site-packages/vllm/distributed/device_communicators/shm_broadcast.py", 4),
+        ("main_loop", "/env/site-packages/ray/_private/worker.py", 1),
+    ],
+}
+
+
+def titles(places, *, age=100, woke=False):
+    cluster, rows = Cluster(ray_version="2.61.0"), []
+    node = cluster.node({"CPU": 8})
+    for rank, place in enumerate(places.split()):
+        actor = cluster.actor("Learner", node)
+        actor["serialized_runtime_env"] = f'{{"env_vars":{{"LOCAL_RANK":"0","RANK":"{rank}"}}}}'
+        pid = actor["pid"]
+        frames = [{"name": name, "filename": file, "line": line} for name, file, line in PLACES[place]]
+        cluster.files[f"hosts/head/stacks/{pid}.json"] = [{"pid": pid, "os_thread_id": pid, "frames": frames}]
+        cluster.task("Learner.learn", "RUNNING", age, actor=actor, start_time_ms=ms_ago(age))
+        rows.append({"pid": pid, "role": "worker", "threads": [{"tid": pid, "woke": woke}]})
+    cluster.files["hosts/head/processes.json"] = rows
+    return [f"{each.severity}: {each.title}" for each in found(cluster.diagnose(), "train-rank-stuck")]
+
+
+@pytest.mark.parametrize(
+    ("places", "start"),
+    [
+        (
+            "reduce load reduce",
+            "warning: Rank 1 has not reached `all_reduce`, where 2 other ranks wait; it is at",
+        ),
+        ("reduce idle", "warning: Rank 1 has not reached `all_reduce`"),
+        ("reduce idle idle", "warning: Rank 0 waits in `all_reduce` at `step (train.py:20)`, and the others"),
+        (
+            "reduce reduce barrier",
+            "error: Deadlock: rank 2 waits in `barrier` at `save (train.py:31)`, while",
+        ),
+        ("barrier backward backward", "error: Deadlock: rank 0 waits in `barrier`"),
+    ],
+)
+def test_the_odd_rank_leads_the_title(places, start):
+    (title,) = titles(places)
+    assert title.startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("places", "options"),
+    [
+        ("reduce load reduce", {"age": 10}),
+        ("reduce load reduce", {"woke": True}),
+        ("reduce barrier reduce", {"woke": True}),
+        ("reduce reduce reduce", {}),
+        ("queue idle queue", {}),
+    ],
+    ids=["just begun", "moving", "moving through two calls", "all together", "an idle vLLM"],
+)
+def test_one_moment_of_a_healthy_group_blames_nobody(places, options):
+    assert titles(places, **options) == []
