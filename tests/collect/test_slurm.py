@@ -44,7 +44,7 @@ def slurm(tmp_path, monkeypatch):
         )
         scontrol = '[ "$2" = hostnames ] && exec echo "$3"\n' + (scontrol or f"echo '{jobs}'")
         scontrol = f'[ "$1" = --version ] && exec echo slurm {version}\n{scontrol}'
-        srun = 'echo "$1 $2 gres=$SLURM_STEP_GRES" >&2; exit 1'
+        srun = 'echo "$1 $2 $3 gres=$SLURM_STEP_GRES" >&2; exit 1'
         for name, script in (("scontrol", scontrol), ("sacct", sacct), ("srun", srun)):
             (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
             (tmp_path / name).chmod(0o755)
@@ -107,13 +107,14 @@ def test_symbols_that_scontrol_leaves_in_the_outputs_name_are_expanded(slurm, tm
 
 
 @pytest.mark.parametrize(("version", "gres"), [("21.08.8", "none"), ("22.05.8", "")])
-def test_each_component_of_a_heterogeneous_job_is_reached_under_its_own_id(slurm, version, gres):
+def test_each_component_of_a_heterogeneous_job_is_reached_as_its_group(slurm, version, gres):
     jobs = "".join(
-        f"JobId={7 + n} HetJobId=7\n   JobState=RUNNING\n   NodeList=gpu-0{n + 1}\n\n" for n in range(2)
+        f"JobId={7 + n} HetJobId=7 HetJobOffset={n} JobState=RUNNING NodeList=gpu-0{n + 1}\n\n"
+        for n in range(2)
     )
     bundle = slurm(scontrol=f"echo '{jobs}'", version=version)
     assert bundle.json("cluster/slurm-job.json")[0]["nodes"] == ["gpu-01", "gpu-02"]
-    assert bundle.gaps["gpu-02", "host"].endswith(f"--jobid=8 --nodelist=gpu-02 gres={gres}")
+    assert bundle.gaps["gpu-02", "host"].endswith(f"--jobid=7 --het-group=1 --nodelist=gpu-02 gres={gres}")
 
 
 def test_accounting_lists_the_nodes_of_all_components(slurm):

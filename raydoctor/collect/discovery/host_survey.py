@@ -1,5 +1,6 @@
 """The first half of a collection: reach every host and read its small sources. Nothing is written yet."""
 
+import ntpath
 import shutil
 import sys
 import threading
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome
@@ -164,7 +165,7 @@ class Discovery:
     def _reach(self, route: Route, transport: Transport, seconds: float) -> Target:
         known = self._found.entry.head.cluster if self._found.entry.head else {}
         session = self._found.state.info.get("session") or session_name(known)
-        temp_dirs = [str(PurePosixPath(known["session_dir"]).parent)] if "session_dir" in known else []
+        temp_dirs = [ntpath.dirname(known["session_dir"])] if "session_dir" in known else []
         scan = scan_host(transport, route.address, seconds, self._redactor, temp_dirs)
         cluster = scan.cluster(session=session if transport.runs_probe else None)
         if not cluster:

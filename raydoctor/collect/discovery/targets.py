@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 
 from raydoctor.bundle.manifest import HostEntry, Outcome
 from raydoctor.collect.discovery.replies import Reply, ask
@@ -196,7 +196,8 @@ def is_named(wanted: Collection[str], names: Collection[str | None], node_ids: C
 
 
 def session_name(cluster: Json) -> str:
-    return PurePosixPath(cluster.get("session_dir", "")).name
+    # The host may run Windows, whose kind of path takes both separators.
+    return PureWindowsPath(cluster.get("session_dir", "")).name
 
 
 def folder_name(host: str) -> str:

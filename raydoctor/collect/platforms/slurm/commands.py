@@ -44,12 +44,14 @@ class SlurmJob:
     # What goes into the bundle. It leaves out the job's command, paths, account and comment.
     record: Json
     output_files: list[str]
-    # Each node's job. The components of a heterogeneous job have ids of their own.
-    job_ids: dict[str, str]
+    # A heterogeneous job has several components, each with an id of its own.
+    ids: list[str]
+    # Each node's component, as `--het-group` counts them. It is None in any other job.
+    groups: dict[str, str | None]
 
     @property
     def enter_container(self) -> list[str]:
-        return in_rays_container(dict.fromkeys([self.record["job_id"], *self.job_ids.values()]))
+        return in_rays_container(self.ids)
 
 
 class Slurm(Runner):
@@ -70,7 +72,9 @@ class Slurm(Runner):
             except CommandError as second:
                 raise CommandError(f"{error}; {second}") from None
         fields = components[0]
-        job_ids = {node: each["JobId"] for each in components for node in self._host_names(each, deadline)}
+        groups = {
+            node: each.get("HetJobOffset") for each in components for node in self._host_names(each, deadline)
+        }
         exit_code, _, signal = fields.get("ExitCode", "").partition(":")
         record = {
             "job_id": fields["JobId"],
@@ -86,15 +90,16 @@ class Slurm(Runner):
             "restarts": _number(fields.get("Restarts", "")),
             "partition": fields.get("Partition"),
             "resources": fields.get("AllocTRES") or fields.get("TRES"),
-            "nodes": list(job_ids),
+            "nodes": list(groups),
         }
         patterns = dict.fromkeys(filter(None, map(fields.get, ("StdOut", "StdErr"))))
-        return SlurmJob(
-            record, [_output_path(each, fields, next(iter(job_ids), "")) for each in patterns], job_ids
-        )
+        paths = [_output_path(pattern, fields, next(iter(groups), "")) for pattern in patterns]
+        return SlurmJob(record, paths, [each["JobId"] for each in components], groups)
 
     def transport(self, job: SlurmJob, node: str) -> Transport:
-        srun = ["srun", f"--jobid={job.job_ids[node]}", f"--nodelist={node}", *_STEP_OPTIONS, "--quiet"]
+        # srun accepts only the id of a heterogeneous job's leader.
+        group = [f"--het-group={job.groups[node]}"] if job.groups[node] else []
+        srun = ["srun", f"--jobid={job.ids[0]}", *group, f"--nodelist={node}", *_STEP_OPTIONS, "--quiet"]
         # Before 22.05, a step that overlaps still waits for the job's GPUs. The probe also reads this.
         env = self._env | ({"SLURM_STEP_GRES": "none"} if self._version < (22, 5) else {})
         return ShellTransport("slurm", [*srun, *job.enter_container], env)

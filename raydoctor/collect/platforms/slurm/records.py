@@ -38,7 +38,7 @@ class SlurmRecords(Platform):
         """Nodes are shared between jobs, and keep the sessions of earlier ones."""
         record = self._job.record
         if "pid" in cluster:
-            return cluster.get("slurm_job") in (None, record["job_id"], *self._job.job_ids.values())
+            return cluster.get("slurm_job") in (None, *self._job.ids)
         started, ended = record["start_time"], record["end_time"] or float("inf")
         time = start_time(cluster["session_dir"])
         return bool(started and time and started - _CLOCK_SECONDS <= time <= ended + _CLOCK_SECONDS)
