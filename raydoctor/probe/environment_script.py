@@ -133,14 +133,22 @@ def _names_used(folder: str, file: str) -> Iterator[tuple[str, int]]:
 
 
 def ray() -> object:
-    """Import Ray's command line, and ask Ray what it would do on this host."""
-    about: dict[str, object] = {"python_version": platform.python_version()}
-    try:
-        about["ray_version"] = importlib.import_module("ray").__version__
-        importlib.import_module("ray.scripts.scripts")
-    except Exception:
-        return {**about, "ray_error": traceback.format_exc()[-2000:]}
-    with suppress(AttributeError):
+    """Import Ray's command line and libraries, and ask Ray what it would do on this host."""
+    errors = {}
+    for module in ("ray", "ray.scripts.scripts", "ray.data", "ray.serve"):
+        try:
+            importlib.import_module(module)
+        except Exception:
+            text = traceback.format_exc()
+            if module not in _RAY_LIBRARIES:
+                errors[module] = text
+                break
+            # A library whose packages are missing was just not installed.
+            if "ModuleNotFoundError" not in text:
+                errors[module] = text
+    about: dict[str, object] = {"python_version": platform.python_version(), "import_errors": errors}
+    with suppress(AttributeError, KeyError):
+        about["ray_version"] = sys.modules["ray"].__version__
         about["ray_cpus"] = sys.modules["ray._private.utils"].get_num_cpus()
         core = sys.modules["ray._raylet"]
         about["needs_token"] = core.get_authentication_mode() == core.AuthenticationMode.TOKEN

@@ -36,7 +36,7 @@ def read(context: Context) -> None:
         # The interpreter runs, or its packages would not be known. So importing Ray has crashed it.
         if not context.result("packages"):
             raise
-        setup = {"ray_error": str(error)}
+        setup = {"import_errors": {"ray": str(error)}}
     context.output.info(**{name: setup.get(name) for name in ("ray_version", "python_version")})
     uid = context.cluster["owner"][0] if pid else own_uid()
     setup.update(python=context.interpreter.path, is_root=uid == 0, limits=system.limits(pid or os.getpid()))

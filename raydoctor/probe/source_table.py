@@ -22,7 +22,7 @@ HOST_SOURCES = (
     Source("profiles", "pyspy.read_profiles", option="profile", megabytes=40),
     Source("perf record", "perf.read_profile", option="perf", megabytes=50),
     Source("perf sched", "perf.read_scheduler_latency", option="perf", megabytes=50),
-    Source("setup", "setup.read", option="sources", megabytes=90),
+    Source("setup", "setup.read", option="sources", megabytes=250),
     Source("requirements", "packages.read_requirements", option="sources", megabytes=20),
     Source("imports", "packages.read_imports", option="sources", megabytes=30),
     Source("ports", "ports.read", option="sources"),

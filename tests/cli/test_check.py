@@ -25,7 +25,7 @@ def test_an_environment_without_ray_is_told_how_to_get_it(tmp_path):
 def test_an_import_that_crashes_the_interpreter_is_a_finding(tmp_path):
     python, packages = empty_venv(tmp_path)
     install(packages, "ray", "2.9.3", files={"ray.py": "import os; os.abort()"})
-    assert "cannot be imported" in only(report_on(python), "ray-cannot-start").title
+    assert "`import ray` fails" in only(report_on(python), "ray-cannot-start").title
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,8 @@ def test_an_environment_and_its_broken_twin(tmp_path):
         assert str(whole) in assert_one_line(host, "--python", whole)
         found = findings(host, "--python", broken)
     assert "No module named 'filelock'" in found["ray-cannot-start"]["title"]
-    assert found["ray-cannot-start"]["caused_by"] == found["requirement-unmet"]["id"]
-    assert "pip install 'filelock" in found["requirement-unmet"]["remedy"]
+    assert found.keys() == {"ray-cannot-start", "requirement-unmet"}
+    assert all("filelock" in finding["remedy"] for finding in found.values())
 
 
 def test_a_host_on_which_ray_would_not_start():

@@ -25,8 +25,8 @@ class BeforeStart(Struct):
 class Setup(Record):
     python: str = ""
     python_version: str = ""
-    # The traceback of importing Ray's command line.
-    ray_error: str = ""
+    # The traceback of each import that failed.
+    import_errors: dict[str, str] = {}
     # The running raylet's CPUs, or else those that Ray detects.
     ray_cpus: float = 0
     needs_token: bool = False

@@ -1,18 +1,23 @@
 """What must fit together: a host's packages, the nodes' environments, and the network between them."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
-from raydoctor.facts.base import Facts
+from raydoctor.facts.base import Facts, Missing
+from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.hosts.packages import packages
 from raydoctor.facts.hosts.setup import port_attempts, requirements, setups
 from raydoctor.facts.state.tables import host_label, host_of_node, nodes
 from raydoctor.logs.evidence import Evidence
-from raydoctor.phrases import listing, plural
+from raydoctor.parsers.traceback.chains import parse_text
+from raydoctor.phrases import listing, plural, shorten
 from raydoctor.rules.base import Observation, check, subjects
 
 # Jobs do not import these. Ray's own version is version-mismatch's matter.
 _NOT_COMPARED = {"ray", "raydoctor", "pip", "setuptools", "wheel", "uv"}
+_COMMAND = "ray.scripts.scripts"
 _PORT_OPTIONS = {
     "GCS": "--port",
     "raylet": "--node-manager-port",
@@ -21,6 +26,37 @@ _PORT_OPTIONS = {
     "agent HTTP": "--dashboard-agent-listen-port",
     "workers": "--min-worker-port` and `--max-worker-port",
 }
+
+
+@check("ray-cannot-start")
+def failed_imports(facts: Facts) -> Iterator[Observation]:
+    required = {}
+    with suppress(Missing):
+        required = requirements(facts)
+    for host, setup in setups(facts).items():
+        for module, text in setup.import_errors.items():
+            member, remedy = facts.bundle.get(f"hosts/{host}/setup.json"), ""
+            logged = next((LoggedException(chain, member) for chain in parse_text(text)[-1:]), None)
+            error = shorten(str(logged.chain.root) if logged else text, 300)
+            if error.endswith("No module named 'ray'"):
+                remedy = (
+                    f"Run `{setup.python} -m pip install 'ray[default]'`, or name another with `--python`."
+                )
+            elif unmet := [r for r in required.get(host, ()) if r.package == "ray" and not r.met]:
+                remedy = f"Run `pip install {shlex.join(row.name + row.allowed for row in unmet)}`."
+            yield Observation(
+                severity="error" if module in ("ray", _COMMAND) else "warning",
+                title=f"{'The `ray` command' if module == _COMMAND else f'`import {module}`'} fails: {error}",
+                summary=f"It was tried in `{setup.python}`.",
+                remedy=remedy,
+                evidence=[setup.cite(error)],
+                key=error,
+                subjects=subjects(("host", host)),
+                nodes=_labels(facts, [host]),
+                ongoing=True,
+                exception=logged,
+                knows_fix=bool(remedy),
+            )
 
 
 @check("requirement-unmet")

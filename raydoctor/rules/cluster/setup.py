@@ -1,7 +1,6 @@
 """The checks of a host on which nothing has failed yet. Only `raydoctor check` collects their input."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -50,18 +49,7 @@ def _on_each_host(rule_id: str) -> Callable[[_Judge], None]:
 
 
 @_on_each_host("ray-cannot-start")
-def _ray_and_its_folder(setup: Setup, host: Host) -> Iterator[_Problem]:
-    error = setup.ray_error.strip().rpartition("\n")[2]
-    if error.endswith("No module named 'ray'"):
-        remedy = (
-            f"Run `{setup.python} -m pip install 'ray[default]'`, or name another Python with `--python`."
-        )
-        yield _Problem("error", "Ray is not installed", f"`{setup.python}` has no `ray`.", error, remedy)
-    elif error:
-        files = re.findall(r'File "(.+)", line (\d+)', setup.ray_error)
-        where = f" at `{':'.join(files[-1])}`" if files else ""
-        summary = f"In `{setup.python}`, importing Ray's command line fails{where}."
-        yield _Problem("error", f"Ray cannot be imported: {error}", summary, error)
+def _temp_dir(setup: Setup, host: Host) -> Iterator[_Problem]:
     if setup.before_start and not setup.before_start.temp_dir_writable:
         folder = setup.before_start.temp_dir
         yield _Problem(

@@ -31,7 +31,7 @@ def diagnose_host(setup=(), host=()):
         ({"needs_token": True}, {}, "auth-failed"),
         ({"needs_token": True, "before_start": {"has_credentials": True}}, {}, None),
         ({"before_start": {"temp_dir_writable": False}}, {}, "ray-cannot-start"),
-        ({"ray_error": "ModuleNotFoundError: No module named 'ray'\n"}, {}, "ray-cannot-start"),
+        ({"import_errors": {"ray.data": "AttributeError: no PyExtensionType\n"}}, {}, "ray-cannot-start"),
     ],
 )
 def test_a_host(setup, host, rule):
