@@ -1,4 +1,4 @@
-"""Choose a finding's advice: a known cause, else a cure that the output prints, else the rule's own."""
+"""Choose a finding's advice: a version, a known cause, a cure that the output prints, or the rule's own."""
 
 from functools import cache
 from pathlib import Path
@@ -60,11 +60,7 @@ def advise(
     is_caused: bool,
 ) -> Advice:
     """Return the advice for the finding that `lead` heads. `logged` is the exception that it explains."""
-    logged = (
-        logged
-        or lead.exception
-        or cited_exception(facts, (cited.as_reported() for cited in lead.evidence[:1]))
-    )
+    logged = logged or lead.exception or cited_exception(facts, (e.as_reported() for e in lead.evidence[:1]))
     own = (is_caused and lead.remedy_if_caused) or lead.remedy or ("" if rule.is_generic else rule.remedy)
     if lead.severity == "info" or (is_caused and lead.remedy_if_caused):
         return Advice("", own)
@@ -81,8 +77,8 @@ def advise(
         causes, remedies = [on_nodes, since_last_success(facts, run)], [levelling]
     known = None if lead.knows_fix else _known_cause("" if is_caused else rule.id, hits, shown)
     if answer := version_advice(facts, logged, lead, has_known_cause=bool(known and known[0].anchors)):
-        return Advice(" ".join(filter(None, [answer.cause, *causes])), answer.remedy)
-    if known:
+        causes, remedies, own = [answer.cause, *causes], [*remedies, answer.remedy], ""
+    elif known:
         entry, captures = known
         causes.insert(0, fill(entry.summary, captures))
         remedies.append(fill(entry.remedy, captures))

@@ -13,6 +13,7 @@ from raydoctor.phrases import listing, plural, shorten
 
 # Failures that chance would put on those very nodes more often than once in this many times are not reported.
 _ODDS = 10
+_MOST_SHOWN = 5
 _OWN_FAILURES = ("TASK_EXECUTION_EXCEPTION", "WORKER_DIED", "RUNTIME_ENV_SETUP_FAILED", "OUT_OF_MEMORY")
 
 
@@ -34,25 +35,23 @@ def failing_nodes(facts: Facts, run: Run, names: Collection[str]) -> tuple[str, 
         f"It fails only on {'node' if len(failed) == 1 else 'nodes'} {where}: none of {plural(bad, 'task')} "
         f"passed there, and all {good:,} did on {plural(len(passed), 'other node')}."
     )
-    found = _set_apart(facts, failed, passed)
-    if not found:
-        return text, ""
-    installed = node_settings(facts, next(iter(passed)))["packages"]
-    pins = [f"{name}=={old}" for name, old, _ in found if name in installed]
-    return f"{text} What differs there: {_described(found, '{new}, not {old}')}.", (
-        f"Run `pip install {' '.join(pins)}` on {where}, and restart Ray there."
-        if 0 < len(pins) <= 5
-        else f"Give {where} the image and settings of the other nodes."
-    )
+    apart = _set_apart(facts, failed, passed)
+    if found := [difference for of_source in apart.values() for difference in of_source]:
+        text += f" What differs there: {_described(found, '{new}, not {old}')}."
+    pins = [f"{name}=={old}" for name, old, _ in apart["packages"] if old]
+    if 0 < len(pins) <= _MOST_SHOWN:
+        return text, f"Run `pip install {' '.join(pins)}` on {where}, and restart Ray there."
+    is_set_up_otherwise = pins or apart["raylet"]
+    return text, f"Give {where} the image and variables of the other nodes." if is_set_up_otherwise else ""
 
 
-def _set_apart(facts: Facts, failed: Collection[str], passed: Collection[str]) -> list[Difference]:
-    """Return the settings in which every failing node differs from every other in the same way."""
+def _set_apart(facts: Facts, failed: Collection[str], passed: Collection[str]) -> dict[str, list[Difference]]:
+    """Return, by source, the settings in which every failing node differs from every other in one way."""
     bad, good = ([node_settings(facts, node) for node in list(nodes)[:8]] for nodes in (failed, passed))
-    found = []
+    found = {}
     for source in bad[0]:
         pairs = [differences(g[source], b[source]) for g in good for b in bad if g[source] and b[source]]
-        found += [difference for difference in next(iter(pairs), []) if all(difference in p for p in pairs)]
+        found[source] = [one for one in next(iter(pairs), []) if all(one in pair for pair in pairs)]
     return found
 
 
@@ -74,9 +73,11 @@ def since_last_success(facts: Facts, run: Run) -> str:
     return f"{lead} What changed since: {_described(found, '{new}, was {old}')}."
 
 
-def _described(found: list[Difference], form: str, limit: int = 5) -> str:
+def _described(found: list[Difference], form: str) -> str:
     def quoted(value: str | None) -> str:
         return "absent" if value is None else f"`{shorten(value.replace('`', ''), 80)}`"
 
-    parts = [f"{name} {form.format(old=quoted(old), new=quoted(new))}" for name, old, new in found[:limit]]
-    return "; ".join(parts) + f"; and {len(found) - limit:,} more" * (len(found) > limit)
+    parts = [
+        f"{name} {form.format(old=quoted(old), new=quoted(new))}" for name, old, new in found[:_MOST_SHOWN]
+    ]
+    return "; ".join(parts) + f"; and {len(found) - _MOST_SHOWN:,} more" * (len(found) > _MOST_SHOWN)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.analysis import diagnose_text
+from tests.support.analysis import catalogue, diagnose_text
 
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 FRAGMENTED = (
@@ -145,3 +145,9 @@ def test_an_import_error_that_says_what_to_install_is_believed():
 def test_a_sentence_that_mentions_a_setting_does_not_show_it_in_effect():
     mention = "Note that other jobs here run under PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True\n"
     assert "expandable_segments" in raised(FRAGMENTED, before=mention).remedy
+
+
+def test_fail_fast_is_advised_from_the_module_that_accepts_it():
+    assert "`ray.tune.FailureConfig(fail_fast=True)`" in catalogue().get("tune-trials-failed").remedy
+    refused = "DeprecationWarning: `ray.train.FailureConfig(fail_fast)` is deprecated"
+    assert "`FailureConfig` from `ray.tune`" in raised(refused).remedy
