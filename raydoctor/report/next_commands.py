@@ -1,10 +1,10 @@
 """Choose the one or two commands that would show most beyond a report."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from raydoctor.diagnosis.model import Finding, Report
 from raydoctor.report import outline
+from raydoctor.report.command_line import command_line
 
 # A finding that cites such a file has more in that topic.
 _TOPICS = {
@@ -42,7 +42,7 @@ def next_commands(report: Report, inputs: Sequence[str]) -> list[str]:
         if "--job" in flags:
             yield ["logs", *inputs, *scope]
 
-    return list(dict.fromkeys(shlex.join(["raydoctor", *words]) for words in commands()))[:2]
+    return list(dict.fromkeys(command_line(["raydoctor", *words]) for words in commands()))[:2]
 
 
 def commands_for_a_reader(report: Report) -> list[str]:
