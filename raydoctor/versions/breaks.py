@@ -15,11 +15,12 @@ class Break(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     versions: dict[str, str]
     effect: str
-    symptom: str
-    example: str
+    symptom: str = ""
+    example: str = ""
     pin: str
     upgrade: str = ""
     is_fatal: bool = False
+    needs_symptom: bool = False
     source: str
 
     def fits(self, environment: Environment) -> list[bool | None]:
@@ -55,4 +56,4 @@ def breaks() -> list[Break]:
 
 
 def breaks_shown_by(text: str) -> list[Break]:
-    return [entry for entry in breaks() if re.search(entry.symptom, text)]
+    return [entry for entry in breaks() if entry.symptom and re.search(entry.symptom, text)]

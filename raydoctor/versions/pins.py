@@ -6,7 +6,7 @@ from packaging.specifiers import SpecifierSet
 
 from raydoctor.versions.breaks import breaks
 from raydoctor.versions.history import History, history_of, packages, value_at
-from raydoctor.versions.model import Environment, title
+from raydoctor.versions.model import Answer, Environment, title
 
 # Releases without a wheel for this Python are worth a warning even if the user's is unknown.
 _COMMON_PYTHON = 12
@@ -68,6 +68,18 @@ def obstacle(history: History, working: range, environment: Environment) -> str:
         if wanted and not any(history.releases[n] in SpecifierSet(wanted) for n in working):
             return f"also needs another {title(other)}, since {version} requires `{history.package}{wanted}`"
     return ""
+
+
+def explain_missing_wheel(version: str, python: str | None) -> Answer | None:
+    """Answer pip's failure to find a release of Ray, unless that has a wheel for the user's Python."""
+    history = history_of("ray")
+    if (release := history.index(version)) is None:
+        return None
+    oldest, newest = history.contents.pythons[release]
+    if oldest <= (_minor(python) or 0) <= newest:
+        return None
+    cause = f"Ray {version} has Linux wheels for Python 3.{oldest} to 3.{newest}."
+    return Answer(cause, f"Use Python 3.{newest}, or a release that pip lists after `from versions`.")
 
 
 def first_release_without(library: History, name: str) -> str | None:

@@ -14,6 +14,7 @@ _ABOUT_A_NAME = re.compile(
     r"No module named|cannot import name|has no attribute|Can't get attribute|unexpected keyword"
     r"|(?i:deprecat|removed|no longer|moved|renamed)"
 )
+_NO_WHEEL = re.compile(r"No matching distribution found for ray(?:\[[\w, -]+\])?==(\d[\w.]*\w)")
 _PYTHON_IN_PATH = re.compile(r"[/\\][Pp]ython3\.?(\d{1,2})[/\\]")
 _OWN_ENVIRONMENT = re.compile(r"runtime_resources/(?:pip|uv|conda)/|/runtime_resources/.*/\.venv/")
 
@@ -37,6 +38,10 @@ def version_advice(
         # The error itself shows that this Python is affected.
         if False not in entry.fits(Environment(_environment(facts, logged, frames).packages)):
             return entry.answer()
+    if wanted := _NO_WHEEL.search(message):
+        from raydoctor.versions.pins import explain_missing_wheel
+
+        return explain_missing_wheel(wanted[1], _environment(facts, logged, frames).python)
     if has_known_cause or not _ABOUT_A_NAME.search(message):
         return None
     # Imported late, like the data: most failures are not about a name.

@@ -19,7 +19,7 @@ def known_breaks(facts: Facts) -> Iterator[Observation]:
         # `collect` is run for a failure, which a conflict that has shown no symptom must not outrank.
         is_check = facts.bundle.get(f"hosts/{host}/imports.json")
         for entry in breaks():
-            if entry.versions.keys() <= {"python", *environment.packages} and all(entry.fits(environment)):
+            if not entry.needs_symptom and all(entry.fits(environment)):
                 severity: Severity = "info" if not is_check else "error" if entry.is_fatal else "warning"
                 pins = [
                     f"{name}=={environment.packages[name]}" for name in entry.versions if name != "python"
@@ -34,14 +34,19 @@ def missing_names(facts: Facts) -> Iterator[Observation]:
     if not (rows := main_imports(facts)):
         raise Absent("list of what packages import")
     # Imported late, like the data: only `check` lists imports.
+    from raydoctor.versions.history import package_of
     from raydoctor.versions.names import explain_import
 
     for host, environment in environments(facts).items():
-        reported = set()
+        reported = [
+            set(entry.versions) for entry in breaks() if entry.is_fatal and all(entry.fits(environment))
+        ]
         for row in rows.get(host, []):
-            pair = row.package, row.name.partition(".")[0]
-            if pair not in reported and (answer := explain_import(row.name, row.package, environment)):
-                reported.add(pair)
+            pair = {row.package, package_of(row.name) or ""}
+            if not any(pair <= each for each in reported) and (
+                answer := explain_import(row.name, row.package, environment)
+            ):
+                reported.append(pair)
                 evidence = [row.cite(f"{row.file}:{row.line} uses {row.name}")]
                 title = f"`import {row.entry}` fails: `{row.name}` is missing"
                 yield _observation(facts, host, "error", title, answer, evidence)
