@@ -9,8 +9,10 @@ from click.testing import CliRunner
 
 from raydoctor.cli.app import app, command
 from raydoctor.errors import RaydoctorError
-from raydoctor.report.views.topics import TOPICS
-from tests.support.analysis import FIXTURES
+from raydoctor.report.views.selection import Selection, Wanted
+from raydoctor.report.views.topics import TOPICS, show_memory, show_packages, show_profile
+from tests.support.analysis import FIXTURES, bundle_of, facts_of
+from tests.support.made_up_cluster import cluster_facts
 
 FAILED_JOB = str(FIXTURES / "bundles" / "failed-job.zip")
 CLUSTER = str(FIXTURES / "bundles" / "ray-2.60.zip")
@@ -96,3 +98,23 @@ def test_the_skill_names_only_real_commands_and_flags():
     for name, rest in re.findall(r"`raydoctor (\w+)([^`]*)`", skill):
         assert set(re.findall(r"--[a-z-]+", rest)) <= {o for p in command(name).params for o in p.opts}
         assert name != "show" or rest.split()[0] in (*TOPICS, "F1")
+
+
+def test_packages_that_differ_between_hosts_come_first():
+    facts = facts_of(
+        bundle_of({"hosts/a/packages.txt": "abc==1\nxyz==1\n", "hosts/b/packages.txt": "abc==1\nxyz==2\n"})
+    )
+    (table,) = show_packages(facts, Selection(facts, Wanted()))
+    assert [tuple(row.values()) for row in table.rows] == [
+        ("xyz", "1", ["a"]),
+        ("xyz", "2", ["b"]),
+        ("abc", "1", []),
+    ]
+
+
+def test_memory_and_profile_name_the_holder_and_the_line():
+    facts = cluster_facts()
+    wanted = Selection(facts, Wanted())
+    tables = {table.name: table.rows for show in (show_memory, show_profile) for table in show(facts, wanted)}
+    assert (tables["objects"][0]["pid"], tables["objects"][0]["size_bytes"]) == (412, 40_000_000)
+    assert (tables["lines"][0]["line"], tables["lines"][0]["share"]) == ("Trainer (train.py:31)", 1)

@@ -10,7 +10,7 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.failures.oom_kills import monitor_kills
 from raydoctor.facts.history.samples import process_lives
-from raydoctor.facts.hosts.packages import packages
+from raydoctor.facts.hosts.packages import common_environment, environments
 from raydoctor.facts.processes.hot_lines import hot_lines
 from raydoctor.facts.processes.profiles import profiles
 from raydoctor.facts.processes.ranks import ranks
@@ -128,7 +128,11 @@ def show_tasks(facts: Facts, wanted: Selection) -> Iterable[Table]:
 
 
 def show_packages(facts: Facts, wanted: Selection) -> Iterable[Table]:
-    by_host = {host: found for host, found in packages(facts).items() if wanted.holds_node(None, host)}
+    by_host = {
+        host: found.packages | ({"python": found.python} if found.python else {})
+        for host, found in (environments(facts) or {"": common_environment(facts)}).items()
+        if wanted.holds_node(None, host)
+    }
     differing: list[Row] = []
     alike: list[Row] = []
     for name in sorted({name for found in by_host.values() for name in found}):
