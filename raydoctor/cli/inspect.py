@@ -19,7 +19,6 @@ def inspect(path: Path, everything: bool) -> None:
     """Show what a bundle holds, and what was cut, masked or missed."""
     from raydoctor.bundle.integrity import check_integrity
     from raydoctor.bundle.reader import read_bundle
-    from raydoctor.bundle.review import review_notes
     from raydoctor.cli.output import open_output
     from raydoctor.report.bundle_contents import Contents
 
@@ -29,7 +28,5 @@ def inspect(path: Path, everything: bool) -> None:
     integrity = check_integrity(bundle)
     with open_output(None, document=False) as output:
         Contents(output, everything).print(path.name, path.stat().st_size, bundle, integrity)
-        notes = review_notes(bundle, quick=False, everything=everything)
-        print(*notes or ["No unmasked value looks generated, apart from ids and hashes."], file=output)
     if integrity.damaged:
         raise RaydoctorError(f"{path} is damaged. `raydoctor analyze` uses what can still be read.")

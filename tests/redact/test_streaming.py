@@ -139,7 +139,9 @@ def test_memory_is_bounded_on_an_endless_line():
 
 def test_a_secret_laid_bare_by_a_mask_is_found_in_a_large_block():
     filler = "filler\n" * 20_000
-    assert PLAIN.text(filler + LEARNT + SHAPED["openai"]) == filler + "[masked][masked]"
+    redactor = Redactor()
+    redactor.learn_secret("blue-horse-4711")
+    assert redactor.text(filler + "blue-horse-4711sk-proj-" + "a" * 20) == filler + "[masked][masked]"
 
 
 def test_streams_run_side_by_side():
