@@ -52,8 +52,8 @@ _POD_STATUSES: dict[str, dict[str, Any]] = {
         "conditions": [{"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"}],
     },
     "Evicted": {"phase": "Failed", "reason": "Evicted"},
-    "Completed": {"phase": "Succeeded"},
-    "Terminating": {},
+    "Completed": {"phase": "Succeeded", "reason": "Completed"},
+    "Terminating": {"reason": "Terminating"},
     "Unknown": {"phase": "Unknown"},
 }
 

@@ -7,7 +7,7 @@ from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.kubernetes.blockers import all_blockers
 from raydoctor.facts.kubernetes.messages import Message, messages
 from raydoctor.facts.kubernetes.objects import kubernetes_objects
-from raydoctor.facts.kubernetes.pods import Pod, PodRole
+from raydoctor.facts.kubernetes.pods import ContainerRole, Pod, PodRole
 from raydoctor.facts.kubernetes.resources import RayCluster, RayJob, Resource
 from raydoctor.facts.kubernetes.terminations import terminations
 from raydoctor.parsers.kubernetes.messages import Topic
@@ -27,9 +27,9 @@ def _explained(facts: Facts) -> set[str]:
     objects, names = kubernetes_objects(facts), {each.name for each in messages(facts, *_FAULTS)}
     names |= {message.name for blocker in all_blockers(facts) for message in blocker.messages}
     names |= {ended.pod.name for ended in optional(terminations, facts)}
-    names |= {pod.name for pod in objects.pods if pod.is_starting}
+    owned = names | {pod.name for pod in objects.pods if pod.is_starting}
     # A pod's name starts with its cluster's, and that with its RayJob's or RayService's.
-    return names | {name[: dash.start()] for name in names for dash in re.finditer("-", name)}
+    return names | {name[: dash.start()] for name in owned for dash in re.finditer("-", name)}
 
 
 @kuberay_check("kubernetes-unhealthy")
@@ -53,10 +53,19 @@ def statuses(facts: Facts) -> Iterator[Observation]:
 
 def _pod_state(pod: Pod, has_service: bool) -> tuple[Severity, str] | None:
     main, age = pod.main, pod.metadata.age or 0
+    word, is_head = pod.status.reason or pod.status.phase, pod.role is PodRole.HEAD
     if pod.metadata.deletion_timestamp or pod.role is PodRole.SUBMITTER:
         return None
     if pod.status.phase in ("Failed", "Unknown"):
-        return "error", f"has the status {pod.status.reason or pod.status.phase}"
+        return "error", f"has the status {word}"
+    if is_head and word in ("Succeeded", "Completed", "Terminating"):
+        return "warning", f"has the status {word}"
+    # A worker waits for the GCS in an init container, which `gcs-unreachable` reports.
+    initial = (
+        each for each in pod.containers if each.role is ContainerRole.INIT and each.status.state.running
+    )
+    if age > _START_SECONDS and any(is_head or each.name not in ("", "wait-gcs-ready") for each in initial):
+        return "warning", f"is in an init container, {duration(age)} after it was created"
     if main and main.status.restart_count >= _MANY_RESTARTS:
         return "warning", f"has restarted {plural(main.status.restart_count, 'time')}"
     # A RayService's worker is ready only while it runs a replica.
@@ -73,6 +82,9 @@ def _resource_state(resource: Resource) -> tuple[Severity, str] | None:
         status = resource.status
         if status.state in ("failed", "unhealthy"):
             return "error", f"is in the state {status.state}"
+        head = status.condition("HeadPodReady")
+        if head and not head.holds and resource.source.lines and not 0 < age <= _START_SECONDS:
+            return "warning", with_reason("has no ready head pod", head.message or head.reason)
         if age > _START_SECONDS and not status.state:
             return "warning", f"is not ready after {duration(age)}"
         if age > _START_SECONDS and status.desired_worker_replicas and not status.available_worker_replicas:
@@ -97,7 +109,7 @@ def _observe_status(
     return Observation(
         severity=severity,
         title=with_reason(f"{who} {state}", said),
-        summary=f"Kubernetes says: {quoted(said)}." if said else "Its status does not say why.",
+        summary=f"Kubernetes says: {quoted(said)}." if said else "Its status says no more.",
         remedy=remedy,
         evidence=[about.cite(f"{who} {state}", state.split()[-1])],
         key=f"{about.kind} {re.sub(r'[0-9].*', '', state)}",
@@ -115,6 +127,7 @@ def reported_problems(facts: Facts) -> Iterator[Observation]:
         resource, pod = objects.resource(message.kind, message.name), objects.pods_by_name.get(message.name)
         has_ended = isinstance(resource, RayJob) and resource.has_failed
         is_over = has_ended or (resource and resource.is_healthy) or (pod and pod.is_running)
+        is_over = is_over or (pod and pod.is_starting and 0 < (pod.metadata.age or 0) < _START_SECONDS)
         if objects.is_complete:
             is_over = is_over or not (resource or pod) or (message.age or 0) > _RECENT_SECONDS
         if not (is_over or message.name in explained):
@@ -143,7 +156,7 @@ def _observe_problem(facts: Facts, message: Message) -> Observation:
             "a service mesh between the operator and the head."
         )
     return Observation(
-        severity="error" if message.seconds_repeated > _RECENT_SECONDS else "warning",
+        severity="error" if message.seconds_repeated >= _RECENT_SECONDS else "warning",
         title=title,
         summary=summary,
         remedy=remedy,
