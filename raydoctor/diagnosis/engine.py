@@ -1,5 +1,6 @@
 """Run the rules on the facts, and build the report."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -16,11 +17,17 @@ from raydoctor.diagnosis.severity import mark_harmless
 from raydoctor.diagnosis.unexplained import unexplained
 from raydoctor.diagnosis.verdict import main_run, verdict_without_run, write_verdict
 from raydoctor.facts.base import Absent, Facts, Missing
+from raydoctor.facts.processes.job_stacks import stacks_of_jobs
 from raydoctor.facts.processes.stack_groups import stack_groups
+from raydoctor.facts.runs.apart import runs_apart
 from raydoctor.facts.runs.merged import runs
+from raydoctor.facts.runs.model import Run
 from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Catalogue, Rule
+
+# Where this many runs besides the main one had the same fault, it is one finding.
+_RUNS_TO_MERGE = 3
 
 
 def diagnose(
@@ -52,20 +59,19 @@ def diagnose(
     shown_runs = [run for run in runs(facts).all if scope_filter.holds_run(run)]
     main = main_run([run for run in shown_runs if scope_filter.names(run)] or shown_runs, causes)
     cause = causes[main].group if main in causes else None
-    findings = _findings(
-        facts, {g: members for g, members in visible.items() if members}, cause and cause.root
-    )
+    findings = _findings(facts, visible, main, cause and cause.root)
+    job_ids = {name for run in shown_runs if scope_filter.names(run) for name in run.ids}
     report = Report(
         runs=[
             summarize_run(facts, run, findings.get(causes[run].group.root) if run in causes else None)
             for run in shown_runs
         ],
         cluster=summarize(facts, has_findings=any(not group.lead.rule.is_generic for group in groups)),
-        findings=list(findings.values()),
+        findings=sorted({id(f): f for f in findings.values()}.values(), key=lambda f: int(f.id[1:])),
         unexplained=[] if only else unexplained(facts, observed, groups, scope_filter),
         checked=sorted(shown - {entry.rule for entry in not_checked}),
         not_checked=[entry for entry in not_checked if entry.rule in shown],
-        stack_groups=stack_groups(facts),
+        stack_groups=stacks_of_jobs(facts, job_ids) if scope and scope.jobs else stack_groups(facts),
         gaps=gaps(facts),
         only_rules=sorted(only),
         narrowed_by=(scope or Scope()).as_flags(only, ignore),
@@ -78,7 +84,7 @@ def diagnose(
     return report
 
 
-def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked]) -> list[Observation]:
+def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked], is_whole: bool = True) -> list[Observation]:
     observations: list[Observation] = []
     checks, reasons = rule.checks, list[Missing]()
     facts.partial.clear()
@@ -89,6 +95,12 @@ def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked]) -> list[Observ
             reasons.append(missing)
         except Exception as error:
             not_checked.append(NotChecked(rule.id, f"the rule crashed: {error!r}", attempted=True))
+    if (
+        is_whole
+        and any(_spans_runs(facts, observation) for observation in observations)
+        and runs_apart(facts)
+    ):
+        observations = [o for own in runs_apart(facts).values() for o in _run(rule, own, [], False)]
     if reasons and len(reasons) == len(checks):
         lacking = reasons[0].source if isinstance(reasons[0], Absent) else None
         not_checked.append(NotChecked(rule.id, str(reasons[0]), lacking))
@@ -97,6 +109,11 @@ def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked]) -> list[Observ
             NotChecked(rule.id, f"checked only in part: {listing(sorted(facts.partial))}", attempted=True)
         )
     return observations
+
+
+def _spans_runs(facts: Facts, observation: Observation) -> bool:
+    cited = () if observation.run else (*observation.evidence, *observation.repeats)
+    return len({runs(facts).of(each.file, each.position) for each in cited} - {None}) > 1
 
 
 def _without_fallbacks(occurrences: list[Occurrence]) -> list[Occurrence]:
@@ -120,18 +137,23 @@ def _without_weak(occurrences: list[Occurrence]) -> list[Occurrence]:
 
 
 def _findings(
-    facts: Facts, visible: dict[Group, list[Occurrence]], first: Group | None
+    facts: Facts, visible: dict[Group, list[Occurrence]], main: Run | None, first: Group | None
 ) -> dict[Group, Finding]:
-    """Return a finding for each group, in the report's order. Only its visible occurrences are described."""
-    narrowed = {group: replace(group, occurrences=members) for group, members in visible.items()}
-    whole = {shown: group for group, shown in narrowed.items()}
-    for group, shown in narrowed.items():
+    """Return the finding of each group, in the report's order. Only its visible occurrences are described."""
+    alike = defaultdict(list)
+    for group in filter(visible.get, visible):
+        chain = tuple(each.key for each in (group, *group.ancestors()))
+        alike[group if group.run in (None, main) else (chain, group.severity)].append(group)
+    narrowed: dict[Group, Group] = {}
+    for same in alike.values():
+        for merged in [same[::-1]] if len(same) >= _RUNS_TO_MERGE else [[group] for group in same]:
+            members = [occurrence for group in merged for occurrence in visible[group]]
+            narrowed |= dict.fromkeys(merged, replace(merged[0], occurrences=members))
+    whole = {shown: group for group, shown in reversed(narrowed.items())}
+    for shown, group in whole.items():
         shown.cause = next((narrowed[cause] for cause in group.ancestors() if cause in narrowed), None)
     findings: dict[Group, Finding] = {}
-    for number, shown in enumerate(in_order(list(whole), first and narrowed.get(first)), 1):
-        finding = findings[whole[shown]] = finding_of(
-            facts, shown, None if shown.cause else whole[shown].cause
-        )
-        finding.id = f"F{number}"
-        finding.caused_by = findings[whole[shown.cause]].id if shown.cause else None
-    return findings
+    for number, shown in enumerate(in_order(list(whole)[::-1], first and narrowed.get(first)), 1):
+        finding = findings[shown] = finding_of(facts, shown, whole[shown])
+        finding.id, finding.caused_by = f"F{number}", findings[shown.cause].id if shown.cause else None
+    return {group: findings[shown] for group, shown in narrowed.items()}

@@ -13,15 +13,16 @@ from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.exceptions.reported import reported_exception
 from raydoctor.facts.state.tables import cut_files
 from raydoctor.logs.evidence import Evidence
-from raydoctor.phrases import plural
+from raydoctor.phrases import listing, plural
 from raydoctor.rules.advice.choice import advise
 from raydoctor.rules.base import Observation, Subject
 
 _MAX_EVIDENCE = 8
 
 
-def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Finding:
-    """Build the group's finding. `hidden_cause` is its cause, if a filter leaves that out of the report."""
+def finding_of(facts: Facts, group: Group, whole: Group) -> Finding:
+    """Build the finding of `group`, which is `whole` as the filters leave it, with its like in other runs."""
+    hidden_cause, run = None if group.cause else whole.cause, whole.run or group.run
     lead, rule = group.lead.observation, group.lead.rule
     observations = [occurrence.observation for occurrence in group.occurrences]
     counted = [observation for observation in observations if observation.count]
@@ -31,7 +32,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
     was_cut = any(e.file in _cut_as_cited(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
     has_cause = bool(group.cause or hidden_cause)
 
-    advice = advise(facts, rule, lead, group.exception, group.run, has_cause)
+    advice = advise(facts, rule, lead, group.exception, run, has_cause)
     title, sentences = lead.title, [advice.cause, lead.summary, "" if has_cause else lead.if_uncaused]
     sentences.append("" if group.ended_a_run else group.lead.harmless)
     evidence = _evidence(group)
@@ -41,7 +42,10 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         evidence = list(dict.fromkeys([*evidence[:1], logged.evidence.as_reported(), *evidence[1:]]))
     if others := len({observation.title for observation in counted} - {title}):
         title += f" (and {others:,} more like it)"
-    if count > 1 and any(observation.summary != lead.summary for observation in counted):
+    if run and not group.run:
+        names = dict.fromkeys(o.run.name for o in group.occurrences if o.run)
+        sentences.append(f"It happened in {len(names):,} runs: {listing(names)}.")
+    elif count > 1 and any(observation.summary != lead.summary for observation in counted):
         spread = f" on {plural(len(nodes), 'node')}" if len(nodes) > 1 else ""
         sentences.append(f"That is one of {'at least ' * was_cut}{plural(count, 'occurrence')}{spread}.")
     elif was_cut and count > 1:
@@ -68,7 +72,7 @@ def finding_of(facts: Facts, group: Group, hidden_cause: Group | None) -> Findin
         last_seen=facts.clock.iso(max(times, default=None)),
         ongoing=group.ongoing,
         previous_session=group.lead.previous_session,
-        run=group.run.name if group.run else None,
+        run=run.name if run else None,
         evidence=evidence,
         exception=reported_exception(facts, evidence),
         known_issues=known_issues(rule.id, observations, versions(facts).ray),

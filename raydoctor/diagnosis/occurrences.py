@@ -49,6 +49,8 @@ class Occurrence:
     span: tuple[float, float] | None = None
     exact_time: bool = False
     run: Run | None = field(default=None, repr=False)
+    # The events of the output that holds it, if any does.
+    timeline: Timeline = field(default_factory=Timeline, repr=False)
     # The tracebacks whose messages it cites.
     exceptions: list[LoggedException] = field(default_factory=list, repr=False)
     # The sentence that says why it cost no work, and whether that makes it a mere note.
@@ -61,12 +63,6 @@ class Occurrence:
     @property
     def severity(self) -> Severity:
         return "info" if self.is_expected else "warning" if self.harmless else self.observation.severity
-
-    @property
-    def timeline(self) -> Timeline:
-        """The events in the output that holds it, if any does."""
-        output = self.run and self.run.output_in(self.file)
-        return output.timeline if output else Timeline()
 
     @property
     def layer(self) -> Layer:
@@ -145,6 +141,7 @@ class Locator:
             cited = observation.evidence[0]
             member = self._members.get(cited.file)
             occurrence.file, occurrence.position = cited.file, cited.position
+            occurrence.timeline = self._runs.timeline_at(cited.file, cited.position)
             occurrence.pasted = bool(member and member.is_pasted)
             occurrence.previous_session = bool(member and member.area == "previous-logs")
             inherited = bool(member and member.is_log) and not _TIME_OF_DAY.search(cited.text)

@@ -32,8 +32,10 @@ def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Cau
         elif run.ending is not Ending.SUCCESS and (cause := _behind_the_ending(run, graph)):
             causes[run] = cause
             cause.group.ended_a_run |= run.ending.outcome == "failed"
-            if run.first_exception and not is_symptom(run.first_exception.chain):
-                _link_consequences(run, run.first_exception, cause.group.root, graph)
+            # A notebook's kernel outlives an exception, and so does its Ray.
+            first = run.first_exception
+            if first and not is_symptom(first.chain) and not first.chain.from_notebook:
+                _link_consequences(run, first, cause.group.root, graph)
     return causes
 
 

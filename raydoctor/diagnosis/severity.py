@@ -44,7 +44,7 @@ def _why_harmless(occurrence: Occurrence, last: Run | None) -> str:
         return "The run succeeded all the same."
     is_fatal = run and run.exception in occurrence.exceptions
     if not is_fatal and occurrence.timeline.went_on_after(occurrence.position):
-        return "The run went on after it."
+        return "The run went on after it." if run else "Ray started after it."
     return "It happened while the run was being ended." if run and _is_part_of_a_stop(occurrence, run) else ""
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from raydoctor.diagnosis.groups import Group
-from raydoctor.diagnosis.model import Report
+from raydoctor.diagnosis.model import Finding, Report
 from raydoctor.diagnosis.run_causes import Cause
 from raydoctor.facts.base import Facts
 from raydoctor.facts.failures.complaints import next_command, telling_error
@@ -134,6 +134,11 @@ def _with_cause(facts: Facts, run: Run, cause: Cause) -> list[str]:
     return [f"{ending}: {title}", more]
 
 
+def _gravest(findings: Sequence[Finding]) -> Finding | None:
+    problems = (finding for finding in findings if finding.severity != "info")
+    return min(problems, key=lambda finding: finding.severity != "error", default=None)
+
+
 def _state(run: Run) -> str:
     reason = f": {run.message}" if run.message else ""
     return _sentence(f"{run.subject} {run.how_it_ended}{_how_far(run)}{reason}", _MAX_LENGTH)
@@ -141,7 +146,7 @@ def _state(run: Run) -> str:
 
 def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
     own = [finding for finding in report.findings if finding.run in (None, run.name)]
-    problem = next((finding for finding in own if finding.severity != "info"), None)
+    problem = _gravest(own)
     sentences = [_state(run)]
     if run.ending is Ending.UNKNOWN and run.is_excerpt and run.is_alone and not run.trials:
         return [_sentence(problem.title) if problem else _without_finding(facts, report)]
@@ -188,7 +193,7 @@ def _how_far(run: Run) -> str:
     if run.trials and run.trials.total > 1:
         # Without its state file, an experiment's folder does not show which trials have finished.
         is_vague = run.kind is RunKind.EXPERIMENT and run.ending is Ending.UNKNOWN
-        return words if run.ending is Ending.ALL_TRIALS_FAILED or is_vague else f"{words} ({run.trials})"
+        return words if run.trials.failed == run.trials.total or is_vague else f"{words} ({run.trials})"
     return f"{words} at {run.progress}" if run.progress else words
 
 
@@ -209,13 +214,14 @@ def _of_others(others: Sequence[Run], causes: Mapping[Run, Cause], main: Cause |
         # The finding for a bare exit code or signal only repeats that the run failed.
         example = next(fault for fault in reversed(faults) if fault.key == key)
         if not main and (example.lead.exceptions or not example.lead.rule.is_generic):
-            return f"{text}{some and some + ' with this'}: {_title(example, 100)}"
+            which = "The failure was" if len(faults) == 1 else f"{count:,} failed with"
+            return f"{text}{some and f'. {which}'}: {_title(example, 120)}"
     return f"{text}." if others else ""
 
 
 def verdict_without_run(facts: Facts, report: Report, hidden: Sequence[Run]) -> str:
     """`hidden` are the input's runs, all of which the filters have left out."""
-    problem = next((finding for finding in report.findings if finding.severity != "info"), None)
+    problem = _gravest(report.findings)
     if hidden:
         names = listing(shorten(run.name, 80) for run in reversed(hidden))
         fault = f" The cluster had a problem: {_sentence(problem.title)}" if problem else ""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.encoding import as_utf8, decode
-from raydoctor.logs.cleaning import MAX_LINE
+from raydoctor.logs.cleaning import MAX_LINE, as_lines, clean
 from raydoctor.logs.clock import Clock
 from raydoctor.logs.escapes import without_colour
 from raydoctor.logs.evidence import Evidence, excerpt
@@ -34,6 +34,16 @@ def tail_lines(member: Member, clock: Clock, max_bytes: int) -> list[Line]:
                 cursor.move_to(start)
                 tail = tail[start:]
     return lines_of(tail, cursor.number, cursor.origin, cursor.times, cursor.time)
+
+
+def lines_before(member: Member, clock: Clock, numbers: Iterable[int], count: int) -> list[Line]:
+    """Read the log again, and return the clean lines among the `count` that come before each number."""
+    origin, times, lines = of_file(member.name), Times(clock, member.host), list[Line]()
+    wanted = {earlier for number in numbers for earlier in range(max(number - count, 1), number)}
+    for number, raw in _read(member, wanted).items() if wanted else ():
+        is_next = lines and lines[-1].number == number - 1
+        lines += as_lines(clean(raw), number, raw, origin, times, lines[-1].time if is_next else None)
+    return lines
 
 
 def lines_around(

@@ -46,6 +46,12 @@ def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -
     with closing(in_order(search, _batches(members), lambda found: found.hits.weight)) as parts:
         for part in parts:
             whole.add(part)
+    for file, number in list(whole.shortened.items())[:1]:
+        source, where = file, f"from line {number:,} on"
+        if len(whole.shortened) > 1:
+            source, where = f"{file} and {len(whole.shortened) - 1:,} more", "near each file's end"
+        reason = f"it is long, so tables and wrapped lines were read only {where}"
+        whole.problems.setdefault(source, f"{reason}; all of it was searched for errors")
     return Scan(
         {pattern: whole.hits.by_pattern[pattern] for pattern in patterns}, whole.problems, whole.pastes
     )
@@ -55,12 +61,15 @@ class _Found(Struct):
     hits: Hits = field(default_factory=Hits)
     problems: dict[str, str] = {}
     pastes: list[Paste] = []
+    # The line from which each long text was repaired.
+    shortened: dict[str, int] = {}
 
     def add(self, later: "_Found") -> None:
         for pattern, hit in later.hits:
             self.hits.add(pattern, hit)
         self.problems |= later.problems
         self.pastes += later.pastes
+        self.shortened |= later.shortened
 
 
 def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
@@ -100,11 +109,7 @@ class _Search:
         self._found.pastes.append(paste)
         self._search_paste(paste)
         if ending.first_number > 1:
-            self._found.problems.setdefault(
-                self.member.cited_as,
-                f"it is long, so tables and wrapped lines were read only from line "
-                f"{ending.first_number:,} on; all of it was searched for errors",
-            )
+            self._found.shortened[self.member.cited_as] = ending.first_number
         return self._found
 
     def _chunks(self) -> Iterator[bytes]:

@@ -105,6 +105,7 @@ _NOTICES: list[tuple[Notice, tuple[str, ...], str]] = [
     (Notice.JOB_RUNNING, ("': RUNNING",), r"^Status for job '(?P<job>[^'\s]{1,200})'"),
     (Notice.JOB_SUCCEEDED, ("' succeeded",), _JOB + "succeeded"),
     (Notice.JOB_FAILED, ("' failed",), _JOB + "failed"),
+    (Notice.JOB_FAILED, (" (occurred at ",), r"^Failure # \d+ "),
     (Notice.JOB_STOPPED, ("' was stopped",), _JOB + "was stopped"),
     (Notice.TIME_LIMIT, ("DUE TO TIME LIMIT",), _SLURM),
     (Notice.TIME_LIMIT, ("job killed: walltime", "TERM_RUNLIMIT"), ""),

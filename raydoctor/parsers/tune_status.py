@@ -41,6 +41,8 @@ class Trials(Struct, frozen=True):
     planned: int | None = None
     # False if its tables of trials never got the columns for results.
     has_results: bool = True
+    # The output shows other searches before it.
+    is_last_of_several: bool = False
 
     @property
     def total(self) -> int:
@@ -50,6 +52,7 @@ class Trials(Struct, frozen=True):
         if not self.is_complete:
             return f"{plural(self.failed, 'trial')} failed"
         failed = f", {self.failed:,} failed" if self.failed else ""
+        failed += " in its last search" * self.is_last_of_several
         return f"{self.finished:,} of {plural(max(self.total, self.planned or 0), 'trial')} finished{failed}"
 
 
@@ -59,7 +62,7 @@ def parse(lines: Iterable[Line]) -> Trials | None:
     rows: dict[str, str] = {}
     incomplete: list[str] = []
     last_line = planned = None
-    has_results = False
+    has_results = is_repeated = False
     advances: dict[int, Line] = {}
     for line in lines:
         text = line.text
@@ -67,7 +70,9 @@ def parse(lines: Iterable[Line]) -> Trials | None:
             planned = int(found[1])
         has_results = has_results or bool(_RESULT.match(text))
         if _SUMMARY.match(text) and (counts := _COUNT.findall(text)):
+            ended = summary["TERMINATED"] + summary["ERROR"]
             summary, incomplete = Counter({status: int(count) for count, status in counts}), []
+            is_repeated |= summary["TERMINATED"] + summary["ERROR"] < ended
             advances.setdefault(summary["TERMINATED"], line)
         elif "_" in text and (row := _ROW.match(text)):
             rows[row[1]] = row[2]
@@ -93,6 +98,7 @@ def parse(lines: Iterable[Line]) -> Trials | None:
         tuple(advances.values())[1:],
         planned,
         has_results or finished > 0 or not rows,
+        is_repeated,
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.output_ends import output_ends
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.processes.ranks import rank_of
 from raydoctor.facts.state.recorded_errors import reported_errors
@@ -14,6 +15,7 @@ from raydoctor.logs.model import Hit, Line, scan_for
 from raydoctor.logs.templates import template
 from raydoctor.parsers.traceback import syntax
 from raydoctor.parsers.traceback.chains import parse_lines, parse_text
+from raydoctor.parsers.traceback.context import ends_program
 
 _BEFORE, _AFTER = 120, 60
 TRACEBACK_PARTS = scan_for(*syntax.ANCHORS, regex=syntax.ANCHORED_LINE, before=_BEFORE, after=_AFTER)
@@ -86,6 +88,11 @@ def _in_logs(facts: Facts) -> list[LoggedException]:
         # The end of the lines that were read can cut a traceback short.
         if chain.root.type
     ]
+    # However many runs there are, each keeps the traceback that ended it.
+    known = {(logged.member, logged.position) for logged in found}
+    for member, lines in output_ends(facts).items():
+        fatal = (LoggedException(chain, member) for chain in parse_lines(lines) if ends_program(chain))
+        found += [e for e in fatal if e.chain.root.type and (member, e.position) not in known]
     uncounted.subtract(_kind(logged.line) for logged in found)
     for logged in found:
         logged.count += max(uncounted.pop(_kind(logged.line), 0), 0)

@@ -88,7 +88,8 @@ class LoggedException(Struct, eq=False, dict=True):
     def describe(self, limit: int = 200) -> str:
         """Return the exception, cut to about `limit` characters, and where it was raised."""
         text = str(self.chain.root) or _CUT_OFF
-        cut = text[:limit].rpartition(" ")[0] or text[:limit]
+        # A long path or address is cut rather than left out with all that follows it.
+        cut = text[: max(text.rfind(" ", limit // 2, limit), 0) or limit]
         text = text.rstrip(".") if len(text) <= limit else f"{cut} [...]"
         # Without a comma, "low on memory in main" would read as one message.
         return text + "," * bool(self.where and " " in text and text[-1].isalnum()) + self.where

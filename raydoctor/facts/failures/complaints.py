@@ -35,11 +35,16 @@ def telling_error(facts: Facts, run: Run | None = None) -> str | None:
             if output and not output.ending and len(graded) >= _LAST_LINES:
                 break
             if not (output and output.ending and line.position >= output.ending.position):
-                graded.append((complaints.grade(line.text), line))
+                graded.append((complaints.grade(_whole(line)), line))
     # A whole log has many harmless lines with a word such as "cannot".
     least = complaints.ERROR if run else complaints.TROUBLE
     grade, chosen = max(graded, key=lambda pair: pair[0], default=(0, None))
-    return quoted(complaints.message(chosen.text), 170) if chosen and grade >= least else None
+    return quoted(complaints.message(_whole(chosen)), 170) if chosen and grade >= least else None
+
+
+def _whole(line: Line) -> str:
+    """A JSON record's level is not in its text."""
+    return line.raw if line.raw.startswith('{"') and '"level"' in line.raw else line.text
 
 
 def next_command(facts: Facts, job: str | None = None) -> str:

@@ -12,6 +12,7 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts
 from raydoctor.facts.exceptions.chains import exception_chains, lines_without_events
 from raydoctor.facts.exceptions.model import LoggedException
+from raydoctor.facts.output_ends import JOB_LOG, NOTICES, output_ends
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.runs import output_events
 from raydoctor.facts.runs.experiments import experiment_files
@@ -20,20 +21,13 @@ from raydoctor.facts.runs.output_events import CLOSINGS, IMPOSED, Noticed
 from raydoctor.facts.runs.timeline import Ending, Kind, Strength, Timeline
 from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
-from raydoctor.logs.excerpts import tail_lines
-from raydoctor.logs.model import Line, scan_for
+from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers import progress, run_events, tune_status
 from raydoctor.parsers.run_events import Notice, RunNotice
 from raydoctor.parsers.traceback.context import ends_program
 from raydoctor.phrases import quoted
 
-_JOB_LOG = "job-driver-"
-_NOTICES = scan_for(
-    *run_events.ANCHORS, *progress.TOTAL_ANCHORS, files=(f"{_JOB_LOG}*",), dividers=run_events.START_ANCHORS
-)
-# Progress is read from the end of each job's log, in a second pass. All of them share the last size.
-_TAIL_BYTES, _LEAST_TAIL_BYTES, _ALL_TAILS_BYTES = 64_000, 2_000, 1_300_000
 # Several tasks of one Slurm step connect within moments of each other.
 _SAME_START_SECONDS = 60
 _STARTS = (Notice.COMMAND_TYPED, Notice.JOB_SUBMITTED, Notice.RAY_CONNECTED)
@@ -54,7 +48,7 @@ class _Part(Struct):
 def runs_in_output(facts: Facts) -> Iterator[Run]:
     notices: dict[Member, list[Noticed]] = defaultdict(list)
     scanned: dict[Member, list[Line]] = defaultdict(list)
-    for hit in facts.hits(_NOTICES):
+    for hit in facts.hits(NOTICES):
         scanned[hit.member].append(hit.line)
         if (hit.member, hit.line.position) not in lines_without_events(facts):
             notices[hit.member] += _own_notice(hit.line)
@@ -62,24 +56,23 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
     for logged in exception_chains(facts):
         exceptions[logged.member].append(logged)
 
-    texts = {paste.member: paste.lines for paste in pastes(facts)}
-    # A RayJob's submitter prints the job's output too.
-    logs = [m for m in facts.bundle.members if m.name.startswith(_JOB_LOG) and m.area == "logs"]
-    logs += [m for m, seen in notices.items() if any(n.job for n, _ in seen) and m.area != "previous-logs"]
-    size = max(min(_ALL_TAILS_BYTES // (len(logs) or 1), _TAIL_BYTES), _LEAST_TAIL_BYTES)
-    texts |= {log: tail_lines(log, facts.clock, size) for log in dict.fromkeys(logs) if log not in texts}
+    texts = {member: [] for member in output_ends(facts)} | {
+        paste.member: paste.lines for paste in pastes(facts)
+    }
     streams = Counter(map(_without_stream, texts))
     found = []
     for member in sorted(texts.keys() - experiment_files(facts), key=_natural_order):
-        lines = texts[member]
-        lines = [line for line in scanned[member] if not lines or line.position < lines[0].position] + lines
+        kept = (*scanned[member], *output_ends(facts).get(member, ()))
+        lines = texts[member] or output_ends(facts).get(member, [])
+        early = {line.position: line for line in kept if not lines or line.position < lines[0].position}
+        lines = [early[position] for position in sorted(early)] + lines
         own = list(_runs(member, lines, notices[member], exceptions[member]))
-        if own and member.is_pasted and streams[_without_stream(member)] == 2:
+        if own and own[-1].name and member.is_pasted and streams[_without_stream(member)] == 2:
             own[-1].ids.add(_without_stream(member))
         found += own
     names = Counter(run.name for run in found)
     for run in found:
-        if run.kind is RunKind.PROGRAM and run.output and names[run.name] > 1:
+        if run.kind is RunKind.PROGRAM and run.output and run.name and names[run.name] > 1:
             run.name = f"{run.output.file.rpartition('/')[0]}/{run.name}"
         yield run
 
@@ -104,7 +97,7 @@ def _natural_order(member: Member) -> str:
 def _runs(
     member: Member, lines: list[Line], notices: list[Noticed], exceptions: list[LoggedException]
 ) -> Iterator[Run]:
-    job = origins.of_file(member.name).job_id if member.name.startswith(_JOB_LOG) else None
+    job = origins.of_file(member.name).job_id if member.name.startswith(JOB_LOG) else None
     parts = [_Part(Position(), notices, exceptions)] if job else _split(member, notices, exceptions)
     cuts = [bisect_left(lines, part.start, key=lambda line: line.position) for part in parts] + [len(lines)]
     found = []
@@ -118,6 +111,9 @@ def _runs(
         shows_run |= any(line.origin.pid for line in own) and not run.is_excerpt
         if job or shows_run or part.exceptions or run.progress or run.trials:
             found.append(run)
+        elif part.notices:
+            # The output of `ray start` is no run, but shows which faults the node got over.
+            yield Run(name="", kind=RunKind.PROGRAM, output=output)
     # A job that was requeued, or submitted again, has the same id each time.
     last = {run.name: run for run in found}
     for number, run in enumerate(found, 1):

@@ -3,35 +3,35 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.runs.model import Ending, Output, Run, RunKind, run_source
+from raydoctor.facts.runs.timeline import Strength
 from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.times import Times
 from raydoctor.parsers import tune_status
 
-_OF_A_TRIAL = re.compile(
-    r"(?:(.*)/)?([^/]*_[0-9a-f]{5,8}[^/]*|[^/]*_\d{4}-\d\d-\d\d_[^/]*)/(?:params\.json|result\.json|error\.txt|progress\.csv)"
-)
-_OF_AN_EXPERIMENT = re.compile(
-    r"(?:(.*)/)?(?:(?:experiment_state|basic-variant-state|search\w*[-_]state)-[^/]*|\w+\.pkl)"
-)
+_STATE = "experiment_state-"
+_DATE = re.compile(r"(20\d\d-[01]\d-[0-3]\d)_(\d\d)-(\d\d)-(\d\d)")
+_OF_A_TRIAL = {"params.json", "result.json", "progress.csv", "error.txt", "error.pkl"}
+_OF_AN_EXPERIMENT = re.compile(r"(?:experiment_state|basic-variant-state|search\w*[-_]state)-.*|\w+\.pkl")
 
 
 @view
-def _experiments(facts: Facts) -> dict[str, dict[str, list[Member]]]:
-    """Return the files of each experiment's folder, by trial. Its own files are under ""."""
-    texts = [member for member in facts.bundle.members if member.is_pasted]
-    named = filter(None, (_OF_A_TRIAL.fullmatch(member.cited_as) for member in texts))
-    trials = {match[0].rpartition("/")[0]: match[1] or "" for match in named}
-    found: dict[str, dict[str, list[Member]]] = {home: defaultdict(list) for home in trials.values()}
-    for member in texts:
-        folders = (member.cited_as[: slash.start()] for slash in re.finditer("/", member.cited_as))
-        if trial := next((folder for folder in folders if folder in trials), None):
-            found[trials[trial]][trial].append(member)
-        elif (own := _OF_AN_EXPERIMENT.fullmatch(member.cited_as)) and (own[1] or "") in found:
-            found[own[1] or ""][""].append(member)
-    return found
+def _experiments(facts: Facts) -> dict[PurePosixPath, dict[object, list[Member]]]:
+    """Return the files of each experiment's folder, by trial. Its own files are under None."""
+    paths = {member: PurePosixPath(member.cited_as) for member in facts.bundle.members if member.is_pasted}
+    marks = Counter(path.parent for path in paths.values() if path.name in _OF_A_TRIAL)
+    found = {folder.parent: defaultdict[object, list[Member]](list) for folder in marks if marks[folder] > 1}
+    found |= {path.parent: defaultdict(list) for path in paths.values() if path.name.startswith(_STATE)}
+    for member, path in paths.items() if found else ():
+        if trial := next((up for up in path.parents if up in marks and up.parent in found), None):
+            found[trial.parent][trial].append(member)
+        elif path.parent in found and _OF_AN_EXPERIMENT.fullmatch(path.name):
+            found[path.parent][None].append(member)
+    return dict(found)
 
 
 def experiment_files(facts: Facts) -> set[Member]:
@@ -43,18 +43,22 @@ def experiment_files(facts: Facts) -> set[Member]:
 @run_source
 def experiment_runs(facts: Facts) -> Iterator[Run]:
     for home, folders in sorted(_experiments(facts).items()):
-        states = [member for member in folders.get("", ()) if member.name.startswith("experiment_state")]
+        states = [member for member in folders.get(None, ()) if member.name.startswith(_STATE)]
         state = max(states, key=lambda member: member.name, default=None)
         statuses = Counter(tune_status.saved_statuses(state.read()) if state else ())
         statuses = statuses or Counter(_status(files) for trial, files in folders.items() if trial)
         failed, finished = statuses["ERROR"], statuses["TERMINATED"]
         trials = tune_status.Trials(failed, finished, statuses.total() - failed - finished)
         first, *others = (Output(file=member.cited_as) for files in folders.values() for member in files)
+        # Tune names its files for the time at which it made them.
+        for date in _DATE.findall(state.name if state else first.file)[-1:]:
+            first.last_time = Times(facts.clock, None).of("{} {}:{}:{}".format(*date), "", None)
         ending = Ending.SUCCESS if finished else Ending.ALL_TRIALS_FAILED
         yield Run(
-            name=home.rpartition("/")[2] or ".",
+            name=home.name or ".",
             kind=RunKind.EXPERIMENT,
-            ending=Ending.UNKNOWN if trials.unfinished else ending,
+            ending=Ending.UNKNOWN if trials.unfinished or not trials.total else ending,
+            strength=Strength.PRINTED,
             trials=trials,
             evidence=[Evidence(state.cited_as if state else first.file, None, str(trials))],
             output=first,

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from math import inf
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -13,13 +14,14 @@ from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.runs.first_exception import BURST_SECONDS, fatal_exception, first_exception
 from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Output, Run, RunKind
-from raydoctor.facts.runs.timeline import Strength
+from raydoctor.facts.runs.timeline import Strength, Timeline
 from raydoctor.facts.runs.trial_tasks import failed_trials_by_job
 from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
 from raydoctor.parsers.traceback.context import ends_actor
 
 T = TypeVar("T")
+_NO_EVENTS = Timeline()
 _OF_THE_ENDING = ("exit_code", "signal", "message", "exception")
 _OF_THE_RUN = ("progress", "checkpoint", "trials", "disconnected")
 
@@ -29,9 +31,9 @@ class Runs:
 
     def __init__(self, runs: list[Run], job_of_pid: dict[int, str]) -> None:
         self._job_of_pid = job_of_pid
-        self.all = runs
+        self.all = [run for run in runs if run.name]
         self.owner_of: dict[LoggedException, Run] = {}
-        self._by_id = {name: run for run in runs for name in (run.name, *run.ids)}
+        self._by_id = {name: run for run in self.all for name in (run.name, *run.ids)}
         self._by_file: dict[str, list[tuple[Output, Run]]] = defaultdict(list)
         for run in runs:
             for output in run.outputs:
@@ -46,12 +48,19 @@ class Runs:
         # Ray sometimes relays a worker's output to the drivers of other jobs too.
         if pid and (owner := self._by_id.get(self._job_of_pid.get(pid, ""))) and file in self._by_file:
             return owner
-        parts = self._by_file.get(file, [])
-        for output, run in parts[: bisect_right(parts, position, key=lambda part: part[0].start)][-1:]:
-            if output.end is None or position < output.end:
-                return run
+        if (part := self._part(file, position)) and part[1].name:
+            return part[1]
         named = {self._by_id[name] for name in jobs if name in self._by_id}
         return named.pop() if len(named) == 1 else self._by_id.get(file)
+
+    def timeline_at(self, file: str, position: Position) -> Timeline:
+        part = self._part(file, position)
+        return part[0].timeline if part else _NO_EVENTS
+
+    def _part(self, file: str, position: Position) -> tuple[Output, Run] | None:
+        parts = self._by_file.get(file, [])
+        index = bisect_right(parts, position, key=lambda part: part[0].start) - 1
+        return parts[index] if index >= 0 and position < (parts[index][0].end or (inf,)) else None
 
 
 @view
@@ -64,7 +73,7 @@ def runs(facts: Facts) -> Runs:
     found = Runs(sorted(merged, key=started.__getitem__), _jobs_by_pid(facts))
     _assign_exceptions(found, exception_chains(facts))
     for run in found.all:
-        run.is_alone = len(merged) == 1
+        run.is_alone = len(found.all) == 1
         if run.ending is Ending.SUCCESS and not run.trials:
             run.trials = _first(map(failed_trials_by_job(facts).get, run.ids))
             run.ending = Ending.ALL_TRIALS_FAILED if run.trials and run.trials.is_complete else run.ending

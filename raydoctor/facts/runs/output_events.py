@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from raydoctor.bundle.importers.notebooks import EVERY_CELL_RAN
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.timeline import Ending, Event, Kind, Strength
 from raydoctor.logs.model import Line
@@ -84,10 +85,7 @@ def _has_more(line: Line, lines: list[Line]) -> bool:
 
 
 def _is_overtaken(notice: RunNotice, line: Line, lines: list[Line]) -> bool:
-    """Return whether a closing line speaks only for one worker, or for a cell that was still printing."""
-    if notice.kind is Notice.EVERY_CELL_RAN:
-        last = next(other for other in reversed(lines or [line]) if other.text.strip())
-        return bool(last.origin.pid or RAY_HEADER.match(last.text)) and last.repeats == 1
+    """Return whether a closing line speaks for only one worker, after which others went on."""
     if notice.kind is not Notice.LOOP_FINISHED or not line.origin.pid:
         return False
     others = (o for o in reversed(lines) if o.origin.pid not in (None, line.origin.pid) and o.repeats == 1)
@@ -112,6 +110,7 @@ def of_tracebacks(exceptions: list[LoggedException], has_failed: bool) -> Iterat
 def of_work(progress: Progress, trials: Trials | None, closed: Line | None) -> Iterator[Event]:
     """Yield the work in counters and Tune's tables. `closed` is the last closing line that is on record."""
     work: dict[object, Event] = {}
+    is_last_cell = closed and closed.text == EVERY_CELL_RAN
     for series in progress.series:
         for line in series.lines if series.is_loop else ():
             work[line.position] = Event(Kind.WORK, line, is_unbuffered=series.is_bar)
@@ -123,7 +122,8 @@ def of_work(progress: Progress, trials: Trials | None, closed: Line | None) -> I
             and not (earlier and closed and earlier[0].position > closed.position)
         )
         if not series.is_done and not is_late and last.repeats == 1:
-            yield Event(Kind.UNFINISHED, last)
+            # A notebook's cell that has been given its number has probably ended, unless a total says no.
+            yield from [Event(Kind.UNFINISHED, last)] * bool(series.total or not is_last_cell)
     yield from work.values()
     if not trials or not trials.last_line:
         return

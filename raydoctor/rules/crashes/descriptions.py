@@ -31,7 +31,7 @@ def kind_of(who: ProcessIdentity) -> str:
     if who.role in _SERVICES:
         return _SERVICES[who.role]
     if who.name and not who.role:
-        return f"the {who.name} process"
+        return "a process" if who.name == "None" else f"the {who.name} process"
     if who.name:
         return {"actor": "actor ", "task": "the worker of task ", "": "the worker of "}[who.runs] + who.name
     if who.runs:

@@ -22,6 +22,11 @@ _BAD_COMMAND = (
     "Check the command line. A submitted job runs on the cluster, so its files must be there too: "
     "`ray job submit --working-dir .` uploads them.",
 )
+_NOT_FOUND = (
+    "The shell did not find that command.",
+    "Install it in the image or environment that runs this, or activate that environment first. "
+    "`pip install 'ray[default]'` provides `ray`.",
+)
 # The summary and the remedy, by signal and by ending.
 _SIGNALS = {
     "SIGKILL": (
@@ -93,5 +98,5 @@ def _explanation(run: Run) -> tuple[str, str]:
     if run.ending is Ending.SIGNAL:
         return _SIGNALS.get(run.signal or "", _NATIVE)
     if run.message and run.ending in (Ending.FAILURE, Ending.EXIT_CODE) and run.output:
-        return _BAD_COMMAND
+        return _NOT_FOUND if run.message.endswith("not found`") else _BAD_COMMAND
     return _ENDINGS.get(run.ending, ("The input has no traceback, exit code or signal from it.", ""))
