@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.logs import START
 from benchmarks.measure import RAYDOCTOR, in_turn, show
 
-_TRACEBACK = 'Traceback (most recent call last):\n  File "/app/train.py", line 8, in <module>\n    fit()\nKeyError: 5\n'
+_TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 8, in <module>\nKeyError: 5\n'
 # One run in this many fails.
 _FAILING = 10
 

@@ -24,7 +24,8 @@ def output_ends(facts: Facts) -> dict[Member, list[Line]]:
     whole = {paste.member: paste.lines[0].number or 0 for paste in pastes(facts) if paste.lines}
     logs = [m for m in facts.bundle.members if m.name.startswith(JOB_LOG) and m.area == "logs"]
     starts: dict[Member, list[int]] = defaultdict(list)
-    for hit in facts.hits(NOTICES):
+    # A search of the messages in the state tables does not look for runs.
+    for hit in facts.scan.hits.get(NOTICES, ()):
         if hit.member not in whole:
             # A RayJob's submitter prints the job's output too.
             logs += [hit.member] * (hit.member.area != "previous-logs" and "ob '" in hit.line.text)
