@@ -11,6 +11,7 @@ from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.failures.crashes import crashes
 from raydoctor.facts.failures.deaths import Death, deaths
+from raydoctor.facts.failures.last_words import last_words
 from raydoctor.facts.processes.identity import ProcessesByPid, ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state.tables import actors, host_of_node, nodes_by_id
@@ -219,6 +220,8 @@ def _one_of_each_source(death: Death) -> list[Evidence]:
 
 def _what_is_known(facts: Facts, death: Death) -> str:
     guesses = " The causes that Ray's message lists are guesses." if death.fields["guesses"] else ""
+    if clue := last_words(facts, death):
+        return clue + guesses
     if stderr := roster(facts).stderr_files.get(death.who.worker_id):
         return (
             f"`{stderr.name}` has no crash trace, so it was killed from outside "
