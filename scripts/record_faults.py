@@ -25,7 +25,13 @@ JOBS = {
     " fault:converging_trial fault:bounded_actor",
     "memory": "fault:leaking_actor",
 }
-_ENV = {**FEW_WORKERS, "RAY_AUTH_MODE": "disabled", "GLOO_SOCKET_IFNAME": "lo", "RAY_worker_niceness": "0"}
+_ENV = {
+    **FEW_WORKERS,
+    "RAY_AUTH_MODE": "disabled",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "RAY_worker_niceness": "0",
+    "RAY_worker_register_timeout_seconds": "300",
+}
 _WANTED = re.compile(
     r"cluster/.*\.json|history/.*|hosts/\w+/(?:host\.json|processes\.json|metrics\.txt|(?:stacks|profiles|ranks|trials)/.*"
     r"|logs/(?:job-driver-.*|raylet\.out|worker-.*|train/ray-train-app-.*|serve/.*))"

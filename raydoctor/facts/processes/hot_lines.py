@@ -1,6 +1,5 @@
 """The lines of the user's code in which py-spy's profiles found each job."""
 
-import re
 from collections import Counter, defaultdict
 
 from msgspec import Struct, field
@@ -8,13 +7,10 @@ from msgspec import Struct, field
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.profiles import python_samples
-from raydoctor.facts.processes.stack_groups import owner_of
+from raydoctor.facts.processes.stack_groups import owner_of, services
 from raydoctor.facts.processes.stacks import Frame, printed_frame
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.logs.evidence import Evidence
-
-# Ray's services run no code of the user's.
-_SERVICE = re.compile(r"\(ray/(?:dashboard|autoscaler|_private/(?:log_mon|runtime_env/agent))")
 
 
 class HotLine(Struct):
@@ -31,11 +27,16 @@ def hot_lines(facts: Facts) -> dict[str, list[HotLine]]:
     """Return each job's lines, the busiest first. A sample counts for the user's innermost frame."""
     jobs: dict[str, dict[Frame, HotLine]] = defaultdict(dict)
     for member, pid, samples in python_samples(facts):
+        if (member.host, pid) in services(facts):
+            continue
         who = roster(facts).running(pid, host=member.host or "")
         for path, count in samples.most_common():
             frames = [frame for text in path[::-1] if (frame := printed_frame(facts, text))]
             depth = next((n for n, frame in enumerate(frames) if owner_of(frame) == "user"), None)
-            if depth is None or any(map(_SERVICE.search, path[:2])):
+            # A worker that is starting imports Ray and its libraries.
+            if depth is None or (
+                frames[-1].filename.endswith("default_worker.py") and "importlib" in "".join(path[2:3])
+            ):
                 continue
             cited = Evidence(member.cited_as, None, f"{' <- '.join(map(str, frames[depth:][:3]))}: {count}")
             line = jobs[who.job].setdefault(frames[depth], HotLine(frames[depth], cited))

@@ -15,6 +15,8 @@ from raydoctor.facts.records import read_text
 _PY_SPY = re.compile(r"py-spy-(\d{1,10})\.folded")
 _PERF = "perf-record.folded"
 _PERF_THREAD = re.compile(r"(.{0,64}) (\d{1,10})/\d{1,10}")
+# What a full path has before its package, or before the file itself.
+_FOLDERS = re.compile(r"\(/(?:[^();]{0,500}(?:-packages|/python3[\d.t]*)/|[^();]{0,500}/)")
 _COUNT = re.compile(r"[0-9]{1,18}")
 
 # Outermost frame first.
@@ -44,7 +46,7 @@ def profiles(facts: Facts) -> list[Profile]:
         key = ("py-spy" if py_spy else "perf", member.host)
         profile = found.setdefault(key, Profile(*key))
         with suppress(Missing):
-            for path, count in _folded(read_text(facts, member.path)):
+            for path, count in _folded(_FOLDERS.sub("(", read_text(facts, member.path))):
                 if py_spy:
                     profile.samples[(_name(owners[member.host], int(py_spy[1]), "python"), *path)] += count
                 else:

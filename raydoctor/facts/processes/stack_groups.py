@@ -153,13 +153,18 @@ def stacks_of(facts: Facts, actor: tables.Actor) -> list[Stack]:
 
 
 @view
+def services(facts: Facts) -> set[tuple[str | None, int]]:
+    """Return the host and pid of each process that runs no code of the user's."""
+    return {(p.host, p.pid) for p in optional(processes, facts) if p.role not in _USERS_ROLES}
+
+
+@view
 def stack_groups(facts: Facts) -> list[StackGroup]:
     """Return the groups, with the odd ones out first and then the largest. Empty without stacks."""
     names = _names(facts)
-    services = {(p.host, p.pid) for p in optional(processes, facts) if p.role not in _USERS_ROLES}
     members: dict[Position | None, dict[_Process, Stack]] = defaultdict(dict)
     for (host, pid), threads in stacks_by_process(facts).items():
-        if (host, pid) in services:
+        if (host, pid) in services(facts):
             continue
         name, peers = names.get((host, pid), ("process", None))
         process = _Process(f"{name} (pid {pid} on {tables.host_label(facts, host)})", peers)

@@ -44,7 +44,7 @@ class Stack(Record):
 
 
 def printed_frame(facts: Facts, text: str) -> Frame | None:
-    """Read a frame as py-spy prints it. Its path starts at the package, so the owner's folder is put back."""
+    """Read a frame as py-spy prints it. Where the path starts at the package, put its folder back."""
     if not (found := _PRINTED_FRAME.match(text)):
         return None
     top = found[2].partition("/")[0].removesuffix(".py")

@@ -123,7 +123,8 @@ def _blame_exception(facts: Facts, death: Death, raised: LoggedException, observ
     )
     observation.summary += " Ray restarted it, without its state." * _was_restarted(facts, death)
     observation.remedy = f"Fix `{place or root.type}`, or handle the error there."
-    observation.if_uncaused = ""
+    observation.if_uncaused = observation.remedy_if_caused = ""
+    observation.details["exception"] = root.type
     observation.evidence.insert(0, raised.evidence)
     observation.repeats += [cited for logged in _logged_by(facts, death) for cited in logged.message_lines]
     observation.key += f" {root.type} {place}"
