@@ -14,24 +14,12 @@ from raydoctor.errors import RaydoctorError
 from raydoctor.facts import runs
 from raydoctor.facts.processes.identity import Role
 from raydoctor.logs.model import BUILT_IN_PATTERNS, Pattern
-from raydoctor.rules.base import CHECKS, Check, SubjectKind
+from raydoctor.rules.base import CHECKS, Check
+from raydoctor.rules.families import FAMILIES
 from raydoctor.rules.matching import observe
 from raydoctor.rules.signatures import CustomSignature, Signature
 from raydoctor.rules.validation import signature_faults
 
-FAMILIES = (
-    "runs",
-    "processes",
-    "crashes",
-    "memory",
-    "cluster",
-    "scheduling",
-    "autoscaler",
-    "workload",
-    "kubernetes",
-    "gpus",
-    "performance",
-)
 CUSTOM = "custom"
 
 _BUILT_IN = Path(__file__).parent
@@ -66,10 +54,6 @@ class Links(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, frozen=Tru
     capacity: bool = False
     # The kernel reports it: in the host's time zone, and often for only one of several victims.
     from_kernel: bool = False
-    # In collected state, it causes only findings that share this kind of subject.
-    shares: SubjectKind | None = None
-    # Even its notes can cause errors.
-    notes_can_cause: bool = False
     # "cause": it takes its node down. "effect": it reports that a node is down. Each happens once per node.
     node_loss: Literal["cause", "effect"] | None = None
 
