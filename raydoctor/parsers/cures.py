@@ -26,6 +26,7 @@ _IS_NO_CURE = re.compile(
     r"(?i)CUDA_LAUNCH_BLOCKING|TORCH_USE_CUDA_DSA|_DEBUG|_VERBOSE|TORCH_LOGS|FULL_ERROR|suppress|anomaly"
     r"|\b(?:for debugging|report|stack ?trace|traceback|more (?:details|information)|logs?|warnings?)\b"
 )
+_LEVEL = re.compile(r"\b(?:ERROR|CRITICAL)\b\W*(?P<error>.*)|\b(?:WARN|INFO|DEBUG)|Warning|\[notice]")
 _FULL_KEY = re.compile(r"full_key: (\S+)")
 
 
@@ -45,8 +46,10 @@ def in_message(message: str) -> str:
     return f"The message gives the fix: {shorten(' '.join(found[:3]), 500).rstrip('.:')}." if found else ""
 
 
-def in_logged_error(lines: list[str]) -> str:
-    """Return the install command on the last line, if the log record that holds it is an error."""
-    levels = re.findall(r"\b(?:ERROR|CRITICAL|WARN|INFO|DEBUG)|Warning|\[notice]", "\n".join(lines))
-    found = _INSTALL.search(lines[-1]) if levels[-1:] in (["ERROR"], ["CRITICAL"]) else None
-    return re.split(r" (?:to|and|or|for|if|in)\b", found[0])[0].rstrip(".,") if found else ""
+def in_logged_error(lines: list[str]) -> tuple[str, str] | None:
+    """If an error's log record has an install command on the last line, return its first line and that."""
+    level = next(filter(None, map(_LEVEL.search, reversed(lines))), None)
+    found = _INSTALL.search(lines[-1])
+    if not (found and level and level["error"] is not None):
+        return None
+    return shorten(level["error"], 200), re.split(r" (?:to|and|or|for|if|in)\b", found[0])[0].rstrip(".,")

@@ -84,7 +84,8 @@ def advise(
         remedies.append(fill(entry.remedy, captures))
         own = "" if entry.rules else own
     elif logged and (is_only_a_place or rule.id in _ABOUT_ANY_MESSAGE):
-        remedies.append(printed_cure(facts, logged))
+        logged_before, cure = printed_cure(facts, logged)
+        causes, remedies = [logged_before, *causes], [*remedies, cure]
     remedies.append("" if is_only_a_place and any(remedies) else own)
     kept = filter(None, (fitted(remedy, shown) for remedy in remedies))
     return Advice(" ".join(filter(None, causes)), "\n\nIf that does not help: ".join(kept))

@@ -54,7 +54,9 @@ def test_other_sentences_are_not_cures(message):
 @pytest.mark.parametrize(("level", "is_cure"), [("ERROR", True), ("INFO", False), ("WARNING", False)])
 def test_an_install_command_above_the_traceback_counts_only_in_an_error(level, is_cure):
     hint = f'{level} : No backend. Install the extra:\n\n    pip install -U "solver[ray]"\n\n'
-    assert ('Run `pip install -U "solver[ray]"`' in raised("KeyError: 'ray'", before=hint).remedy) == is_cure
+    finding = raised("KeyError: 'ray'", before=hint)
+    assert (finding.remedy == 'Run `pip install -U "solver[ray]"`.') == is_cure
+    assert ("the program logged: No backend." in finding.summary) == is_cure
 
 
 @pytest.mark.parametrize(
