@@ -47,8 +47,8 @@ def _signal(effect: Occurrence) -> object:
 
 
 def is_own_fault(effect: Occurrence) -> bool:
-    """Return whether the process crashed of a bug inside it, which no outside limit can cause."""
-    return _signal(effect) in ("SIGSEGV", "SIGILL", "SIGFPE")
+    """Return whether the process ended of a bug inside it, which no outside limit can cause."""
+    return _signal(effect) in ("SIGSEGV", "SIGILL", "SIGFPE") or "exception" in effect.observation.details
 
 
 def other_process(cause: Occurrence, effect: Occurrence) -> bool:
