@@ -77,7 +77,9 @@ class _PySpy:
 
     def record(self, pid: int) -> None:
         seconds = self._context.request["profile"]
-        options = ["--format=raw", "--threads", f"--duration={round(seconds) or 1}", "--pid", str(pid)]
+        # Only the full path tells the user's code from a library's.
+        options = ["--format=raw", "--threads", "--full-filenames"]
+        options += [f"--duration={round(seconds) or 1}", "--pid", str(pid)]
         if os.name == "nt":
             with tempfile.TemporaryDirectory() as folder:
                 self._run(["record", *options, f"--output={folder}/profile"], seconds + 10)
