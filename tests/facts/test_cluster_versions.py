@@ -1,6 +1,7 @@
 import pytest
 
-from raydoctor.facts.cluster_versions import NEWEST_TESTED_RAY, is_untested
+from raydoctor.facts.cluster_versions import NEWEST_TESTED_RAY
+from tests.support.analysis import diagnose_files
 
 
 @pytest.mark.parametrize(
@@ -13,5 +14,5 @@ from raydoctor.facts.cluster_versions import NEWEST_TESTED_RAY, is_untested
         ("2.200.0", True),
     ],
 )
-def test_only_a_newer_minor_release_is_untested(ray, expected):
-    assert is_untested(ray) is expected
+def test_only_a_newer_minor_release_is_reported_as_untested(ray, expected):
+    assert [gap.source for gap in diagnose_files({}, ray_version=ray).gaps] == [f"Ray {ray}"] * expected
