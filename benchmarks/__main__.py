@@ -181,12 +181,18 @@ def _many_tasks():
     many_tasks.many_tasks()
 
 
+def many_runs():
+    from benchmarks import many_runs
+
+    many_runs.many_runs(WORK)
+
+
 def watch():
     share, memory = watch_cost.measure()
     show("watch", f"{share:.1%} of a core, {memory / 1e6:.0f} MB", "2%", share < 0.02)
 
 
-_DEFAULT = (start_up, collect, analyze, capped, many_files, tracebacks, nodes, many_tasks)
+_DEFAULT = (start_up, collect, analyze, capped, many_files, tracebacks, nodes, many_tasks, many_runs)
 _ALL = (*_DEFAULT, scale, zombies, repeats, healthy_node, watch)
 BENCHMARKS = {**{run.__name__: [run] for run in _ALL}, "all": _ALL}
 
