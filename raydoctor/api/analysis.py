@@ -18,7 +18,6 @@ from raydoctor.diagnosis.engine import diagnose
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.base import Facts
-from raydoctor.redact.redactor import shared_search
 from raydoctor.rules.catalogue import Catalogue
 
 _log = get_logger(__name__)
@@ -108,8 +107,6 @@ def _analyzed(
     keep: Sequence[str],
 ) -> Iterator[Analysis]:
     started, only, ignore = time.monotonic(), as_tuple(only), as_tuple(ignore)
-    # Start compiling the secret patterns on another thread while the rules load.
-    shared_search()
     catalogue = Catalogue(None if rules_dir is None else Path(rules_dir))
     for rule_id in (*only, *ignore):
         catalogue.get(rule_id)

@@ -136,12 +136,9 @@ def finish(
     writer: "BundleWriter", settings: "Settings", scope: "Scope | None", notes: Sequence[str] = ()
 ) -> Written:
     """Diagnose within `scope`, or not at all if it is None, and write the zip."""
-    from raydoctor.bundle.review import review_notes
-
     report = None if scope is None else add_diagnosis(writer, _catalogue(), scope, settings.user_logs)
-    *advice, where = commit(writer, settings.max_size, settings.user_logs, report)
-    notes = [*map(writer.redactor.text, notes), *advice, *review_notes(writer.staged()), where]
-    return Written(writer.destination, report, notes)
+    advice = commit(writer, settings.max_size, settings.user_logs, report)
+    return Written(writer.destination, report, [*map(writer.redactor.text, notes), *advice])
 
 
 def add_diagnosis(

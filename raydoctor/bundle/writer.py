@@ -3,6 +3,7 @@
 import logging
 import queue
 import sys
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -23,7 +24,7 @@ from raydoctor.bundle.masking import masked_manifest
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
 from raydoctor.bundle.spool import Spool
 from raydoctor.errors import RaydoctorError, WriteError
-from raydoctor.redact.redactor import RedactionError, Redactor
+from raydoctor.redact.redactor import RedactionError, Redactor, shared_search
 
 logger = get_logger(__name__)
 
@@ -47,6 +48,8 @@ class BundleWriter:
         if destination and destination.exists() and not destination.is_file():
             raise RaydoctorError(f"{destination} is not a plain file. -o - writes to standard output.")
         self._idle_spools.put(self._new_spool())
+        # Compiling releases the GIL, so the collection can start meanwhile.
+        threading.Thread(target=shared_search().anchors.compile).start()
 
     def __enter__(self) -> "BundleWriter":
         return self

@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import quote, quote_plus, unquote
 
@@ -11,6 +12,9 @@ from raydoctor.redact import names, value_checks
 from raydoctor.redact.spans import KNOWN, MASK, Span, compiled
 
 MIN_LENGTH = 10
+_MIN_PASSWORD_LENGTH = 8
+# Of generated values, and of others. Further ones are still masked by their name, format or look.
+_MOST = 1000
 # A token that `ps` or a log has shortened is known by this much of its beginning.
 _HEAD_LENGTH = 20
 _MAX_LITERAL_LENGTH = 200
@@ -22,6 +26,8 @@ class KnownSecrets:
         self._secrets: set[str] = set()
         self._variables: set[str] = set()
         self._public: set[str] = set()
+        self._public_text = b""
+        self._counts: Counter[bool] = Counter()
         self._lock = threading.Lock()
         self._matcher: _Matcher | None = None
 
@@ -35,14 +41,21 @@ class KnownSecrets:
         """Add a value that was recognised as a secret by its name or its format."""
         is_identifier = compiled(r"[a-z_.]+").fullmatch(value) and name.endswith(value.rpartition("_")[2])
         is_source_code = is_identifier and name.islower() and value.count("_") == 1 and name[0] != "-"
-        if not (is_source_code or value_checks.is_path(value) or compiled(_COMMON_WORDS).fullmatch(value)):
-            self._add_with_parts(self._secrets, value)
+        # `POSTGRES_PASSWORD=postgres` is a default, and masking the word everywhere would give it away.
+        is_word = value.lower() in name.lower() or compiled(_COMMON_WORDS).fullmatch(value)
+        if not (is_source_code or is_word or value_checks.is_path(value)):
+            is_chosen = value_checks.is_password_like(value) or (
+                names.is_password(name) and value_checks.is_mixed(value)
+            )
+            self._add_with_parts(self._secrets, value, _MIN_PASSWORD_LENGTH if is_chosen else MIN_LENGTH)
 
     def add_variable(self, name: str, value: str) -> None:
         """Add an environment variable's value, unless it is ordinary text or a label."""
         if names.is_secret(name, value):
             self.add_named(name, value)
-        elif not value_checks.is_ordinary(value) and not _is_label(name, value):
+        elif not (value_checks.is_ordinary(value) or value_checks.is_setting(value)) and not _is_label(
+            name, value
+        ):
             self._add_with_parts(self._variables, value)
 
     def add_public(self, value: str) -> None:
@@ -50,7 +63,12 @@ class KnownSecrets:
         with self._lock:
             if value not in self._public:
                 self._public.add(value)
-                self._matcher = None
+                self._matcher, self._public_text = None, b""
+
+    def is_public(self, value: bytes) -> bool:
+        with self._lock:
+            self._public_text = self._public_text or "\n".join(self._public).encode(errors="replace")
+            return value in self._public_text
 
     def spans(self, data: bytes) -> Iterator[Span]:
         with self._lock:
@@ -62,15 +80,18 @@ class KnownSecrets:
             matcher = self._matcher
         return matcher.spans(data)
 
-    def _add_with_parts(self, group: set[str], value: str) -> None:
+    def _add_with_parts(self, group: set[str], value: str, shortest: int = MIN_LENGTH) -> None:
         """Add the value and its generated parts. A program may print one line or one field of it."""
         parts = (
             compiled(r"[\w+/.~-]{16,}=*").findall(value) if compiled(r"""[\s"',;]""").search(value) else []
         )
         parts = [p for p in parts if value_checks.looks_random(p) and not value_checks.is_ordinary(p)]
         for part in (value.strip(), *parts):
-            if len(part) >= MIN_LENGTH and MASK not in part:
-                self._add(group, part)
+            if len(part) >= shortest and MASK not in part and part not in group:
+                is_generated = value_checks.looks_random(part)
+                self._counts[is_generated] += 1
+                if self._counts[is_generated] <= _MOST:
+                    self._add(group, part)
 
     def _add(self, group: set[str], value: str) -> None:
         with self._lock:
@@ -105,8 +126,22 @@ class _Matcher:
             if literal in self._heads:
                 rest = compiled(r"[\w+/-]*").match(data[end : end + 1000].decode("latin-1"))
                 yield Span(start, end + (rest.end() if rest else 0), KNOWN)
-            elif data.startswith(literal, start):
+            elif data.startswith(literal, start) and not _is_inside_a_word(data, start, literal):
                 yield Span(start, start + len(literal), KNOWN)
+
+
+def _is_inside_a_word(data: bytes, start: int, literal: bytes) -> bool:
+    """Return True where a password that is an ordinary word is part of a name, as in `sunflower_connect`."""
+    if not compiled(r"[A-Za-z][a-z]*|[A-Z]+").fullmatch(word := literal.decode("latin-1")):
+        return False
+    around = (
+        data[max(0, start - 2) : start].decode("latin-1"),
+        data[start + len(literal) : start + len(literal) + 2].decode("latin-1"),
+    )
+    is_joined = compiled(r"(?<!\\)[A-Za-z_]\Z|\w-\Z").search(around[0]) or compiled(r"\w|-\w").match(
+        around[1]
+    )
+    return bool(is_joined) and not value_checks.is_random_run(word)
 
 
 def _is_long_token(value: str) -> bool:

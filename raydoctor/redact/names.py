@@ -43,6 +43,11 @@ _DESCRIPTIVE = (
     r"|expiry|expiration|enabled|required|provider|source|error|exception|warning|failed|found|status)$"
 )
 _CHECKSUM = r"(hash|digest|sum|md5|sha\d+|etag|fingerprint)$"
+_ID = r"(^|_)(u?u?ids?|guid|commit|sha|rev|revision|version|hash(es)?|refs?|checksums?)(_(hex|str|\d+))?$"
+# A word of a variable's name that makes even a number or a plain word suspect.
+_SUSPECT = (
+    r"(^|_)(pass\w*|pwd?|\w*secret\w*|\w*key|\w*token|auth|cred\w*|login|pin|salt|otp|code|licen[cs]e)(_|$)"
+)
 _HARMLESS_VARIABLE = (
     r"(_*RAY|KUBERAY|NCCL|CUDA|CUDNN|CUBLAS|NVIDIA|NV|OMP|KMP|MKL|OPENBLAS|NUMEXPR|TORCH|PYTORCH|VLLM|GLOO|UCX"
     r"|FI|TF|XLA|JAX|HIP|ROCR|HSA|TPU|NEURON|GRPC|MALLOC|LC|SLURM|TUNE|TRAIN|RLLIB|KUBERNETES_SERVICE)_\w+"
@@ -66,6 +71,14 @@ def is_descriptive(name: str) -> bool:
 def is_label(name: str) -> bool:
     """Return True if a generated value under this name is an id or a checksum."""
     return is_descriptive(name) or compiled(_CHECKSUM).search(_snake_case(name)) is not None
+
+
+@lru_cache(maxsize=4096)
+def is_id(name: str) -> bool:
+    """Return True if a generated value under this name is an id, a commit or a hash, and opens nothing."""
+    words = _snake_case(name)
+    is_login = compiled(r"secret|passw|session_?id|key_?id").search(words)
+    return not is_login and compiled(f"{_ID}|{_CHECKSUM}").search(words) is not None
 
 
 @lru_cache(maxsize=4096)
@@ -112,8 +125,9 @@ def is_secret(name: str, value: str) -> bool:
         return len(value) >= (12 if value.isalpha() else 6) and not value_checks.is_number(value)
     if _snake_case(name).endswith("pass") and len(value) >= 8 and not value_checks.is_number(value):
         return compiled(r"\d").search(value) is not None
-    is_id = _snake_case(name) in ("key", "keys") and not name.startswith("-") and _holds_id(value)
-    return value_checks.looks_random(value) and not is_id and " " not in value
+    is_rows = _snake_case(name) in ("key", "keys") and not name.startswith("-") and _holds_id(value)
+    is_chosen = _snake_case(name) not in ("key", "keys") and value_checks.is_password_like(value)
+    return is_chosen or (value_checks.looks_random(value) and not is_rows and " " not in value)
 
 
 def _holds_id(value: str) -> bool:
@@ -125,14 +139,28 @@ def _holds_id(value: str) -> bool:
     )
 
 
+def _is_plain(name: str, value: str) -> bool:
+    if (
+        is_descriptive(name)
+        and compiled(r"[\w./:,+-]+").fullmatch(value)
+        and not value_checks.looks_random(value)
+    ):
+        return not value_checks.is_password_like(value)
+    if name.upper().endswith(("COMMIT", "SHA", "REVISION", "ACTOR_ID", "GROUP_ID", "JOB_ID")):
+        return value_checks.is_hex(value)
+    if compiled(_SUSPECT).search(_snake_case(name)):
+        return value_checks.is_placeholder(value) or value in ("0", "1")
+    return value_checks.is_setting(value)
+
+
 def hides_variable(name: str, value: str) -> bool:
-    """Return True unless the environment variable is known to be harmless and useful."""
+    """Return True unless the environment variable is known to be harmless, or holds a plain setting."""
     if not value:
         return False
-    if not compiled(_HARMLESS_VARIABLE).fullmatch(name) or name.endswith("_HEADERS"):
+    if is_secret(name, value) or name.endswith("_HEADERS"):
         return True
-    if is_secret(name, value):
-        return True
+    if not compiled(_HARMLESS_VARIABLE).fullmatch(name):
+        return not _is_plain(name, value)
     # Anyone can call a variable RAY_SOMETHING.
     is_one_token = compiled(r"[\w+/=-]+").fullmatch(value) is not None and not value_checks.is_ordinary(value)
     return is_one_token and value_checks.looks_random(value) and not is_descriptive(name)

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import accumulate, chain
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
 from raydoctor.encoding import as_utf8, encoding_of
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact import names, streaming, value_checks
-from raydoctor.redact.anonymize import identities
-from raydoctor.redact.anonymize.anonymizer import Anonymizer
 from raydoctor.redact.finders import (
     commands,
     environments,
     error_displays,
+    generated,
+    neighbours,
     next_lines,
     pairs,
     private_keys,
@@ -27,7 +27,7 @@ from raydoctor.redact.finders import (
     urls,
 )
 from raydoctor.redact.known_secrets import KnownSecrets
-from raydoctor.redact.spans import CUSTOM, ENVIRONMENT, KNOWN, MASK, Span, compiled, replace_spans
+from raydoctor.redact.spans import CUSTOM, ENVIRONMENT, GENERATED, KNOWN, MASK, Span, compiled, replace_spans
 from raydoctor.redact.structure import Walk
 from raydoctor.redact.text import encoded
 from raydoctor.redact.text.formatting import forms_in, unformatted_spans, without_colour
@@ -35,6 +35,9 @@ from raydoctor.redact.text.messages import find_secrets
 from raydoctor.redact.text.search import Search
 from raydoctor.redact.user_patterns import custom_spans, without_kept
 from raydoctor.user_regex import UserRegex
+
+if TYPE_CHECKING:
+    from raydoctor.redact.anonymize.anonymizer import Anonymizer
 
 # Masking one secret can reveal the end of another, so masking repeats until nothing changes.
 _MAX_PASSES = 16
@@ -54,7 +57,6 @@ class RedactionError(RaydoctorError):
 
 @cache
 def shared_search() -> Search:
-    """Return the search for secrets. The first call starts compiling it in the background."""
     return Search(
         [
             *shapes.FINDERS,
@@ -66,6 +68,7 @@ def shared_search() -> Search:
             *error_displays.FINDERS,
             *environments.FINDERS,
             encoded.FINDER,
+            neighbours.FINDER,
         ]
     )
 
@@ -78,7 +81,7 @@ class Redactor:
     ) -> None:
         self._keep = [UserRegex(pattern, "--keep") for pattern in keep]
         self._patterns = [UserRegex(pattern, "--redact") for pattern in patterns]
-        self._anonymizer = Anonymizer() if anonymize else None
+        self._anonymizer = _new_anonymizer() if anonymize else None
         self._known = KnownSecrets()
         self._search = shared_search()
         self._seen_while_masking: dict[str, Span] = {}
@@ -106,7 +109,7 @@ class Redactor:
         """Give this name a stand-in, when anonymizing."""
         self._known.add_public(value)
         if self._anonymizer:
-            self._anonymizer.learn_name(identities.HOST if kind == "host" else identities.USER, value)
+            self._anonymizer.learn_name(f"{kind} name", value)
 
     def learn(self, source: object) -> None:
         """Find secrets and names in text or in a JSON value, to remove them wherever else they appear."""
@@ -170,8 +173,9 @@ class Redactor:
         for piece in streaming.mask_blocks(as_utf8(chain([head], blocks)), self._mask, self._find):
             yield self._anonymize(encoded.without_misread_text(piece) if is_utf16 else piece)
 
-    def text(self, text: str) -> str:
-        return _through(lambda data: self._anonymize(self._mask(data)), text)
+    def text(self, text: str, is_id: bool = False) -> str:
+        """An id may look generated."""
+        return _through(lambda data: self._anonymize(self._mask(data, is_id=is_id)), text)
 
     def json(self, value: object) -> object:
         """Return a masked value of the same structure. It may share unchanged parts with the original."""
@@ -198,9 +202,10 @@ class Redactor:
         return self._has_no_anchor(data) and not any(self._known.spans(data))
 
     def _has_no_anchor(self, data: bytes) -> bool:
-        return not (self._search.scanner.scan(data) or forms_in(data) or b"\\u0000" in data)
+        has_anchor = self._search.anchors.scan(data, limit=1) or generated.anchored(data) or forms_in(data)
+        return not (has_anchor or b"\\u0000" in data)
 
-    def _learn_text(self, text: str) -> str:
+    def _learn_text(self, text: str, is_id: bool = False) -> str:
         self._learn_from(_to_bytes(text))
         return text
 
@@ -209,7 +214,8 @@ class Redactor:
             found = without_colour(data[span.start : span.end])
             if span.kind in _ENCODED:
                 self._learn_from(encoded.decode(span.kind, found.decode("latin-1")).content)
-            else:
+            # A generated value is found wherever it stands, and where it is called an id it must stay.
+            elif span.kind != GENERATED:
                 self._remember(span.kind, span.name, found.decode(errors="replace"))
 
     def _learn_value(self, kind: str, name: str, value: str) -> str:
@@ -231,15 +237,15 @@ class Redactor:
         pair = _to_bytes(f"{name}={value}")
         return not without_kept(self._keep, pair, [Span(pair.index(b"=") + 1, len(pair), kind, name)])
 
-    def _mask_text(self, text: str) -> str:
-        return _through(self._mask, text)
+    def _mask_text(self, text: str, is_id: bool = False) -> str:
+        return _through(lambda data: self._mask(data, is_id=is_id), text)
 
-    def _mask(self, data: bytes, counted: bool = True) -> bytes:
+    def _mask(self, data: bytes, counted: bool = True, is_id: bool = False) -> bytes:
         """Return `data` itself if there is nothing to mask."""
         with _failing_safely():
             for _ in range(_MAX_PASSES):
                 found: Counter[str] = Counter()
-                spans = list(self._find(data))
+                spans = [span for span in self._find(data) if not (is_id and span.kind == GENERATED)]
                 text = replace_spans(data.decode("latin-1"), spans, found) if spans else ""
                 if not found:
                     return data
@@ -258,8 +264,13 @@ class Redactor:
             if len(self._seen_while_masking) >= _MOST_SEEN:
                 return
             value = without_colour(data[span.start : span.end]).decode("latin-1")
-            is_new = span.kind not in (KNOWN, CUSTOM, *_ENCODED) and value not in self._seen_while_masking
-            is_password = names.is_password(span.name) and value_checks.is_mixed(value)
+            is_new = (
+                span.kind not in (KNOWN, CUSTOM, GENERATED, *_ENCODED)
+                and value not in self._seen_while_masking
+            )
+            is_password = value_checks.is_password_like(value) or (
+                names.is_password(span.name) and len(value) > 7
+            )
             if is_new and (is_password or value_checks.is_generated_token(value)):
                 with self._lock:
                     self._seen_while_masking[value] = span
@@ -269,7 +280,7 @@ class Redactor:
         return replace_spans(text, self._find(data), Counter()) == text
 
     def _recognize(self, data: bytes) -> Iterator[Span]:
-        spans = without_kept(self._keep, data, find_secrets(self._search, data))
+        spans = without_kept(self._keep, data, chain(find_secrets(self._search, data), generated.spans(data)))
         return chain(spans, encoded.wide_runs(data))
 
     def _find(self, data: bytes) -> Iterator[Span]:
@@ -277,6 +288,8 @@ class Redactor:
 
     def _find_in_plain_text(self, data: bytes) -> Iterator[Span]:
         for span in self._recognize(data):
+            if span.kind == GENERATED and self._known.is_public(data[span.start : span.end]):
+                continue
             if span.kind not in _ENCODED:
                 yield span
                 continue
@@ -298,6 +311,13 @@ class Redactor:
     def _count(self, counts: Counter[str]) -> None:
         with self._lock:
             self._counts.update(counts)
+
+
+def _new_anonymizer() -> "Anonymizer":
+    # Most commands do not need it.
+    from raydoctor.redact.anonymize.anonymizer import Anonymizer
+
+    return Anonymizer()
 
 
 @contextmanager

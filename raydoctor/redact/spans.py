@@ -82,7 +82,9 @@ def _mask(value: str) -> str:
 def _merged(spans: Iterable[Span]) -> Iterator[Span]:
     """Merge overlapping spans. For the same range, a mask is preferred to a replacement."""
     current = None
-    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.replacement is not None)):
+    for span in sorted(
+        spans, key=lambda span: (span.start, -span.end, span.replacement is not None, span.kind == GENERATED)
+    ):
         if current and span.start < current.end:
             if span.end > current.end:
                 current = Span(current.start, span.end, current.kind)

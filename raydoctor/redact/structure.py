@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Protocol
 
 from raydoctor.redact import names, value_checks
 from raydoctor.redact.finders.commands import ARGUMENT_LIST
@@ -14,12 +15,16 @@ from raydoctor.redact.spans import ENVIRONMENT, NAMED, compiled
 _ENVIRONMENTS = ("environment", "environ", "env_vars", "envVars", "env")
 
 
+class _OnText(Protocol):
+    def __call__(self, text: str, is_id: bool = False) -> str: ...
+
+
 @dataclass
 class Walk:
     """Makes a copy, with `on_secret(kind, name, value)` for secrets and `on_text` for other strings."""
 
     on_secret: Callable[[str, str, str], str]
-    on_text: Callable[[str], str]
+    on_text: _OnText
     # A quick look at a row or a table. Most hold nothing, and are then not walked or copied.
     is_clean: Callable[[object], bool] = lambda value: False
     # Tables repeat their keys, and most of their strings, in every row.
@@ -42,6 +47,8 @@ class Walk:
     def _string(self, name: str, value: str) -> str:
         if names.is_secret(name, value):
             return self.on_secret(NAMED, name, value)
+        if names.is_id(name) and " " not in value:
+            return self.on_text(value, is_id=True)
         if value not in self._done:
             self._done[value] = self._embedded_json(value) or self.on_text(value)
         return self._done[value]
@@ -111,7 +118,7 @@ class Walk:
             return f"{self.on_text(key)}={self._variable(key, value)}"
         if equals and key.startswith("-") and names.is_secret(key, value):
             return f"{self.on_text(key)}={self.on_secret(NAMED, key, value)}"
-        return self._string(name, argument)
+        return self._string(flag if names.is_id(flag) else name, argument)
 
     def _hide(self, kind: str, name: str, value: object) -> object:
         """Mask a value. A number becomes 0, so that its type stays the same."""

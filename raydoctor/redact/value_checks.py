@@ -1,5 +1,8 @@
 """Classify a value by its characters, without its name."""
 
+import string
+from itertools import pairwise, product
+
 from raydoctor.redact.spans import MASK, compiled
 
 _PLACEHOLDER = (
@@ -10,6 +13,18 @@ _PLACEHOLDER = (
 )
 _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _CLASS_CHANGE = r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])"
+# Each letter, and those that follow it in 97% of the pairs in the words of Ray's and PyTorch's source.
+_FOLLOWERS = (
+    "abcdfgiklmnprstuvxy baeijlmorsuy cacehikloprstuy dadeiloprstuy eabcdefgilmnopqrstuvwxy faefilorstuy "
+    "gaeghilmnorsu haeimorstu iabcdefglmnoprstvxz jeo keilsw ladeilostuvy mabeimopsu nacdefgiklnopstuv "
+    "oabcdfgiklmnoprstuvwx padehiloprstuy qu racdefgiklmnoprstuvy sacefhiklmopstuy tacdehilmoprstuy "
+    "uabcdefgilmnprst vaeio waeinor xceipt ymnpst zae"
+)
+_LETTER_PAIRS = [row[0] + following for row in _FOLLOWERS.split() for following in row[1:]]
+_USUAL_PAIRS = frozenset(
+    [tuple(spell(pair)) for pair in _LETTER_PAIRS for spell in (str.lower, str.title, str.upper)]
+    + [*product(string.digits, repeat=2), *((letter, letter) for letter in string.ascii_letters)]
+)
 _WORD = r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15})"
 _ORDINARY = "|".join(
     (
@@ -26,6 +41,12 @@ _ORDINARY = "|".join(
 _RAY_ID = (
     r"(?<![0-9a-f])(?:[0-9a-f]{56}|[0-9a-f]{48}|(?:[0-9a-f]{28}|[0-9a-f]{32})(?:0000|ffff))(?![0-9a-f])"
     r"|raysubmit_\w+|_ray_pkg_\w+"
+)
+_CLASS_NAME = r"[A-Za-z]+\d{1,5}[A-Z]*(?:[A-Z][a-z]{2,})+"
+# A number, a short code such as `a100`, a word such as `bfloat16`, or a class's name.
+_SETTING_PIECE = (
+    r"\d{1,9}[A-Za-z]{0,3}|[A-Za-z\d]{1,5}|(?:[A-Z]?[a-z]+|[A-Z]+)\d{0,2}"
+    r"|[a-z]+net\d+|(?:[A-Z][a-z]{2,}){2,4}"
 )
 _LOCATION = r"[a-z][a-z0-9+]*://[\w.:/-]*|(?:[a-z0-9-]+\.)+[a-z]{2,8}(?::\d+)?"
 
@@ -60,6 +81,56 @@ def looks_random(value: str) -> bool:
         if changes >= max(3, min(len(run) / 4.5, 8)) or (len(run) >= 20 and _has_inner_digit(run)):
             random_length += len(run)
     return random_length >= 12 or compiled(_UUID).search(value) is not None
+
+
+def odd_pairs(run: str) -> int:
+    """Count the neighbouring characters that words and numbers seldom have. In random text, most are."""
+    return len(run) - 1 - sum(map(_USUAL_PAIRS.__contains__, pairwise(run)))
+
+
+def is_random_run(run: str) -> bool:
+    """Return True for letters and digits that no one chose. `looks_random` is looser, and needs a name."""
+    run = run[:512]
+    words = compiled(r"[A-Z]?[a-z]{4,}").findall(run)
+    usual = [word for word in words if not odd_pairs(word)]
+    # `Float8E4M3FN` and `ConvBnReLU2d` are short, and start with a word.
+    if 2 * sum(map(len, usual)) >= len(run) or (len(run) < 16 and run.startswith(tuple(usual))):
+        return False
+    # Sizes such as 128x128x64, and times.
+    run = compiled(r"(?<=\d)[xT](?=\d\d)").sub("0", run)
+    if len(run) >= 20:
+        return odd_pairs(run) >= 4 + 0.2 * len(run)
+    has_all_kinds = not (run.islower() or run.isupper() or run.isalpha())
+    return len(run) >= (12 if has_all_kinds else 16) and odd_pairs(run) >= len(run) / 2
+
+
+def is_password_like(value: str) -> bool:
+    """Return True for `Summer2024` or `p@ss!w0rd`, and False for a name such as `Boto3Error`."""
+    if not compiled(r"(?=.*\d)(?=.*[A-Za-z]{2})[^\s$%]\S{7,63}").fullmatch(value):
+        return False
+    if compiled(r"[!#$%^&*]\w|\d[!#$%&*]|@(?![a-z][a-z\d-]*(?:\.|$)|\d+\.)").search(value):
+        return True
+    if compiled(r"[A-Z][A-Za-z]{3,}[_.-]?\d{3,}[a-z]?").fullmatch(value) and not value.isupper():
+        return True
+    runs = compiled(r"(?=[a-z\d]*[A-Z])(?=[A-Z\d]*[a-z])(?=[A-Za-z]*\d)[A-Za-z\d]{8,}").findall(value)
+    return any(odd_pairs(run) >= 3 and not _is_class_name(run) for run in runs)
+
+
+def _is_class_name(run: str) -> bool:
+    words = compiled(r"[A-Z]?[a-z]{3,}").findall(run)
+    return compiled(_CLASS_NAME).fullmatch(run) is not None and sum(map(odd_pairs, words)) <= 1
+
+
+def is_setting(value: str) -> bool:
+    """Return True for numbers, switches, paths, addresses and names such as `Qwen/Qwen2.5-7B-Instruct`."""
+    if compiled(r"[\w./:,+-]{1,1000}").fullmatch(value) is None or looks_random(value):
+        return is_path(value) and not looks_random(value)
+    pieces = compiled(r"[A-Za-z\d]+").findall(value)
+    is_phrase = len(pieces) > 3 and compiled(r"[A-Za-z_.-]+").fullmatch(value)
+    is_login = compiled(r"[\w.-]+:(?!/|\d{1,5}\b)").match(value)
+    return is_path(value) or (
+        not (is_phrase or is_login) and all(map(compiled(_SETTING_PIECE).fullmatch, pieces))
+    )
 
 
 def without_ray_ids(value: str) -> str:

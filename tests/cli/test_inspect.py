@@ -26,9 +26,11 @@ def inspect(monkeypatch, capsys):
 def make(path, more=(), reason="no answer in 30 s"):
     with BundleWriter(path, Redactor()) as writer:
         cut = Cut(unit="lines", count=1200, first_line=2, reason="size cap")
-        entry = writer.add(LOG, [f"{SHAPED['github']}\n{generated('filler', 2000)}\n".encode()], cuts=[cut])
+        entry = writer.add(
+            LOG, [f"{SHAPED['github']}\n{' '.join(generated('filler', 1000))} \n".encode()], cuts=[cut]
+        )
         entry.original_size = 5_000_000
-        writer.add_json("cluster/jobs.json", [{"env_vars": {"A": "1", "B": "2"}}])
+        writer.add_json("cluster/jobs.json", [{"env_vars": {"A": "hunter2x", "B": "hunter3x"}}])
         for name in more:
             writer.add(name, [b""])
         writer.record(Outcome(source="stacks", host="head", status="timeout", reason=reason))
@@ -94,13 +96,3 @@ def test_anything_else_is_refused(tmp_path, inspect, name):
     status, output = inspect(tmp_path / name)
     assert status == 2
     assert output.startswith("raydoctor: ")
-
-
-def test_values_that_look_generated_are_listed(tmp_path, inspect):
-    value = generated("unknown", 32)
-    with BundleWriter(tmp_path / "b.zip", Redactor()) as writer:
-        writer.add(LOG, [f"start\nsigned in with {value}\n".encode()])
-        writer.commit()
-    _, output = inspect(tmp_path / "b.zip")
-    assert f"{LOG}:2: {value[:6]}... (32 characters)" in output
-    assert value not in output

@@ -34,7 +34,7 @@ def taught(*sources):
     ],
 )
 def test_a_learnt_value_goes_wherever_it_appears(source):
-    assert taught(source).text(f"connecting with x{SECRET}x") == "connecting with x[masked]x"
+    assert taught(source).text(f"request_id=x{SECRET}x") == "request_id=x[masked]x"
 
 
 @pytest.mark.parametrize("value", ["hunter2hunter2", "correct-horse-battery-staple", hexadecimal(1, 32)])
@@ -45,17 +45,12 @@ def test_values_that_people_choose_are_hunted_too(value):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("STAGE", "production"),
         ("SHORT", "aB3xY9z"),
-        ("DATA", "/mnt/data/imagenet"),
+        ("DB_PIN", "4711"),
+        ("UPSTREAM", "etl:sesame"),
         ("DB_PASSWORD", "production"),
         ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/gcp/key.json"),
-        ("POD_NAME", "train-head-x7k2p"),
-        ("HEAD", "10.120.33.41:6379"),
-        ("MLFLOW", "http://mlflow.tools:5000"),
-        ("INTERPRETER", "python3.11"),
         ("OWNER_NODE", hexadecimal(2, 56)),
-        ("GIT_COMMIT", hexadecimal(3, 40)),
     ],
 )
 def test_short_and_ordinary_values_are_masked_only_in_place(name, value):
@@ -63,6 +58,42 @@ def test_short_and_ordinary_values_are_masked_only_in_place(name, value):
     redactor = taught(source)
     assert redactor.json(source) == {"environment": {name: "[masked]"}}
     assert redactor.text(f"saw {value}") == f"saw {value}"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("STAGE", "production"),
+        ("SHARD_SIZE", "512"),
+        ("MAX_TOKENS", "4096"),
+        ("LR", "3e-4"),
+        ("USE_AUTH", "false"),
+        ("ATTN", "flash_attention_2"),
+        ("PRECISION", "bfloat16"),
+        ("POLICY", "Qwen/Qwen2.5-7B-Instruct"),
+        ("DATA", "/mnt/data/imagenet"),
+        ("POD_NAME", "train-head-x7k2p"),
+        ("HEAD", "10.120.33.41:6379"),
+        ("MLFLOW", "http://mlflow.tools:5000"),
+        ("INTERPRETER", "python3.11"),
+        ("GIT_COMMIT", hexadecimal(3, 40)),
+    ],
+)
+def test_a_setting_stays_in_tables_and_in_text(name, value):
+    source = {"env_vars": {name: value}}
+    redactor, text = taught(source), f"{source} export {name}={value} && echo done"
+    assert redactor.json(source) == source
+    assert redactor.text(text) == text
+
+
+def test_a_password_that_is_a_word_is_not_replaced_inside_another():
+    redactor = taught({"CLICKHOUSE_PASSWORD": "clickhouse", "DB_PASSWORD": "tensorboard"})
+    text = "No module named 'clickhouse_connect', clickhouse, tensorboardX or torch_tensorboard; "
+    assert redactor.text(text + "got tensorboard") == text + "got [masked]"
+
+
+def test_a_short_password_is_hunted():
+    assert taught("password=hunter2x").text("got hunter2x") == "got [masked]"
 
 
 def test_a_variable_does_not_hide_the_name_of_a_host():
@@ -103,6 +134,6 @@ def test_one_line_of_a_learnt_key_is_known():
 
 def test_learning_may_continue_after_masking_has_begun():
     redactor = Redactor()
-    assert redactor.text(SECRET) == SECRET
-    redactor.learn_secret(SECRET)
-    assert redactor.text(SECRET) == "[masked]"
+    assert redactor.text("blue-horse-4711") == "blue-horse-4711"
+    redactor.learn_secret("blue-horse-4711")
+    assert redactor.text("blue-horse-4711") == "[masked]"

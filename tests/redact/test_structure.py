@@ -39,8 +39,8 @@ def test_secrets_go_and_the_rest_stays(index):
 
 
 def test_types_are_kept():
-    masked = Redactor().json({"password": 12345678, "env_vars": {"A": 1.5, "B": True, "C": None}})
-    assert json.dumps(masked) == '{"password": 0, "env_vars": {"A": 0.0, "B": true, "C": null}}'
+    masked = Redactor().json({"password": 12345678, "env_vars": {"A_PIN": 1.5, "B": True, "C": None}})
+    assert json.dumps(masked) == '{"password": 0, "env_vars": {"A_PIN": 0.0, "B": true, "C": null}}'
 
 
 def test_keys_are_masked_without_losing_entries():
@@ -62,5 +62,5 @@ def test_too_deep_a_value_is_refused():
 
 def test_every_key_after_one_flag_is_masked():
     keys = [generated("first"), generated("second")]
-    masked = Redactor().json(["vllm", "--api-key", *keys, "serve.py", "--run", keys[0][::-1]])
-    assert masked == ["vllm", "--api-key", "[masked]", "[masked]", "serve.py", "--run", keys[0][::-1]]
+    masked = Redactor().json(["vllm", "--api-key", *keys, "serve.py", "--run", "baseline-2x"])
+    assert masked == ["vllm", "--api-key", "[masked]", "[masked]", "serve.py", "--run", "baseline-2x"]

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from raydoctor.redact import names, value_checks
 from raydoctor.redact.finders.shapes import shape
 from raydoctor.redact.spans import Span, compiled
-from raydoctor.redact.text.search import Finder, literals
+from raydoctor.redact.text.search import Finder, line_end, line_start, literals
 
 _COMMAND, _CONNECTION = "password in a command", "password in a connection string"
 
 _QUOTE = r"""\\*["']"""
 _ARGUMENT = rf"""(?:{_QUOTE})?([^\s"'\\]+)"""
 _SAME_COMMAND = r"[^\n;&|]{0,200}?"
+_ECHO = rf"(?:echo|printf) (?:-n |%s )?{_ARGUMENT}"
+_READS_A_PASSWORD = "--password-stdin|--with-token|sudo -S|chpasswd|passwd --stdin|kinit "
 # The arguments of `wandb login`, `huggingface_hub.login(`, `aws configure set` and so on.
 _LOGIN = (
     r"(?:[ ._]login[ (]|add-authtoken |(?:config|configure|token|secret) (?:set |(?=-)))([^\n;&|]{1,300})"
@@ -37,7 +39,16 @@ def _find_headers(text: str, start: int, end: int) -> Iterator[Span]:
             yield Span(*header.span(2), _COMMAND)
 
 
+def _find_traced_input(text: str, start: int, end: int) -> Iterator[Span]:
+    """`set -x` prints each command of a pipe on a line of its own, in either order."""
+    around = line_start(text, max(start - 1, 0)), line_end(text, end + 1)
+    for echo in compiled(rf"(?m)^\++ {_ECHO}'?\r?$").finditer(text, *around):
+        if not value_checks.is_placeholder(echo[1]) and compiled(r"\++ ").match(text, start):
+            yield Span(*echo.span(1), _COMMAND)
+
+
 FINDERS = (
+    Finder(literals(_READS_A_PASSWORD), _find_traced_input, lambda line: 1),
     Finder(literals(" -H |--header"), _find_headers),
     Finder((ARGUMENT_LIST,), lambda text, start, end: (), lambda line: 1),
     shape(_COMMAND, "--from-literal", rf"--from-literal[ =](?:{_QUOTE})?[\w.-]+={_ARGUMENT}"),
@@ -50,19 +61,19 @@ FINDERS = (
     ),
     shape(
         _COMMAND,
-        "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |twine |mosquitto_|http -",
+        "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |twine |mosquitto_|http -"
+        "|zip |7z |rar |ldap|pass:|--user|--creds|smbclient |lftp ",
         rf"(?:(?:\w login|twine upload|\bmongo(?:sh|dump|restore)?)\b{_SAME_COMMAND} -p[ =]|sshpass -p ?"
         rf"|redis-cli\b{_SAME_COMMAND} -a |mysql(?:dump)?\b{_SAME_COMMAND} -p"
-        rf"|(?:sqlcmd |mosquitto_){_SAME_COMMAND}-P "
-        rf"|(?:curl\b{_SAME_COMMAND} (?:-[uU] ?|--(?:proxy-)?user[ =])"
+        rf"|(?:sqlcmd |mosquitto_|\b(?:un)?zip )(?:{_SAME_COMMAND} )?-P "
+        rf"|\b(?:7z|(?:un)?rar) {_SAME_COMMAND} -p"
+        rf"|\bldap\w+ {_SAME_COMMAND} -w |(?:-pass\w*|-srp\w+) pass:"
+        rf"|(?:smbclient|lftp)(?: {_SAME_COMMAND})? -[Uu] \S+?[%,]"
+        rf"|(?:curl\b{_SAME_COMMAND} -[uU] ?|(?: --(?:proxy-)?user|-creds)[ =](?![\d$])"
         rf"|\bhttp (?:-a|--auth) )(?:{_QUOTE})?[^\s:]{{0,100}}:)"
         rf"{_ARGUMENT}",
     ),
-    shape(
-        _COMMAND,
-        "--password-stdin|--with-token",
-        rf"""(?:echo|printf) (?:-n )?{_ARGUMENT}[\\"']* ?\|{_SAME_COMMAND}--(?:password-stdin|with-token)""",
-    ),
+    shape(_COMMAND, _READS_A_PASSWORD, rf"""{_ECHO}[\\"']* ?\|{_SAME_COMMAND}(?:{_READS_A_PASSWORD})"""),
     shape(
         _COMMAND, "alias set |config host add ", rf"mc (?:alias set|config host add) \S+ \S+ \S+ {_ARGUMENT}"
     ),
@@ -76,6 +87,7 @@ FINDERS = (
         "IDENTIFIED BY |identified by |PASSWORD '|SECRET '",
         r"(?:(?i:identified by)|\bPASSWORD|\bSECRET) \\*'([^'\\\n]+)",
     ),
+    shape(_CONNECTION, "pgpass", r"""[\w.*-]+:(?:\d{2,5}|\*):[\w.*-]+:[\w.*-]+:([^\s"'\\]+)"""),
     # ODBC. Anywhere else, PWD is the working directory.
     shape(_CONNECTION, ";PWD=|; PWD=|;pwd=|; pwd=", r"""; ?(?:PWD|pwd)=(?![/{])([^\s;"'\\]+)"""),
     shape(_CONNECTION, "%3BPWD%3D|%3Bpwd%3D", r"""(?i)%3BPWD%3D((?:(?!%3B)[^\s&"'\\])+)"""),

@@ -1,60 +1,177 @@
-"""Find values that look generated in text that is already masked. Any of them may be a missed secret."""
+"""Find values that look generated, wherever they stand. Ids, commits and hashes are told by their label."""
 
+import re
+import string
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
-from raydoctor.multisearch import Scanner
 from raydoctor.redact import names, value_checks
-from raydoctor.redact.spans import compiled
-from raydoctor.redact.text.search import line_start
+from raydoctor.redact.spans import GENERATED, Span, compiled
+from raydoctor.redact.text.anchors import Anchors
+from raydoctor.redact.text.search import line_end, line_start
 
-# The last characters of a word with capitals, small letters and perhaps digits in no order, and hex of the
-# lengths that keys have. Ray's ids have other lengths, or end with a job's id.
-_ANCHORS = (
-    rb"[A-Za-z0-9]{6}([0-9][g-zG-Z]|[g-zG-Z][0-9]|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z])[A-Za-z0-9]{6}",
-    rb"\W([0-9a-f]{28}|[0-9a-f]{36}|[0-9a-f]{60})([1-9a-f][0-9a-f]{3}|0[1-9a-f][0-9a-f]{2}|00[1-9a-f][0-9a-f]|000[1-9a-f])[^\w/.]",
+# Escapes and colour codes are passed over, so that their last letter does not join the word after them.
+_WORD = r"\\+(?:u[\da-fA-F]{4}|x[\da-f]{2}|[nrt])|%[\dA-F]{2}|\[[\d;]+m|(?<= )-[a-zA-Z]|([\w+/-]{12,}=*)"
+# C++ symbols; JSON in base64, which is decoded and searched; and a node's id in base64.
+_NOT_A_KEY = r"_+Z[A-Z\d]|[PK]*N\d+[a-z]+\d|eyJ|0x[\dA-Fa-f]{1,31}$|[A-Za-z0-9+/]{38}==$"
+_PLAIN = r"[\W_]*(?:(?:[A-Z]?[a-z]{1,14}|\d[\da-f]{0,14})(?:[\W_]+|$))+"
+_RAY_ID = r".{48}|.{56}|.*(?:0{5}|f{6}).*|.*0000"
+# These say what an id belongs to, as in `train-<id>` and `Channel for client <id>`.
+_OWNER = (
+    r"(?i:(?<![a-z])(?:client|run|train|dataset|request|req|trace|span|lease|[a-z]*job|task|actor|node|worker"
+    r"|group|replica|trial|experiment|container|containerd|crio|docker|pod|pkg|(?:chat)?cmpl|raysubmit|tmp"
+    r"""|checkout|object|collective)(?:[_-](?:\d+_)?|s?:? [\\"']*|s?/|://))\Z"""
+    r"|(?:\w@|\+g|^\s*Got +)\Z"
 )
-_WORD = r"\\+[nrt]|(?:\x1b|\\u001b|\\x1b)\[[\d;]*m|([A-Za-z0-9+_-]{16,}(?:/[A-Za-z0-9+]+)*=*)"
-_NAME_BEFORE = r"""([A-Za-z_][\w.-]*)[\\"'\s:=(\[]+$"""
-_LONGEST_KEY = 300
-# C++ symbols, temporary files, vLLM's requests, GPUs, containers and Ray's base64 ids and settings.
-_NOT_A_KEY = r"_Z|tmp|(?:chat)?cmpl-|GPU-|MIG-|cri-containerd-|docker-|eyJ|[A-Za-z0-9+/]{38}==$|.*AAAA"
+_PLACE_BEFORE = r"""(?:(?P<url>https?://|url: /)|(?<![\w./-])(?!s/)[\w.~-]*/|\b[A-Z]:\\)[^\s"'?&=,;()]*\Z"""
+_ID_IN_A_URL = r"(?i)/(?:blobs?|tree|resolve|raw|archive|master|main|repos|snapshots|packages/../..)/\Z"
+_REACH = 200
+
+_HEX, _ALNUM = "[0-9a-f]", "[A-Za-z0-9]"
+_NO_JOB_ID = f"({_HEX}{{3}}[1-9a-f]|{_HEX}{{2}}[1-9a-f]0|{_HEX}[1-9a-f]00|[1-9a-f]000)"
+# From 32 digits on, but not the 48 or 56 of Ray's ids, nor the 32 or 36 that end with a job's id.
+_HEX_KEY = (
+    f"{_HEX}{{28}}({_NO_JOB_ID}|{_HEX}{{4}}({_NO_JOB_ID}|{_HEX}{{5,15}}|{_HEX}{{17,23}}|{_HEX}{{25,}}))"
+)
+_ODD = "([0-9][g-wyzA-SU-Y]|[g-wyzA-SU-Y][0-9]|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z]|[jqz][jqzxkvw])"
+_MIXED_KEY = f"[A-Za-z0-9+]{{7}}{_ODD}{_ALNUM}*"
+_OTHER_ANCHORS = (rf"(\\[nrt]|0x|SK|%3D|%20){_HEX}{{32}}", "[A-Za-z0-9+/]{22}==")
+# A block with this many hits is likely to have an id on each line, behind one of these.
+_CROWDED = 100
+_COMMON_LABELS = [
+    *(
+        "cmpl-",
+        "train-",
+        "dataset_",
+        "raysubmit_",
+        "hash=",
+        "sha256:",
+        "req_",
+        " id=",
+        " id: ",
+        " ID: ",
+        '"id":"',
+    ),
+    *(name + sign for name in ("uest_id", "e_id", "run_id", "ent_id") for sign in ("=", ": ", '":"', '": "')),
+]
+
+
+def anchored(data: bytes) -> list[tuple[int, int]]:
+    hits = _anchors(False).scan(data, limit=_CROWDED)
+    return _anchors(True).scan(data) if len(hits) >= _CROWDED else hits
+
+
+def spans(data: bytes) -> Iterator[Span]:
+    hits, end = anchored(data), -1
+    text = data.decode("latin-1") if hits else ""
+    for offset, _ in sorted(hits):
+        if offset - 2 > end:
+            end = line_end(text, offset - 2)
+            yield from _on_line(text, line_start(text, offset - 2), end)
+
+
+def _on_line(text: str, start: int, end: int) -> Iterator[Span]:
+    for word in compiled(_WORD).finditer(text, start, end):
+        for first, core, last in _random_parts(word[1]) if word[1] else ():
+            first, core, last = (word.start() + offset for offset in (first, core, last))
+            before = text[max(start, core - _REACH) : core]
+            if not (
+                _is_id(before, text[core:last], text[last : last + 2]) or _is_wrapped_id(text, first, last)
+            ):
+                yield Span(first, last, GENERATED)
+
+
+def _random_parts(word: str) -> list[tuple[int, int, int]]:
+    """Return the start of each part that looks generated, the start of its first long run, and its end."""
+    if compiled(_NOT_A_KEY).match(word) or compiled(_PLAIN).fullmatch(word):
+        return []
+    parts, start = [], 0
+    # Words and hexadecimal numbers end a part. Other runs between `-`, `_` and `/` may belong to one key.
+    for run in compiled(r"[\da-fA-F]{32,}|(?<![^\W_])(?:[\da-f]{12,}|[A-Za-z]{3,})(?![^\W_])|\Z").finditer(
+        word
+    ):
+        if run[0].isalpha() and not _is_word(run[0]):
+            continue
+        part = word[start : run.start()]
+        runs = compiled(r"[A-Za-z\d+]{8,}").finditer(part)
+        if (core := next(runs, None)) and _is_random(part, [core[0], *(each[0] for each in runs)]):
+            edges = start + len(part) - len(part.lstrip("/_-")), start + len(part.rstrip("/_-"))
+            parts.append((edges[0], start + core.start(), edges[1]))
+        if len(run[0]) >= 32 and not (run[0].isdigit() or run[0].isalpha() or _is_rays(run[0])):
+            parts.append((run.start(), run.start(), run.end()))
+        start = run.end()
+    return parts
+
+
+@lru_cache(maxsize=4096)
+def _is_word(letters: str) -> bool:
+    return value_checks.odd_pairs(letters) <= len(letters) // 4
+
+
+def _is_rays(hexadecimal: str) -> bool:
+    """Ray's ids have lengths of their own, or hold a job's id or a counter."""
+    return compiled(_RAY_ID).fullmatch(hexadecimal) is not None
+
+
+def _is_random(part: str, runs: list[str]) -> bool:
+    if any(map(value_checks.is_random_run, runs)):
+        return True
+    # base64 has its separators anywhere.
+    joined = compiled(r"[\W_]").sub("", part)
+    return len(joined) >= 18 and _has_both_cases(joined) and value_checks.odd_pairs(joined) > len(joined) / 2
+
+
+def _is_id(before: str, value: str, after: str) -> bool:
+    is_hex = compiled(r"[\da-f]+").fullmatch(value) is not None
+    owner = compiled(_OWNER).search(before, max(0, len(before) - 30))
+    if owner and (is_hex or owner[0][-1] in "_-" or owner[0].lower().startswith("dataset")):
+        return True
+    if (label := _label(before)) and names.is_id(label):
+        return True
+    if len(value) >= 20 and _has_both_cases(max(value.split("/"), key=len)):
+        return False
+    # Caches, package stores and temporary folders are named by hashes.
+    if place := compiled(_PLACE_BEFORE).search(before):
+        is_file = compiled(r"\.[a-z]").match(after) is not None
+        return not place["url"] or is_file or compiled(_ID_IN_A_URL).search(before) is not None
+    return is_hex and not before.endswith("/") and compiled(r"/\w|\.[a-z]").match(after) is not None
+
+
+def _label(before: str) -> str:
+    """Return the name before a value, or before the values that it is listed or compared with."""
+    words = compiled(r"[A-Za-z\d]+(?:[_.-]+[A-Za-z\d]+)*|[;|/)}&]").findall(before)
+    filler = r"(?i)mismatch|expected|actual|got|but|is|was|b|[\da-f]{32,}"
+    return next((word for word in reversed(words) if not compiled(filler).fullmatch(word)), "")
+
+
+def _is_wrapped_id(text: str, start: int, end: int) -> bool:
+    """Return True for a part of one of Ray's ids that a terminal broke over two lines."""
+    around = text[max(0, start - 60) : end + 60]
+    wrapped = compiled(r"(?<![\da-f])([\da-f]+)[ \r]*\n *([\da-f]+)").finditer(around)
+    return any(text[start:end] in id.groups() and _is_rays(id[1] + id[2]) for id in wrapped)
+
+
+def _has_both_cases(value: str) -> bool:
+    return value != value.lower() and value != value.upper()
+
+
+def _not_after(endings: list[str]) -> str:
+    """Return a pattern for text that has none of these endings. Hyperscan has no lookbehind."""
+    last = sorted({ending[-1] for ending in endings})
+    options = ["^", f"[^{re.escape(''.join(last))}]"]
+    for character in last:
+        if all(rests := [ending[:-1] for ending in endings if ending[-1] == character]):
+            options.append(f"({_not_after(rests)}){re.escape(character)}")
+    return "|".join(options)
 
 
 @cache
-def _scanner() -> Scanner:
-    return Scanner(_ANCHORS)
-
-
-def generated_values(data: bytes) -> Iterator[tuple[int, str]]:
-    """Yield the offset and the text of each value that is not known to be an id or a hash."""
-    hits = _scanner().scan(data)
-    text, position = data.decode("latin-1") if hits else "", 0
-    for offset, _ in sorted(hits):
-        if offset - 2 <= position:
-            continue
-        start = max(position, line_start(text, offset - 2), offset - 2 * _LONGEST_KEY)
-        words = compiled(_WORD).finditer(text, start, offset + 2 * _LONGEST_KEY)
-        if word := next((word for word in words if word[1] and word.end() >= offset - 1), None):
-            position = word.end()
-            if _may_be_a_key(
-                text[max(0, word.start() - 80) : word.start()], word[1], text[position : position + 2]
-            ):
-                yield word.start(), word[1]
-
-
-def _may_be_a_key(before: str, word: str, after: str) -> bool:
-    if (
-        len(word) > _LONGEST_KEY
-        or compiled(_NOT_A_KEY).match(word)
-        or not value_checks.is_generated_token(word)
-    ):
-        return False
-    is_in_a_path = before.endswith("/") or compiled(r"/|\.[a-z]").match(after)
-    name = compiled(_NAME_BEFORE).search(before)
-    return not (is_in_a_path or (name and names.is_label(name[1])) or _is_made_of_words(word))
-
-
-def _is_made_of_words(word: str) -> bool:
-    """Return True for a long class name such as `Qwen2ForCausalLMWithValueHead`."""
-    return sum(map(len, compiled(r"[A-Z]?[a-z]{3,}").findall(word))) > 0.7 * len(word) and not word.islower()
+def _anchors(skip_ids: bool) -> Anchors:
+    """The plain anchors take half the time. Those that skip ids save a call into Python for each one."""
+    if skip_ids:
+        start = _not_after([*_COMMON_LABELS, *string.ascii_letters, *string.digits])
+        keys = f"({start})({_HEX_KEY}|{_ALNUM}*{_MIXED_KEY})"
+    else:
+        keys = f"(^|[^A-Za-z0-9]){_HEX_KEY}|{_MIXED_KEY}"
+    # Without the repeat that joins the two kinds, Hyperscan would make a pass over the text for each.
+    return Anchors([f"({keys})=*([^A-Za-z0-9]|$)", *_OTHER_ANCHORS])

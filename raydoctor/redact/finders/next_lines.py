@@ -13,7 +13,7 @@ from raydoctor.redact.text import syntax
 from raydoctor.redact.text.search import Finder, line_end, literals
 
 _NAME_AT_THE_END = (
-    r"""(?<![\w.-])(?P<name>(?i:(?:api|access|secret) (?:key|token))|[\w.-]{1,200})["']?"""
+    r"""(?<![\w.-])(?P<name>(?i:(?:api|access|secret) (?:key|token))|(?=([\w.-]{1,200}))\2)["']?"""
     r"(?P<sign> ?[:=]| is:?)?(?: *(?:(?P<block>[|>][-+\d]{0,2})|\())?[ \t\r]*$"
 )
 _LEAD = r"""([ \t]*(?:- +)?)["']?"""

@@ -40,12 +40,13 @@ _ANCHORS = (
     # The value is on the next line.
     r"""(?i)(token|key)s?["']?( =|:| is:)[ |>-]*[\r\n\xe2\\]""",
     r"""(?i)token( is)? [\\"']*[\w+/-]{16}""",
+    r"""(?i)token [a-z ]+:? [\\"']*[0-9a-f]{8}""",
 )
 
 _ASSIGNS = r"=>|:=|=(?!=)|:(?!:)|%3[ad]|>(?=[^<\s]{1,400}</)"
 _ANNOTATION = r": (?:optional\[\w{1,20}\]|(?:secret)?str(?: \| none)?) ="
 # Tune, Megatron and others print their settings as tables. The three bytes are a box's upright in UTF-8.
-_COLUMN_GAP = r" {1,200}(?:(?:\||\xe2\x94\x82|\\{1,8}u2502|\.{3,200}|->) {1,200})?"
+_COLUMN_GAP = r" {1,200}(?:(?:\||\xe2\x94\x82|\\{1,8}u2502|\.{3,200}|->) {1,200})?|\.{4,200} ?"
 _STEM = rf"(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}}"
 _WHOLE_VALUE = r"""["']?[ :=]+(?!is\b)(?:b?'[^']*'|b?"[^"]*"|\w(?!['"]))"""
 _YAML_SCALAR = r": (?!(?:None|null)\b)"
@@ -69,7 +70,7 @@ _COMMON_WORDS = (
 # What follows `Cannot refresh token:` is the reason why.
 _FAILURE = r"(?:[\w.]{0,80}(?:Error|Exception|Timeout|ConnectionPool)[:(\s]|[45]\d\d [A-Z][a-z])"
 _SENTENCE = (
-    r"(?i)\b(?:(?:api|access|secret|auth|license)[ _-]?(?:key|token)|password|secret|credential)s?"
+    r"(?i)\b(?:(?:api|access|secret|auth|license)[ _-]?(?:key|token)|password|secret|credential|token)s?"
     r"""[ ,.(][\w ,.()'`-]{0,100}?\b(?P<word>\w{1,30})\)?:? [\\"'`(]*"""
     r"""(?P<value>[\w+/-]{20,300}=*)(?![\w:=/-]|\.\w)"""
 )
@@ -246,7 +247,7 @@ def _is_prose(text: str, name: str, value: Value) -> bool:
     """Return True for a sentence such as `Could not load credentials: file not found`."""
     if compiled(_FAILURE).match(text, value.start):
         return True
-    if not compiled(r"[A-Za-z][a-z]*:? [A-Za-z]").match(text, value.start, value.end + 2):
+    if not compiled(r"[A-Za-z][a-z]*:? \\*\"?[A-Za-z]").match(text, value.start, value.end + 6):
         return False
     if names.is_password(name) or name.isupper():
         return compiled(_COMMON_WORDS).fullmatch(text, value.start, value.end) is not None

@@ -115,7 +115,7 @@ class _Messages:
 
     def _around_prefix(self, search: Search, line: _Line) -> Iterator[Span]:
         """A prefix can hold a secret, in an actor's repr, or be on the first line of a message only."""
-        if search.scanner.scan(line.prefix.encode("latin-1")):
+        if search.anchors.scan(line.prefix.encode("latin-1")):
             yield from _located(search, self._message([line._replace(prefix="")]))
         if line.writer and line.end + 1 < len(self._text):
             following = self._line(line.end + 1)

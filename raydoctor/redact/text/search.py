@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import NamedTuple
 
-from raydoctor.multisearch import Scanner
 from raydoctor.redact.spans import Span, keeping_json_valid
+from raydoctor.redact.text.anchors import Anchors
 
 
 class Finder(NamedTuple):
@@ -35,19 +33,11 @@ def literals(words: str, ignore_case: bool = False) -> tuple[str, ...]:
 class Search:
     def __init__(self, finders: Sequence[Finder]) -> None:
         self._finders = [finder for finder in finders for _ in finder.anchors]
-        anchors = [anchor.encode() for finder in finders for anchor in finder.anchors]
-        # Compiling releases the GIL, so the command can go on starting meanwhile.
-        pool = ThreadPoolExecutor(1)
-        self._scanner = pool.submit(Scanner, anchors)
-        pool.shutdown(wait=False)
-
-    @cached_property
-    def scanner(self) -> Scanner:
-        return self._scanner.result()
+        self.anchors = Anchors([anchor for finder in finders for anchor in finder.anchors])
 
     def candidates(self, data: bytes) -> Iterator[tuple[Finder, str, int, int]]:
         """Yield each finder that has an anchor on a line, with the whole text and that line's range."""
-        hits = self.scanner.scan(data)
+        hits = self.anchors.scan(data)
         text = data.decode("latin-1") if hits else ""
         searched_to: dict[object, int] = {}
         for offset, index in sorted(hits):

@@ -18,7 +18,7 @@ _OPENING = rf"(?:SecretStr\(|[bru])?({QUOTE})"
 # A quote that follows `password: ` may be the end of the string that holds those words.
 _REALLY_CLOSING = r"""[\s)]|[,:] ?(?:\\*["'{\[]|\d+[,}]|null|true|false|\r?\n|$)|[}\]]+(?:[,\s]|\\*"|$)|$"""
 _BARE_END = (
-    r"[\x00-\x20]|$|%26|</"
+    r"[\x00-\x20]|$|%26|</|\xef\xbc[\x8c\x89\x9b]|\xe3\x80[\x81\x82]"
     r"""|\\+(?:[nrt"']|u00[012]|x1b|\s|$)"""  # an escaped space or quote
     r"""|["'`](?:(?!\w)|(?<=[(\[=].))"""  # a quote, unless it is inside a word
     r"|[,;&](?:amp;)?[\w.-]{1,40}="  # the next pair
