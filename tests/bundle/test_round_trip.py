@@ -17,7 +17,9 @@ from tests.support.archives import tar_of, zip_of
 
 NAMES = st.text("abé中 -", min_size=1, max_size=5).map("hosts/h/logs/f{}.log".format)
 CHUNKS = st.lists(st.text("ab é\r\n\0", max_size=30).map(str.encode), max_size=4)
-FILES = {f"logs/{name}": random.Random(name).randbytes(300).hex() for name in ("raylet.out", "monitor.log")}
+FILES = {
+    f"logs/{name}": random.Random(name).randbytes(300).hex(" ", 4) for name in ("raylet.out", "monitor.log")
+}
 
 
 def contents(bundle):

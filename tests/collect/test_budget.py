@@ -23,7 +23,7 @@ def writer(tmp_path):
 
 
 def random_hex(length, seed):
-    return random.Random(seed).randbytes(length // 2).hex()
+    return random.Random(seed).randbytes(length // 2).hex(" ", 12)[:length]
 
 
 def test_large_hosts_share_the_room_that_small_ones_will_not_use(writer):

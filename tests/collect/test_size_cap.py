@@ -32,7 +32,7 @@ LINES = 40_000
 
 def noise(count, seed):
     generator = random.Random(seed)
-    return "".join(f"step {n} sample {generator.getrandbits(160):040x}\n" for n in range(count))
+    return "".join(f"step {n} commit {generator.getrandbits(160):040x}\n" for n in range(count))
 
 
 @pytest.fixture(scope="module")
