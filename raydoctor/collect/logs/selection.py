@@ -7,10 +7,11 @@ from raydoctor.probe.protocol import Json
 
 KUBERAY_CONTAINERS = ("autoscaler", "wait-gcs-ready", "wait-for-tls-ip-san", "ray-history-collector")
 
-_USER_OUTPUT = re.compile(
-    r"worker-.*|job-driver-.*|replica_.*|deployment_.*|ray-(?:data|train).*|command-output\.log|slurm-.*"
-    # It repeats each job's status, which quotes the job's output.
-    r"|event_EXPORT_SUBMISSION_JOB.*"
+# Any other file may be a program's output. So is event_EXPORT_SUBMISSION_JOB, which quotes each job's.
+_RAYS_OWN = re.compile(
+    r"(?:raylet|gcs_server|monitor|log_monitor|kernel|redis|ray_process_exit)[._].*|event_(?!EXPORT_SUBMISSION).*"
+    r"|(?:dashboard|debug_state|runtime_env_|ray_client_server|(?:python|java|cpp)-core-|io_worker-|agent-"
+    r"|supervisor-|controller_|(?:http_)?proxy_).*"
 )
 _PER_WORKER = re.compile(r"python-core-.*|io_worker-.*|event_CORE_WORKER.*|event_EXPORT.*")
 _CORE = re.compile(
@@ -25,7 +26,7 @@ def is_user_output(path: str) -> bool:
     if path.startswith("kubernetes/"):
         # Any other container may run the user's code.
         return _name(path).partition(".")[0] not in (*KUBERAY_CONTAINERS, "kuberay-operator")
-    return _USER_OUTPUT.fullmatch(_name(path)) is not None
+    return not _RAYS_OWN.fullmatch(_name(path))
 
 
 def weight(path: str) -> float:
