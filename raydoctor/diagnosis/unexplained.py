@@ -98,7 +98,7 @@ def _exceptions(facts: Facts, cited: _CitedLines, scope_filter: ScopeFilter) -> 
 
 
 def _matters(run: Run | None, logged: LoggedException) -> bool:
-    if run is None:
+    if run is None or (logged.chain.from_notebook and logged is not run.exception):
         return True
     is_consequence = run.first_exception is not None and (is_symptom(logged.chain) or logged is run.exception)
     return (

@@ -37,7 +37,9 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, Cause]) -> Run | None:
     def urgency(number: int) -> tuple[int, int]:
         run = runs[number]
         outcome, cause = run.ending.outcome, causes.get(run)
-        is_dated_log = run.strength is not Strength.RECORDED and run.output and run.output.last_time
+        is_dated_log = (
+            run.strength is not Strength.RECORDED and run.output and (run.started or run.output.last_time)
+        )
         if run.is_watched:
             level = 7
         elif outcome == "running":
@@ -130,7 +132,9 @@ def _with_cause(facts: Facts, run: Run, cause: Cause) -> list[str]:
     # The cause's title says how it ended.
     if run.ending in (*_UNEXPLAINED, Ending.OUT_OF_MEMORY, Ending.NODE_FAILURE):
         verb = "failed" if run.output or run.strength is not Strength.HINTED else "appears to have failed"
-        ending = f"{run.subject} {verb}{_how_far(run)}"
+        # Later cells may have run, and the figures may be theirs.
+        is_cell = run.exception and run.exception.chain.from_notebook and run.is_alone
+        ending = "A notebook cell failed" if is_cell else f"{run.subject} {verb}{_how_far(run)}"
     return [f"{ending}: {title}", more]
 
 

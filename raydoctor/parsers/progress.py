@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from raydoctor.logs.model import Line
+from raydoctor.logs.prefixes import RAY_HEADER
 
 # The most exact unit comes first.
 _UNITS = ("step", "iteration", "round", "epoch")
@@ -26,6 +27,7 @@ _COUNTER = re.compile(
 _METRIC = re.compile(
     r"(?i)(?:loss|reward|acc|timing|lr\b)[\w/ '\"]{0,30}[:= ] *\[?-?\d|finished iteration|\[ROUND|\w/\w+:\d"
     r"|^\W*(?:epoch|iteration|round)\W+\d+(?:(?:/| of )\d+|\W+step\W+\d+)|^step \d+/\d+$"
+    r"|^ *training_iteration: \d+$"
 )
 _OF_AN_EPISODE = re.compile(r"(?i)\b(?:done|action|obs\w*|turn|episode|terminated)\b[ :=]")
 _BAR = re.compile(
@@ -50,7 +52,6 @@ class Series(Struct):
     is_loop: bool
     unit: str
     pid: int | None
-    # A bar goes to standard error, which is not buffered.
     is_bar: bool
     count: int = -1
     total: int | None = None
@@ -66,7 +67,10 @@ class Series(Struct):
 
 
 class Progress(Struct):
-    series: list[Series]
+    # The lines at which the loop advanced, each with whether it cannot have waited in a buffer until the end.
+    advances: list[tuple[Line, bool]]
+    # Every counter that had not reached its total.
+    unfinished: list[Series]
     # Such as "step 212 of 435".
     reached: str | None
 
@@ -74,9 +78,13 @@ class Progress(Struct):
 def parse(lines: Iterable[Line]) -> Progress:
     found: dict[object, Series] = {}
     declared: tuple[str, int] | None = None
-    declarers = set()
+    declarers, highest = set(), dict[str, int]()
+    advances: dict[object, tuple[Line, bool]] = {}
+    # A buffer is flushed in one piece, so standard error between two steps shows that they came as they ran.
+    has_stderr = False
     for line in lines:
         text = line.text[:_REACH]
+        has_stderr = has_stderr or bool("%|" in text or "Warning: " in text or RAY_HEADER.match(text))
         if not _MAY_COUNT.search(text) or "Error" in text:
             continue
         if match := _TOTAL.search(text):
@@ -96,9 +104,13 @@ def parse(lines: Iterable[Line]) -> Progress:
                 series.restarts |= count < series.count or bool(total and series.total not in (None, total))
                 series.count, series.total = count, total or series.total
                 series.lines += [line] * (line.repeats == 1 or is_loop)
+                # Many ranks report one step, and some are a step behind.
+                if is_loop and count - highest.get(unit, -2) not in (0, -1):
+                    advances.setdefault(line.position, (line, has_stderr))
+                    highest[unit], has_stderr = count, False
     # One fraction alone may be a score.
     moving = [s for s in found.values() if s.lines and (s.is_loop or s.is_bar or len(s.lines) > 1)]
-    return Progress(moving, _reached(moving, declared))
+    return Progress(list(advances.values()), [s for s in moving if not s.is_done], _reached(moving, declared))
 
 
 def has_counter(text: str) -> bool:

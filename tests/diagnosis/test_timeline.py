@@ -17,6 +17,8 @@ KILLED_FOR_MEMORY = (
     "0 Workers crashed due to other reasons at node (ID: ab, IP: 10.0.0.1)\n"
 )
 EXIT = "srun: error: gpu-07: task 0: Exited with exit code 3\n"
+WARNING = "a.py:1: UserWarning: slow\n"
+STEP_ABORTED = "srun: Job step aborted: Waiting up to 32 seconds for job step to finish.\n"
 TRAINED = "{'train_runtime': 12.0, 'train_loss': 0.3}\n"
 DEAD_ACTOR = raised("ray.exceptions.ActorDiedError: The actor died unexpectedly.\n\tpid: 44")
 # Each is what follows Ray's start, in blocks that belong together; then its outcome and its cause's rule.
@@ -34,6 +36,14 @@ RUNS = {
     "Ctrl-C": ([steps(1, 3), "^C\n"], "stopped", None),
     "Tune": ([WORKER_DIED, TUNE_END], "succeeded", None),
     "Transformers": ([TRAINED], "succeeded", None),
+    "helper": ([raised("KeyError: 'd'"), *(steps(n, n) + WARNING for n in (1, 2, 3))], "unknown", None),
+    "ranks": (
+        [WORKER_DIED, *(f"(W pid={n}) {steps(4, 4)}" for n in (1, 2, 3)), EXIT],
+        "failed",
+        "worker-died",
+    ),
+    "steps left": ([steps(1, 3), STEP_ABORTED, EXIT], "unknown", None),
+    "second search": ([TUNE_END, STEP_ABORTED, slurm("DUE TO TIME LIMIT ")], "failed", "run-failed"),
     "stops": ([steps(1, 3)], "unknown", None),
 }
 
@@ -90,7 +100,7 @@ def test_runs_put_together_get_what_they_get_alone(layout, monkeypatch):
     files = {f"text/slurm-{number}.out": text for number, text in enumerate(texts)}
     report = diagnose_files(files) if "folder" in layout else diagnose_text("".join(texts))
     assert results(report) == [RUNS[name][1:] for name in chosen]
-    assert len(report.findings) < 30
+    assert len(report.findings) < 40
     assert len(report.verdict) < 400
 
 
@@ -225,6 +235,14 @@ def test_an_error_that_no_rule_knows_is_quoted(text, quote, command):
     verdict = diagnose_text(text).verdict
     assert quote in verdict
     assert command in verdict
+
+
+def test_a_submitted_job_is_one_run_however_often_it_connects():
+    log = f"{START}{TUNE_END}{started(11)}{raised('KeyError: 5')}"
+    report = diagnose_text(
+        f"Job 'a' submitted successfully\n{log}Job 'a' failed\nlast available logs:\n{log}"
+    )
+    assert [(run.name, run.outcome) for run in report.runs] == [("a", "failed")]
 
 
 def test_a_retry_that_worked_is_no_error():

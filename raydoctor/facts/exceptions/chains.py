@@ -91,8 +91,8 @@ def _in_logs(facts: Facts) -> list[LoggedException]:
     # However many runs there are, each keeps the traceback that ended it.
     known = {(logged.member, logged.position) for logged in found}
     for member, lines in output_ends(facts).items():
-        fatal = (LoggedException(chain, member) for chain in parse_lines(lines) if ends_program(chain))
-        found += [e for e in fatal if e.chain.root.type and (member, e.position) not in known]
+        last = (LoggedException(c, member) for c in parse_lines(lines) if member.is_pasted or ends_program(c))
+        found += [e for e in last if e.chain.root.type and (member, e.position) not in known]
     uncounted.subtract(_kind(logged.line) for logged in found)
     for logged in found:
         logged.count += max(uncounted.pop(_kind(logged.line), 0), 0)

@@ -42,6 +42,8 @@ class _Part(Struct):
     notices: list[Noticed] = []
     exceptions: list[LoggedException] = []
     has_ended: bool = False
+    # The first notice of each kind.
+    firsts: dict[Notice, Noticed] = {}
 
 
 @run_source
@@ -56,14 +58,12 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
     for logged in exception_chains(facts):
         exceptions[logged.member].append(logged)
 
-    texts = {member: [] for member in output_ends(facts)} | {
-        paste.member: paste.lines for paste in pastes(facts)
-    }
+    ends = output_ends(facts)
+    texts = ends | {paste.member: paste.lines for paste in pastes(facts)}
     streams = Counter(map(_without_stream, texts))
     found = []
     for member in sorted(texts.keys() - experiment_files(facts), key=_natural_order):
-        kept = (*scanned[member], *output_ends(facts).get(member, ()))
-        lines = texts[member] or output_ends(facts).get(member, [])
+        lines, kept = texts[member], (*scanned[member], *ends.get(member, ()))
         early = {line.position: line for line in kept if not lines or line.position < lines[0].position}
         lines = [early[position] for position in sorted(early)] + lines
         own = list(_runs(member, lines, notices[member], exceptions[member]))
@@ -98,7 +98,8 @@ def _runs(
     member: Member, lines: list[Line], notices: list[Noticed], exceptions: list[LoggedException]
 ) -> Iterator[Run]:
     job = origins.of_file(member.name).job_id if member.name.startswith(JOB_LOG) else None
-    parts = [_Part(Position(), notices, exceptions)] if job else _split(member, notices, exceptions)
+    whole = _Part(Position(), notices, exceptions, firsts={pair[0].kind: pair for pair in reversed(notices)})
+    parts = [whole] if job else _split(member, notices, exceptions)
     cuts = [bisect_left(lines, part.start, key=lambda line: line.position) for part in parts] + [len(lines)]
     found = []
     for number, part in enumerate(parts, 1):
@@ -107,7 +108,7 @@ def _runs(
         own = lines[cuts[number - 1] : cuts[number]]
         run = _run(member, output, own, part, job)
         run.ids |= set() if output.end else {member.cited_as}
-        shows_run = any(notice.kind is not Notice.NODE_STARTED for notice, _ in part.notices)
+        shows_run = bool(part.firsts.keys() - {Notice.NODE_STARTED, Notice.CHECKPOINT_SAVED})
         shows_run |= any(line.origin.pid for line in own) and not run.is_excerpt
         if job or shows_run or part.exceptions or run.progress or run.trials:
             found.append(run)
@@ -133,21 +134,26 @@ def _split(member: Member, notices: list[Noticed], exceptions: list[LoggedExcept
             part.exceptions.append(item)
             part.has_ended |= bool(ends_program(item.chain)) and not item.is_from_worker
             continue
-        # A notebook is one run however often it restarts Ray, unless it does so after a failure.
-        if item.kind in _STARTS and (part.has_ended or (not is_notebook and _starts_again(part, item, line))):
+        if item.kind in _STARTS and _begins_a_run(part, item, line, is_notebook):
             parts.append(part := _Part(line.position))
-        part.notices.append((item, line))
+        # A failed job's status quotes the end of its log again.
+        if item.kind is not Notice.RAY_CONNECTED or Notice.JOB_FAILED not in part.firsts:
+            part.notices.append((item, line))
+            part.firsts.setdefault(item.kind, (item, line))
         is_close = item.kind is Notice.LIBRARY_FINISHED and not is_notebook
-        part.has_ended |= is_close or item.kind in (*_JOB_ENDINGS, *IMPOSED, Notice.SIGNALLED)
+        part.has_ended |= is_close or item.kind in (*_JOB_ENDINGS, *IMPOSED, Notice.SIGNALLED, Notice.EXITED)
     return parts
 
 
-def _starts_again(part: _Part, start: RunNotice, line: Line) -> bool:
-    earlier = next((pair for pair in part.notices if pair[0].kind is start.kind), None)
-    if earlier is None or start.kind is not Notice.RAY_CONNECTED:
-        return earlier is not None and earlier[0].job != start.job
-    has_exited = any(notice.kind is Notice.EXITED for notice, _ in part.notices)
-    return has_exited or abs((line.time or 0) - (earlier[1].time or 0)) > _SAME_START_SECONDS
+def _begins_a_run(part: _Part, start: RunNotice, line: Line, is_notebook: bool) -> bool:
+    earlier = part.firsts.get(start.kind)
+    if start.kind is not Notice.RAY_CONNECTED:
+        return part.has_ended or bool(earlier and earlier[0].job != start.job)
+    # A submitted job or a notebook is one run however often it connects, until it has failed or ended.
+    if Notice.JOB_SUBMITTED in part.firsts:
+        return bool(part.firsts.keys() & _JOB_ENDINGS) and all(at.text != line.text for _, at in part.notices)
+    apart = abs((line.time or 0) - (earlier[1].time or 0)) if earlier and not is_notebook else 0
+    return part.has_ended or apart > _SAME_START_SECONDS
 
 
 def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: str | None) -> Run:
@@ -166,18 +172,16 @@ def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: st
     has_failed = any(notice.kind is Notice.JOB_FAILED or notice.exit_code for notice in notices)
     output.timeline = Timeline(
         [
-            *output_events.of_notices(part.notices, lines, is_notebook),
+            *output_events.of_notices(part.notices, lines),
             *output_events.of_tracebacks(part.exceptions, has_failed),
-            *output_events.of_work(reached, run.trials, closed),
+            *output_events.of_work(reached, run.trials, closed, is_notebook),
         ]
     )
     written = (line for line in reversed(lines) if line.text != EVERY_CELL_RAN)
     if last := next((line for line in written if re.search(r"\w\w\w", line.text)), None):
         output.last_line, output.last_text = last.cite(member), last.text
     output.last_time = next((line.time for line in reversed(lines) if not _is_slurms(line)), None)
-    run.started = next(
-        (line.time for notice, line in part.notices if notice.kind is Notice.RAY_CONNECTED), None
-    )
+    run.started = connected[1].time if (connected := part.firsts.get(Notice.RAY_CONNECTED)) else None
     _end(run, member, output)
     # A notebook's kernel may have sat idle for hours.
     run.ended = None if is_notebook else run.ended
@@ -193,12 +197,9 @@ def _end(run: Run, member: Member, output: Output) -> None:
     run.strength, run.evidence = Strength.HINTED, [output.last_line] if output.last_line else []
     if not (event := output.timeline.ending()):
         return
+    run.ending, run.exception = event.ending, event.exception
     # The cluster's own records overrule even a status that is printed.
-    run.ending, run.strength, run.exception = (
-        event.ending,
-        min(event.strength, Strength.PRINTED),
-        event.exception,
-    )
+    run.strength = min(event.strength, Strength.PRINTED)
     if run.ending is Ending.SUCCESS and run.trials and run.trials.failed == run.trials.total:
         # Without Tune's table, other trials may have finished.
         run.ending = Ending.ALL_TRIALS_FAILED if run.trials.is_complete else Ending.UNKNOWN

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from raydoctor.bundle.importers.notebooks import EVERY_CELL_RAN
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.timeline import Ending, Event, Kind, Strength
 from raydoctor.logs.model import Line
@@ -28,6 +27,7 @@ CLOSINGS = (Notice.LIBRARY_FINISHED, Notice.LOOP_FINISHED, Notice.EVERY_CELL_RAN
 _ENDINGS = {
     **{kind: (ending, Strength.PRINTED) for kind, ending in IMPOSED.items()},
     **dict.fromkeys(CLOSINGS, (Ending.SUCCESS, Strength.HINTED)),
+    Notice.BAD_COMMAND: (Ending.FAILURE, Strength.HINTED),
     Notice.JOB_RUNNING: (Ending.RUNNING, Strength.PRINTED),
     Notice.JOB_SUCCEEDED: (Ending.SUCCESS, Strength.RECORDED),
     Notice.JOB_FAILED: (Ending.FAILURE, Strength.RECORDED),
@@ -35,60 +35,39 @@ _ENDINGS = {
 }
 
 
-def of_notices(notices: list[Noticed], lines: list[Line], is_notebook: bool) -> Iterator[Event]:
+def of_notices(notices: list[Noticed], lines: list[Line]) -> Iterator[Event]:
     kinds = {notice.kind for notice, _ in notices}
-    # People paste blocks from several terminals, in any order.
+    # People paste blocks in any order, or one stream after the other, which puts workers above the start.
     is_edited = any(line.text.startswith("```") for line in lines[1:-1])
-    first_relayed = next((line for line in lines if line.origin.pid), None)
-    has_finished = has_started = False
+    relayed = next((line for line in lines if line.origin.pid), None)
+    # Once its script has ended, Slurm cancels the `ray start` steps that are left, and their exits follow.
+    is_clean_up = False
     for notice, line in notices:
-        has_finished |= notice.kind is Notice.LIBRARY_FINISHED
-        is_rays = bool(RAY_HEADER.match(line.text)) and not line.origin.pid
+        is_clean_up |= notice.kind is Notice.STEP_CANCELLED
         if notice.kind in (Notice.RAY_CONNECTED, Notice.NODE_STARTED):
-            # A worker's line above the first start shows that two streams were joined end to end.
-            is_misplaced = not has_started and first_relayed and first_relayed.position < line.position
-            yield Event(
-                Kind.START, line, strength=Strength.HINTED if is_edited or is_misplaced else Strength.PRINTED
-            )
-            has_started = True
-        elif notice.kind is Notice.STEP_CANCELLED and has_finished:
-            # Slurm is ending the `ray start` steps that the program left behind, and their exits follow.
-            return
+            is_misplaced = is_edited or (relayed and relayed.position < line.position)
+            yield Event(Kind.START, line, strength=Strength.HINTED if is_misplaced else Strength.PRINTED)
+            relayed = None
         elif notice.kind in _ENDINGS and not _is_overtaken(notice, line, lines):
+            is_rays = bool(RAY_HEADER.match(line.text)) and not line.origin.pid
             yield Event(Kind.ENDING, line, *_ENDINGS[notice.kind], is_rays, notice)
-        elif notice.kind is Notice.BAD_COMMAND:
-            # A shell script goes on after a command that is not found, but Python does not.
-            is_passed = "sh: " in line.text and Notice.JOB_FAILED not in kinds and _has_more(line, lines)
-            yield from [Event(Kind.ENDING, line, Ending.FAILURE, Strength.HINTED, notice=notice)] * (
-                not is_passed
-            )
-        elif notice.kind is Notice.EXITED and not notice.exit_code:
-            strength = Strength.RECORDED if "Process " in line.text else Strength.HINTED
-            yield Event(Kind.ENDING, line, Ending.SUCCESS, strength, notice=notice)
-        elif notice.kind in (Notice.EXITED, Notice.SIGNALLED):
-            # Each of Ray's processes reports its shutdown, and a notebook's kernel outlives those it starts.
-            is_banner = "*** SIG" in line.text
-            is_shutdown = (
-                notice.signal == "SIGTERM" and not notice.exit_code and Notice.RAY_CONNECTED not in kinds
-            )
-            if not is_shutdown and not (is_notebook and is_banner and _has_later_closing(line, notices)):
+        elif notice.kind in (Notice.EXITED, Notice.SIGNALLED) and not is_clean_up:
+            # Each of Ray's processes reports SIGTERM at its shutdown, and an excerpt does not say which did.
+            is_shutdown = notice.signal == "SIGTERM" and not notice.exit_code
+            if not is_shutdown or Notice.RAY_CONNECTED in kinds:
                 yield Event(Kind.ENDING, line, Ending.of_exit(notice.exit_code, notice.signal), notice=notice)
 
 
-def _has_later_closing(line: Line, notices: list[Noticed]) -> bool:
-    return any(n.kind is Notice.LIBRARY_FINISHED and at.position > line.position for n, at in notices)
-
-
-def _has_more(line: Line, lines: list[Line]) -> bool:
-    """Return whether the input is more than a shell's complaint: Ray logs something after it."""
-    return any(o.position > line.position and (o.origin.pid or RAY_HEADER.match(o.text)) for o in lines)
-
-
 def _is_overtaken(notice: RunNotice, line: Line, lines: list[Line]) -> bool:
-    """Return whether a closing line speaks for only one worker, after which others went on."""
-    if notice.kind is not Notice.LOOP_FINISHED or not line.origin.pid:
+    """Return whether a script went on after a missing command, or other workers after one's closing line."""
+    if notice.kind is Notice.BAD_COMMAND and "sh: " in line.text:
+        others = (other for other in reversed(lines) if other.origin.pid or RAY_HEADER.match(other.text))
+    elif notice.kind is Notice.LOOP_FINISHED and line.origin.pid:
+        others = (
+            o for o in reversed(lines) if o.origin.pid not in (None, line.origin.pid) and o.repeats == 1
+        )
+    else:
         return False
-    others = (o for o in reversed(lines) if o.origin.pid not in (None, line.origin.pid) and o.repeats == 1)
     return next(others, line).position > line.position
 
 
@@ -107,30 +86,19 @@ def of_tracebacks(exceptions: list[LoggedException], has_failed: bool) -> Iterat
                 yield Event(Kind.ENDING, logged.line, Ending.EXCEPTION, Strength.HINTED, exception=logged)
 
 
-def of_work(progress: Progress, trials: Trials | None, closed: Line | None) -> Iterator[Event]:
-    """Yield the work in counters and Tune's tables. `closed` is the last closing line that is on record."""
-    work: dict[object, Event] = {}
-    is_last_cell = closed and closed.text == EVERY_CELL_RAN
-    for series in progress.series:
-        for line in series.lines if series.is_loop else ():
-            work[line.position] = Event(Kind.WORK, line, is_unbuffered=series.is_bar)
-        # Without a total, one line that Ray relays after the close is more likely late than new.
-        *earlier, last = series.lines[-2:]
-        is_late = (
-            last.origin.pid
-            and not series.total
-            and not (earlier and closed and earlier[0].position > closed.position)
-        )
-        if not series.is_done and not is_late and last.repeats == 1:
-            # A notebook's cell that has been given its number has probably ended, unless a total says no.
-            yield from [Event(Kind.UNFINISHED, last)] * bool(series.total or not is_last_cell)
-    yield from work.values()
-    if not trials or not trials.last_line:
-        return
-    yield from (Event(Kind.WORK, line) for line in trials.advances)
-    if trials.unfinished:
-        yield Event(
-            Kind.UNFINISHED, max(trials.last_line, closed or trials.last_line, key=lambda line: line.position)
-        )
-    elif trials.is_complete and trials.total >= (trials.planned or 0):
+def of_work(
+    progress: Progress, trials: Trials | None, closed: Line | None, is_notebook: bool
+) -> Iterator[Event]:
+    """Yield the work in counters and Tune's tables. `closed` is the last closing line."""
+    advances = [*progress.advances, *((line, False) for line in (trials.advances if trials else ()))]
+    yield from (Event(Kind.WORK, line, is_unbuffered=is_sure or is_notebook) for line, is_sure in advances)
+    for series in progress.unfinished:
+        last, before = series.lines[-1], series.lines[-2:][0]
+        # Without a total, it may have ended with its cell, or be one line that Ray relayed late.
+        is_late = last.origin.pid and closed and (before is last or before.position < closed.position)
+        if last.repeats == 1 and (series.total or not (is_notebook or is_late)):
+            yield Event(Kind.UNFINISHED, last)
+    if trials and trials.last_line and trials.unfinished:
+        yield from (Event(Kind.UNFINISHED, line) for line in (trials.last_line, closed) if line)
+    elif trials and trials.last_line and trials.is_complete and trials.total >= (trials.planned or 0):
         yield Event(Kind.ENDING, trials.last_line, Ending.SUCCESS, Strength.HINTED)

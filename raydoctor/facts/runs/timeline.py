@@ -128,12 +128,8 @@ class Timeline(Struct, dict=True):
         standing = [event for event in self.of_kind(Kind.ENDING) if self._stands(event)]
         failures = [e for e in standing if e.ending.outcome in ("failed", "stopped")]
         status = next((e for e in reversed(standing) if e.strength is Strength.RECORDED), None)
-        if (
-            status
-            and status.ending is Ending.SUCCESS
-            and not any(e.position > status.position for e in failures)
-        ):
-            return status
+        if status and status.ending is Ending.SUCCESS:
+            failures = [event for event in failures if event.position > status.position]
         return _first_failure(failures) if failures else max(reversed(standing), key=_strength, default=None)
 
     def _stands(self, event: Event) -> bool:
@@ -144,11 +140,11 @@ class Timeline(Struct, dict=True):
             return not any(other.position >= event.position for other in later)
         if event.strength is Strength.RECORDED or event.ending.rank >= Ending.CANCELLED.rank:
             return True
-        # Buffered output follows an uncaught traceback, except in a notebook.
-        is_final = (
-            event.exception and event.strength is Strength.PRINTED and not event.exception.chain.from_notebook
-        )
-        return not self.went_on_after(event.position, bool(is_final) or event.ending is Ending.INTERRUPTED)
+        if event.exception and event.strength is Strength.PRINTED:
+            return not self.went_on_after(event.position, despite_buffers=True)
+        # After Ctrl-C, Tune closes as usual and a buffer is flushed, so it takes both.
+        is_flush = event.ending is Ending.INTERRUPTED and not self.went_on_after(event.position, True)
+        return is_flush or not self.went_on_after(event.position)
 
 
 def _first_failure(failures: list[Event]) -> Event:

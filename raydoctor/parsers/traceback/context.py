@@ -73,7 +73,8 @@ def ends_program(chain: ExceptionChain) -> bool | None:
 
     A traceback begins at the function that caught it, so an uncaught one begins at the program's entry point.
     """
-    if _SURVIVED.search(chain.introduction):
+    is_child = any(frame.function == "spawn_main" for frame in chain.surfaced.frames[:2])
+    if is_child or _SURVIVED.search(chain.introduction):
         return False
     if chain.from_notebook or _HYDRA in chain.introduction:
         return True
