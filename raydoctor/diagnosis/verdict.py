@@ -202,7 +202,7 @@ def _how_far(run: Run) -> str:
 
 
 def _of_others(others: Sequence[Run], causes: Mapping[Run, Cause], main: Cause | None) -> str:
-    counts = Counter(run.ending.outcome for run in others)
+    counts = Counter[str](run.ending.outcome for run in others)
     parts = [
         f"{counts[name]:,} {verbs[counts[name] > 1]}" for name, verbs in _OUTCOMES.items() if counts[name]
     ]

@@ -26,6 +26,7 @@ def first_exception(run: Run) -> LoggedException | None:
     # What the run has outlived once does not end it later, unless the driver says so.
     survived = {e.key for e in run.exceptions if was_survived(run, e)}
     candidates = [e for e in run.exceptions if e.key not in survived and not is_symptom(e.chain)]
+    first: LoggedException | None
     if run.exception:
         first = _earliest(_behind(run.exception, candidates, run)) or run.exception
     elif run.ending is Ending.UNKNOWN and not run.is_excerpt:
