@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from raydoctor.bundle import tables
+from raydoctor.bundle import dotenv, tables
 from raydoctor.bundle.masking import learn_own_credentials, masked_manifest, parsed_json
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.encoding import as_utf8, decode
@@ -36,6 +36,8 @@ def redactor_for(
     """Return a redactor that knows the secrets and names in the input's small sources."""
     redactor = Redactor(patterns, anonymize, keep)
     learn_own_credentials(redactor)
+    for text in bundle.secret_sources:
+        redactor.learn_credentials(text)
     for host in bundle.manifest.hosts:
         redactor.learn_identity("host", host.name)
     budget, repaired = _LEARNT_IN_ALL, bytes_to_repair(bundle.members)
@@ -46,6 +48,8 @@ def redactor_for(
         with suppress(OSError, RedactionError):
             if (value := parsed_json(member)) is not None:
                 redactor.learn(value)
+            elif dotenv.is_dotenv(member.name):
+                redactor.learn_credentials(dotenv.as_exports(_head(member)))
             elif budget > 0 and _may_reveal_secrets(member):
                 budget -= len(head := _head(member))
                 redactor.learn(head)

@@ -2,10 +2,12 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from raydoctor.bundle import dotenv
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Member
 from raydoctor.probe.credentials import find_token
@@ -26,6 +28,8 @@ def learn_own_credentials(redactor: Redactor) -> None:
     redactor.learn({name: value for name, value in os.environ.items() if is_secret(name, value)})
     # Under any other name, a value can still hold one, as DATABASE_URL does.
     redactor.learn_credentials("\n".join(os.environ.values()))
+    # A command under `run` may have loaded these itself.
+    redactor.learn_credentials(dotenv.read(Path()))
 
 
 def parsed_json(member: Member) -> object:

@@ -60,6 +60,8 @@ class Member:
 class Bundle:
     manifest: Manifest
     members: list[Member] = field(default_factory=list)
+    # Text that is no part of the input's content, but may name its secrets, such as a notebook's source.
+    secret_sources: list[str] = field(default_factory=list, repr=False)
 
     @cached_property
     def _by_path(self) -> dict[str, Member]:

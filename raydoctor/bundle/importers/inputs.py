@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
+from raydoctor.bundle import dotenv
 from raydoctor.bundle.importers.classify import classify
 from raydoctor.bundle.importers.limits import Intake, safe_path
 from raydoctor.bundle.importers.log_folders import as_text
@@ -22,7 +24,8 @@ def open_inputs(names: Sequence[str]) -> Iterator[Bundle]:
         bundles = classify([unpack(each, intake) for each in opened], intake)
         if not any(member.size for bundle in bundles for member in bundle.members):
             raise _nothing_to_read(opened, intake)
-        yield merge(bundles, intake)
+        settings = [text for each in opened for text in _settings_beside(each)]
+        yield replace(merge(bundles, intake), secret_sources=settings)
 
 
 @contextmanager
@@ -31,6 +34,13 @@ def open_text(name: str, content: bytes) -> Iterator[Bundle]:
         raise RaydoctorError("There is nothing to read: the text is empty.")
     text = Member(safe_path(name), len(content), lambda: iter([content]))
     yield Bundle(Manifest(), [as_text(text)])
+
+
+def _settings_beside(opened: Input) -> Iterator[str]:
+    """Yield the `.env` in the input's folder, and in the one above, where a project keeps its `logs/`."""
+    if opened.name != STDIN:
+        folder = opened.location if opened.location.is_dir() else opened.location.parent
+        yield from filter(None, map(dotenv.read, (folder, folder.parent)))
 
 
 def _nothing_to_read(inputs: Sequence[Input], intake: Intake) -> RaydoctorError:

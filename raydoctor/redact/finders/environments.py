@@ -28,7 +28,7 @@ _XML_PAIR = (
 # From the start of an entry, so that one entry's value is never paired with the next one's name.
 _VALUE_FIRST = rf"(?m)\{{{QUOTE}value{QUOTE}: ?|^( *- )value: ?"
 _THEN_NAME = rf",?{GAP}(?:{QUOTE})?name(?:{QUOTE})?: ?(?:{QUOTE})?([\w.-]{{1,200}})"
-_SHELL = rf"(?:export |-e |--env[ =])(?:{QUOTE})?([A-Z_][A-Z0-9_]{{0,200}})="
+_SHELL = rf"(?:export |%env |-e |--env[ =])(?:{QUOTE})?([A-Z_][A-Z0-9_]{{0,200}})="
 _GENERATED = (
     rf"(?:(?<![\w-])|(?<=\\[nrt])|(?<=\dm))([A-Z][A-Z0-9_]{{2,200}})(?:=|{QUOTE}\] ?= ?)(?:{QUOTE})?"
     r"([\w+/=-]{16,})(?![\w+/=:-]|\.\w)"
@@ -166,7 +166,7 @@ FINDERS = (
     Finder(literals('<value>|" value='), _in_xml, _one_line),
     Finder(literals("{Name:"), _in_go_structs),
     Finder(literals("_HEADERS"), _in_headers, _one_line),
-    Finder(literals("export |-e |--env"), _in_commands),
+    Finder(literals("export |%env |-e |--env"), _in_commands),
     # Allowing a digit at the name's end would slow the whole scan by a third.
     Finder((r"[A-Z][A-Z]=[^ \n]{16}", *literals("environ[")), _in_any_assignment),
 )
