@@ -161,7 +161,6 @@ def commit(
 ) -> list[str]:
     """Write the zip within the size cap, keeping the lines that `report` cites. Return notes for the user."""
     from raydoctor.collect.logs.size_cap import enforce
-    from raydoctor.facts.runs.command_record import OUTPUT
     from raydoctor.probe.logs import SIZE_CAP
 
     _finish_masking(writer, user_logs)
@@ -181,10 +180,6 @@ def commit(
     if user_logs:
         notes.append(
             "Credentials are masked, but not data that your code printed: --no-user-logs leaves that out."
-        )
-    elif any(entry.path.startswith("text/") and entry.path != OUTPUT for entry in manifest.files):
-        notes.append(
-            "--no-user-logs does not apply to pasted text or single files: they are masked, but whole."
         )
     return [*notes, f"Wrote {writer.destination or 'the bundle'} ({phrases.size(size)})."]
 

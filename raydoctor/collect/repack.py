@@ -11,10 +11,11 @@ from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs import size_cap
 from raydoctor.collect.logs.members import MaskedLog, cut_members, leave_out
-from raydoctor.collect.logs.selection import is_user_output
 from raydoctor.collect.settings import Settings
+from raydoctor.collect.state.program_output import is_program_output, keep_only_traces
 from raydoctor.collect.state.user_output import drop_quoted_output, drop_termination_messages
 from raydoctor.errors import RaydoctorError
+from raydoctor.redact.redactor import RedactionError
 
 
 class _Unreadable(RaydoctorError):
@@ -35,7 +36,10 @@ def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
     entries |= {entry.path: entry for entry in source.files}
     logs: dict[str, list[Member]] = defaultdict(list)
     for member in bundle.members:
-        if member.is_log:
+        if member.is_log and not settings.user_logs and is_program_output(member):
+            # Little of it will be left, so it needs no share of the size cap.
+            _copy_traces(member, entries[member.path], writer)
+        elif member.is_log:
             logs[member.host or ""].append(member)
         elif member.path not in (MANIFEST, REPORT):
             _copy(member, entries[member.path], writer, settings.user_logs)
@@ -43,9 +47,9 @@ def repack(bundle: Bundle, settings: Settings, writer: BundleWriter) -> None:
     for host, budget in size_cap.log_budgets(writer, settings.max_size, sizes).items():
         to_cut = []
         for member in logs[host]:
-            entry, private = entries[member.path], not settings.user_logs and is_user_output(member.path)
-            if private or (budget is not None and sizes[host] > budget):
-                to_cut.append(MaskedLog(entry, writer.redactor.stream(_chunks(member)), private))
+            entry = entries[member.path]
+            if budget is not None and sizes[host] > budget:
+                to_cut.append(MaskedLog(entry, writer.redactor.stream(_chunks(member))))
             else:
                 _copy(member, entry, writer)
         if to_cut:
@@ -63,6 +67,13 @@ def _copy(member: Member, entry: FileEntry, writer: BundleWriter, user_logs: boo
         else:
             writer.add_json(member.path, value, cuts=entry.cuts)
     except (OSError, _Unreadable) as error:
+        leave_out(member.path, error, writer)
+
+
+def _copy_traces(member: Member, entry: FileEntry, writer: BundleWriter) -> None:
+    try:
+        keep_only_traces(writer, entry, writer.redactor.stream(_chunks(member)))
+    except (_Unreadable, RedactionError) as error:
         leave_out(member.path, error, writer)
 
 

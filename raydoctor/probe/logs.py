@@ -14,7 +14,7 @@ from . import commands
 from .excerpts import BANNERS, MARKERS, Compress, Cut, Log, choose, fits_whole
 from .protocol import Frame, Json, Output
 from .sources import SourceError
-from .traces import crash_traces
+from .traces import TRACEBACKS, traces
 
 SIZE_CAP, USER_OUTPUT = "size cap", "--no-user-logs"
 # Of the step's time: searching must end, and then counting the lines that are cut.
@@ -123,9 +123,9 @@ def cut_logs(
         return not searched or tools.search(searched, sorted({*wanted, *BANNERS, *MARKERS}), deadline)
 
     private = [log for log in logs if log.traces_only]
-    search(private)
+    search(private, *TRACEBACKS)
     for log in private:
-        log.kept = crash_traces(log)
+        log.kept = traces(log)
     public, problems = [log for log in logs if not log.traces_only], []
     if budget is None or fits_whole(public, budget):
         for log in public:

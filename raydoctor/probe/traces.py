@@ -1,4 +1,4 @@
-"""Find the crash traces and Ray's markers in user output. --no-user-logs keeps only those."""
+"""Find the crash traces, tracebacks and Ray's markers in user output. --no-user-logs sends only those."""
 
 from __future__ import annotations
 
@@ -6,8 +6,13 @@ import re
 
 from .excerpts import BANNERS, MARKERS, Log, Ranges, merged
 
+# A traceback starts with one of these, and ends with its exception, behind any prefix.
+TRACEBACKS = (b"Traceback (most recent call last)", b"() (pid=")
+_EXCEPTION = re.compile(
+    rb"(?m)(?:^|(?:\)|\[0m|\]:?|\d:|\|) )(?!File |Traceback )[\w.]*[A-Z][\w.()]*(?::.*)?\r?$\n?"
+)
 _MAX_TRACES, _MAX_TRACE_BYTES = 50, 32 << 10
-_TRACE_LINE = re.compile(
+TRACE_LINE = re.compile(
     rb"(?:\[[^\]]{10,60}\] (?:\(\w+\) )?[\w.]+:\d+: +)?"
     rb"(?:\*\*\* SIG[A-Z]+ received at time=\d+[\w ]* \*\*\*"
     rb"|(?:PC: | *)@ +0x[0-9a-f]+ .*| *@ \.\.\. and at least \d+ more frames"
@@ -18,16 +23,23 @@ _TRACE_LINE = re.compile(
 )
 
 
-def crash_traces(log: Log) -> Ranges:
+def traces(log: Log) -> Ranges:
+    """A traceback still has its source lines and its message. The collector removes them."""
     ranges: Ranges = []
     for banner in BANNERS:
         for offset in log.found.get(banner, [])[:_MAX_TRACES]:
             position = log.line_at(offset)[0]
             for line in log.read(position, min(position + _MAX_TRACE_BYTES, log.size)).splitlines(True):
-                if not _TRACE_LINE.fullmatch(line):
+                if not TRACE_LINE.fullmatch(line):
                     break
                 ranges.append((position, position + len(line)))
                 position += len(line)
+    for opening in TRACEBACKS:
+        offsets = log.found.get(opening, [])
+        for offset in {*offsets[:_MAX_TRACES], *offsets[-_MAX_TRACES:]}:
+            start, end = log.line_at(offset)
+            if raised := _EXCEPTION.search(log.read(end, min(end + _MAX_TRACE_BYTES, log.size))):
+                ranges.append((start, end + raised.end()))
     for marker in MARKERS:
         for offset in log.found.get(marker, [])[-_MAX_TRACES:]:
             start, end = log.line_at(offset)

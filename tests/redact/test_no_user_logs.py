@@ -1,9 +1,12 @@
 """--no-user-logs keeps an exception's type and place, and drops its message. The forms are Ray 2.60's."""
 
 import json
+import zipfile
 
 import pytest
 
+import raydoctor
+from raydoctor.api import bundles
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.state.user_output import LEFT_OUT, drop_exception_messages
 from raydoctor.parsers.traceback.chains import parse_text
@@ -95,3 +98,40 @@ def test_rays_own_errors_stay_whole(cleaned):
         {"error_message": "Killed (pid=7) for memory:\n7 1.2 ray::f()\nend"},
     ]
     assert json.loads(cleaned("cluster/tasks.json", table)) == table
+
+
+OUTPUT = (
+    "loading PRIVATE rows\n" * 20
+    + "(Loader pid=7) Traceback (most recent call last):\n"
+    + "".join(f"(Loader pid=7) {line}\n(Other pid=8) Row: PRIVATE\n" for line in ERROR.split("\n"))
+    + "(Other pid=8) *** SIGSEGV received at time=1772357000 on cpu 3 ***\n"
+    + "(Other pid=8) PC: @     0x7f1ed49b1a80  (unknown)  decode_frame\n"
+    + "PRIVATE\n" * 20
+)
+
+
+@pytest.mark.parametrize("name", ["train.log", "slurm-7.out", "monitor.log", "notes", "raylet.out"])
+def test_any_programs_output_keeps_only_its_traces(tmp_path, name):
+    (tmp_path / name).write_text(OUTPUT)
+    bundles.redact([str(tmp_path / name)], str(tmp_path / "b.zip"), "25MB", False, (), False, print)
+    with zipfile.ZipFile(tmp_path / "b.zip") as bundle:
+        texts = {path.rpartition("/")[2]: bundle.read(path).decode() for path in bundle.namelist()}
+    assert "PRIVATE" not in "".join(texts.values())
+    assert "decode_frame" in texts[name]
+    assert f"BadRow: {LEFT_OUT}" in texts[name]
+    [finding] = [each for each in raydoctor.analyze(tmp_path / "b.zip").findings if "BadRow" in each.title]
+    assert "etl.py:19" in finding.title + finding.summary
+    assert 28 in [line.line for line in finding.evidence]
+
+
+def test_a_collected_log_keeps_its_tracebacks_too(tmp_path):
+    logs = tmp_path / "session_2026-03-01_09-00-00_000000_1/logs"
+    logs.mkdir(parents=True)
+    (logs / "raylet.out").write_text(f"{HEADER}started\n")
+    (logs / "job-driver-etl.log").write_text(f"PRIVATE\nTraceback (most recent call last):\n{ERROR}\n")
+    path = raydoctor.collect_bundle(tmp_path / "b.zip", session_dir=logs.parent, user_logs=False)
+    with zipfile.ZipFile(path) as bundle:
+        text = "".join(bundle.read(name).decode() for name in bundle.namelist())
+    assert "PRIVATE" not in text
+    assert f"line 19, in __init__\n\n\nBadRow: {LEFT_OUT}" in text
+    assert "started" in text

@@ -24,7 +24,6 @@ class MaskedLog(NamedTuple):
 
     entry: FileEntry
     chunks: Iterable[bytes]
-    traces_only: bool = False
     cited: Sequence[Evidence] = ()
 
 
@@ -42,7 +41,7 @@ def cut_members(
                     add_log(writer, log.name, about, excerpt_frames(log))
     except OSError as error:
         raise WriteError(f"Cannot unpack the logs to cut them: {error.strerror or error}.") from error
-    return [log.name for log in logs if not (log.kept or log.traces_only)]
+    return [log.name for log in logs if not log.kept]
 
 
 def leave_out(path: str, error: Exception, writer: BundleWriter) -> None:
@@ -55,7 +54,7 @@ class _ScratchLog(MarkedLog):
     def __init__(self, source: MaskedLog, scratch: IO[bytes]) -> None:
         self.entry, self._scratch, self._start = source.entry, scratch, scratch.seek(0, 2)
         size = sum(map(scratch.write, source.chunks))
-        super().__init__(self.entry.path, size, weight(self.entry.path), source.traces_only)
+        super().__init__(self.entry.path, size, weight(self.entry.path), traces_only=False)
         self.why_short = self.entry.cuts[0].reason if self.entry.cuts else ""
         self.cited = list(self._offsets(source.cited)) if source.cited else []
 

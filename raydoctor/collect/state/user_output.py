@@ -16,13 +16,19 @@ from raydoctor.bundle.masking import parsed_json
 from raydoctor.bundle.model import Member
 from raydoctor.bundle.review import staged_files, whole_lines
 from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.state.program_output import (
+    LEFT_OUT,
+    content_of,
+    is_program_output,
+    keep_only_traces,
+    names_task,
+    outline,
+)
 from raydoctor.logs.escapes import without_colour
-from raydoctor.logs.prefixes import RAY_HEADER, strip_prefixes
+from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.multisearch import Scanner
 from raydoctor.parsers.traceback import syntax
 from raydoctor.probe.protocol import Json
-
-LEFT_OUT = "[left out by --no-user-logs]"
 
 # Ray writes these before a task's error, which may have lost its start, and before a failed job's output.
 _BEFORE_USER_OUTPUT = ("User exception:", "last available logs")
@@ -32,11 +38,14 @@ _QUOTED = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
 def drop_exception_messages(writer: BundleWriter) -> None:
-    """Clean every staged table and log. Pasted text stays whole, since nothing marks where a message ends."""
+    """Clean every staged table and log."""
     openings = Scanner([opening.encode() for opening in _OPENINGS], literal=True)
     for file in staged_files(writer):
         member = file.member
-        if member.is_pasted or not any(openings.scan(data, 1) for data in whole_lines(member.chunks())):
+        if is_program_output(member):
+            keep_only_traces(writer, file.entry, member.chunks())
+            continue
+        if not any(openings.scan(data, 1) for data in whole_lines(member.chunks())):
             continue
         if (table := parsed_json(member)) is None:
             file.replace(line.encode("latin-1") for line in _clean_log(_lines_of(member)))
@@ -66,7 +75,7 @@ def drop_termination_messages(pods: object) -> None:
 
 def tracebacks_only(output: str) -> str:
     """Return the tracebacks in a program's output, without their messages and source lines."""
-    return "\n".join(filter(None, _outline(output.split("\n"))))
+    return "\n".join(filter(None, outline(output.split("\n"))))
 
 
 def _clean_message(message: str, all_tracebacks: bool = False) -> str:
@@ -81,7 +90,7 @@ def _clean_log(lines: Iterable[str]) -> Iterator[str]:
     """Removed lines become blank, so that the others keep their numbers."""
     record: list[str] = []
     for line in lines:
-        if record and _NEXT_RECORD.match(_content(line)):
+        if record and _NEXT_RECORD.match(content_of(line)):
             yield from _clean_record(record)
             record = []
         if "\\n" in line and _has_opening(line):
@@ -94,7 +103,7 @@ def _clean_log(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _clean_record(lines: list[str]) -> list[str]:
-    return [*lines[:1], *(f"{line}\n" for line in _outline(lines[1:]))] if _is_users(lines) else lines
+    return [*lines[:1], *(f"{line}\n" for line in outline(lines[1:]))] if _is_users(lines) else lines
 
 
 def _clean_quoted(string: re.Match[str]) -> str:
@@ -109,34 +118,13 @@ def _clean_quoted(string: re.Match[str]) -> str:
     return string[0] if cleaned == message else json.dumps(cleaned, ensure_ascii=False)
 
 
-def _outline(lines: Iterable[str]) -> Iterator[str]:
-    """Yield what may be kept of each line, which is often nothing."""
-    after_frames = False
-    for line in lines:
-        text = _content(line)
-        raised = syntax.exception(text, after_frames=after_frames)
-        label = f"{text.partition(':')[0]}: " if raised else ""
-        if text.lstrip().startswith('File "') and syntax.frame(text.strip()):
-            after_frames = True
-            yield text
-        elif _names_task(text):
-            yield label + text[text.index("ray::") :]
-        elif syntax.HEADER in text:
-            yield f"{label}{syntax.HEADER}:"
-        elif syntax.relation(text):
-            yield text
-        else:
-            after_frames = after_frames and not raised
-            yield label and label + LEFT_OUT
-
-
 def _is_users(lines: list[str]) -> bool:
     """Ray's own tracebacks, such as the autoscaler's, name no task and have no frame in the user's code."""
     if lines and any(words in lines[0] for words in _BEFORE_USER_OUTPUT):
         return True
-    texts = [_content(line).strip() for line in lines]
+    texts = [content_of(line).strip() for line in lines]
     frames = filter(None, map(syntax.frame, texts))
-    return any(map(_names_task, texts)) or any(frame.package is None for frame in frames)
+    return any(map(names_task, texts)) or any(frame.package is None for frame in frames)
 
 
 def _has_opening(text: str) -> bool:
@@ -144,16 +132,7 @@ def _has_opening(text: str) -> bool:
 
 
 def _opens_traceback(line: str) -> bool:
-    return _has_opening(line.replace("(pid=", "")) or _names_task(without_colour(line))
-
-
-def _names_task(text: str) -> bool:
-    """Without a pid, `ray::name()` is a C++ frame or a process's title."""
-    return "(pid=" in text and syntax.task(text) is not None
-
-
-def _content(line: str) -> str:
-    return strip_prefixes(without_colour(line).rstrip("\r\n"))[0]
+    return _has_opening(line.replace("(pid=", "")) or names_task(without_colour(line))
 
 
 def _lines_of(member: Member) -> Iterator[str]:
