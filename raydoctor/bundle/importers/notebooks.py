@@ -53,8 +53,8 @@ def is_notebook(path: str, head: bytes) -> bool:
     return bool(_NOTEBOOK.match(head) and (has_notebook_name(path) or _NOTEBOOK_KEY.search(head)))
 
 
-def notebook_outputs(chunks: Iterable[bytes]) -> bytes:
-    """Return what the cells printed, displayed and raised, in order. Raise `OSError` if there is nothing."""
+def notebook_outputs(chunks: Iterable[bytes], sources: list[str] | None = None) -> bytes:
+    """Return what the cells printed, displayed and raised, in order. Add their code to `sources`."""
     content = bytearray()
     for chunk in as_utf8(chunks):
         content += chunk
@@ -69,6 +69,8 @@ def notebook_outputs(chunks: Iterable[bytes]) -> bytes:
             if cell.outputs or (cell.cell_type == "code" and _joined(cell.source).strip())
         ]
         texts = list(map(_cell_text, cells))
+        if sources is not None:
+            sources.append("\n".join(_joined(cell.source) for cell in cells))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise OSError(f"it is not a valid Jupyter notebook ({error})") from error
     if not any(texts):
