@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 import zipfile
 from contextlib import suppress
@@ -26,7 +25,6 @@ from raydoctor.collect.environment import record_packages
 from raydoctor.collect.logs.size_cap import SMALLEST_CAP
 from raydoctor.collect.repack import repack
 from raydoctor.collect.settings import Settings
-from raydoctor.collect.state.user_output import tracebacks_only
 from raydoctor.encoding import decode, without_code_page
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
@@ -57,7 +55,9 @@ def collect_command(
             record_packages([sys.executable] if record.exception else argv, writer)
             notes = ["The command used no Ray cluster on this host. --address names one elsewhere."]
         writer.add_json(RECORD, asdict(record))
-        _add_output(output, record, settings, writer)
+        repack(
+            Bundle(writer.manifest, [Member(OUTPUT, len(output), lambda: iter([output]))]), settings, writer
+        )
         return bundles.finish(writer, settings, options.scope() if options.analyze else None, notes)
 
 
@@ -121,15 +121,6 @@ def _set_aside(bundle: Path, name: Path) -> None:
     with reserved_name(name) as free:
         bundle.replace(free)
     bundle.with_suffix(".private-map.json").replace(free.with_suffix(".private-map.json"))
-
-
-def _add_output(output: bytes, record: CommandRecord, settings: Settings, writer: BundleWriter) -> None:
-    """With --no-user-logs, `repack` keeps a fatal signal's trace. Any other failure keeps its tracebacks."""
-    # A shell reports its child's signal as an exit status.
-    was_killed = record.signal or record.exit_code in range(129, 128 + signal.NSIG)
-    if not settings.user_logs and not was_killed:
-        output, settings = tracebacks_only(decode(output)).encode(), replace(settings, user_logs=True)
-    repack(Bundle(writer.manifest, [Member(OUTPUT, len(output), lambda: iter([output]))]), settings, writer)
 
 
 def _leaving_room(settings: Settings, output_size: int) -> Settings:
