@@ -119,18 +119,21 @@ def _nearest_range(works: list[bool], failing: int) -> range:
 
 def _change(subject: Subject, working: range, is_new: bool) -> str:
     """Say when it came or went. Where run-time code may have provided it, say only what the source shows."""
-    timeline = subject.timeline
+    timeline, releases, package = subject.timeline, subject.history.releases, title(subject.history.package)
+    before = [found.state for found in timeline[: working.start]]
+    if is_new and State.PRESENT in before:
+        last = max(n for n, state in enumerate(before) if state is State.PRESENT)
+        return f"is missing from {package} after {releases[last]} and before {pins.short(releases[working.start])}"
     if is_new:
-        earlier = max(found.state for found in timeline[: working.start])
-        verbs = {State.ABSENT: "was added in", State.PRESENT: "was missing for a while, and is back from"}
-        verb, release = verbs.get(earlier, "was first defined in"), working.start
+        verb, release = "was first defined" if any(before) else "was added", working.start
+    elif timeline[working.stop].state is State.UNKNOWN:
+        return f"was last defined in {package} {pins.short(releases[working.stop - 1])}"
     else:
-        verb, release = {
-            State.ABSENT: ("was removed in", working.stop),
-            State.RAISES: ("stopped working in", working.stop),
-            State.UNKNOWN: ("was last defined in", working.stop - 1),
-        }[timeline[working.stop].state]
-    return f"{verb} {title(subject.history.package)} {pins.short(subject.history.releases[release])}"
+        verb, release = "stopped working" if timeline[working.stop].state else "was removed", working.stop
+    # A series' first release may have been yanked, and was then not read.
+    parts = pins.short(releases[release]).split(".")
+    is_exact = len(parts) < 3 or parts[:2] == releases[release - 1].split(".")[:2]
+    return f"{verb} {'in' if is_exact else 'by'} {package} {pins.short(releases[release])}"
 
 
 def _used_by(subject: Subject, user: User, change: str, environment: Environment) -> str:

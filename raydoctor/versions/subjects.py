@@ -12,7 +12,7 @@ from raydoctor.versions.history import Definition, History, State, history_of, p
 
 _RETIRED = re.compile(r"(?i)deprecat|removed|no longer|moved|renamed")
 # A name of several words is unlikely to be the user's own as well.
-DISTINCTIVE = re.compile(r"[a-z]_[a-z]|[a-z][A-Z]|[A-Z]{2}[a-z]|[A-Z]_[A-Z]|^LLM$")
+DISTINCTIVE = re.compile(r"[a-z]_[a-z]|[a-z\d][A-Z]|[A-Z]{2}[a-z]|[A-Z]_[A-Z]|^LLM$")
 _ALIASES = {"np": "numpy", "pd": "pandas", "pa": "pyarrow", "pq": "pyarrow", "gym": "gymnasium"}
 _FRAMES = ("DataFrame", "Series")
 # A release without the class or function cannot have raised an error about its member or keyword.
