@@ -88,7 +88,7 @@ def _explain(subject: Subject, user: User, environment: Environment) -> Answer |
     if package_of(user.library or "") == history.package:
         return _mixed_installation(subject, change) if subject.kind in ("module", "global") else None
     cause = _used_by(subject, user, change, environment)
-    pin = pins.requirement(history, working, needs_floor=suspects[0] < working.start)
+    pin = pins.requirement(history, working, timeline[working.start].module, suspects[0] < working.start)
     obstacle = pins.obstacle(history, working, environment)
     wanted = shlex.join([pin, *pins.companions(history, working, environment)])
     install = f"run `pip install {wanted}`" + (f", which {obstacle}" if obstacle else "")
@@ -123,7 +123,7 @@ def _change(subject: Subject, working: range, is_new: bool) -> str:
     before = [found.state for found in timeline[: working.start]]
     if is_new and State.PRESENT in before:
         last = max(n for n, state in enumerate(before) if state is State.PRESENT)
-        return f"is missing from {package} after {releases[last]} and before {pins.short(releases[working.start])}"
+        return f"is missing from {package} after {releases[last]} and before {releases[working.start]}"
     if is_new:
         verb, release = "was first defined" if any(before) else "was added", working.start
     elif timeline[working.stop].state is State.UNKNOWN:

@@ -31,12 +31,14 @@ def _minor(python: str | None) -> int | None:
     return int(python.split(".")[1]) if python else None
 
 
-def requirement(history: History, working: range, needs_floor: bool) -> str:
+def requirement(history: History, working: range, module: str, needs_floor: bool) -> str:
     """Return the requirement that makes pip choose one of the working releases."""
     releases = history.releases
     floor = f">={short(releases[working.start])}" if needs_floor else ""
     ceiling = f"<{short(releases[working.stop]).removesuffix('.0')}" if working.stop < len(releases) else ""
-    return history.package + ",".join(filter(None, [floor, ceiling]))
+    # Another release of one of Ray's libraries has other dependencies, which only its extra brings.
+    library = re.match(r"ray\.(data|serve|train|tune|rllib)\b", module)
+    return (f"ray[{library[1]}]" if library else history.package) + ",".join(filter(None, [floor, ceiling]))
 
 
 def companions(history: History, working: range, environment: Environment) -> list[str]:

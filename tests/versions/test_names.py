@@ -42,9 +42,9 @@ def test_a_moved_name_gets_its_new_place_and_a_pin():
 @pytest.mark.parametrize(
     ("paste", "pin"),
     [
-        (no_module("from ray.tune.trial import Trial", "ray.tune.trial"), "'ray<2.4'"),
+        (no_module("from ray.tune.trial import Trial", "ray.tune.trial"), "'ray[tune]<2.4'"),
         (no_module("import ray.air.callbacks.mlflow", "ray.air.callbacks"), "'ray<2.4'"),
-        (keyword("serve.deployment(route_prefix='/')", "deployment", "route_prefix"), "'ray<2.39'"),
+        (keyword("serve.deployment(route_prefix='/')", "deployment", "route_prefix"), "'ray[serve]<2.39'"),
     ],
 )
 def test_the_pin_lies_below_a_stub_that_only_raises(paste, pin):
@@ -102,7 +102,7 @@ def test_a_name_that_getattr_may_serve_is_not_called_removed():
 
 def test_an_inherited_member_is_found():
     error = "AttributeError: 'MaterializedDataset' object has no attribute 'to_torch'"
-    assert "'ray<2.50'" in said("ray==2.55.0\n" + traceback("ds.to_torch()", error))
+    assert "'ray[data]<2.50'" in said("ray==2.55.0\n" + traceback("ds.to_torch()", error))
 
 
 def test_a_pickle_is_not_blamed_on_the_code_that_loads_it():

@@ -19,7 +19,7 @@ def known_breaks(facts: Facts) -> Iterator[Observation]:
         # `collect` is run for a failure, which a conflict that has shown no symptom must not outrank.
         is_check = facts.bundle.get(f"hosts/{host}/imports.json")
         for entry in breaks():
-            if not entry.needs_symptom and all(entry.fits(environment)):
+            if (entry.is_fatal or (is_check and not entry.needs_symptom)) and all(entry.fits(environment)):
                 severity: Severity = "info" if not is_check else "error" if entry.is_fatal else "warning"
                 pins = [
                     f"{name}=={environment.packages[name]}" for name in entry.versions if name != "python"
