@@ -1,5 +1,7 @@
 """A secret that is named beside the input is masked where the output prints it bare."""
 
+import json
+
 import pytest
 
 import raydoctor
@@ -8,6 +10,17 @@ PASSWORD = "blue-horse4711x"
 CRASH = (
     f'Traceback (most recent call last):\n  File "a.py", line 1, in f\nValueError: {PASSWORD} was refused\n'
 )
+
+
+@pytest.mark.parametrize("source", [f'db_password = "{PASSWORD}"', f"%env UPSTREAM={PASSWORD}"])
+def test_a_notebooks_source(tmp_path, source):
+    output = {"output_type": "error", "ename": "ValueError", "traceback": CRASH.splitlines()}
+    cells = [
+        {"cell_type": "code", "source": source},
+        {"cell_type": "code", "source": "f()", "outputs": [output]},
+    ]
+    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    assert "[masked] was refused" in raydoctor.analyze(tmp_path / "a.ipynb").verdict
 
 
 @pytest.mark.parametrize("given", ["app/logs/train.log", "app/logs", "app", "."])

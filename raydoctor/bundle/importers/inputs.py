@@ -25,7 +25,7 @@ def open_inputs(names: Sequence[str]) -> Iterator[Bundle]:
         if not any(member.size for bundle in bundles for member in bundle.members):
             raise _nothing_to_read(opened, intake)
         settings = [text for each in opened for text in _settings_beside(each)]
-        yield replace(merge(bundles, intake), secret_sources=settings)
+        yield replace(merge(bundles, intake), secret_sources=[*intake.notebook_sources, *settings])
 
 
 @contextmanager

@@ -28,6 +28,8 @@ class Intake:
     """The state of reading one set of inputs: counts for the limits, gaps, and temporary storage."""
 
     def __init__(self) -> None:
+        # The code of the notebooks, which may name secrets that their output prints bare.
+        self.notebook_sources: list[str] = []
         self._spool: Spool | None = None
         self._gaps: list[Outcome] = []
         self._further_gaps = 0

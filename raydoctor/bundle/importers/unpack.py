@@ -65,7 +65,7 @@ def _unpack(
     elif packer := next((name for magic, name in _UNSUPPORTED.items() if head.startswith(magic)), None):
         raise OSError(f"it is packed with {packer}, which raydoctor does not read; unpack it first")
     elif notebooks.is_notebook(source, head):
-        yield intake.spooled("", [notebooks.notebook_outputs(content)])
+        yield intake.spooled("", [notebooks.notebook_outputs(content, intake.notebook_sources)])
     elif flight_recorder.is_pickled_dict(head):
         yield intake.spooled("", [_dump_as_json(content)])
     elif is_text(head):
