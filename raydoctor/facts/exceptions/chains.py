@@ -42,7 +42,10 @@ def exception_chains(facts: Facts) -> list[LoggedException]:
         root, task, origin = logged.chain.root, logged.chain.task, logged.line.origin
         if root.rank is None and origin.rank is None:
             host = logged.member.host if logged.member else None
-            root.rank = rank_of(facts, logged.pid, task.ip if task else origin.ip, host)
+            # Ray cuts the start of a long error, which names its process, but the row has that too.
+            row = logged.record.about if logged.record else {}
+            pid, address = logged.pid or row.get("pid"), task.ip if task else origin.ip or row.get("address")
+            root.rank = rank_of(facts, pid if isinstance(pid, int) else None, str(address or ""), host)
     return found
 
 
