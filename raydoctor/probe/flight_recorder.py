@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickletools
 from itertools import islice
 from typing import Any
 
@@ -79,6 +78,8 @@ def _add(container: Any, items: list[Any]) -> None:
 
 def _plain_data(content: bytes) -> Any:
     """Tuples become lists, so that nothing nested can be a key, whose hash might take for ever."""
+    import pickletools
+
     stack: list[Any] = []
     outer: list[list[Any]] = []
     memo: dict[Any, Any] = {}
