@@ -49,6 +49,8 @@ class Crash(Struct, dict=True):
         named = (self.library, *(frame.library for frame in self.native[1][:_TOP_FRAMES]))
         library = next((name for name in named if name and not _SYSTEM.match(name)), None)
         package = next((frame.package for frame in self.python[1] if not frame.is_runtime), None)
+        if self.python[1] and "/ctypes/" in self.python[1][0].file:
+            package = "ctypes"
         return library or (None if package == "ray" else package) or self.library
 
     @property

@@ -48,7 +48,9 @@ def _observation(facts: Facts, holding: Holding, capacity: float) -> Observation
         if is_pinned
         else "Drop each `ObjectRef` once it is used: take it out of the list or dict that collects them, and "
         "bound the results in flight with `ray.wait`.",
-        "" if site else "To see the line that makes them, start Ray with `RAY_record_ref_creation_sites=1`.",
+        ""
+        if rows[0].call_site not in ("", "disabled")
+        else "To see the line that makes them, start Ray with `RAY_record_ref_creation_sites=1`.",
     ]
     return Observation(
         severity="warning",
