@@ -8,15 +8,21 @@ import msgspec
 from msgspec import Struct
 
 from raydoctor.bundle.model import Member
-from raydoctor.facts.base import Absent, Facts, Missing, view
+from raydoctor.facts.base import Absent, Facts, Missing, optional, view
+from raydoctor.facts.exceptions.chains import exception_chains
+from raydoctor.facts.gpus.collectives import collective_timeouts
+from raydoctor.facts.performance.jobs import job_of
 from raydoctor.facts.processes.stack_groups import Position, position_of
 from raydoctor.facts.processes.stacks import Frame, Stack, printed_frame
+from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.records import read_document, read_text
 from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import scan_for
 
 # The rank ends the name of a dump.
 _DUMP = re.compile(r"(?:.*\D)?(\d{1,6})(?:\.(?:json|pkl|pickle))?")
 _STACK = re.compile(r"rank_(\d{1,6})\.log")
+_FOLDER = scan_for("/hang_detector/", regex=r"/(?P<run>[^/\s]{1,200})/hang_detector/")
 _THREAD = re.compile(r"^(?:# )?Thread .*", re.MULTILINE)
 _TRACEBACK_FRAME = re.compile(r'^ *File "(.{1,500})", line (\d{1,9}), in (\S+)', re.MULTILINE)
 
@@ -83,15 +89,37 @@ def recorded_groups(facts: Facts) -> list[RecordedGroup]:
             with suppress(Missing, OSError):
                 head = next(member.chunks(), b"")[:100]
                 if re.search(rb'^\W*"(?:comm_lib_version|entries|nccl_\w+|pg_config|version)"', head):
-                    runs[_run_of(member)][int(named[1])] = member, read_document(facts, member.path, _Dump)
+                    runs[_run_of(member.path)][int(named[1])] = (
+                        member,
+                        read_document(facts, member.path, _Dump),
+                    )
     if not runs:
         raise Absent("flight recorder dumps")
     return [group for dumps in runs.values() for group in _groups(dumps)]
 
 
-def _run_of(member: Member) -> str:
+def _run_of(path: str) -> str:
     """Each node has its own folder of PyTorch's dumps, but Ray Train keeps a folder for each run."""
-    return member.path.rpartition("/hang_detector/")[0].rpartition("/")[2]
+    return path.rpartition("/hang_detector/")[0].rpartition("/")[2]
+
+
+def job_of_dump(facts: Facts, file: str, call: Collective | None = None) -> str:
+    """Return the one job whose log names the dump's folder, or a failure of its call. A dump names no job."""
+    run = _run_of(file)
+    jobs = {
+        job_of(facts, hit)
+        for hit in optional(lambda facts: facts.hits(_FOLDER), facts)
+        if hit.groups["run"] == run
+    }
+    if call and not jobs:
+        timeouts = (each for each in optional(collective_timeouts, facts) if each.number == call.number)
+        jobs = {job_of(facts, report.hit) for each in timeouts for report in each.timed_out.values()}
+        # Gloo raises at the line of the call.
+        lines = {(frame.filename, frame.line) for frame in call.frames}
+        places = ((logged.job, logged.chain.place) for logged in exception_chains(facts))
+        jobs |= {job for job, place in places if job and place and (place.file, place.line) in lines}
+    jobs = {roster(facts).job_labels.get(job, job) for job in jobs if job}
+    return jobs.pop() if len(jobs) == 1 else ""
 
 
 def _groups(dumps: dict[int, tuple[Member, _Dump]]) -> list[RecordedGroup]:
@@ -136,7 +164,7 @@ def saved_positions(facts: Facts) -> list[dict[int, tuple[Position, Evidence]]]:
                 )
                 for stack in stacks:
                     if position := position_of(stack):
-                        runs[_run_of(member)].setdefault(
+                        runs[_run_of(member.path)].setdefault(
                             int(named[1]), (position, stack.cite_frames(position.frame))
                         )
     if not runs:

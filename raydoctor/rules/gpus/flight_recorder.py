@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.gpus.rank_dumps import Collective, RecordedGroup, recorded_groups
+from raydoctor.facts.gpus.rank_dumps import Collective, RecordedGroup, job_of_dump, recorded_groups
 from raydoctor.facts.processes.ranks import named_ranks
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing
@@ -111,7 +111,7 @@ def _observation(
             *((listing(r, 8), state) for state, r in list(by_state.items())[:8]),
         ],
         key=group.name,
-        subjects=subjects(("host", group.files[first].host)),
+        subjects=subjects(("job", job_of_dump(facts, group.files[first].path, calls[first]))),
         first_seen=time
         if calls[first].time_created_ns and facts.clock.knows_zone(group.files[first].host)
         else None,

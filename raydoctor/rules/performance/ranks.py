@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.gpus.rank_dumps import saved_positions
+from raydoctor.facts.gpus.rank_dumps import job_of_dump, saved_positions
 from raydoctor.facts.performance.tasks import seconds_since
 from raydoctor.facts.performance.train import Rank, WorkerGroup, last_activity, worker_groups
 from raydoctor.facts.processes.ranks import named_ranks
@@ -78,10 +78,12 @@ def ranks_in_saved_stacks(facts: Facts) -> Iterator[Observation]:
             for rank in places[0]:
                 rank.waits = True
         if blame := _blame(ranks):
-            sentences = [_whereabouts(facts, rank) for rank in blame.odd[:2]]
-            yield _observation(
-                ranks, blame, " ".join(["Ray Train saved these stacks at a hang.", *sentences])
+            sentences = (_whereabouts(facts, rank) for rank in blame.odd[:2])
+            observation = _observation(
+                ranks, blame, f"Ray Train saved these stacks at a hang. {' '.join(sentences)}"
             )
+            observation.subjects = subjects(("job", job_of_dump(facts, observation.evidence[0].file)))
+            yield observation
 
 
 def _wait(facts: Facts, group: WorkerGroup) -> tuple[float, str]:

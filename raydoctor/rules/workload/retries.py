@@ -31,7 +31,7 @@ def failing_calls(facts: Facts) -> Iterator[Observation]:
             for logged in exception_chains(facts)
             if logged.record and (logged.record.cited_file, logged.record.cited_line) in rows
             # A caller's failure repeats that of the task that it waited for.
-            if logged.pid == logged.record.about.get("pid")
+            if logged.pid in (None, logged.record.about.get("pid"))
             if not (is_routine(logged.chain) or is_symptom(logged.chain))
         ]
         if not raised:
