@@ -91,7 +91,10 @@ def _kills(report: MonitorReport, evidence: list[Evidence], time: float | None) 
 
 def _merge(who: ProcessIdentity, copies: list[MonitorKill]) -> MonitorKill:
     best = max(copies, key=lambda kill: (len(kill.report.consumers), len(kill.evidence)))
-    return replace(best, who=who, repeats=[copy.evidence[0] for copy in copies])
+    # A driver prints the report without a time, so it has only that of some earlier line.
+    dated = (copy.time for copy in (best, *copies) if "job-driver-" not in copy.evidence[0].file)
+    time = next(filter(None, dated), best.time)
+    return replace(best, who=who, time=time, repeats=[copy.evidence[0] for copy in copies])
 
 
 def _raylet_count(mentions: list[Hit]) -> int:
