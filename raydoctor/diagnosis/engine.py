@@ -63,7 +63,7 @@ def diagnose(
     job_ids = {name for run in shown_runs if scope_filter.names(run) for name in run.ids}
     report = Report(
         runs=[
-            summarize_run(facts, run, findings.get(causes[run].group.root) if run in causes else None)
+            summarize_run(facts, run, findings.get(causes[run].fault) if run in causes else None)
             for run in shown_runs
         ],
         cluster=summarize(facts, has_findings=any(not group.lead.rule.is_generic for group in groups)),
@@ -79,7 +79,7 @@ def diagnose(
     report.verdict = (
         write_verdict(facts, report, shown_runs, main, causes)
         if main
-        else verdict_without_run(facts, report, runs(facts).all)
+        else verdict_without_run(facts, report, findings, runs(facts).all)
     )
     return report
 
@@ -95,11 +95,7 @@ def _run(rule: Rule, facts: Facts, not_checked: list[NotChecked], is_whole: bool
             reasons.append(missing)
         except Exception as error:
             not_checked.append(NotChecked(rule.id, f"the rule crashed: {error!r}", attempted=True))
-    if (
-        is_whole
-        and any(_spans_runs(facts, observation) for observation in observations)
-        and runs_apart(facts)
-    ):
+    if is_whole and any(_spans_runs(facts, o) for o in observations) and runs_apart(facts):
         observations = [o for own in runs_apart(facts).values() for o in _run(rule, own, [], False)]
     if reasons and len(reasons) == len(checks):
         lacking = reasons[0].source if isinstance(reasons[0], Absent) else None
@@ -132,8 +128,8 @@ def _without_fallbacks(occurrences: list[Occurrence]) -> list[Occurrence]:
 
 def _without_weak(occurrences: list[Occurrence]) -> list[Occurrence]:
     strong = [o for o in occurrences if not o.observation.weak and not o.rule.is_generic]
-    explained = {o.file for o in strong if o.observation.severity == "error"}
-    return [o for o in occurrences if not (o.observation.weak and o.file in explained)]
+    explained = {(o.file, o.run) for o in strong if o.observation.severity == "error"}
+    return [o for o in occurrences if not (o.observation.weak and (o.file, o.run) in explained)]
 
 
 def _findings(
@@ -144,6 +140,7 @@ def _findings(
     for group in filter(visible.get, visible):
         chain = tuple(each.key for each in (group, *group.ancestors()))
         alike[group if group.run in (None, main) else (chain, group.severity)].append(group)
+    # Several groups may be shown as one, which takes its place in the graph from the latest of them.
     narrowed: dict[Group, Group] = {}
     for same in alike.values():
         for merged in [same[::-1]] if len(same) >= _RUNS_TO_MERGE else [[group] for group in same]:

@@ -13,7 +13,7 @@ from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Run, RunKind
-from raydoctor.facts.runs.timeline import Timeline
+from raydoctor.facts.runs.timeline import RunTimeline
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Position
 from raydoctor.rules.base import Observation, Severity, Subject
@@ -50,7 +50,7 @@ class Occurrence:
     exact_time: bool = False
     run: Run | None = field(default=None, repr=False)
     # The events of the output that holds it, if any does.
-    timeline: Timeline = field(default_factory=Timeline, repr=False)
+    timeline: RunTimeline = field(default_factory=RunTimeline, repr=False)
     # The tracebacks whose messages it cites.
     exceptions: list[LoggedException] = field(default_factory=list, repr=False)
     # The sentence that says why it cost no work, and whether that makes it a mere note.

@@ -16,19 +16,26 @@ from raydoctor.parsers.traceback.context import is_reaction, is_symptom
 _SURE_LINES, _SURE_SECONDS = 200, 300
 
 
-class Cause(Struct):
+class RunCause(Struct):
     group: Group
     is_sure: bool = True
 
+    @property
+    def fault(self) -> Group:
+        """The root of the cause. A warning or a note may lie behind a failure, but is not what failed."""
+        return [
+            g for g in (self.group, *self.group.ancestors()) if g.severity in ("error", self.group.severity)
+        ][-1]
 
-def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Cause]:
+
+def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, RunCause]:
     """Return each run's direct cause. The run's later errors are linked to it as consequences."""
     graph, causes = _Graph(groups, runs), {}
     for run in runs:
         if run.ending is Ending.RUNNING:
             holding = (g for g in graph.of_run[run] if g.lead.rule.run_effect in ("blocks", "slows"))
             if group := next((group for group in holding if group.ongoing), None):
-                causes[run] = Cause(group)
+                causes[run] = RunCause(group)
         elif run.ending is not Ending.SUCCESS and (cause := _behind_the_ending(run, graph)):
             causes[run] = cause
             cause.group.ended_a_run |= run.ending.outcome == "failed"
@@ -85,12 +92,12 @@ def _runs_hit(group: Group, runs: Sequence[Run]) -> list[Run]:
     return during if is_its_own or not group.lead.is_of_one_worker else []
 
 
-def _behind_the_ending(run: Run, graph: _Graph) -> Cause | None:
+def _behind_the_ending(run: Run, graph: _Graph) -> RunCause | None:
     first, fatal = run.first_exception, run.exception
     # A link from the driver's error to a kill or a crash is surer than an earlier exception.
     of_fatal = graph.explaining(run, fatal) if fatal and first and fatal.key != first.key else []
     if traced := [group for group in of_fatal if group.cause and group.root.lead.observation.struck]:
-        return Cause(traced[0])
+        return RunCause(traced[0])
     # The program or its owner chose these endings, so a fault elsewhere in the cluster is not their cause.
     is_chosen = run.ending is Ending.EXIT_CODE or run.ending.is_imposed
     errors = graph.errors(run) + ([] if is_chosen else graph.of_cluster[run])
@@ -106,7 +113,7 @@ def _behind_the_ending(run: Run, graph: _Graph) -> Cause | None:
     is_proven = (
         first and (explaining or not errors) and (is_uncaught(first) or (fatal and fatal.key == first.key))
     )
-    return Cause(group, bool(is_proven) or any(_is_near_the_end(o, run) for o in group.occurrences))
+    return RunCause(group, bool(is_proven) or any(_is_near_the_end(o, run) for o in group.occurrences))
 
 
 def _is_near_the_end(occurrence: Occurrence, run: Run) -> bool:

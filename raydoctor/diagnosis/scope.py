@@ -42,7 +42,9 @@ class Scope(Struct, frozen=True):
 
 
 def _starts(prefix: str, ids: Iterable[str]) -> bool:
-    return len(prefix) >= _MIN_PREFIX and any(full.startswith(prefix) for full in ids)
+    """Reports shorten an id that begins with many `f`s to `ff..` and its end."""
+    start, _, end = prefix.partition("..")
+    return len(prefix) >= _MIN_PREFIX and any(full.startswith(start) and full.endswith(end) for full in ids)
 
 
 def _names_job(wanted: str, jobs: set[str]) -> bool:

@@ -43,7 +43,8 @@ def _why_harmless(occurrence: Occurrence, last: Run | None) -> str:
     if run and run.ending is Ending.SUCCESS and not _began_after(occurrence, run.ended, SHUTDOWN_SECONDS):
         return "The run succeeded all the same."
     is_fatal = run and run.exception in occurrence.exceptions
-    if not is_fatal and occurrence.timeline.went_on_after(occurrence.position):
+    is_elsewhere = run and occurrence.span and occurrence.exact_time and run.worked_after(occurrence.span[1])
+    if not is_fatal and (is_elsewhere or occurrence.timeline.went_on_after(occurrence.position)):
         return "The run went on after it." if run else "Ray started after it."
     return "It happened while the run was being ended." if run and _is_part_of_a_stop(occurrence, run) else ""
 

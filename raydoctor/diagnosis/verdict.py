@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from raydoctor.diagnosis.groups import Group
 from raydoctor.diagnosis.model import Finding, Report
-from raydoctor.diagnosis.run_causes import Cause
+from raydoctor.diagnosis.run_causes import RunCause
 from raydoctor.facts.base import Facts
 from raydoctor.facts.failures.complaints import next_command, telling_error
 from raydoctor.facts.runs.model import Ending, Run, RunKind
 from raydoctor.facts.runs.stalls import stall
 from raydoctor.facts.runs.timeline import Strength
+from raydoctor.parsers import complaints
 from raydoctor.parsers.progress import has_counter
 from raydoctor.parsers.traceback.model import RAY
 from raydoctor.phrases import duration, listing, quoted, shorten
@@ -28,7 +29,7 @@ _OUTCOMES = {
 }
 
 
-def main_run(runs: Sequence[Run], causes: Mapping[Run, Cause]) -> Run | None:
+def main_run(runs: Sequence[Run], causes: Mapping[Run, RunCause]) -> Run | None:
     """Choose the run that the verdict is about. Of logs it is the latest; of jobs, the most troubled."""
     last_good = {
         run.entrypoint: n for n, run in enumerate(runs) if run.entrypoint and run.ending is Ending.SUCCESS
@@ -56,7 +57,7 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, Cause]) -> Run | None:
 
 
 def write_verdict(
-    facts: Facts, report: Report, runs: Sequence[Run], run: Run, causes: Mapping[Run, Cause]
+    facts: Facts, report: Report, runs: Sequence[Run], run: Run, causes: Mapping[Run, RunCause]
 ) -> str:
     cause = causes.get(run)
     if cause and run.ending is Ending.UNKNOWN and cause.group.severity != "error":
@@ -90,14 +91,8 @@ def _title(group: Group, limit: int = _MAX_TITLE) -> str:
     return _sentence(title, limit)
 
 
-def _fault(cause: Cause) -> Group:
-    """Return the root of the cause. A warning or a note may lie behind a failure, but is not what failed."""
-    chain = [cause.group, *cause.group.ancestors()]
-    return [group for group in chain if group.severity in ("error", cause.group.severity)][-1]
-
-
-def _with_cause(facts: Facts, run: Run, cause: Cause) -> list[str]:
-    direct, fault = cause.group, _fault(cause)
+def _with_cause(facts: Facts, run: Run, cause: RunCause) -> list[str]:
+    direct, fault = cause.group, cause.fault
     title, logged, more = _title(fault), direct.exception, ""
     place = logged and logged.chain.place
     if fault is not direct:
@@ -185,7 +180,7 @@ def _unknown_ending(facts: Facts, run: Run) -> list[str]:
     if error := telling_error(facts, run):
         last = f"An error near its end is {error}."
     elif has_counter(output.last_text):
-        last = "Its last line shows it still at work."
+        last = "Its last line is a progress report."
     command = next_command(facts, run.name if run.kind is RunKind.JOB else None)
     return [f"{log} stops{_how_far(run)} without showing how the run ended.", last, command]
 
@@ -201,7 +196,7 @@ def _how_far(run: Run) -> str:
     return f"{words} at {run.progress}" if run.progress else words
 
 
-def _of_others(others: Sequence[Run], causes: Mapping[Run, Cause], main: Cause | None) -> str:
+def _of_others(others: Sequence[Run], causes: Mapping[Run, RunCause], main: RunCause | None) -> str:
     counts = Counter[str](run.ending.outcome for run in others)
     parts = [
         f"{counts[name]:,} {verbs[counts[name] > 1]}" for name, verbs in _OUTCOMES.items() if counts[name]
@@ -210,10 +205,10 @@ def _of_others(others: Sequence[Run], causes: Mapping[Run, Cause], main: Cause |
     if len(parts) == 1:
         who = f"run, {shorten(others[0].name, 80)}," if len(others) == 1 else f"{len(others):,} runs"
         text = f"The other {who} {parts[0].partition(' ')[2]}"
-    faults = [_fault(causes[run]) for run in others if run.ending.outcome == "failed" and run in causes]
+    faults = [causes[run].fault for run in others if run.ending.outcome == "failed" and run in causes]
     for key, count in Counter(fault.key for fault in faults).most_common(1):
         some = "" if count == len(others) else f"; {count:,} failed"
-        if main and _fault(main).key == key:
+        if main and main.fault.key == key:
             return f"{text}{some} in the same way."
         # The finding for a bare exit code or signal only repeats that the run failed.
         example = next(fault for fault in reversed(faults) if fault.key == key)
@@ -223,22 +218,31 @@ def _of_others(others: Sequence[Run], causes: Mapping[Run, Cause], main: Cause |
     return f"{text}." if others else ""
 
 
-def verdict_without_run(facts: Facts, report: Report, hidden: Sequence[Run]) -> str:
+def verdict_without_run(
+    facts: Facts, report: Report, findings: Mapping[Group, Finding], hidden: Sequence[Run]
+) -> str:
     """`hidden` are the input's runs, all of which the filters have left out."""
     problem = _gravest(report.findings)
     if hidden:
         names = listing(shorten(run.name, 80) for run in reversed(hidden))
         fault = f" The cluster had a problem: {_sentence(problem.title)}" if problem else ""
         return f"No run matches the filters. The input has {names}.{fault}"
-    return _sentence(problem.title, _MAX_LENGTH) if problem else _without_finding(facts, report)
+    if not problem:
+        return _without_finding(facts, report)
+    aside = next(group.lead.harmless for group, finding in findings.items() if finding is problem)
+    return f"{_sentence(problem.title, _MAX_LENGTH)} {aside}".strip()
 
 
 def _without_finding(facts: Facts, report: Report) -> str:
     if report.narrowed_by and report.cluster.recognized:
         return "No fault matches the filters."
-    logged = (quoted(entry.evidence[0].text) for entry in report.unexplained)
-    if error := telling_error(facts) or next(logged, None):
+    if error := telling_error(facts):
         return f"No rule explains this input. Its most telling error is {error}. {next_command(facts)}"
+    if report.unexplained:
+        error = quoted(complaints.message(report.unexplained[0].evidence[0].text), 170)
+        return (
+            f"No rule explains the errors in the logs, such as {error}. `raydoctor logs --errors` lists them."
+        )
     if not report.cluster.recognized:
         return (
             "Nothing in the input looks like Ray's output, so it says nothing about the cluster's health. "

@@ -17,7 +17,8 @@ _GRADES = {
     r"|\w(?:Error|Exception)(?::|\()|^E: ",
     TROUBLE: r"(?i)\b(?:fail(?:s|ed|ure)|error|cannot|can't|could not|couldn't|unable to|denied"
     r"|refused|forbidden|timed out|not found|no such|unhealthy|unavailable|unreachable|notready|crashed|died"
-    r"|dead|invalid|exceeded|terminated unexpectedly)\b",
+    r"|dead|invalid|exceeded|terminated unexpectedly)\b"
+    r"|(?-i:[a-z](?:Died|Failed|BackOff|Killed|Terminated)\b)",
 }
 _ANY = re.compile(
     "|".join(f"(?:{pattern.removeprefix('(?i)')})" for pattern in _GRADES.values()), re.IGNORECASE
@@ -49,4 +50,4 @@ def grade(text: str) -> int:
 def message(text: str) -> str:
     """Return the line without its time and source file, and a JSON record's texts without the rest."""
     texts = re.findall(r'"(?:msg|message|error)": ?"((?:[^"\\]|\\.)+)"', text[:4000])
-    return ": ".join(texts).replace('\\"', '"') or _HEADER.sub("", text)
+    return ": ".join(texts).replace('\\"', '"') or _HEADER.sub("", text) or text

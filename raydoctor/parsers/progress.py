@@ -40,12 +40,14 @@ _LOOP_LABEL = re.compile(
 _FRACTION = re.compile(r"(?<![\w./-])(?P<count>\d{1,9})(?:/| of )(?P<total>\d{1,9})(?![\w./])")
 _VERL_STEP = re.compile(r"step:\d+ - ")
 _TRANSFORMERS_LOG = re.compile(r"\{'loss': .*'epoch': ")
-TOTAL_ANCHORS = ("Total training steps: ", "Total steps: ", "config: num_rounds=")
-_TOTAL = re.compile(r"Total (?:training )?steps: (?P<step>\d{1,9})|config: num_rounds=(?P<round>\d{1,9})")
+TOTAL_ANCHORS = ("Total training steps: ", "Total steps: ", "num_rounds=")
+_TOTAL = re.compile(
+    r"Total (?:training )?steps: (?P<step>\d{1,9})|config: \S{0,20}num_rounds=(?P<round>\d{1,9})"
+)
 _REACH = 300
 
 
-class Series(Struct):
+class Tally(Struct):
     """One counter of one process."""
 
     # Of the training loop, rather than of a download, a load or an evaluation.
@@ -70,13 +72,13 @@ class Progress(Struct):
     # The lines at which the loop advanced, each with whether it cannot have waited in a buffer until the end.
     advances: list[tuple[Line, bool]]
     # Every counter that had not reached its total.
-    unfinished: list[Series]
+    unfinished: list[Tally]
     # Such as "step 212 of 435".
     reached: str | None
 
 
 def parse(lines: Iterable[Line]) -> Progress:
-    found: dict[object, Series] = {}
+    found: dict[object, Tally] = {}
     declared: tuple[str, int] | None = None
     declarers, highest = set(), dict[str, int]()
     advances: dict[object, tuple[Line, bool]] = {}
@@ -96,7 +98,7 @@ def parse(lines: Iterable[Line]) -> Progress:
         is_verls = bool(_VERL_STEP.match(text))
         for is_loop, unit, is_bar, count, total in _counts(text):
             key = (is_loop, unit, line.origin.pid, is_bar)
-            series = found.get((key, is_verls)) or found.setdefault((key, is_verls), Series(*key))
+            series = found.get((key, is_verls)) or found.setdefault((key, is_verls), Tally(*key))
             if declared and unit == declared[0] and (is_verls or line.origin.pid in declarers):
                 total = total or declared[1]
             # Ray prints a line that it has held back as a repeat long after it was written.
@@ -141,7 +143,7 @@ def _counts(text: str) -> Iterator[tuple[bool, str, bool, int, int | None]]:
             yield False, label, False, int(part["count"]), int(part["total"])
 
 
-def _reached(series: list[Series], declared: tuple[str, int] | None) -> str | None:
+def _reached(series: list[Tally], declared: tuple[str, int] | None) -> str | None:
     """Choose the counter that the run's total belongs to, else the most exact one that never restarts."""
     counters = [
         s for s in series if s.is_loop and s.unit and not s.restarts and s.count <= (s.total or s.count)

@@ -13,13 +13,16 @@ from enum import Enum, auto
 from msgspec import Struct
 
 
-class Notice(Enum):
+class Said(Enum):
+    """What a line says of its run."""
+
     COMMAND_TYPED = auto()
     JOB_SUBMITTED = auto()
     RAY_CONNECTED = auto()
     # `ray start` has worked.
     NODE_STARTED = auto()
     CHECKPOINT_SAVED = auto()
+    LIBRARY_STARTED = auto()
     # A library says that its work is done. The program may still go on, and fail.
     LIBRARY_FINISHED = auto()
     # The same, of one training loop, which may be one of many.
@@ -46,7 +49,7 @@ class Notice(Enum):
 
 
 class RunNotice(Struct, frozen=True):
-    kind: Notice
+    kind: Said
     # A Ray job's submission id.
     job: str | None = None
     slurm_job: str | None = None
@@ -85,65 +88,66 @@ _SLURM = r"\*\*\* (?:JOB|STEP) (?P<slurm>\d+)\S* ON \S+ CANCELLED AT \S+ "
 _CODE = r"(?P<code>-?\d{1,10})\b"
 
 # Each has the literals to search for, then its pattern. The first that matches counts.
-_NOTICES: list[tuple[Notice, tuple[str, ...], str]] = [
-    (Notice.JOB_SUBMITTED, ("' submitted successfully",), _JOB + "submitted"),
-    (Notice.RAY_CONNECTED, ("Started a local Ray instance", "Connected to Ray cluster"), ""),
-    (Notice.NODE_STARTED, ("Ray runtime started.",), ""),
+_NOTICES: list[tuple[Said, tuple[str, ...], str]] = [
+    (Said.JOB_SUBMITTED, ("' submitted successfully",), _JOB + "submitted"),
+    (Said.RAY_CONNECTED, ("Started a local Ray instance", "Connected to Ray cluster"), ""),
+    (Said.NODE_STARTED, ("Ray runtime started.",), ""),
     (
-        Notice.COMMAND_TYPED,
+        Said.COMMAND_TYPED,
         ("$ python", "$ ray ", "$ torchrun ", "$ serve ", "# python", "# ray "),
         r"^(?:\$|.{0,40}\w@.{1,150}[$#]) (?:python[\d.]*|torchrun|serve run|ray (?:start|job submit)) ",
     ),
-    (Notice.EXITED, ("entrypoint command failed with exit code",), "with exit code " + _CODE),
+    (Said.EXITED, ("entrypoint command failed with exit code",), "with exit code " + _CODE),
     (
-        Notice.BAD_COMMAND,
+        Said.BAD_COMMAND,
         (": can't open file '", ": No module named "),
         r"^\S*python[\w.]*: (?:can't open|No module)",
     ),
-    (Notice.BAD_COMMAND, (": command not found", ": not found"), r"^\S*sh: (?:line )?\d+: .* not found$"),
-    (Notice.BAD_COMMAND, (".py: error: ",), r"^\S+\.py: error: "),
-    (Notice.JOB_RUNNING, ("': RUNNING",), r"^Status for job '(?P<job>[^'\s]{1,200})'"),
-    (Notice.JOB_SUCCEEDED, ("' succeeded",), _JOB + "succeeded"),
-    (Notice.JOB_FAILED, ("' failed",), _JOB + "failed"),
-    (Notice.JOB_FAILED, (" (occurred at ",), r"^Failure # \d+ "),
-    (Notice.JOB_STOPPED, ("' was stopped",), _JOB + "was stopped"),
-    (Notice.TIME_LIMIT, ("DUE TO TIME LIMIT",), _SLURM),
-    (Notice.TIME_LIMIT, ("job killed: walltime", "TERM_RUNLIMIT"), ""),
-    (Notice.PREEMPTED, ("DUE TO PREEMPTION",), _SLURM),
-    (Notice.REQUEUED, ("DUE TO JOB REQUEUE",), _SLURM),
-    (Notice.NODE_FAILURE, ("DUE TO NODE FAILURE",), _SLURM),
-    (Notice.CANCELLED, ("*** JOB ",), _SLURM),
-    (Notice.STEP_CANCELLED, ("*** STEP ", "srun: Job step aborted"), f"{_SLURM}|^srun"),
+    (Said.BAD_COMMAND, (": command not found", ": not found"), r"^\S*sh: (?:line )?\d+: .* not found$"),
+    (Said.BAD_COMMAND, (".py: error: ",), r"^\S+\.py: error: "),
+    (Said.JOB_RUNNING, ("': RUNNING",), r"^Status for job '(?P<job>[^'\s]{1,200})'"),
+    (Said.JOB_SUCCEEDED, ("' succeeded",), _JOB + "succeeded"),
+    (Said.JOB_FAILED, ("' failed",), _JOB + "failed"),
+    (Said.JOB_FAILED, (" (occurred at ",), r"^Failure # \d+ "),
+    (Said.JOB_STOPPED, ("' was stopped",), _JOB + "was stopped"),
+    (Said.TIME_LIMIT, ("DUE TO TIME LIMIT",), _SLURM),
+    (Said.TIME_LIMIT, ("job killed: walltime", "TERM_RUNLIMIT"), ""),
+    (Said.PREEMPTED, ("DUE TO PREEMPTION",), _SLURM),
+    (Said.REQUEUED, ("DUE TO JOB REQUEUE",), _SLURM),
+    (Said.NODE_FAILURE, ("DUE TO NODE FAILURE",), _SLURM),
+    (Said.CANCELLED, ("*** JOB ",), _SLURM),
+    (Said.STEP_CANCELLED, ("*** STEP ", "srun: Job step aborted"), f"{_SLURM}|^srun"),
     (
-        Notice.OUT_OF_MEMORY,
+        Said.OUT_OF_MEMORY,
         ("oom-kill event", "oom_kill event"),
         r"event\S* in (?:StepId=|step )(?P<slurm>\d+)",
     ),
     (
-        Notice.OUT_OF_MEMORY,
+        Said.OUT_OF_MEMORY,
         ("Exceeded job memory limit", ": Out Of Memory", "TERM_MEMLIMIT"),
         "^s(?:run|lurm)|^TERM",
     ),
-    (Notice.EXITED, ("Exited with exit code",), r"^(?:srun: .*)?Exited with exit code " + _CODE),
-    (Notice.EXITED, ("Process finished with exit code", "Process completed with exit code"), "code " + _CODE),
-    (Notice.EXITED, ("SystemExit: ",), rf"^SystemExit: {_CODE}$"),
-    (Notice.EVERY_CELL_RAN, ("[every cell of the notebook was run",), ""),
-    (Notice.EXITED, ("command terminated with exit code",), "code " + _CODE),
+    (Said.EXITED, ("Exited with exit code",), r"^(?:srun: .*)?Exited with exit code " + _CODE),
+    (Said.EXITED, ("Process finished with exit code", "Process completed with exit code"), "code " + _CODE),
+    (Said.EXITED, ("SystemExit: ",), rf"^SystemExit: {_CODE}$"),
+    (Said.EVERY_CELL_RAN, ("[every cell of the notebook was run",), ""),
+    (Said.EXITED, ("command terminated with exit code",), "code " + _CODE),
     (
-        Notice.INTERRUPTED,
+        Said.INTERRUPTED,
         ("Stop signal received (e.g. via SIGINT", "has been interrupted, but the most recent"),
         "",
     ),
-    (Notice.SIGNALLED, ("*** SIG",), r"^(?:\^C)*\*\*\* (?P<signal>SIG[A-Z]+) received"),
+    (Said.SIGNALLED, ("*** SIG",), r"^(?:\^C)*\*\*\* (?P<signal>SIG[A-Z]+) received"),
     (
-        Notice.SIGNALLED,
+        Said.SIGNALLED,
         tuple(_SHELL_WORDS),
         rf"^(?:\S+: line \d+: +\d+ |\[\d+\][ +-]*(?:\d+ )?)?(?P<words>{'|'.join(_SHELL_WORDS)})(?:: \d+)?"
         r"(?:$| +\(core dumped\)|  )",
     ),
-    (Notice.LIBRARY_FINISHED, ("Total run time: ",), r"seconds for the tuning loop"),
+    (Said.LIBRARY_STARTED, ("Training started with", "Configuration for experiment", "Starting Flower "), ""),
+    (Said.LIBRARY_FINISHED, ("Total run time: ",), r"seconds for the tuning loop"),
     (
-        Notice.LIBRARY_FINISHED,
+        Said.LIBRARY_FINISHED,
         (
             "Training completed after",
             "Final validation metrics",
@@ -151,18 +155,18 @@ _NOTICES: list[tuple[Notice, tuple[str, ...], str]] = [
         ),
         "",
     ),
-    (Notice.LIBRARY_FINISHED, ("Run finished ", "FL finished in "), r"Run finished \d+ round|FL finished"),
-    (Notice.LIBRARY_FINISHED, ("Training Progress: 100%",), ""),
-    (Notice.LIBRARY_FINISHED, (" -> FINISHED",), r"\[State Transition\]"),
-    (Notice.LOOP_FINISHED, ("'train_runtime': ", "`Trainer.fit` stopped: `max_"), ""),
+    (Said.LIBRARY_FINISHED, ("Run finished ", "FL finished in "), r"Run finished \d+ round|FL finished"),
+    (Said.LIBRARY_FINISHED, ("Training Progress: 100%",), ""),
+    (Said.LIBRARY_FINISHED, (" -> FINISHED",), r"\[State Transition\]"),
+    (Said.LOOP_FINISHED, ("'train_runtime': ", "`Trainer.fit` stopped: `max_"), ""),
     (
-        Notice.LOOP_FINISHED,
+        Said.LOOP_FINISHED,
         ("ompleted successfully", "inished successfully", "raining complete", "raining finished"),
         r"(?i)(?:^\W*|[-:\]] )(?:all )?(?:training|job|run|experiments?|pipeline|script|tuning) "
         r"(?:completed?|finished)(?: successfully)?\W*$",
     ),
     (
-        Notice.CHECKPOINT_SAVED,
+        Said.CHECKPOINT_SAVED,
         (
             "Checkpoint successfully created at",
             "saved a checkpoint for iteration",
@@ -171,18 +175,18 @@ _NOTICES: list[tuple[Notice, tuple[str, ...], str]] = [
         r"(?:path=|at: \(\w+\)|folder: )(?P<path>[^\s)]{2,300})",
     ),
     (
-        Notice.CHECKPOINT_SAVED,
+        Said.CHECKPOINT_SAVED,
         ("heckpoint to ", "heckpoint saved "),
         r"(?i)(?:sav\w+ (?:\w+ )?checkpoint|checkpoint saved) (?:to|at|in)(?: directory)?:? "
         r"(?P<path>\S*/\S{1,300})",
     ),
-    (Notice.INTERRUPTED, ("^C",), r"^(?:\^C)+$"),
+    (Said.INTERRUPTED, ("^C",), r"^(?:\^C)+$"),
 ]
 # A line with one of these may begin another run in the same file.
 START_ANCHORS = tuple(
     anchor
     for kind, anchors, _ in _NOTICES
-    if kind in (Notice.JOB_SUBMITTED, Notice.RAY_CONNECTED)
+    if kind in (Said.JOB_SUBMITTED, Said.RAY_CONNECTED)
     for anchor in anchors
 )
 ANCHORS = tuple(anchor for _, anchors, _ in _NOTICES for anchor in anchors)

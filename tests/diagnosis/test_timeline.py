@@ -44,6 +44,11 @@ RUNS = {
     ),
     "steps left": ([steps(1, 3), STEP_ABORTED, EXIT], "unknown", None),
     "second search": ([TUNE_END, STEP_ABORTED, slurm("DUE TO TIME LIMIT ")], "failed", "run-failed"),
+    "client": (
+        ["Starting Flower ServerApp, config: num_rounds=5\n[ROUND 2]\n", f"(C pid=3) {TRAINED}"],
+        "unknown",
+        None,
+    ),
     "stops": ([steps(1, 3)], "unknown", None),
 }
 
@@ -78,6 +83,7 @@ def test_neutral_lines_change_no_outcome_or_cause(name):
         "Evaluating:  12%|#    | 12/100 [00:31<01:33, 3.0s/it]\n",
         "(Eval pid=2) answer 1 of 900\n(Eval pid=2) answer 2 of 900\n",
         "Trial status: 1 RUNNING\n",
+        "Training started with configuration:\n",
     ],
 )
 def test_later_work_never_leaves_succeeded(closing, work):
@@ -243,6 +249,17 @@ def test_a_submitted_job_is_one_run_however_often_it_connects():
         f"Job 'a' submitted successfully\n{log}Job 'a' failed\nlast available logs:\n{log}"
     )
     assert [(run.name, run.outcome) for run in report.runs] == [("a", "failed")]
+
+
+def test_dated_work_in_one_stream_shows_that_a_fault_in_the_other_was_survived():
+    work = "".join(f"2026-03-01 10:0{n}:00,000 step {n}/9 loss=1\n" for n in (2, 3))
+    report = diagnose_files({"text/a.err": START + KILLED_FOR_MEMORY, "text/a.out": work})
+    assert only(report, "oom-ray-monitor").severity == "warning"
+
+
+def test_a_dead_workers_last_stack_trace_is_named():
+    frame = "(W pid=44) /env/torch/lib/libtorch_cuda.so(+0xe4) [0x7fd15b3007c9] c10d::Watchdog::run()\n"
+    assert "`c10d::Watchdog::run`" in only(diagnose_text(frame + WORKER_DIED), "worker-died").summary
 
 
 def test_a_retry_that_worked_is_no_error():

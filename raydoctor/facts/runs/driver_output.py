@@ -16,22 +16,22 @@ from raydoctor.facts.output_ends import JOB_LOG, NOTICES, output_ends
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.runs import output_events
 from raydoctor.facts.runs.experiments import experiment_files
-from raydoctor.facts.runs.model import Output, Run, RunKind, run_source
+from raydoctor.facts.runs.model import Run, RunKind, RunOutput, run_source
 from raydoctor.facts.runs.output_events import CLOSINGS, IMPOSED, Noticed
-from raydoctor.facts.runs.timeline import Ending, Kind, Strength, Timeline
+from raydoctor.facts.runs.timeline import Ending, Kind, RunTimeline, Strength
 from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
 from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers import progress, run_events, tune_status
-from raydoctor.parsers.run_events import Notice, RunNotice
+from raydoctor.parsers.run_events import RunNotice, Said
 from raydoctor.parsers.traceback.context import ends_program
 from raydoctor.phrases import quoted
 
 # Several tasks of one Slurm step connect within moments of each other.
 _SAME_START_SECONDS = 60
-_STARTS = (Notice.COMMAND_TYPED, Notice.JOB_SUBMITTED, Notice.RAY_CONNECTED)
-_JOB_ENDINGS = (Notice.JOB_SUCCEEDED, Notice.JOB_FAILED, Notice.JOB_STOPPED)
+_STARTS = (Said.COMMAND_TYPED, Said.JOB_SUBMITTED, Said.RAY_CONNECTED)
+_JOB_ENDINGS = (Said.JOB_SUCCEEDED, Said.JOB_FAILED, Said.JOB_STOPPED)
 _STREAM = re.compile(r"(?i)(?<![a-z])(?:std)?(?:out(?:put)?|err(?:or)?)s?(?![a-z])|(?<=\.)[oe](?=\d*$)")
 
 
@@ -43,7 +43,7 @@ class _Part(Struct):
     exceptions: list[LoggedException] = []
     has_ended: bool = False
     # The first notice of each kind.
-    firsts: dict[Notice, Noticed] = {}
+    firsts: dict[Said, Noticed] = {}
 
 
 @run_source
@@ -81,7 +81,7 @@ def _own_notice(line: Line) -> list[Noticed]:
     """A worker's crash or its own ray.init() is not the driver's, but a worker may run the training loop."""
     notice = run_events.parse(line.text)
     is_relayed = (line.origin.pid or line.origin.name) and "slurmstepd" not in line.text
-    is_own = notice and (not is_relayed or notice.kind in (*CLOSINGS, Notice.CHECKPOINT_SAVED))
+    is_own = notice and (not is_relayed or notice.kind in (*CLOSINGS, Said.CHECKPOINT_SAVED))
     return [(notice, line)] if notice and is_own else []
 
 
@@ -103,12 +103,12 @@ def _runs(
     cuts = [bisect_left(lines, part.start, key=lambda line: line.position) for part in parts] + [len(lines)]
     found = []
     for number, part in enumerate(parts, 1):
-        output = Output(file=member.cited_as, start=part.start)
+        output = RunOutput(file=member.cited_as, start=part.start)
         output.end = parts[number].start if number < len(parts) else None
         own = lines[cuts[number - 1] : cuts[number]]
         run = _run(member, output, own, part, job)
         run.ids |= set() if output.end else {member.cited_as}
-        shows_run = bool(part.firsts.keys() - {Notice.NODE_STARTED, Notice.CHECKPOINT_SAVED})
+        shows_run = bool(part.firsts.keys() - {Said.NODE_STARTED, Said.CHECKPOINT_SAVED})
         shows_run |= any(line.origin.pid for line in own) and not run.is_excerpt
         if job or shows_run or part.exceptions or run.progress or run.trials:
             found.append(run)
@@ -137,26 +137,26 @@ def _split(member: Member, notices: list[Noticed], exceptions: list[LoggedExcept
         if item.kind in _STARTS and _begins_a_run(part, item, line, is_notebook):
             parts.append(part := _Part(line.position))
         # A failed job's status quotes the end of its log again.
-        if item.kind is not Notice.RAY_CONNECTED or Notice.JOB_FAILED not in part.firsts:
+        if item.kind is not Said.RAY_CONNECTED or Said.JOB_FAILED not in part.firsts:
             part.notices.append((item, line))
             part.firsts.setdefault(item.kind, (item, line))
-        is_close = item.kind is Notice.LIBRARY_FINISHED and not is_notebook
-        part.has_ended |= is_close or item.kind in (*_JOB_ENDINGS, *IMPOSED, Notice.SIGNALLED, Notice.EXITED)
+        is_close = item.kind is Said.LIBRARY_FINISHED and not is_notebook
+        part.has_ended |= is_close or item.kind in (*_JOB_ENDINGS, *IMPOSED, Said.SIGNALLED, Said.EXITED)
     return parts
 
 
 def _begins_a_run(part: _Part, start: RunNotice, line: Line, is_notebook: bool) -> bool:
     earlier = part.firsts.get(start.kind)
-    if start.kind is not Notice.RAY_CONNECTED:
+    if start.kind is not Said.RAY_CONNECTED:
         return part.has_ended or bool(earlier and earlier[0].job != start.job)
     # A submitted job or a notebook is one run however often it connects, until it has failed or ended.
-    if Notice.JOB_SUBMITTED in part.firsts:
+    if Said.JOB_SUBMITTED in part.firsts:
         return bool(part.firsts.keys() & _JOB_ENDINGS) and all(at.text != line.text for _, at in part.notices)
     apart = abs((line.time or 0) - (earlier[1].time or 0)) if earlier and not is_notebook else 0
     return part.has_ended or apart > _SAME_START_SECONDS
 
 
-def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: str | None) -> Run:
+def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job: str | None) -> Run:
     notices = [notice for notice, _ in part.notices]
     job = job or next((notice.job for notice in notices if notice.job), None)
     slurm_job = next((notice.slurm_job for notice in notices if notice.slurm_job), None)
@@ -169,8 +169,8 @@ def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: st
     run.progress = None if run.trials and run.trials.total > 1 else reached.reached
     closed = next((line for notice, line in reversed(part.notices) if notice.kind in CLOSINGS), None)
     is_notebook = has_notebook_name(member.name)
-    has_failed = any(notice.kind is Notice.JOB_FAILED or notice.exit_code for notice in notices)
-    output.timeline = Timeline(
+    has_failed = any(notice.kind is Said.JOB_FAILED or notice.exit_code for notice in notices)
+    output.timeline = RunTimeline(
         [
             *output_events.of_notices(part.notices, lines),
             *output_events.of_tracebacks(part.exceptions, has_failed),
@@ -181,7 +181,7 @@ def _run(member: Member, output: Output, lines: list[Line], part: _Part, job: st
     if last := next((line for line in written if re.search(r"\w\w\w", line.text)), None):
         output.last_line, output.last_text = last.cite(member), last.text
     output.last_time = next((line.time for line in reversed(lines) if not _is_slurms(line)), None)
-    run.started = connected[1].time if (connected := part.firsts.get(Notice.RAY_CONNECTED)) else None
+    run.started = connected[1].time if (connected := part.firsts.get(Said.RAY_CONNECTED)) else None
     _end(run, member, output)
     # A notebook's kernel may have sat idle for hours.
     run.ended = None if is_notebook else run.ended
@@ -193,7 +193,7 @@ def _is_slurms(line: Line) -> bool:
     return " CANCELLED AT " in line.text or "slurmstepd" in line.text or line.text.startswith("srun: ")
 
 
-def _end(run: Run, member: Member, output: Output) -> None:
+def _end(run: Run, member: Member, output: RunOutput) -> None:
     run.strength, run.evidence = Strength.HINTED, [output.last_line] if output.last_line else []
     if not (event := output.timeline.ending()):
         return
@@ -216,6 +216,6 @@ def _end(run: Run, member: Member, output: Output) -> None:
     run.exit_code = next((notice.exit_code for notice in notices if notice.exit_code), None)
     run.signal = next((notice.signal for notice in notices if notice.signal), None)
     run.strength = Strength.PRINTED if any(e.strength > Strength.HINTED for e in endings) else run.strength
-    if rejected := [e.line for e in endings if e.notice and e.notice.kind is Notice.BAD_COMMAND]:
+    if rejected := [e.line for e in endings if e.notice and e.notice.kind is Said.BAD_COMMAND]:
         is_last = not run.exception and not output.timeline.went_on_after(rejected[-1].position)
         run.message = quoted(rejected[-1].text) if is_last and not run.ending.is_imposed else None

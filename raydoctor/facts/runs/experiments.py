@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, view
-from raydoctor.facts.runs.model import Ending, Output, Run, RunKind, run_source
+from raydoctor.facts.runs.model import Ending, Run, RunKind, RunOutput, run_source
 from raydoctor.facts.runs.timeline import Strength
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.times import Times
@@ -49,7 +49,7 @@ def experiment_runs(facts: Facts) -> Iterator[Run]:
         statuses = statuses or Counter(_status(files) for trial, files in folders.items() if trial)
         failed, finished = statuses["ERROR"], statuses["TERMINATED"]
         trials = tune_status.Trials(failed, finished, statuses.total() - failed - finished)
-        first, *others = (Output(file=member.cited_as) for files in folders.values() for member in files)
+        first, *others = (RunOutput(file=member.cited_as) for files in folders.values() for member in files)
         # Tune names its files for the time at which it made them.
         for date in _DATE.findall(state.name if state else first.file)[-1:]:
             first.last_time = Times(facts.clock, None).of("{} {}:{}:{}".format(*date), "", None)

@@ -13,15 +13,15 @@ from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.runs.first_exception import BURST_SECONDS, fatal_exception, first_exception
-from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Output, Run, RunKind
-from raydoctor.facts.runs.timeline import Strength, Timeline
+from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Run, RunKind, RunOutput
+from raydoctor.facts.runs.timeline import RunTimeline, Strength
 from raydoctor.facts.runs.trial_tasks import failed_trials_by_job
 from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
 from raydoctor.parsers.traceback.context import ends_actor
 
 T = TypeVar("T")
-_NO_EVENTS = Timeline()
+_NO_EVENTS = RunTimeline()
 _OF_THE_ENDING = ("exit_code", "signal", "message", "exception")
 _OF_THE_RUN = ("progress", "checkpoint", "trials", "disconnected")
 
@@ -34,7 +34,7 @@ class Runs:
         self.all = [run for run in runs if run.name]
         self.owner_of: dict[LoggedException, Run] = {}
         self._by_id = {name: run for run in self.all for name in (run.name, *run.ids)}
-        self._by_file: dict[str, list[tuple[Output, Run]]] = defaultdict(list)
+        self._by_file: dict[str, list[tuple[RunOutput, Run]]] = defaultdict(list)
         for run in runs:
             for output in run.outputs:
                 self._by_file[output.file].append((output, run))
@@ -53,11 +53,11 @@ class Runs:
         named = {self._by_id[name] for name in jobs if name in self._by_id}
         return named.pop() if len(named) == 1 else self._by_id.get(file)
 
-    def timeline_at(self, file: str, position: Position) -> Timeline:
+    def timeline_at(self, file: str, position: Position) -> RunTimeline:
         part = self._part(file, position)
         return part[0].timeline if part else _NO_EVENTS
 
-    def _part(self, file: str, position: Position) -> tuple[Output, Run] | None:
+    def _part(self, file: str, position: Position) -> tuple[RunOutput, Run] | None:
         parts = self._by_file.get(file, [])
         index = bisect_right(parts, position, key=lambda part: part[0].start) - 1
         return parts[index] if index >= 0 and position < (parts[index][0].end or (inf,)) else None

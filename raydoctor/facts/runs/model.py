@@ -7,13 +7,13 @@ from msgspec import Struct, field
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.exceptions.model import LoggedException
-from raydoctor.facts.runs.timeline import Ending, Event, Strength, Timeline
+from raydoctor.facts.runs.timeline import Ending, Kind, RunEvent, RunTimeline, Strength
 from raydoctor.logs.evidence import Evidence, Position
 from raydoctor.parsers.run_events import signal_of
 from raydoctor.parsers.tune_status import Trials
 from raydoctor.phrases import shorten
 
-__all__ = ["RUN_SOURCES", "Ending", "Output", "Run", "RunKind", "run_source"]
+__all__ = ["RUN_SOURCES", "Ending", "Run", "RunKind", "RunOutput", "run_source"]
 
 
 class RunKind(Enum):
@@ -28,16 +28,16 @@ class RunKind(Enum):
     PROGRAM = "Run"
 
 
-class Output(Struct, kw_only=True):
+class RunOutput(Struct, kw_only=True):
     """The part of a file that holds a run's own output."""
 
     file: str
     start: Position = Position()
     # Where the next run begins, if one does.
     end: Position | None = None
-    timeline: Timeline = field(default_factory=Timeline)
+    timeline: RunTimeline = field(default_factory=RunTimeline)
     # The event with which the run began to end.
-    ending: Event | None = None
+    ending: RunEvent | None = None
     last_line: Evidence | None = None
     last_text: str = ""
     # The latest time that the program wrote.
@@ -75,9 +75,9 @@ class Run(Struct, kw_only=True, eq=False):
     # The lines or records that show how it ended.
     evidence: list[Evidence] = []
     strength: Strength = Strength.RECORDED
-    output: Output | None = None
+    output: RunOutput | None = None
     # Its other stream, its trials' files, or a copy such as the log of a RayJob's submitter.
-    other_outputs: list[Output] = []
+    other_outputs: list[RunOutput] = []
     # The exception that ended the driver.
     exception: LoggedException | None = None
     trials: Trials | None = None
@@ -93,15 +93,20 @@ class Run(Struct, kw_only=True, eq=False):
         return self.kind is RunKind.PROGRAM and all(output.timeline.is_excerpt for output in self.outputs)
 
     @property
-    def outputs(self) -> list[Output]:
+    def outputs(self) -> list[RunOutput]:
         return [self.output, *self.other_outputs] if self.output else []
 
-    def output_in(self, file: str) -> Output | None:
+    def output_in(self, file: str) -> RunOutput | None:
         return next((output for output in self.outputs if output.file == file), None)
 
     def went_on_after(self, cited: Evidence) -> bool:
         output = self.output_in(cited.file)
         return bool(output and output.timeline.went_on_after(cited.position))
+
+    def worked_after(self, time: float) -> bool:
+        """The same question for a fault in another file. A line is no older than the time above it."""
+        steps = (output.timeline.of_kind(Kind.WORK)[-2:-1] for output in self.outputs)
+        return any((event.line.time or 0) > time for second_last in steps for event in second_last)
 
     @property
     def subject(self) -> str:

@@ -71,7 +71,7 @@ class Kind(Enum):
     ENDING = auto()
 
 
-class Event(Struct, eq=False):
+class RunEvent(Struct, eq=False):
     kind: Kind
     line: Line
     ending: Ending = Ending.UNKNOWN
@@ -86,16 +86,16 @@ class Event(Struct, eq=False):
         return self.line.position
 
 
-class Timeline(Struct, dict=True):
+class RunTimeline(Struct, dict=True):
     """The events of one run in one file. Its faults are the exceptions and findings that cite that file."""
 
-    events: list[Event] = []
+    events: list[RunEvent] = []
 
-    def of_kind(self, kind: Kind) -> list[Event]:
+    def of_kind(self, kind: Kind) -> list[RunEvent]:
         return self._by_kind[kind]
 
     @cached_property
-    def _by_kind(self) -> dict[Kind, list[Event]]:
+    def _by_kind(self) -> dict[Kind, list[RunEvent]]:
         ordered = sorted(self.events, key=_position)
         return {kind: [event for event in ordered if event.kind is kind] for kind in Kind}
 
@@ -123,7 +123,7 @@ class Timeline(Struct, dict=True):
         work = self.of_kind(Kind.WORK)
         return bisect_right(work, last, key=_position) - bisect_right(work, first, key=_position)
 
-    def ending(self) -> Event | None:
+    def ending(self) -> RunEvent | None:
         """Return the strongest ending that stands."""
         standing = [event for event in self.of_kind(Kind.ENDING) if self._stands(event)]
         failures = [e for e in standing if e.ending.outcome in ("failed", "stopped")]
@@ -132,7 +132,7 @@ class Timeline(Struct, dict=True):
             failures = [event for event in failures if event.position > status.position]
         return _first_failure(failures) if failures else max(reversed(standing), key=_strength, default=None)
 
-    def _stands(self, event: Event) -> bool:
+    def _stands(self, event: RunEvent) -> bool:
         if event.ending is Ending.SUCCESS and event.strength is Strength.HINTED:
             later = self.of_kind(Kind.UNFINISHED)[-1:] + [
                 e for e in self.of_kind(Kind.START) if e.strength > Strength.HINTED
@@ -147,7 +147,7 @@ class Timeline(Struct, dict=True):
         return is_flush or not self.went_on_after(event.position)
 
 
-def _first_failure(failures: list[Event]) -> Event:
+def _first_failure(failures: list[RunEvent]) -> RunEvent:
     """Return the ending that the others follow from."""
     if killed := [event for event in failures if event.ending is Ending.OUT_OF_MEMORY]:
         return killed[0]
