@@ -74,7 +74,7 @@ def test_neutral_lines_change_no_outcome_or_cause(name):
 
 
 @pytest.mark.parametrize(
-    "closing", [TRAINED, f"(T pid=1) {TRAINED}", TUNE_END, "Final validation metrics: {}\n"]
+    "closing", [steps(1, 3) + TRAINED, f"(T pid=1) {TRAINED}", TUNE_END, "Final validation metrics: {}\n"]
 )
 @pytest.mark.parametrize(
     "work",
@@ -87,8 +87,8 @@ def test_neutral_lines_change_no_outcome_or_cause(name):
     ],
 )
 def test_later_work_never_leaves_succeeded(closing, work):
-    assert diagnose_text(START + steps(1, 3) + closing).runs[0].outcome == "succeeded"
-    assert diagnose_text(START + steps(1, 3) + closing + work).runs[0].outcome == "unknown"
+    assert diagnose_text(START + closing).runs[0].outcome == "succeeded"
+    assert diagnose_text(START + closing + work).runs[0].outcome == "unknown"
 
 
 @pytest.mark.parametrize("layout", ["one file", "one long file", "a folder", "a large folder"])
