@@ -23,7 +23,7 @@ _NAME_BEFORE = r"""([\w.-]{1,60}|@)[\\"' :=]*\Z"""
 # A shell's, a debugger's or a notebook's prompt, and a command that asks for a secret.
 _PROMPT = r"[$#%>+] |\(Pdb\+*\) |In \[\d+\]: "
 _SECRET = r"(?i)passw|secret|credential|token(?![a-z])|(?:api|access)[_-]?key|_pass\b|_pwd?\b"
-_PROMPT_ANCHOR = r"(?i)(\$|#|>|\+|pdb\)|\]:) [^\n]*(_token|-token|/token|\.token|api[_-]?key|_pass|_pw)"
+_PROMPTS = "$ |>>> |db) |db+|db> |In [|+ cat |# cat "
 _ANSWER = r"""(?:Out ?\[\d+\]: |\+* ?)b?["']?([^\s"']+)["']?\r?"""
 _CELL_GAP = r" *[|\t] *| {2,}|,(?! )"
 _RULE = r"[\s|+:=\x80-\xff-]*"
@@ -107,7 +107,6 @@ def _context(line: str) -> int:
 
 _ANCHORS = (
     *literals(f"{_WORDS}|api_key|apikey|api key", ignore_case=True),
-    *literals(f"{_CALLS}|{_COMMANDS}"),
-    _PROMPT_ANCHOR,
+    *literals(f"{_CALLS}|{_COMMANDS}|{_PROMPTS}"),
 )
 FINDER = Finder(_ANCHORS, _find, _context)

@@ -37,8 +37,8 @@ def _translated(english: str, translations: str) -> _Form:
     )
 
 
-# An anchor for each word would take Hyperscan a third of a second to compile.
-_FOREIGN = (r"[\xc3\xd0\xe3-\xed]", r"\\u[03-9b-d]", "wort")
+# An anchor for each word would take Hyperscan a third of a second to compile. Any text but ASCII counts too.
+_FOREIGN = (r"\\u", "wort")
 _FORMS = (
     _Form((r"[\[;]0?0m", r"\[39m", r"1[bB]\[", r"033\[", r"\^\[\["), colour_codes.DAMAGED),
     # CSV doubles each quote.
@@ -66,6 +66,7 @@ def without_colour(data: bytes) -> bytes:
 def forms_in(data: bytes) -> set[_Form]:
     """Return the kinds of formatting that the text may have, other than intact colour codes."""
     found = {_PATTERNS[index] for _, index in _ANCHORS.scan(data)}
+    found.update(() if data.isascii() else _FOREIGN)
     forms = (form for form in _FORMS if found.intersection(form.anchors)) if found else ()
     return {form for form in forms if not form.words or any(word in data for word in form.words)}
 
