@@ -8,6 +8,7 @@ import pytest
 import raydoctor
 from raydoctor.api import bundles
 from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.logs.selection import is_user_output
 from raydoctor.collect.state.user_output import LEFT_OUT, drop_exception_messages
 from raydoctor.parsers.traceback.chains import parse_text
 from raydoctor.redact.redactor import Redactor
@@ -122,6 +123,11 @@ def test_any_programs_output_keeps_only_its_traces(tmp_path, name):
     [finding] = [each for each in raydoctor.analyze(tmp_path / "b.zip").findings if "BadRow" in each.title]
     assert "etl.py:19" in finding.title + finding.summary
     assert 28 in [line.line for line in finding.evidence]
+
+
+def test_a_file_that_ray_does_not_write_is_a_programs_output():
+    assert is_user_output("hosts/a/logs/train.log")
+    assert not is_user_output("hosts/a/logs/serve/controller_7.log")
 
 
 def test_a_collected_log_keeps_its_tracebacks_too(tmp_path):
