@@ -21,9 +21,9 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def session(files=2000):
+def session(files=2000, fresh_ids=False):
     """Generate the logs if needed, and read them so that every command finds them in the page cache."""
-    folder = apart(logs.session, WORK, 500, files)
+    folder = apart(logs.session, WORK, 500, files, fresh_ids)
     for log in (folder / "logs").iterdir():
         with log.open("rb") as file:
             while file.read(1 << 20):
@@ -47,15 +47,22 @@ def sixty_literals():
     return anchors[:: len(anchors) // 60][:60]
 
 
-def collect():
+def collect(fresh_ids=False):
     with Host() as host:
-        (host.ray_tmp / "session_latest").symlink_to(folder := session())
+        (host.ray_tmp / "session_latest").symlink_to(folder := session(fresh_ids=fresh_ids))
         peer = [sys.executable, "-m", "ray.scripts.scripts", "local-dump", "--no-pip", "--output=dump.tar.gz"]
         command, env = [*host.enter, *collect_command(folder, "b.zip")], {**host.env, "PYTHONPATH": str(ROOT)}
         (ours,) = in_turn(command, rounds=5, env=env)
         (theirs,) = in_turn([*host.enter, *peer], rounds=1, env=env)
     ratio = theirs.seconds / ours.seconds
-    show("collect 500 MB", f"{ours}; ray local-dump {theirs}; {ratio:.1f}x", "10x", ratio >= 10)
+    work, target = (
+        ("collect 500 MB with a fresh id in most lines", 8) if fresh_ids else ("collect 500 MB", 10)
+    )
+    show(work, f"{ours}; ray local-dump {theirs}; {ratio:.1f}x", f"{target}x", ratio >= target)
+
+
+def fresh_ids():
+    collect(fresh_ids=True)
 
 
 def analyze():
@@ -193,7 +200,7 @@ def watch():
 
 
 _DEFAULT = (start_up, collect, analyze, capped, many_files, tracebacks, nodes, many_tasks, many_runs)
-_ALL = (*_DEFAULT, scale, zombies, repeats, healthy_node, watch)
+_ALL = (*_DEFAULT, fresh_ids, scale, zombies, repeats, healthy_node, watch)
 BENCHMARKS = {**{run.__name__: [run] for run in _ALL}, "all": _ALL}
 
 if __name__ == "__main__":

@@ -61,9 +61,9 @@ FIRST_ERROR = "KeyError: 'labels'"
 BURIED_RULES = {"native-crash", "disk-full"}
 
 
-def session(root: Path, megabytes: int, files: int) -> Path:
+def session(root: Path, megabytes: int, files: int, fresh_ids: bool = False) -> Path:
     """Generate the session under `root`, unless it is already there. A fifth of it is the two daemons'."""
-    folder = root / f"{megabytes}MB-{files}" / SESSION
+    folder = root / f"{megabytes}MB-{files}{'-ids' * fresh_ids}" / SESSION
     if (folder / "ready").exists():
         return folder
     (folder / "logs").mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ def session(root: Path, megabytes: int, files: int) -> Path:
         name = (*names, f"python-core-worker-{worker}_{pid}.log")[index % 3]
         plan.append((name, int(weight * scale), CRASH if index == 0 else ""))
     for name, size, fault in plan:
-        lines = _lines(generator, size, user=name.startswith("worker-"))
+        lines = _lines(generator, size, name.startswith("worker-"), fresh_ids)
         lines.insert(len(lines) // 2, fault)
         header = ":job_id:01000000\n:actor_name:Trainer\n" if name.startswith("worker-") else ""
         (folder / "logs" / name).write_text(header + "".join(lines))
@@ -134,7 +134,7 @@ def _log_time(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(moment)) + f",{int(moment % 1 * 1000):03}"
 
 
-def _lines(generator: random.Random, size: int, user: bool) -> list[str]:
+def _lines(generator: random.Random, size: int, user: bool, fresh_ids: bool) -> list[str]:
     lines, now, pid = [], START + generator.random() * 600, generator.randrange(100, 60000)
     while size > 0:
         now += generator.random() / 50
@@ -145,6 +145,8 @@ def _lines(generator: random.Random, size: int, user: bool) -> list[str]:
             template = generator.choice(_STATE_DUMP)
         else:
             template = _CPP + generator.choice(_NEAR_MISSES if kind > 0.98 else _SYSTEM)
+        if fresh_ids and "{id}" not in template and "{short}" not in template and bits % 5 < 3:
+            template += " request_id={request}"
         line = template.format(
             time=_log_time(now),
             level="W" if kind > 0.98 else "I",
@@ -154,6 +156,7 @@ def _lines(generator: random.Random, size: int, user: bool) -> list[str]:
             small=bits % 97,
             float=f"{kind * 100:.3f}",
             id=f"{bits:056x}",
+            request=f"{bits >> 96:032x}",
             short=f"{bits >> 128:024x}",
         )
         lines.append(line + "\n")

@@ -4,6 +4,7 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import accumulate, chain
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 # Masking one secret can reveal the end of another, so masking repeats until nothing changes.
 _MAX_PASSES = 16
 _MOST_SEEN = 1000
-_SMALL = 64 * 1024
+_SMALL, _WORTH_A_THREAD = 64 * 1024, 512 * 1024
 _ENCODED = (encoded.BASE64, encoded.WIDE)
 # Names that findings are made of, in the cluster's tables and in the variables that Ray sets.
 _PUBLIC_NAME = (
@@ -87,6 +88,7 @@ class Redactor:
         self._seen_while_masking: dict[str, Span] = {}
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self._helper = ThreadPoolExecutor(2)
 
     @property
     def masked(self) -> Counter[str]:
@@ -280,8 +282,11 @@ class Redactor:
         return replace_spans(text, self._find(data), Counter()) == text
 
     def _recognize(self, data: bytes) -> Iterator[Span]:
-        spans = without_kept(self._keep, data, chain(find_secrets(self._search, data), generated.spans(data)))
-        return chain(spans, encoded.wide_runs(data))
+        # The two scans take about as long as each other, and release the GIL.
+        scan = self._helper.submit(generated.anchored, data) if len(data) > _WORTH_A_THREAD else None
+        spans = list(find_secrets(self._search, data))
+        spans += generated.spans(data, scan.result() if scan else generated.anchored(data))
+        return chain(without_kept(self._keep, data, spans), encoded.wide_runs(data))
 
     def _find(self, data: bytes) -> Iterator[Span]:
         return unformatted_spans(self._find_in_plain_text, data)

@@ -34,8 +34,11 @@ _HEX_KEY = (
     f"{_HEX}{{28}}({_NO_JOB_ID}|{_HEX}{{4}}({_NO_JOB_ID}|{_HEX}{{5,15}}|{_HEX}{{17,23}}|{_HEX}{{25,}}))"
 )
 _ODD = "([0-9][g-wyzA-SU-Y]|[g-wyzA-SU-Y][0-9]|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z]|[jqz][jqzxkvw])"
-_MIXED_KEY = f"[A-Za-z0-9+]{{7}}{_ODD}{_ALNUM}*"
-_OTHER_ANCHORS = (rf"(\\[nrt]|0x|SK|%3D|%20){_HEX}{{32}}", "[A-Za-z0-9+/]{22}==")
+_MIXED_KEY = f"{_ALNUM}{{7}}{_ODD}{_ALNUM}*"
+# Hex after a letter, and base64. Compiled with the others, these would halve their speed.
+_OTHER_ANCHORS = Anchors(
+    [rf"(\\[nrt]|0x|SK|%3D|%20){_HEX}{{32}}", r"[\w+/]{22}==", r"\w\+[\w+/]{2}[a-z]?[A-Z]"]
+)
 # A block with this many hits is likely to have an id on each line, behind one of these.
 _CROWDED = 100
 _COMMON_LABELS = [
@@ -58,12 +61,11 @@ _COMMON_LABELS = [
 
 def anchored(data: bytes) -> list[tuple[int, int]]:
     hits = _anchors(False).scan(data, limit=_CROWDED)
-    return _anchors(True).scan(data) if len(hits) >= _CROWDED else hits
+    return (_anchors(True).scan(data) if len(hits) >= _CROWDED else hits) + _OTHER_ANCHORS.scan(data)
 
 
-def spans(data: bytes) -> Iterator[Span]:
-    hits, end = anchored(data), -1
-    text = data.decode("latin-1") if hits else ""
+def spans(data: bytes, hits: list[tuple[int, int]]) -> Iterator[Span]:
+    text, end = data.decode("latin-1") if hits else "", -1
     for offset, _ in sorted(hits):
         if offset - 2 > end:
             end = line_end(text, offset - 2)
@@ -174,4 +176,4 @@ def _anchors(skip_ids: bool) -> Anchors:
     else:
         keys = f"(^|[^A-Za-z0-9]){_HEX_KEY}|{_MIXED_KEY}"
     # Without the repeat that joins the two kinds, Hyperscan would make a pass over the text for each.
-    return Anchors([f"({keys})=*([^A-Za-z0-9]|$)", *_OTHER_ANCHORS])
+    return Anchors([f"({keys})=*([^A-Za-z0-9]|$)"])

@@ -17,12 +17,13 @@ _VENDOR_PREFIXES = (
     "nvapi-|gsk_|xai-|r8_|pplx-|csk-|fw_|tgp_v1_|lsv2_|pcsk_|tvly-|jina_|rpa_|KGAT_|aph0_|ath0_|pnu_|dapi"
     # Clouds, databases and secret stores
     "|LTAI|AKID|AKLT|ABSK|bedrock-api-key-|doo_v1_|dop_v1_|dor_v1_|HRKU-|fo1_|fm1a_|fm1r_|fm2_|tk-us-|sha256~"
-    "|pscale_|hvs.|hvb.|ops_eyJ|dp.pt.|dp.st.|AGE-SECRET-KEY-|pul-|tskey-|ico-"
+    "|pscale_|hvs.|hvb.|ops_eyJ|dp.pt.|dp.st.|AGE-SECRET-KEY-|pul-|tskey-|ico-|sbp_|sb_secret_"
     # Code and packages
     "|glpat-|glcbt-|gldt-|glffct-|glft-|glimt-|glagent-|gloas-|glptt-|glrt-|glsoat-|GR1348941|ATATT3|sgp_"
     "|pypi-Ag|npm_|dckr_pat_|dckr_oat_|rubygems_|CLOJARS_|AKCp|cmVmd"
     # Monitoring, messages and work tools
     "|glc_|glsa_|eyJrIjoi|sntrys_|sntryu_|dt0c01.|NRAK-|SG.|xkeysib-|lin_api_|ntn_|PMAK-|rdme_|p8e-|fio-u-"
+    "|tfp_|dvc_server_|dvc_client_|NRJS-"
     # Payments and shops
     "|sk_live_|sk_test_|sk_prod_|rk_live_|rk_test_|rk_prod_|whsec_|sq0atp-|sq0csp-|shpat_|shpca_|shppa_|shpss_"
     "|shippo_|duffel_|EZAK|EZTK|FLWSECK|EAAC|EAAM|sm_aat_|sm_pat_|sm_sat_|s-s4t2|authress_"
@@ -92,5 +93,7 @@ def _find_vendor_keys(text: str, start: int, end: int) -> Iterator[Span]:
 FINDERS = (
     *(shape(*row) for row in _SHAPES),
     Finder(literals(_VENDOR_PREFIXES), _find_vendor_keys),
+    # ElevenLabs' keys are as long as a task's id.
+    Finder(("(^|[^ai])sk_",), partial(_find_shape, "vendor key", rf"{_START}sk_[\da-f-]{{32,}}")),
     Finder(("(^|[^ai])sk-",), partial(_find_shape, "OpenAI key", _OPENAI_KEY)),
 )
