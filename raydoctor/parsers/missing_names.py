@@ -20,7 +20,7 @@ _FORMS: list[tuple[Kind, str]] = [
     ("member", r"(?:'(?P<owner>[\w.]+)' object) has no attribute '(?P<name>\w+)'"),
     ("member", r"(?:type object '|^|: )(?P<owner>[A-Z]\w+)'? has no attribute '?(?P<name>\w+)"),
     ("keyword", r"(?<![\w.>])(?P<owner>[\w.]+)\(\) got an unexpected keyword argument '(?P<name>\w+)'"),
-    ("keyword", r"(?P<owner>)Unexpected keyword argument '(?P<name>\w+)'"),
+    ("keyword", r"(?P<owner>)Un(?:expected|known) keyword argument(?: '|\(s\): )(?P<name>\w+)"),
     ("model", r"has model type `(?P<owner>)(?P<name>[\w-]+)` but Transformers does not recognize"),
 ]
 

@@ -30,6 +30,8 @@ def explain_exception(message: str, frames: Sequence[Frame], environment: Enviro
         answer = _explain(subject, user, environment)
         if answer and subject is not candidates[-1][0] and subject.kind in ("module", "global"):
             answer.cause += _since_when(candidates[-1][0], answer)
+        if not answer and "has no attribute" in message and subject.timeline[-1].value in ("m", "?"):
+            return Answer(f"{subject} is a module that was not imported.", f"Add `import {subject.path}`.")
         # Another package may have a class of the same name.
         if answer or subject.kind in ("module", "global"):
             return answer

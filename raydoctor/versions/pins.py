@@ -44,7 +44,7 @@ def requirement(history: History, working: range, module: str, needs_floor: bool
 def companions(history: History, working: range, environment: Environment) -> list[str]:
     """List the further pins without which the newest working release is known to break."""
     pinned = {**environment.packages, history.package: history.releases[working[-1]]}
-    after, found = Environment(pinned, environment.python), {}
+    after, found = Environment(pinned, environment.python), dict[str, str]()
     for entry in breaks():
         if entry.is_fatal and history.package in entry.versions and not entry.pin.startswith(history.package):
             # A package of unknown version is taken to be the newest, which is what pip installs.

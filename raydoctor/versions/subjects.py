@@ -49,12 +49,6 @@ def source_of(frame: Frame) -> str:
     return frame.source.text if frame.source else ""
 
 
-def module_of(frame: Frame) -> str:
-    path = re.sub(r"[\\/]+", ".", frame.file).rpartition("-packages.")[2]
-    inside = path[path.find(f"{frame.package}.") :]
-    return inside.removesuffix(".py").removesuffix(".__init__")
-
-
 def global_name(path: str, kind: Kind = "global") -> Subject | None:
     """Return the subject for a dotted name, if its package is covered."""
     if not (package := package_of(path)):
@@ -77,6 +71,7 @@ def subjects(message: str, frames: Sequence[Frame]) -> Iterator[Subject]:
         )
     elif missing.kind in ("member", "keyword"):
         yield from _by_short_name(missing, frames)
+        yield from _passed_on(missing, frames) if missing.kind == "keyword" else ()
     elif not missing.file or re.search(r"-packages|/(ray|vllm|verl|src/\w+)/", missing.file):
         yield from filter(None, _imported(missing, source_of(frames[-1]) if frames else ""))
 
@@ -141,14 +136,29 @@ def _in_namesakes(history: History, modules: list[str], missing: MissingName, ow
     return Subject(history, missing.kind, owner, missing.name, lookup)
 
 
+def _passed_on(missing: MissingName, frames: list[Frame]) -> Iterator[Subject]:
+    """Find a caller that once took the keyword itself, and now leaves it in `**kwargs`."""
+    for frame, module, history in _covered(frames):
+        for key in history.table(module):
+            if f".{key}".endswith(f".{frame.function}({missing.name}"):
+                yield _in_namesakes(
+                    history, [module], missing, key.partition("(")[0].removesuffix(".__init__")
+                )
+
+
+def _covered(frames: list[Frame]) -> Iterator[tuple[Frame, str, History]]:
+    """Yield the innermost frames that are in a covered package, each with its module."""
+    for frame in reversed(frames[-3:]):
+        path = re.sub(r"[\\/]+", ".", frame.file).rpartition("-packages.")[2]
+        module = path[path.find(f"{frame.package}.") :].removesuffix(".py").removesuffix(".__init__")
+        if frame.package and (package := package_of(module)):
+            yield frame, module, history_of(package)
+
+
 def _retired(message: str, frames: list[Frame]) -> Iterator[Subject]:
     """Find the stub that raised. It may be a module, a function, an argument or a branch of `__getattr__`."""
     words = re.findall(r"\w+", message[:300])
-    for frame in reversed(frames[-3:]):
-        module = module_of(frame) if frame.package else ""
-        if not (package := package_of(module)):
-            continue
-        history = history_of(package)
+    for frame, module, history in _covered(frames):
         if frame.function == "<module>":
             yield from filter(None, [global_name(module, "module")])
         elif frame.function in ("__getattr__", "wrapper") and (quoted := re.search(r"`([\w.]+)`", message)):

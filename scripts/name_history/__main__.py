@@ -30,13 +30,17 @@ def worth_keeping(changes: Changes) -> dict[str, dict[str, str]]:
     parents = {module.rpartition(".")[0] for module in changes}
     values = {value for table in changes.values() for each in table.values() for _, value in each}
     targets = {target for value in values for target in value[1:].split(",")}
+    public = [table for module, table in changes.items() if module in parents and "._" not in module]
+    exported = {value[1:] for table in public for each in table.values() for _, value in each}
     modules = {}
     for module, table in sorted(changes.items()):
         offers_imports = module in parents or module in starred or module.count(".") < 2
         offers_imports = offers_imports or not any("(" in key for key in table)
-        unwanted = UNWANTED_IF_PRIVATE if "._" in module or module.count(".") > 3 else UNWANTED
+        is_hidden = module not in starred and ("._" in module or module.count(".") > 3)
         kept = modules[module] = {}
         for key, each in sorted(table.items()):
+            is_exported = f"{module}.{re.split(r'[.(]', key)[0]}" in exported
+            unwanted = UNWANTED_IF_PRIVATE if is_hidden and not is_exported else UNWANTED
             is_import = all(value[:1] in ("=", "") for _, value in each)
             if is_import and not offers_imports and f"{module}.{key}" not in targets:
                 continue

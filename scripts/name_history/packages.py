@@ -45,6 +45,5 @@ PACKAGES = [
         r"^torch/(_(?!C/|tensor\.|utils\.)\w+|ao|onnx|fx|jit|export|quantization|package|masked|sparse|nested"
         r"|utils/(hipify|_sympy|benchmark))[/.]",
     ),
-    Package("click", "7", ("click",)),
 ]
 ROOTS = {root.replace("/", "."): package.name for package in PACKAGES for root in package.roots}

@@ -150,3 +150,22 @@ def test_what_compiled_code_may_provide_is_unknown():
 def test_the_data_is_small_and_names_no_host():
     assert sum(path.stat().st_size for path in DATA.iterdir()) < 3_000_000
     assert not [package for package in packages() if b"://" in history_of(package).text]
+
+
+def test_a_keyword_that_is_now_passed_on_is_traced_to_its_old_owner():
+    error = "TypeError: AlgorithmConfig.training() got an unexpected keyword argument 'sgd_minibatch_size'"
+    frame = ("ray/rllib/algorithms/ppo/ppo.py", "training", "super().training(**kwargs)")
+    text = said(traceback("config.training(sgd_minibatch_size=2)", error, frame))
+    assert "`sgd_minibatch_size` of `PPOConfig.training` was last defined in Ray 2." in text
+
+
+def test_a_module_that_was_not_imported_is_no_matter_of_versions():
+    paste = traceback("ray.tune.run(f)", "AttributeError: module 'ray' has no attribute 'tune'")
+    assert said(paste).endswith("Add `import ray.tune`.")
+
+
+def test_the_cure_in_a_stubs_message_comes_before_the_pin():
+    error = "AttributeError: `np.NaN` was removed in the NumPy 2.0 release. Use `np.nan` instead."
+    paste = traceback("np.NaN", error, ("numpy/__init__.py", "__getattr__", "raise AttributeError("))
+    remedy = diagnose_text(paste).findings[0].remedy
+    assert remedy.index("`np.nan`") < remedy.index("'numpy<2'")

@@ -3,6 +3,7 @@
 import re
 
 from raydoctor.facts.base import Facts
+from raydoctor.facts.exceptions.cures import printed_cure
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.hosts.packages import common_environment, environments
 from raydoctor.parsers.traceback.model import Frame
@@ -47,7 +48,11 @@ def version_advice(
     # Imported late, like the data: most failures are not about a name.
     from raydoctor.versions.names import explain_exception
 
-    return explain_exception(message, frames, _environment(facts, logged, frames))
+    answer = explain_exception(message, frames, _environment(facts, logged, frames))
+    # A stub's own message knows the replacement best.
+    if answer and logged and " instead" in message and (cure := printed_cure(facts, logged)[1]):
+        answer.remedy = f"{cure} {answer.remedy.replace('Run `', 'Or run `', 1)}"
+    return answer
 
 
 def _environment(facts: Facts, logged: LoggedException | None, frames: list[Frame]) -> Environment:
