@@ -11,7 +11,7 @@ from tests.support.slow_jobs import FEW_WORKERS, stage
 from tests.support.watching import Watch
 
 FAILS = "import ray; ray.get(ray.remote(lambda row: row['user_id']).remote({}))"
-MODES = {"defaults": {}, "off": {"RAY_AUTH_MODE": "disabled"}}
+MODES = {"off": {"RAY_AUTH_MODE": "disabled"}, "defaults": {}}
 
 
 @pytest.fixture(scope="module", params=MODES)
