@@ -23,7 +23,12 @@ _OWNER = (
     r"""|checkout|object|collective)(?:[_-](?:\d+_)?|s?:? [\\"']*|s?/|://))\Z"""
     r"|(?:\w@|\+g|^\s*Got +)\Z"
 )
-_PLACE_BEFORE = r"""(?:(?P<url>https?://|url: /)|(?<![\w./-])(?!s/)[\w.~-]*/|\b[A-Z]:\\)[^\s"'?&=,;()]*\Z"""
+# These also stand before keys, so the value must be a UUID without its hyphens.
+_VAGUE_OWNER = r"(?i)(?:client|run|train|group|experiment)s?:? "
+_PLACE_BEFORE = (
+    r"""(?:(?P<url>https?://|(?:url:|GET|POST|PUT) /)|(?<![\w./*-])(?!s/)[\w.~-]*/)[^\s"'?&=,;()\\]*\Z"""
+    r"""|\b[A-Z]:\\[^\s"']*\Z"""
+)
 _ID_IN_A_URL = r"(?i)/(?:blobs?|tree|resolve|raw|archive|master|main|repos|snapshots|packages/../..)/\Z"
 _REACH = 200
 
@@ -37,7 +42,7 @@ _ODD = "([0-9][g-wyzA-SU-Y]|[g-wyzA-SU-Y][0-9]|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z]|[
 _MIXED_KEY = f"{_ALNUM}{{7}}{_ODD}{_ALNUM}*"
 # Hex after a letter, and base64. Compiled with the others, these would halve their speed.
 _OTHER_ANCHORS = Anchors(
-    [rf"(\\[nrt]|0x|SK|%3D|%20){_HEX}{{32}}", r"[\w+/]{22}==", r"\w\+[\w+/]{2}[a-z]?[A-Z]"]
+    [rf"(\\[nrt]|0x|SK|key|%3D|%20){_HEX}{{32}}", r"[\w+/]{22}==", r"\w\+[\w+/]{2}[a-z]?[A-Z]"]
 )
 # A block with this many hits is likely to have an id on each line, behind one of these.
 _CROWDED = 100
@@ -126,6 +131,10 @@ def _is_random(part: str, runs: list[str]) -> bool:
 def _is_id(before: str, value: str, after: str) -> bool:
     is_hex = compiled(r"[\da-f]+").fullmatch(value) is not None
     owner = compiled(_OWNER).search(before, max(0, len(before) - 30))
+    if owner and compiled(_VAGUE_OWNER).match(owner[0]):
+        return compiled(r"[\da-f]{12}4[\da-f]{3}[89ab][\da-f]{15}").fullmatch(value) is not None
+    if owner and owner[0].endswith("@"):
+        return is_hex and len(value) == 40
     if owner and (is_hex or owner[0][-1] in "_-" or owner[0].lower().startswith("dataset")):
         return True
     if (label := _label(before)) and names.is_id(label):
@@ -134,8 +143,7 @@ def _is_id(before: str, value: str, after: str) -> bool:
         return False
     # Caches, package stores and temporary folders are named by hashes.
     if place := compiled(_PLACE_BEFORE).search(before):
-        is_file = compiled(r"\.[a-z]").match(after) is not None
-        return not place["url"] or is_file or compiled(_ID_IN_A_URL).search(before) is not None
+        return not place["url"] or compiled(_ID_IN_A_URL).search(before) is not None
     return is_hex and not before.endswith("/") and compiled(r"/\w|\.[a-z]").match(after) is not None
 
 

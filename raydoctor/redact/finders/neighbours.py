@@ -15,7 +15,7 @@ from raydoctor.redact.text.search import Finder, line_end, literals
 # Words of lines that hold passwords; calls that take one; and ways to give one to a command.
 _WORDS = "passw|passphrase|pwd=|pwd:|pgpass|netrc|secret|credential|creds|login|authenticat|decrypt"
 _CALLS = "Auth(|auth(|auth=|Client(|connect(|Connection(|bind(|bind_s(|Driver(|driver(|AUTH |send "
-_COMMANDS = " -p| -P| -w | -a | -k | -u | -U |--user|echo |printf |<<<"
+_COMMANDS = " -p| -P| -w | -a | -k | -u | -U |--user|net use |Pass:|storepass|keypass|echo |printf |<<<"
 _CUES = f"{_WORDS}|{_CALLS}|{_COMMANDS}".lower().split("|")
 _ESCAPE = r"\\+(?:[nrt]|u\w{4})|&\w{2,4};|%[23][\dA-F]|\.{2,}|(?<= )-[pP]|://\S*"
 _WORD = r"""[^\s"'`\\,;:=()\[\]{}<>|/\x00-\x1f\x80-\xff]{8,}"""
