@@ -70,6 +70,7 @@ def shared_search() -> Search:
             *environments.FINDERS,
             encoded.FINDER,
             neighbours.FINDER,
+            generated.FINDER,
         ]
     )
 

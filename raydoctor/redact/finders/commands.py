@@ -62,7 +62,7 @@ FINDERS = (
     shape(
         _COMMAND,
         "login |sshpass |redis-cli |curl |mysql |mysqldump |mongo|sqlcmd |twine |mosquitto_|http -"
-        "|zip |7z |rar |ldap|pass:|--user|--creds|smbclient |lftp ",
+        "|zip |7z x|7z a|7z e|rar |ldap|pass:|--user|--creds|smbclient |lftp ",
         rf"(?:(?:\w login|twine upload|\bmongo(?:sh|dump|restore)?)\b{_SAME_COMMAND} -p[ =]|sshpass -p ?"
         rf"|redis-cli\b{_SAME_COMMAND} -a |mysql(?:dump)?\b{_SAME_COMMAND} -p"
         rf"|(?:sqlcmd |mosquitto_|\b(?:un)?zip )(?:{_SAME_COMMAND} )?-P "

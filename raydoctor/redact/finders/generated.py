@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from raydoctor.redact import names, value_checks
 from raydoctor.redact.spans import GENERATED, Span, compiled
 from raydoctor.redact.text.anchors import Anchors
-from raydoctor.redact.text.search import line_end, line_start
+from raydoctor.redact.text.search import Finder, line_end, line_start
 
 # Escapes and colour codes are passed over, so that their last letter does not join the word after them.
 _WORD = r"\\+(?:u[\da-fA-F]{4}|x[\da-f]{2}|[nrt])|%[\dA-F]{2}|\[[\d;]+m|(?<= )-[a-zA-Z]|([\w+/-]{12,}=*)"
@@ -40,9 +40,10 @@ _HEX_KEY = (
 )
 _ODD = "([0-9][g-wyzA-SU-Y]|[g-wyzA-SU-Y][0-9]|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z]|[jqz][jqzxkvw])"
 _MIXED_KEY = f"{_ALNUM}{{7}}{_ODD}{_ALNUM}*"
-# Hex after a letter, and base64. Compiled with the others, these would halve their speed.
-_OTHER_ANCHORS = Anchors(
-    [rf"(\\[nrt]|0x|SK|key|%3D|%20){_HEX}{{32}}", r"[\w+/]{22}==", r"\w\+[\w+/]{2}[a-z]?[A-Z]"]
+_RARE_ANCHORS = (
+    # Hex after a letter, and base64. They have literals, so they are searched with the other finders'.
+    *(prefix + _HEX + "{32}" for prefix in (r"\\[nrt]", "0x", "SK", "key", "%3D", "%20")),
+    *(r"[\w+/]{22}==", r"\w\+[\w+/]{2}[a-z]?[A-Z]"),
 )
 # A block with this many hits is likely to have an id on each line, behind one of these.
 _CROWDED = 100
@@ -66,7 +67,7 @@ _COMMON_LABELS = [
 
 def anchored(data: bytes) -> list[tuple[int, int]]:
     hits = _anchors(False).scan(data, limit=_CROWDED)
-    return (_anchors(True).scan(data) if len(hits) >= _CROWDED else hits) + _OTHER_ANCHORS.scan(data)
+    return _anchors(True).scan(data) if len(hits) >= _CROWDED else hits
 
 
 def spans(data: bytes, hits: list[tuple[int, int]]) -> Iterator[Span]:
@@ -185,3 +186,6 @@ def _anchors(skip_ids: bool) -> Anchors:
         keys = f"(^|[^A-Za-z0-9]){_HEX_KEY}|{_MIXED_KEY}"
     # Without the repeat that joins the two kinds, Hyperscan would make a pass over the text for each.
     return Anchors([f"({keys})=*([^A-Za-z0-9]|$)"])
+
+
+FINDER = Finder(_RARE_ANCHORS, _on_line)

@@ -15,7 +15,7 @@ from raydoctor.redact.text.search import Finder, line_end, literals
 # Words of lines that hold passwords; calls that take one; and ways to give one to a command.
 _WORDS = "passw|passphrase|pwd=|pwd:|pgpass|netrc|secret|credential|creds|login|authenticat|decrypt"
 _CALLS = "Auth(|auth(|auth=|Client(|connect(|Connection(|bind(|bind_s(|Driver(|driver(|AUTH |send "
-_COMMANDS = " -p| -P| -w | -a | -k | -u | -U |--user|net use |Pass:|storepass|keypass|echo |printf |<<<"
+_COMMANDS = " -p | -P | -w | -a | -k | -u | -U |--user|net use |Pass:|storepass|keypass|echo |printf |<<< "
 _CUES = f"{_WORDS}|{_CALLS}|{_COMMANDS}".lower().split("|")
 _ESCAPE = r"\\+(?:[nrt]|u\w{4})|&\w{2,4};|%[23][\dA-F]|\.{2,}|(?<= )-[pP]|://\S*"
 _WORD = r"""[^\s"'`\\,;:=()\[\]{}<>|/\x00-\x1f\x80-\xff]{8,}"""
@@ -23,7 +23,7 @@ _NAME_BEFORE = r"""([\w.-]{1,60}|@)[\\"' :=]*\Z"""
 # A shell's, a debugger's or a notebook's prompt, and a command that asks for a secret.
 _PROMPT = r"[$#%>+] |\(Pdb\+*\) |In \[\d+\]: "
 _SECRET = r"(?i)passw|secret|credential|token(?![a-z])|(?:api|access)[_-]?key|_pass\b|_pwd?\b"
-_PROMPTS = "$ |>>> |db) |db+|db> |In [|+ cat |# cat "
+_PROMPTS = ">>> |db) |db++|db> |In [|$ cat |+ cat |# cat |printenv "
 _ANSWER = r"""(?:Out ?\[\d+\]: |\+* ?)b?["']?([^\s"']+)["']?\r?"""
 _CELL_GAP = r" *[|\t] *| {2,}|,(?! )"
 _RULE = r"[\s|+:=\x80-\xff-]*"

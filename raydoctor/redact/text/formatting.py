@@ -37,8 +37,8 @@ def _translated(english: str, translations: str) -> _Form:
     )
 
 
-# An anchor for each word would take Hyperscan a third of a second to compile. Any text but ASCII counts too.
-_FOREIGN = (r"\\u", "wort")
+# An anchor for each word would take Hyperscan a third of a second to compile. Text beyond ASCII counts too.
+_FOREIGN = ("swort", "nwort")
 _FORMS = (
     _Form((r"[\[;]0?0m", r"\[39m", r"1[bB]\[", r"033\[", r"\^\[\["), colour_codes.DAMAGED),
     # CSV doubles each quote.
@@ -66,7 +66,7 @@ def without_colour(data: bytes) -> bytes:
 def forms_in(data: bytes) -> set[_Form]:
     """Return the kinds of formatting that the text may have, other than intact colour codes."""
     found = {_PATTERNS[index] for _, index in _ANCHORS.scan(data)}
-    found.update(() if data.isascii() else _FOREIGN)
+    found.update(() if data.isascii() and not (b"\\" in data and b"\\u" in data) else _FOREIGN)
     forms = (form for form in _FORMS if found.intersection(form.anchors)) if found else ()
     return {form for form in forms if not form.words or any(word in data for word in form.words)}
 
