@@ -80,7 +80,8 @@ def spans(data: bytes, hits: list[tuple[int, int]]) -> Iterator[Span]:
 
 def _on_line(text: str, start: int, end: int) -> Iterator[Span]:
     for word in compiled(_WORD).finditer(text, start, end):
-        for first, core, last in _random_parts(word[1]) if word[1] else ():
+        parts = _remembered_parts if len(word[0]) < _REACH else _random_parts
+        for first, core, last in parts(word[1]) if word[1] else ():
             first, core, last = (word.start() + offset for offset in (first, core, last))
             before = text[max(start, core - _REACH) : core]
             if not (
@@ -109,6 +110,10 @@ def _random_parts(word: str) -> list[tuple[int, int, int]]:
             parts.append((run.start(), run.start(), run.end()))
         start = run.end()
     return parts
+
+
+# Logs repeat their long names on every line.
+_remembered_parts = lru_cache(maxsize=4096)(_random_parts)
 
 
 @lru_cache(maxsize=4096)

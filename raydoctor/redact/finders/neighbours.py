@@ -79,7 +79,7 @@ def _cells(text: str, start: int, end: int) -> list[tuple[int, int]]:
 
 def _columns(text: str, start: int, end: int) -> Iterator[Span]:
     """Find the cells under a secret's name. Count them from the right, since an index has no heading."""
-    if end - start > 1000:
+    if end - start > 1000 or text.find("=", start, end) >= 0:
         return
     headings = [text[first:last].strip().replace(" ", "_") for first, last in _cells(text, start, end)]
     if len(headings) < 2 or not all(
@@ -87,14 +87,18 @@ def _columns(text: str, start: int, end: int) -> Iterator[Span]:
         for each in headings
     ):
         return
-    for row in islice(_lines_below(text, end), _MOST_ROWS):
+    secret = [each for each in headings if names.secrecy(each) is not Secrecy.NONE]
+    for row in islice(_lines_below(text, end), _MOST_ROWS if secret else 0):
+        # The next table has its own turn.
+        if any(text.find(each, *row) >= 0 for each in secret):
+            return
         if not 0 <= len(cells := _cells(text, *row)) - len(headings) <= 1:
             return
         for name, (first, last) in zip(headings, cells[-len(headings) :], strict=True):
             value = text[first:last]
             # A table of settings has their names in its first column.
             is_name = name == headings[0] and value_checks.is_setting(value)
-            if names.secrecy(name) is not Secrecy.NONE and names.is_secret(name, value) and not is_name:
+            if names.is_secret(name, value) and not is_name:
                 yield Span(first, last, NAMED, name)
 
 

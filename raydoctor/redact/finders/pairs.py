@@ -48,7 +48,7 @@ _ANNOTATION = r": (?:optional\[\w{1,20}\]|(?:secret)?str(?: \| none)?) ="
 # Tune, Megatron and others print their settings as tables. The three bytes are a box's upright in UTF-8.
 _COLUMN_GAP = r" {1,200}(?:(?:\||\xe2\x94\x82|\\{1,8}u2502|\.{3,200}|->) {1,200})?|\.{4,200} ?"
 _STEM = rf"(?:{_RARE_STEMS}|{_COMMON_STEMS})[\w-]{{0,40}}"
-_WHOLE_VALUE = r"""["']?[ :=]+(?!is\b)(?:b?'[^']*'|b?"[^"]*"|\w(?!['"]))"""
+_WHOLE_VALUE = r"""["']?[ :=]+(?!is\b)(?:b?'[^']*'|b?"[^"]*"|\w(?!['"])|\[masked\])"""
 _YAML_SCALAR = r": (?!(?:None|null)\b)"
 _PAIR = (
     rf"(?P<tail>{_STEM})"
