@@ -17,7 +17,9 @@ _VALUES = ("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "S
 
 
 def is_pickled_dict(head: bytes) -> bool:
-    return head[:1] == b"\x80" and b"}" in (head[2:3], head[11:12])
+    """Return True if a file starts like a pickled dump. Tune, among others, pickles dicts too."""
+    is_dict = head[:1] == b"\x80" and b"}" in (head[2:3], head[11:12])
+    return is_dict and any(key in head[:4096] for key in (b"pg_config", b"entries"))
 
 
 def from_pickle(content: bytes) -> Json:

@@ -22,7 +22,7 @@ IGNORED = re.compile(
     r"(?:^|/)(?:session_[^/]+/(?:runtime_resources|sockets|metrics|artifacts|ray_spilled_objects[^/]*)"
     r"|\w+_port_[0-9a-f]{56}|(?:node_ip_address|ports_by_node|\w+_service_discovery)\.json|ray_current_cluster"
     r"|runtime_resources|site-packages|node_modules|__pycache__|__MACOSX|\.ipynb_checkpoints"
-    r"|\.git|\.DS_Store|\._[^/]+|[^/]+\.lock"
+    r"|\.git|\.DS_Store|\._[^/]+|[^/]+\.lock|(?:params|tuner|trainer|trainable)\.pkl"
     r")(?:/|$)"
 )
 

@@ -48,25 +48,26 @@ def holdings(facts: Facts) -> list[Holding]:
     rows = references(facts)
     # Only an object's owner is sure to know its size.
     sizes = {row.object_id: row.object_size for row in rows if row.object_size > 0}
-    tasks = {task.task_id: task for task in optional(tables.tasks, facts)} if sizes else {}
+    # The id of an object that a task has put differs from the task's in its first byte.
+    tasks = {task.task_id[2:]: task for task in optional(tables.tasks, facts)} if sizes else {}
     calls: Counter[tuple[str, str]] = Counter()
     numbers = {}
     for each in sorted(tasks.values(), key=lambda task: task.creation_time_ms):
         if each.state == "FINISHED":
             calls[each.job_id, each.name] += 1
-            numbers[each.task_id] = calls[each.job_id, each.name]
+            numbers[each.task_id[2:]] = calls[each.job_id, each.name]
     with_data = {task.job_id for task in tasks.values() if task.func_or_class_name == "_map_task"}
     alike = defaultdict(list)
     for row in rows:
         if row.object_id in sizes and row.reference_type not in ("USED_BY_PENDING_TASK", "ACTOR_HANDLE"):
-            task = tasks.get(row.task_id)
+            task = tasks.get(row.task_id[2:])
             maker = PUT if _put_number(row) else task.name if task else ""
             alike[row.ip, row.pid, maker, _call_site(row)].append(row)
     found = []
     for (address, pid, maker, call_site), held in alike.items():
         holder = roster(facts).running(pid, address=address)
         holder = holder.completed_by(ProcessIdentity(role="driver" if held[0].type == "DRIVER" else "worker"))
-        task, makers = tasks.get(held[0].task_id), {row.task_id for row in held}
+        task, makers = tasks.get(held[0].task_id[2:]), {row.task_id[2:] for row in held}
         # Each task, like the driver, numbers its own puts.
         if maker == PUT and len(makers) == 1:
             kept = sorted(map(_put_number, held))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raydoctor.facts.base import Facts
+from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.gpus.rank_dumps import job_of_dump, saved_positions
 from raydoctor.facts.performance.tasks import seconds_since
 from raydoctor.facts.performance.train import Rank, WorkerGroup, last_activity, worker_groups
@@ -67,7 +67,9 @@ def stuck_ranks(facts: Facts) -> Iterator[Observation]:
 
 @check("train-rank-stuck")
 def ranks_in_saved_stacks(facts: Facts) -> Iterator[Observation]:
-    for run in saved_positions(facts):
+    runs = saved_positions(facts)
+    live = {observation.title for observation in optional(lambda facts: list(stuck_ranks(facts)), facts)}
+    for run in runs:
         ranks = [
             Rank(Actor(actor_id=""), number, position, cited, position.in_collective)
             for number, (position, cited) in sorted(run.items())
@@ -77,7 +79,7 @@ def ranks_in_saved_stacks(facts: Facts) -> Iterator[Observation]:
         if len(places) > 1 and len(places[0]) > len(ranks) / 2:
             for rank in places[0]:
                 rank.waits = True
-        if blame := _blame(ranks):
+        if (blame := _blame(ranks)) and capitalized(blame.title) not in live:
             sentences = (_whereabouts(facts, rank) for rank in blame.odd[:2])
             observation = _observation(
                 ranks, blame, f"Ray Train saved these stacks at a hang. {' '.join(sentences)}"

@@ -34,8 +34,9 @@ def _observation(series: LossSeries, job: str) -> Observation:
     kind = "NaN" if math.isnan(first.value) else "infinite"
     then = ", then NaN," if kind == "infinite" and series.last and math.isnan(series.last.value) else ""
     whose = f"`{series.name}`" + (f" of trial {series.trial}" if series.trial else "")
+    whose += f" of process {series.pid}" * bool(series.pid and not series.trial)
     at = f" at {first.when}" if first.when else ""
-    title, summary = f"was {kind}{at}{then} and stayed so", "The input has no finite value of it."
+    title, summary = f"was {kind}{at}{then} and stayed so", "Its process gave no finite value of it."
     if before:
         title = f"became {kind}{at}{then} and stayed so"
         summary = (

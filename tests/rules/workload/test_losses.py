@@ -61,3 +61,8 @@ def test_tunes_tables_are_kept_apart_by_trial():
     text = "".join(table.format(*each) for each in enumerate([0.5, NAN, 0.4]))
     title = only(diagnose_text(text), "loss-not-finite").title
     assert title == "The metric `loss` of trial ab12c_00001 was NaN in its last result, at iteration 9"
+
+
+def test_one_process_among_several_is_named():
+    text = log([NAN] * 4, "(train pid=7) [{0}] loss: {1}") + log([0.5, 0.4], "(train pid=8) [{0}] loss: {1}")
+    assert "`loss` of process 7 was NaN" in only(diagnose_text(text), "loss-not-finite").title
