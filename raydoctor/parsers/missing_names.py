@@ -18,7 +18,7 @@ _FORMS: list[tuple[Kind, str]] = [
     ("global", r"(?<!initialized )\b[Mm]odule '?(?P<owner>[\w.]+)'? has no attribute '?(?P<name>\w+)"),
     ("global", r"Can't get attribute '(?P<name>\w+)' on <module '(?P<owner>[\w.]+)'"),
     ("member", r"(?:'(?P<owner>[\w.]+)' object) has no attribute '(?P<name>\w+)'"),
-    ("member", r"(?:type object '|^|: )(?P<owner>[A-Z]\w+)'? has no attribute '?(?P<name>\w+)"),
+    ("member", r"(?:type object '|(?:^|: )(?=[A-Z]))(?P<owner>\w+)'? has no attribute '?(?P<name>\w+)"),
     ("keyword", r"(?<![\w.>])(?P<owner>[\w.]+)\(\) got an unexpected keyword argument '(?P<name>\w+)'"),
     ("keyword", r"(?P<owner>)Un(?:expected|known) keyword argument(?: '|\(s\): )(?P<name>\w+)"),
     ("model", r"has model type `(?P<owner>)(?P<name>[\w-]+)` but Transformers does not recognize"),

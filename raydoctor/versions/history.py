@@ -199,7 +199,11 @@ class History:
             return Definition(State.RAISES if value == "!" else State.PRESENT, owner.module, key, value)
         if not owner.value.startswith("c"):
             return _UNKNOWN
-        found = _UNKNOWN if self.value(owner.module, f"{owner.key}.__getattr__", release) else _ABSENT
+        # A class that is known only from its stub has members that the stub does not list.
+        is_open = self.value(owner.module, "", release) == "?"
+        found = (
+            _UNKNOWN if is_open or self.value(owner.module, f"{owner.key}.__getattr__", release) else _ABSENT
+        )
         for base in filter(None, owner.value[1:].split(",")):
             parents = [self.find(base, release, depth + 1)] if "." in base else self.named(base, release)
             inherited = self.member(parents[0], name, release, depth + 1) if len(parents) == 1 else _UNKNOWN

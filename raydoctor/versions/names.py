@@ -140,7 +140,8 @@ def _change(subject: Subject, working: range, is_new: bool) -> str:
 
 def _used_by(subject: Subject, user: User, change: str, environment: Environment) -> str:
     if subject.is_guess:
-        return f"If this is the `{subject.owner}` of {title(subject.history.package)}: {subject} {change}."
+        owner = subject.owner.partition(".")[0]
+        return f"If this is the `{owner}` of {title(subject.history.package)}: {subject} {change}."
     if user.library:
         version = environment.packages.get(package_of(user.library) or user.library.replace("_", "-"), "")
         return f"{title(user.library)} {version}".strip() + f" uses {subject}, which {change}."

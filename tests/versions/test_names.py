@@ -145,6 +145,8 @@ def test_a_lookalike_gets_no_version(paste):
 def test_what_compiled_code_may_provide_is_unknown():
     history = history_of("pyarrow")
     assert history.find("pyarrow.lib.Table", history.index("20.0.0")).state is State.UNKNOWN
+    history = history_of("numpy")
+    assert history.find("numpy.object_.imag", history.index("2.2.0")).state is not State.ABSENT
 
 
 def test_the_data_is_small_and_names_no_host():
