@@ -43,6 +43,9 @@ class Frame:
         """The installed package that holds the file, `STANDARD_LIBRARY`, or None for the user's code."""
         if _RAY_SOURCE.search(self._path):
             return RAY
+        # Cython names a function with its module, and often its file without a folder.
+        if self._path.endswith((".pyx", ".pxi")) and "/" not in self._path and "." in self.function:
+            return self.function.partition(".")[0]
         if installed := _PACKAGE.match(self._path):
             return installed[1] or installed[2]
         return STANDARD_LIBRARY if _STANDARD.search(self._path) else self.checkout

@@ -153,3 +153,9 @@ def test_fail_fast_is_advised_from_the_module_that_accepts_it():
     assert "`ray.tune.FailureConfig(fail_fast=True)`" in catalogue().get("tune-trials-failed").remedy
     refused = "DeprecationWarning: `ray.train.FailureConfig(fail_fast)` is deprecated"
     assert "`FailureConfig` from `ray.tune`" in raised(refused).remedy
+
+
+def test_a_cython_frame_without_a_folder_belongs_to_its_module():
+    text = 'Traceback (most recent call last):\n  File "lib.pyx", line 9, in pandas._libs.lib.map_infer\n'
+    [finding] = diagnose_text(text + "TypeError: no").findings
+    assert "The library `pandas`" in finding.summary
