@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from raydoctor.api.report import Report
     from raydoctor.errors import RaydoctorError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "RaydoctorError",
     "Report",
