@@ -272,7 +272,7 @@ def test_a_retry_that_worked_is_no_error():
 
 
 def test_a_notebooks_skipped_cell_does_not_hide_its_success(tmp_path):
-    cells = [cell(7, printed(START)), cell(None), cell(None, printed("(Actor pid=1) done\n"))]
+    cells = [cell(7, printed(START)), cell(None), cell(2, printed("(Actor pid=1) done\n")), cell(None)]
     (path := tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
     (run,) = diagnose_path(path).runs
     assert run.outcome == "succeeded"

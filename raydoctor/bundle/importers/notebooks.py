@@ -75,14 +75,14 @@ def notebook_outputs(chunks: Iterable[bytes], sources: list[str] | None = None) 
         raise OSError(f"it is not a valid Jupyter notebook ({error})") from error
     if not any(texts):
         raise OSError("it is a notebook with no saved output; run it, then save it")
-    # Some editors save no counts, and a cell that was skipped has none. Those at the end may be queued.
-    last = cells[-1]
-    if (last.execution_count or last.outputs) and not any(
-        output.ename for cell in cells for output in cell.outputs
-    ):
+    # Some editors save no counts, and a cell that was skipped has none. Many at the end may be queued.
+    end = max(number for number, cell in enumerate(cells, 1) if cell.execution_count or cell.outputs)
+    last = cells[end - 1]
+    has_run = end == len(cells) or (last.execution_count and end >= 0.75 * len(cells))
+    if has_run and not any(output.ename for cell in cells for output in cell.outputs):
         # The last cell may have been running when it was saved, so its output goes after the line.
         has_ended = not last.outputs or last.outputs[-1].output_type == "execute_result"
-        texts.insert(len(texts) - (not has_ended), EVERY_CELL_RAN + "\n")
+        texts.insert(end - (not has_ended), EVERY_CELL_RAN + "\n")
     return "".join(texts).encode(errors="replace")
 
 
