@@ -27,7 +27,8 @@ def finding_of(facts: Facts, group: Group, whole: Group) -> Finding:
     observations = [occurrence.observation for occurrence in group.occurrences]
     counted = [observation for observation in observations if observation.count]
     count = _count(counted)
-    times = [time for o in observations for time in (o.first_seen, o.last_seen) if time]
+    dated = [occurrence.observation for occurrence in group.occurrences if not occurrence.has_stale_time]
+    times = [time for o in dated for time in (o.first_seen, o.last_seen) if time]
     nodes = sorted({node for observation in observations for node in observation.nodes})
     was_cut = any(e.file in _cut_as_cited(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
     has_cause = bool(group.cause or hidden_cause)

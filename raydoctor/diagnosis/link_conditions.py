@@ -22,6 +22,13 @@ def can_cause(cause: Occurrence, effect: Occurrence) -> bool:
     # Runs in pasted text need not have shared a cluster.
     if cause.pasted and cause.run and effect.run and cause.run is not effect.run:
         return False
+    # In a whole log, one worker's fault does not explain the death of another before it.
+    is_later = cause.pasted and cause.file == effect.file and cause.position > effect.position
+    is_anothers = (
+        effect.observation.struck and cause.is_of_one_worker and agree(cause, effect, "pid") is not True
+    )
+    if is_later and is_anothers and "pid" in effect.ids and not cause.timeline.is_excerpt:
+        return False
     links = cause.rule.links
     # A placement group that does no harm by itself explains only what names it.
     if cause.rule.run_effect == "none" and "group" in cause.ids and not agree(cause, effect, "group"):

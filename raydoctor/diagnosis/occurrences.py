@@ -13,7 +13,7 @@ from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Run, RunKind
-from raydoctor.facts.runs.timeline import RunTimeline
+from raydoctor.facts.runs.timeline import Kind, RunTimeline
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Position
 from raydoctor.rules.base import Observation, Severity, Subject
@@ -63,6 +63,15 @@ class Occurrence:
     @property
     def severity(self) -> Severity:
         return "info" if self.is_expected else "warning" if self.harmless else self.observation.severity
+
+    @property
+    def has_stale_time(self) -> bool:
+        """Whether its time is that of a line above it, since which a step or a notebook's cell has run."""
+        count = self.timeline.work_between(Position(), self.position)
+        has_run = (
+            count and self.span and self.timeline.of_kind(Kind.WORK)[count - 1].line.time == self.span[0]
+        )
+        return not self.exact_time and bool(has_run or any(e.chain.from_notebook for e in self.exceptions))
 
     @property
     def layer(self) -> Layer:

@@ -158,6 +158,9 @@ def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
         sentences = [f"{run.subject} is running and making progress{_how_far(run)}: {finished}."]
     elif run.ending is Ending.SUCCESS and run.strength is Strength.HINTED:
         sentences.append("Its output has no exit status, so that is inferred from how it ends.")
+    raised = [logged for logged in run.exceptions if logged.chain.from_notebook]
+    if raised and run.ending is Ending.SUCCESS:
+        return [f"The notebook went on to its end, but an earlier cell raised {raised[-1].describe(140)}."]
     if problem:
         whose = "It had" if problem.run else "The cluster has" if problem.ongoing else "The cluster had"
         kind = "a fault" if problem.severity == "error" else "a problem"

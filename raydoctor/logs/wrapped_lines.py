@@ -15,6 +15,7 @@ _NEW_RECORD = re.compile(
     r"|\[? *\d+\.\d{6}\] |\[?\d{4}-\d\d-\d\d[ T]\d\d:|[A-Z]{4,8} \d|\[?[IWEF]\d{4} "
     r"|:[a-z_]+:|[$+] | ?- |/\S+\(\S*\+0x|\{[\"']\S+.*\}(?:: \d+\+.*|,)?$"
     r"|s(?:run|lurmstepd): |Job '|Killed$|\^C|\S+: line \d+: |\[every cell|[╭├╰]"
+    r"|\S+\.py:\d+: \w*Warning: "
 )
 _COLUMNS = re.compile(r"\S {2,}[\d?].* {2,}\S|(?: [\d.:]+[gmt]?(?= )){4}")
 _WHOLE_FRAME = re.compile(r'File ".*", line \d+,? in (?:<\w+>|[\w.]+)$')

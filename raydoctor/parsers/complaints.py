@@ -26,7 +26,7 @@ _ANY = re.compile(
 _HARMLESS = re.compile(
     # A count of none, a setting, source code or a table's heading.
     r"(?i)\b(?:no|0) (?:errors?|failed)\b|\b(?:errors?|failed|dead)\W{1,4}(?:0|none|null|false|nil)\b"
-    r"|^\s*(?:raise|except|assert|#|//|-{0,2}\w+=)|\berror file\b|@ +(?:0x|\.\.\.)"
+    r"|^\s*(?:raise|except|assert|if |#|//|-{0,2}\w+=)|\berror file\b|@ +(?:0x|\.\.\.)"
     # Healthy programs print these.
     r"|Unable to register cu|Could not (?:load dynamic library|find (?:TensorRT|cuda))|failed call to cuInit"
     r"|pip's dependency resolver|metrics (?:exporter )?agent|event_aggregator|\w+Warning: "

@@ -85,12 +85,16 @@ _SHELL_WORDS = {
 }
 _JOB = r"Job '(?P<job>[^'\s]{1,200})' "
 _SLURM = r"\*\*\* (?:JOB|STEP) (?P<slurm>\d+)\S* ON \S+ CANCELLED AT \S+ "
+OLD_START = "-- View the Ray dashboard at"
 _CODE = r"(?P<code>-?\d{1,10})\b"
 
 # Each has the literals to search for, then its pattern. The first that matches counts.
 _NOTICES: list[tuple[Said, tuple[str, ...], str]] = [
     (Said.JOB_SUBMITTED, ("' submitted successfully",), _JOB + "submitted"),
     (Said.RAY_CONNECTED, ("Started a local Ray instance", "Connected to Ray cluster"), ""),
+    # Before Ray 2.0, this is all that a driver prints of its start.
+    (Said.RAY_CONNECTED, (OLD_START,), r"services\.py:\d+ -- View"),
+    (Said.JOB_FAILED, ("HYDRA_FULL_ERROR=1 for a complete",), "^Set the"),
     (Said.NODE_STARTED, ("Ray runtime started.",), ""),
     (
         Said.COMMAND_TYPED,

@@ -43,6 +43,8 @@ class Trials(Struct, frozen=True):
     has_results: bool = True
     # The output shows other searches before it.
     is_last_of_several: bool = False
+    # The id of one trial.
+    example: str = ""
 
     @property
     def total(self) -> int:
@@ -99,7 +101,13 @@ def parse(lines: Iterable[Line]) -> Trials | None:
         planned,
         has_results or finished > 0 or not rows,
         is_repeated,
+        next(iter(trial_ids(next(reversed(rows), ""))), ""),
     )
+
+
+def trial_ids(text: str) -> list[str]:
+    """Return the ids in the names of trials or their folders, or in an experiment's saved state."""
+    return re.findall(r'(?:_|trial_id\\?": \\?")([0-9a-f]{5}_\d{5}|[0-9a-f]{8})(?![0-9a-z])', text)
 
 
 def saved_statuses(state: bytes) -> list[str]:

@@ -8,7 +8,18 @@ import pytest
 
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.logs import pasted
-from tests.diagnosis.test_runs import START, TUNE_END, WORKER_DIED, cell, job, printed, raised, slurm, steps
+from tests.diagnosis.test_runs import (
+    CELL_ERROR,
+    START,
+    TUNE_END,
+    WORKER_DIED,
+    cell,
+    job,
+    printed,
+    raised,
+    slurm,
+    steps,
+)
 from tests.support.analysis import FIXTURES, diagnose_files, diagnose_path, diagnose_text, only
 
 KILLED_FOR_MEMORY = (
@@ -277,6 +288,24 @@ def test_a_notebooks_skipped_cell_does_not_hide_its_success(tmp_path):
     (run,) = diagnose_path(path).runs
     assert run.outcome == "succeeded"
     assert "every cell" not in str(run.evidence)
+
+
+def test_a_notebook_that_went_on_past_an_exception_says_both(tmp_path):
+    cells = [cell(1, printed(START), CELL_ERROR), *(cell(n, printed("fine\n")) for n in range(2, 8))]
+    (path := tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    assert diagnose_path(path).verdict.startswith(
+        "The notebook went on to its end, but an earlier cell raised KeyError: 5 in"
+    )
+
+
+def test_an_old_rays_start_divides_runs_but_its_ray_start_does_not():
+    def old(hour):
+        return started(hour).replace(
+            "worker.py:1841 -- Started a local Ray instance.", "services.py:1 -- View the Ray dashboard at x"
+        )
+
+    text = old(1) + "Ray runtime started.\n" + started(2) + raised("KeyError: 5") + old(3) + steps(1, 2)
+    assert [run.outcome for run in diagnose_text(text).runs] == ["failed", "unknown"]
 
 
 def test_a_dead_sessions_job_has_an_outcome():

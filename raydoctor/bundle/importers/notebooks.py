@@ -18,7 +18,9 @@ _MAX_SIZE = 200_000_000
 _NOTEBOOK = re.compile(rb'\s*\{\s*"(?:cells|metadata|nbformat\w*)"\s*:')
 _NOTEBOOK_KEY = re.compile(rb'"(?:cells|nbformat|kernelspec)"\s*:')
 # Written into the text, since the outputs alone do not show that a notebook ran to its end.
-EVERY_CELL_RAN = "[every cell of the notebook was run, and none raised an exception]"
+EVERY_CELL_RAN = "[every cell of the notebook was run to its end]"
+# After this many more cells, the author has moved on from an exception.
+_CELLS_PAST_AN_ERROR = 5
 _LINE_TAGS = frozenset({"br", "div", "h1", "h2", "h3", "h4", "li", "p", "pre", "table"})
 
 
@@ -79,10 +81,14 @@ def notebook_outputs(chunks: Iterable[bytes], sources: list[str] | None = None) 
     end = max(number for number, cell in enumerate(cells, 1) if cell.execution_count or cell.outputs)
     last = cells[end - 1]
     has_run = end == len(cells) or (last.execution_count and end >= 0.75 * len(cells))
-    if has_run and not any(output.ename for cell in cells for output in cell.outputs):
+    raised = [number for number, cell in enumerate(cells, 1) if any(output.ename for output in cell.outputs)]
+    since = [cell for cell in cells[max(raised, default=0) :] if cell.execution_count or cell.outputs]
+    if has_run and (not raised or len(since) >= _CELLS_PAST_AN_ERROR):
         # The last cell may have been running when it was saved, so its output goes after the line.
         has_ended = not last.outputs or last.outputs[-1].output_type == "execute_result"
         texts.insert(end - (not has_ended), EVERY_CELL_RAN + "\n")
+    # A blank line keeps the next cell's output out of an exception's message.
+    texts[:-1] = [text + "\n" * ("Traceback (" in text or "Error: " in text) for text in texts[:-1]]
     return "".join(texts).encode(errors="replace")
 
 

@@ -1,5 +1,6 @@
 """Find every traceback in the logs and the state tables."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -64,7 +65,8 @@ def lines_without_events(facts: Facts) -> set[tuple[Member, Position]]:
 @view
 def _in_text(facts: Facts) -> list[LoggedException]:
     found = optional(_in_logs, facts)
-    for paste in pastes(facts):
+    # Tune's saved state repeats each trial's error.txt, in JSON and in pickles.
+    for paste in (p for p in pastes(facts) if not re.search(r"^experiment_state-|\.pkl$", p.member.name)):
         for chain in parse_lines(paste.lines):
             found.append(LoggedException(chain, paste.member))
             found[-1].count = found[-1].line.repeats

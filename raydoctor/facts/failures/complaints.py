@@ -12,7 +12,8 @@ from raydoctor.phrases import quoted
 # Marks of a platform in pasted text, and where to look next there.
 _PLATFORMS = {
     r"(?i)slurm|\bsrun\b|\bsbatch\b": "`sacct -j JOB -o State,ExitCode,MaxRSS` shows what Slurm recorded.",
-    r"(?i)kubectl|kuberay|ray\.io\b|\bhelm |Error from server|\bRay(?:Cluster|Service)\b|\.svc\b": (
+    r"(?i)kubectl|kuberay|(?<!docs\.)(?<!discuss\.)ray\.io\b"
+    r"|\bhelm |Error from server|\bRay(?:Cluster|Service)\b|\.svc\b": (
         "`kubectl get events` shows more, and `kubectl raydoctor collect` gathers it."
     ),
     r"\.ipynb": "Ray's logs in `/tmp/ray/session_latest/logs` on the kernel's machine show more.",

@@ -23,7 +23,12 @@ def last_words(facts: Facts, death: Death) -> str:
     fatal = next((line for line in reversed(lines) if complaints.grade(line.text) == complaints.FATAL), None)
     clues = [quoted(complaints.message(fatal.text))] if fatal else []
     clues += [f"a native stack trace through {quoted(frame.symbol)}" for frame in native_frames(lines)[:1]]
-    return f"{whose} {' and '.join(clues)}." if clues else ""
+    if clues:
+        return f"{whose} {' and '.join(clues)}."
+    said = [line for line in lines if line.text.strip() and not stderr][-1:]
+    return "".join(
+        f"No crash trace comes before it. A worker's last line was {quoted(o.text)}." for o in said
+    )
 
 
 def _relayed_before(facts: Facts, death: Death) -> list[Line]:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from msgspec import Struct
 
@@ -24,7 +25,7 @@ from raydoctor.logs.evidence import Position
 from raydoctor.logs.model import Line
 from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers import progress, run_events, tune_status
-from raydoctor.parsers.run_events import RunNotice, Said
+from raydoctor.parsers.run_events import OLD_START, RunNotice, Said
 from raydoctor.parsers.traceback.context import ends_program
 from raydoctor.phrases import quoted
 
@@ -66,12 +67,19 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
         lines, kept = texts[member], (*scanned[member], *ends.get(member, ()))
         early = {line.position: line for line in kept if not lines or line.position < lines[0].position}
         lines = [early[position] for position in sorted(early)] + lines
-        own = list(_runs(member, lines, notices[member], exceptions[member]))
+        # `ray start` names the dashboard too.
+        pairs = zip_longest(notices[member], (notice.kind for notice, _ in notices[member][1:]))
+        said = [one for one, after in pairs if after is not Said.NODE_STARTED or OLD_START not in one[1].text]
+        own = list(_runs(member, lines, said, exceptions[member]))
         if own and own[-1].name and member.is_pasted and streams[_without_stream(member)] == 2:
             own[-1].ids.add(_without_stream(member))
         found += own
     names = Counter(run.name for run in found)
+    searches = Counter(run.trials.example for run in found if run.trials)
     for run in found:
+        # A trial's name joins a log to its experiment's folder, unless another log resumed the search.
+        if run.trials and run.trials.example and searches[run.trials.example] == 1:
+            run.ids.add(run.trials.example)
         if run.kind is RunKind.PROGRAM and run.output and run.name and names[run.name] > 1:
             run.name = f"{run.output.file.rpartition('/')[0]}/{run.name}"
         yield run
@@ -99,7 +107,7 @@ def _runs(
 ) -> Iterator[Run]:
     job = origins.of_file(member.name).job_id if member.name.startswith(JOB_LOG) else None
     whole = _Part(Position(), notices, exceptions, firsts={pair[0].kind: pair for pair in reversed(notices)})
-    parts = [whole] if job else _split(member, notices, exceptions)
+    parts = [whole] if job or Said.EVERY_CELL_RAN in whole.firsts else _split(member, notices, exceptions)
     cuts = [bisect_left(lines, part.start, key=lambda line: line.position) for part in parts] + [len(lines)]
     found = []
     for number, part in enumerate(parts, 1):
@@ -108,7 +116,8 @@ def _runs(
         own = lines[cuts[number - 1] : cuts[number]]
         run = _run(member, output, own, part, job)
         run.ids |= set() if output.end else {member.cited_as}
-        shows_run = bool(part.firsts.keys() - {Said.NODE_STARTED, Said.CHECKPOINT_SAVED})
+        shows_run = bool(part.firsts.keys() - {Said.NODE_STARTED, Said.CHECKPOINT_SAVED, Said.COMMAND_TYPED})
+        shows_run |= Said.COMMAND_TYPED in part.firsts and Said.NODE_STARTED not in part.firsts
         shows_run |= any(line.origin.pid for line in own) and not run.is_excerpt
         if job or shows_run or part.exceptions or run.progress or run.trials:
             found.append(run)
@@ -170,10 +179,15 @@ def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job:
     closed = next((line for notice, line in reversed(part.notices) if notice.kind in CLOSINGS), None)
     is_notebook = has_notebook_name(member.name)
     has_failed = any(notice.kind is Said.JOB_FAILED or notice.exit_code for notice in notices)
+    # A notebook that ran to its end has outlived any cell that raised.
+    cells = [
+        e.position for e in part.exceptions if e.chain.from_notebook and Said.EVERY_CELL_RAN in part.firsts
+    ]
+    raised = [logged for logged in part.exceptions if not cells or logged.position > max(cells)]
     output.timeline = RunTimeline(
         [
             *output_events.of_notices(part.notices, lines),
-            *output_events.of_tracebacks(part.exceptions, has_failed),
+            *output_events.of_tracebacks(raised, has_failed),
             *output_events.of_work(reached, run.trials, closed, is_notebook),
         ]
     )

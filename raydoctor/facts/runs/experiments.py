@@ -12,6 +12,7 @@ from raydoctor.facts.runs.timeline import Strength
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.times import Times
 from raydoctor.parsers import tune_status
+from raydoctor.phrases import listing, plural
 
 _STATE = "experiment_state-"
 _DATE = re.compile(r"(20\d\d-[01]\d-[0-3]\d)_(\d\d)-(\d\d)-(\d\d)")
@@ -53,9 +54,13 @@ def experiment_runs(facts: Facts) -> Iterator[Run]:
         # Tune names its files for the time at which it made them.
         for date in _DATE.findall(state.name if state else first.file)[-1:]:
             first.last_time = Times(facts.clock, None).of("{} {}:{}:{}".format(*date), "", None)
+        names = " ".join(PurePosixPath(str(trial)).name for trial in folders if trial)
+        saved = listing(f"{plural(count, 'trial')} {status}" for status, count in statuses.items())
         ending = Ending.SUCCESS if finished else Ending.ALL_TRIALS_FAILED
         yield Run(
-            name=home.name or ".",
+            name=home.name or "in this folder",
+            ids=set(tune_status.trial_ids(names or (state.read().decode(errors="replace") if state else ""))),
+            message=f"its saved state has {saved}" if state and trials.unfinished else None,
             kind=RunKind.EXPERIMENT,
             ending=Ending.UNKNOWN if trials.unfinished or not trials.total else ending,
             strength=Strength.PRINTED,

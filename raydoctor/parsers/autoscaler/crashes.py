@@ -65,8 +65,8 @@ def parse_crash(pattern: Pattern, hit: Hit) -> AutoscalerCrash | None:
     if pattern is ASSERTIONS:
         return AutoscalerCrash(hit, False, hit.line)
     # `ray stop` sends SIGTERM, which the autoscaler reports as a failure.
-    start = " ".join(line.text for line in (hit.line, *hit.after[:2]))
-    if pattern is EXITS and re.search(r"Terminated with signal (?:15|2)\b|NoneType: None", start):
+    start = " ".join(line.text for line in (*hit.before, hit.line, *hit.after[:2]))
+    if pattern is not ROUNDS and re.search(r"Terminated with signal (?:15|2)\b|NoneType: None", start):
         return None
     crash = AutoscalerCrash(hit, pattern is EXITS)
     # The header makes the parser keep frames whose exception is cut off.

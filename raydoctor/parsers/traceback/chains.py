@@ -34,7 +34,7 @@ _GROUP_BORDER = re.compile(r"(?:\+-)?\+-{16}(?: \S+ -{16}|-{20})")
 _LOG_RECORD = re.compile(
     r"\W?(?:\d{4}-\d\d-\d\d|[IWEF]\d{4} |(?:INFO|WARN(?:ING)?|ERROR|DEBUG|CRITICAL)\b)|\*\*\* SIG|```"
     r"|s(?:run|lurmstepd): |Set the environment variable HYDRA|Exception (?:ignored|in thread)|\S*\$ "
-    r"|\S+:\d+: \w*Warning: "
+    r"|\S+:\d+: \w*Warning: |-{75}$"
 )
 
 
@@ -156,7 +156,8 @@ class _Reader:
             return False
         current = unfinished or self._begin(line)
         current.type, current.message, current.lines = name, _LOG_FIELDS.sub("", message), [line]
-        self._in_message = True
+        # A KeyError's message is one `repr`.
+        self._in_message = name != "KeyError"
         if (task := syntax.task(message)) or syntax.HEADER in message:
             self._begin(line, task, Relation.WRAPPED)
         if carried and not task:
