@@ -161,7 +161,9 @@ def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
     raised = [logged for logged in run.exceptions if logged.chain.from_notebook]
     if raised and run.ending is Ending.SUCCESS:
         return [f"The notebook went on to its end, but an earlier cell raised {raised[-1].describe(140)}."]
-    if problem:
+    if raised:
+        sentences[1:2] = [f"An earlier cell raised {raised[-1].describe(140)}."]
+    elif problem:
         whose = "It had" if problem.run else "The cluster has" if problem.ongoing else "The cluster had"
         kind = "a fault" if problem.severity == "error" else "a problem"
         sentences[1:] = [f"{whose} {kind}: {_sentence(problem.title)}", *sentences[2:]]

@@ -95,7 +95,7 @@ _NOTICES: list[tuple[Said, tuple[str, ...], str]] = [
     # Before Ray 2.0, this is all that a driver prints of its start.
     (Said.RAY_CONNECTED, (OLD_START,), r"services\.py:\d+ -- View"),
     (Said.JOB_FAILED, ("HYDRA_FULL_ERROR=1 for a complete",), "^Set the"),
-    (Said.NODE_STARTED, ("Ray runtime started.",), ""),
+    (Said.NODE_STARTED, ("Ray runtime started.", "Started Ray on this node"), ""),
     (
         Said.COMMAND_TYPED,
         ("$ python", "$ ray ", "$ torchrun ", "$ serve ", "# python", "# ray "),

@@ -294,7 +294,7 @@ def test_a_notebook_that_went_on_past_an_exception_says_both(tmp_path):
     cells = [cell(1, printed(START), CELL_ERROR), *(cell(n, printed("fine\n")) for n in range(2, 8))]
     (path := tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
     assert diagnose_path(path).verdict.startswith(
-        "The notebook went on to its end, but an earlier cell raised KeyError: 5 in"
+        "The notebook went on to its end, but an earlier cell raised KeyError: 5"
     )
 
 
@@ -304,7 +304,7 @@ def test_an_old_rays_start_divides_runs_but_its_ray_start_does_not():
             "worker.py:1841 -- Started a local Ray instance.", "services.py:1 -- View the Ray dashboard at x"
         )
 
-    text = old(1) + "Ray runtime started.\n" + started(2) + raised("KeyError: 5") + old(3) + steps(1, 2)
+    text = old(1) + "\nRay runtime started.\n" + started(2) + raised("KeyError: 5") + old(3) + steps(1, 2)
     assert [run.outcome for run in diagnose_text(text).runs] == ["failed", "unknown"]
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.logs.evidence import Position
 from raydoctor.logs.model import Line
-from raydoctor.parsers.run_events import RunNotice
+from raydoctor.parsers.run_events import RunNotice, Said
 
 _position, _strength = attrgetter("position"), attrgetter("strength")
 
@@ -134,10 +134,12 @@ class RunTimeline(Struct, dict=True):
 
     def _stands(self, event: RunEvent) -> bool:
         if event.ending is Ending.SUCCESS and event.strength is Strength.HINTED:
-            later = self.of_kind(Kind.UNFINISHED)[-1:] + [
-                e for e in self.of_kind(Kind.START) if e.strength > Strength.HINTED
-            ]
-            return not any(other.position >= event.position for other in later)
+            # A notebook's mark is above the output of its last cell, which may well start Ray.
+            is_mark = event.notice and event.notice.kind is Said.EVERY_CELL_RAN
+            starts = [e for e in self.of_kind(Kind.START) if e.strength > Strength.HINTED and not is_mark]
+            return all(
+                later.position < event.position for later in self.of_kind(Kind.UNFINISHED)[-1:] + starts
+            )
         if event.strength is Strength.RECORDED or event.ending.rank >= Ending.CANCELLED.rank:
             return True
         if event.exception and event.strength is Strength.PRINTED:
