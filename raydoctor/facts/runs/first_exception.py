@@ -14,7 +14,7 @@ _WITHOUT_REASON = (Ending.UNKNOWN, Ending.FAILURE, Ending.EXIT_CODE, Ending.ALL_
 
 def fatal_exception(run: Run) -> LoggedException | None:
     """Return the driver's last exception, for a run of which only a record says that it failed."""
-    if run.ending not in (Ending.EXIT_CODE, Ending.FAILURE):
+    if run.ending not in (Ending.EXIT_CODE, Ending.FAILURE, Ending.EXCEPTION):
         return None
     cited = {(evidence.file, evidence.line) for evidence in run.evidence}
     own = [e for e in run.exceptions if e.record and (e.record.cited_file, e.record.cited_line) in cited]
