@@ -141,3 +141,15 @@ def test_a_collected_log_keeps_its_tracebacks_too(tmp_path):
     assert "PRIVATE" not in text
     assert f"line 19, in __init__\n\n\nBadRow: {LEFT_OUT}" in text
     assert "started" in text
+
+
+def test_a_trials_losses_and_saved_stacks_are_left_out(tmp_path):
+    with BundleWriter(tmp_path / "bundle.zip", Redactor()) as writer:
+        for path in (
+            "trials/0/result.json",
+            "ranks/sft/hang_detector/stack_traces/rank_0.log",
+            "ranks/rank_0.json",
+        ):
+            writer.add(f"hosts/a/{path}", [b"{}"])
+        drop_exception_messages(writer)
+        assert [member.path for member in writer.staged().members] == ["hosts/a/ranks/rank_0.json"]

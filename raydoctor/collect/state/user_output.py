@@ -42,6 +42,10 @@ def drop_exception_messages(writer: BundleWriter) -> None:
     openings = Scanner([opening.encode() for opening in _OPENINGS], literal=True)
     for file in staged_files(writer):
         member = file.member
+        # A trial's losses are the program's output, and the stacks that Ray Train saves can quote its source.
+        if member.area == "trials" or (member.area == "ranks" and member.name.endswith(".log")):
+            writer.remove(member.path)
+            continue
         if is_program_output(member):
             keep_only_traces(writer, file.entry, member.chunks())
             continue
