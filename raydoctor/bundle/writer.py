@@ -22,6 +22,7 @@ from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
 from raydoctor.bundle.masked_log import get_logger
 from raydoctor.bundle.masking import masked_manifest
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
+from raydoctor.bundle.own_files import check_replaceable
 from raydoctor.bundle.spool import Spool
 from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.redact.redactor import RedactionError, Redactor, shared_search
@@ -47,6 +48,8 @@ class BundleWriter:
         # Renaming the finished zip into place would replace a device or a pipe.
         if destination and destination.exists() and not destination.is_file():
             raise RaydoctorError(f"{destination} is not a plain file. -o - writes to standard output.")
+        if destination and overwrite:
+            check_replaceable(destination)
         self._idle_spools.put(self._new_spool())
         # Compiling releases the GIL, so the collection can start meanwhile.
         threading.Thread(target=shared_search().anchors.compile).start()

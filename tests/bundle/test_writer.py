@@ -55,10 +55,18 @@ def test_files_whose_names_mask_alike_are_both_kept(tmp_path):
 
 
 def test_an_earlier_bundle_survives_a_run_that_does_not_finish(tmp_path):
-    (tmp_path / "b.zip").write_text("earlier")
+    with BundleWriter(tmp_path / "b.zip", Redactor()) as writer:
+        writer.commit()
+    earlier = (tmp_path / "b.zip").read_bytes()
     with BundleWriter(tmp_path / "b.zip", Redactor()) as writer:
         writer.add("a.log", [b"text"])
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("b.zip", "earlier")]
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("b.zip", earlier)]
+
+
+def test_a_file_that_is_not_a_bundle_is_not_replaced(tmp_path):
+    (tmp_path / "train.log").write_text("step 1")
+    with pytest.raises(RaydoctorError, match="would overwrite"):
+        BundleWriter(tmp_path / "train.log", Redactor())
 
 
 def test_a_missing_folder_is_refused_before_any_work(tmp_path):
