@@ -10,12 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from raydoctor.api.bundles import add_diagnosis
 from raydoctor.bundle.importers.inputs import open_inputs
 from raydoctor.bundle.model import MANIFEST, REPORT
 from raydoctor.bundle.writer import BundleWriter
+from raydoctor.finishing import add_diagnosis
 from raydoctor.redact.redactor import Redactor
-from tests.support.analysis import FIXTURES, ROOT, catalogue
+from tests.support.analysis import FIXTURES, ROOT
 from tests.support.hosts import Host
 from tests.support.jobs import stage_failed_job
 from tests.support.scenes import stage_healthy_twins, stage_incidents
@@ -52,7 +52,7 @@ def rewrite(source: Path, destination: Path, replacements: dict[str, str]) -> No
             for old in sorted(replacements, key=len, reverse=True):
                 content = content.replace(old.encode(), replacements[old].encode())
             writer.add(member.path, [content])
-        add_diagnosis(writer, catalogue())
+        add_diagnosis(writer)
         writer.commit()
     destination.chmod(0o644)
 

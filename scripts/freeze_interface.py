@@ -6,12 +6,12 @@ import json
 import msgspec
 
 import raydoctor
-from raydoctor.api.failures import FailureCollector
 from raydoctor.api.options import CollectOptions
 from raydoctor.cli.app import COMMANDS, app, command
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.rules.catalogue import Catalogue
+from raydoctor.run.failures import FailureCollector
 
 
 def interface():

@@ -18,7 +18,7 @@ from raydoctor.bundle import tables
 from raydoctor.bundle.importers.inputs import open_inputs
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.facts.performance.tasks import is_internal
-from raydoctor.probe.metrics import KEPT
+from raydoctor.probe.node.metrics import KEPT
 from raydoctor.redact.redactor import Redactor
 from tests.support.analysis import FIXTURES, ROOT
 from tests.support.hosts import Host, children, wait_until

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import raydoctor
-from raydoctor.encoding import as_utf8, is_text
+from raydoctor.text.encoding import as_utf8, is_text
 
 MESSAGES = [
     ("gbk", "系统找不到指定的训练数据文件"),

@@ -8,10 +8,10 @@ from functools import partial
 from raydoctor.bundle import dotenv, tables
 from raydoctor.bundle.masking import learn_own_credentials, masked_manifest, parsed_json
 from raydoctor.bundle.model import Bundle, Member
-from raydoctor.encoding import as_utf8, decode
-from raydoctor.logs.pasted import bytes_to_repair, wrapped_parts
-from raydoctor.probe.secret_sources import SECRET_LOG_PREFIXES, opening_length
+from raydoctor.logs.paste.pasted import bytes_to_repair, wrapped_parts
+from raydoctor.probe.log_files.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
+from raydoctor.text.encoding import as_utf8, decode
 
 _LEARNT_PER_FILE = 2_000_000
 _LEARNT_IN_ALL = 200_000_000

@@ -73,7 +73,7 @@ class CollectOptions:
 
             check_cap(parse_size(self.max_size))
         if self.redact or self.keep:
-            from raydoctor.user_regex import UserRegex
+            from raydoctor.text.user_regex import UserRegex
 
             for pattern in as_tuple(self.redact):
                 UserRegex(pattern, "--redact")

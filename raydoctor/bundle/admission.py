@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from raydoctor.encoding import has_text_name, is_text
 from raydoctor.redact.names import Secrecy, secrecy
 from raydoctor.redact.redactor import RedactionError
 from raydoctor.redact.streaming import blocks
+from raydoctor.text.encoding import has_text_name, is_text
 
 _SAMPLE = 4096
 _CREDENTIAL_STORE = re.compile(r"\.env\..+|.*\.(?:env|pem|key)|\.netrc|\.pgpass|secrets?\.ya?ml")

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from raydoctor.encoding import decode
+from raydoctor.text.encoding import decode
 
 _LARGEST = 1 << 20
 

@@ -4,7 +4,6 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,8 +45,8 @@ def watch(
     Schedules nothing on Ray. The bundle is rewritten at least once a minute, and a last time on Ctrl-C, on
     SIGTERM or at the end of --duration.
     """
+    from raydoctor.finishing import catalogue
     from raydoctor.report.terminal import print_report
-    from raydoctor.rules.catalogue import Catalogue
     from raydoctor.watch.bundles import Bundler
     from raydoctor.watch.display import Display
     from raydoctor.watch.watcher import Watcher
@@ -55,16 +54,9 @@ def watch(
     given = CollectOptions(**values)
     if traits(given.access().via).starts_tasks:
         raise RaydoctorError(f"watch schedules nothing on Ray, so it cannot go --via {given.via}.")
-    catalogue = Catalogue()
-    settings = replace(given.settings(lambda: catalogue.anchors), schedule=False, literals=catalogue.anchors)
+    settings = replace(bundles.settings_of(given), schedule=False, literals=catalogue().anchors)
     destination, redactor = bundling.parse_destination(output), given.redactor()
-    bundler = Bundler(
-        settings,
-        redactor,
-        given.anonymize,
-        diagnose=partial(bundles.add_diagnosis, catalogue=catalogue, user_logs=settings.user_logs),
-        commit=partial(bundles.commit, cap=settings.max_size, user_logs=settings.user_logs),
-    )
+    bundler = Bundler(settings, redactor, given.anonymize)
     screen = bundling.screen_for(destination)
     watcher = Watcher(bundler, destination, interval, Display(screen, redactor.text))
     if collect_on:

@@ -14,7 +14,7 @@ from raydoctor.collect.discovery.replies import ask
 from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.collect.state.writing import store
 from raydoctor.errors import RaydoctorError
-from raydoctor.probe.discover import python_with_ray
+from raydoctor.probe.steps.discover import python_with_ray
 
 
 def collect_environment(python: str, settings: Settings, writer: BundleWriter) -> None:

@@ -5,8 +5,8 @@ from raydoctor.collect.connections import Connections
 from raydoctor.collect.discovery.host_survey import Discovered
 from raydoctor.collect.discovery.replies import ask
 from raydoctor.collect.discovery.targets import Target
-from raydoctor.probe.gcs_health import split_address
 from raydoctor.probe.protocol import Json
+from raydoctor.probe.state.gcs_health import split_address
 
 # A worker tries the head and this many others, so that the connections grow with the nodes and no faster.
 _NEIGHBOURS = 16

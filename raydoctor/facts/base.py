@@ -5,7 +5,7 @@ from functools import cached_property, wraps
 from typing import TypeVar, cast
 
 from raydoctor.bundle.model import Bundle
-from raydoctor.logs.clock import Clock
+from raydoctor.logs.lines.clock import Clock
 from raydoctor.logs.model import Hit, Pattern
 from raydoctor.logs.scanner import Scan, scan
 

@@ -1,7 +1,7 @@
 """Give pasted text and single small files as clean lines, for the parsers of tables and command output."""
 
 from raydoctor.facts.base import Facts
-from raydoctor.logs.pasted import Paste
+from raydoctor.logs.paste.pasted import Paste
 
 
 def pastes(facts: Facts) -> list[Paste]:

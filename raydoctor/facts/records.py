@@ -8,9 +8,9 @@ import msgspec
 
 from raydoctor.bundle import tables
 from raydoctor.bundle.model import Member
-from raydoctor.encoding import decode
 from raydoctor.facts.base import Absent, Facts, Missing
 from raydoctor.logs.evidence import Evidence
+from raydoctor.text.encoding import decode
 
 MAX_DEPTH = 100
 _NESTED = (dict, list)

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
+from raydoctor.logs.lines.origins import MARKERS
 from raydoctor.logs.model import Pattern
-from raydoctor.logs.origins import MARKERS
-from raydoctor.multisearch import Scanner
+from raydoctor.text.multisearch import Scanner
 
 # Lines that change what later lines mean.
 _SIGNPOSTS = (*MARKERS, cuts.MARKER_START)

@@ -6,15 +6,15 @@ from contextlib import suppress
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Bundle, Member
-from raydoctor.encoding import as_utf8, decode
-from raydoctor.logs.cleaning import MAX_LINE, as_lines, clean
-from raydoctor.logs.clock import Clock
-from raydoctor.logs.escapes import without_colour
 from raydoctor.logs.evidence import Evidence, excerpt
+from raydoctor.logs.lines.cleaning import MAX_LINE, as_lines, clean
+from raydoctor.logs.lines.clock import Clock
+from raydoctor.logs.lines.escapes import without_colour
+from raydoctor.logs.lines.origins import of_file
+from raydoctor.logs.lines.times import Times
 from raydoctor.logs.model import Line
-from raydoctor.logs.origins import of_file
 from raydoctor.logs.pages import Cursor, Page, lines_of
-from raydoctor.logs.times import Times
+from raydoctor.text.encoding import as_utf8, decode
 
 _CUT = cuts.MARKER_START.encode()
 

@@ -7,11 +7,11 @@ from functools import lru_cache
 from msgspec import Struct
 
 from raydoctor.bundle import cuts
-from raydoctor.encoding import decode
-from raydoctor.logs import origins
-from raydoctor.logs.cleaning import MAX_LINE, as_lines, clean
+from raydoctor.logs.lines import origins
+from raydoctor.logs.lines.cleaning import MAX_LINE, as_lines, clean
+from raydoctor.logs.lines.times import Times
 from raydoctor.logs.model import Line, Origin
-from raydoctor.logs.times import Times
+from raydoctor.text.encoding import decode
 
 PAGE_SIZE = 1 << 20
 # How far a hit's neighbours can reach on each side.

@@ -10,18 +10,18 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from raydoctor.bundle.model import Member
-from raydoctor.encoding import as_utf8, decode
-from raydoctor.logs import origins
 from raydoctor.logs.anchors import Anchors, Wanted
-from raydoctor.logs.cleaning import as_lines, clean
-from raydoctor.logs.clock import Clock
-from raydoctor.logs.mentions import is_mention
+from raydoctor.logs.lines import origins
+from raydoctor.logs.lines.cleaning import as_lines, clean
+from raydoctor.logs.lines.clock import Clock
+from raydoctor.logs.lines.times import Times
 from raydoctor.logs.model import Hit, Line, Pattern
 from raydoctor.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
 from raydoctor.logs.parallel import in_order
-from raydoctor.logs.pasted import Paste, TextEnd, bytes_to_repair, repair
+from raydoctor.logs.paste.mentions import is_mention
+from raydoctor.logs.paste.pasted import Paste, TextEnd, bytes_to_repair, repair
 from raydoctor.logs.repeated_hits import LAST, Candidate, Folder, Hits
-from raydoctor.logs.times import Times
+from raydoctor.text.encoding import as_utf8, decode
 
 _BATCH_BYTES = 4 << 20
 _LINE_OVERHEAD = 1000

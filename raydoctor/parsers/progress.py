@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from raydoctor.logs.lines.prefixes import RAY_HEADER
 from raydoctor.logs.model import Line
-from raydoctor.logs.prefixes import RAY_HEADER
 
 # The most exact unit comes first.
 _UNITS = ("step", "iteration", "round", "epoch")

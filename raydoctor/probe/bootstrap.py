@@ -14,13 +14,14 @@ PACKAGE = "raydoctor_probe"
 class _MemoryImporter:
     def __init__(self, sources: dict[str, str]) -> None:
         self._sources = {f"{PACKAGE}.{name}": source for name, source in sources.items()}
-        self._sources[PACKAGE] = ""
+        self._packages = {name.rpartition(".")[0] for name in self._sources}
+        self._sources.update(dict.fromkeys(self._packages, ""))
 
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         loader: Any = self
         if name not in self._sources:
             return None
-        return importlib.machinery.ModuleSpec(name, loader, is_package=name == PACKAGE)
+        return importlib.machinery.ModuleSpec(name, loader, is_package=name in self._packages)
 
     def create_module(self, spec: object) -> None:
         return None

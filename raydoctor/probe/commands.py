@@ -9,8 +9,8 @@ import time
 from contextlib import contextmanager, suppress
 from typing import IO, Any, Iterator, Mapping, Sequence
 
+from .operating_system.system import own_uid
 from .sources import SourceError, TimedOut
-from .system import own_uid
 
 # This must be less than the one second that the collector gives a probe to stop.
 _START_SECONDS = 0.5

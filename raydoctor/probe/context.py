@@ -6,14 +6,14 @@ import importlib
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Callable, Iterable
 
-from .dashboard import MAX_ROWS, Dashboard, Fetch
 from .interpreter import Interpreter
 from .memory import MemoryBudget
 from .protocol import Json, Output
 from .sources import NotApplicable, Skipped, Source, SourceError, Sources
+from .state.dashboard import MAX_ROWS, Dashboard, Fetch
 
 if TYPE_CHECKING:
-    from .gcs import Gcs
+    from .state.gcs import Gcs
 
 # What a table's row takes while it is converted, sent and decoded.
 _ROW_MEGABYTES, _MIN_ROWS = 0.03, 500
@@ -80,5 +80,5 @@ class Context(Sources):
         self.start_together(readers)
 
     def _call(self, source: Source) -> object:
-        module, _, function = source.reader.partition(".")
+        module, _, function = source.reader.rpartition(".")
         return getattr(importlib.import_module(f"{__package__}.{module}"), function)(self)

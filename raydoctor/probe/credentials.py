@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Mapping
 
-from . import procfs
+from .operating_system import procfs
 
 _KUBERNETES_TOKEN = "/var/run/secrets/ray.io/serviceaccount/token"
 

@@ -7,10 +7,10 @@ from typing import IO, Any, ContextManager
 
 from . import commands
 from .credentials import find_token
-from .gcs_health import check_alive
+from .operating_system.system import own_uid, system
 from .protocol import Json
 from .sources import Skipped, SourceError
-from .system import own_uid, system
+from .state.gcs_health import check_alive
 
 
 class Interpreter:

@@ -31,7 +31,7 @@ def serve(request: Json) -> None:
         target=_stop_after, args=(1.2 * request["seconds"] + _OVERTIME_SECONDS,), daemon=True
     ).start()
     try:
-        importlib.import_module(f"{__package__}.{request['step']}").run(request, Output(send))
+        importlib.import_module(f"{__package__}.steps.{request['step']}").run(request, Output(send))
     finally:
         end_all()
     send(Frame("done", {}))

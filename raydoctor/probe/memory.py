@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 
-from .cgroup import cgroup_of
+from .node.cgroup import cgroup_of
+from .operating_system.system import system
 from .protocol import Json
 from .sources import Skipped
-from .system import system
 
 # By default, Ray's memory monitor kills a worker when this share of the memory is in use.
 _RAY_THRESHOLD = 0.95

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from typing import Collection, Iterator, NamedTuple
 
-from .process_info import Process
+from .operating_system.process_info import Process
 
 OTHER_CLUSTER = "other-cluster"
 NATIVE_ROLES = ("raylet", "gcs_server")

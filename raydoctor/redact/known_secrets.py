@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import quote, quote_plus, unquote
 
-from raydoctor.multisearch import Scanner
 from raydoctor.redact import names, value_checks
 from raydoctor.redact.spans import KNOWN, MASK, Span, compiled
+from raydoctor.text.multisearch import Scanner
 
 MIN_LENGTH = 10
 _MIN_PASSWORD_LENGTH = 8

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from raydoctor.encoding import as_utf8, encoding_of
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact import names, streaming, value_checks
 from raydoctor.redact.finders import (
@@ -35,7 +34,8 @@ from raydoctor.redact.text.formatting import forms_in, unformatted_spans, withou
 from raydoctor.redact.text.messages import find_secrets
 from raydoctor.redact.text.search import Search
 from raydoctor.redact.user_patterns import custom_spans, without_kept
-from raydoctor.user_regex import UserRegex
+from raydoctor.text.encoding import as_utf8, encoding_of
+from raydoctor.text.user_regex import UserRegex
 
 if TYPE_CHECKING:
     from raydoctor.redact.anonymize.anonymizer import Anonymizer

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from raydoctor.redact import names
 from raydoctor.redact.spans import CUSTOM, GUESSES, MASK, Span
-from raydoctor.user_regex import UserRegex
+from raydoctor.text.user_regex import UserRegex
 
 
 def custom_spans(patterns: Sequence[UserRegex], data: bytes) -> Iterator[Span]:

@@ -17,7 +17,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, Pattern
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Severity
-from raydoctor.user_regex import UserRegex
+from raydoctor.text.user_regex import UserRegex
 
 _MAX_CAPTURE_LENGTH, _MAX_MESSAGE_LENGTH = 300, 2000
 _Lines = Annotated[int, Meta(ge=0, le=200)]

@@ -20,7 +20,7 @@ from raydoctor.run.output import say
 from raydoctor.run.signals import signal_name
 
 if TYPE_CHECKING:
-    from raydoctor.api.sessions import ProcessTree
+    from raydoctor.run.sessions import ProcessTree
 
 # The path is passed on because `-c` would let a module in the working directory shadow one of raydoctor's.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from raydoctor.run.saving import main; main()"
@@ -83,10 +83,10 @@ def main() -> None:
 
 
 def _save(request: Request) -> None:
-    from raydoctor.api.commands import collect_command
     from raydoctor.api.verbose import log_to_stderr
     from raydoctor.report.markdown import render_markdown
     from raydoctor.report.safe_text import one_line, printable
+    from raydoctor.run.commands import collect_command
 
     if request.verbose:
         log_to_stderr(request.record.argv)

@@ -15,11 +15,11 @@ import psutil
 
 from raydoctor import phrases
 from raydoctor.api.options import CollectOptions
-from raydoctor.api.sessions import ProcessTree
 from raydoctor.bundle.masked_log import get_logger
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.run.output import Transcript, open_relays, say
 from raydoctor.run.saving import Request, Saver
+from raydoctor.run.sessions import ProcessTree
 from raydoctor.run.signals import FORWARDED, STOPPING, Forwarder, Inbox, signal_name, stop_until_continued
 
 _log = get_logger(__name__)

@@ -1,11 +1,10 @@
 """The bundles that a watch writes: checkpoints, and full collections in the background."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
+from raydoctor import finishing
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.collector import Collector
 from raydoctor.collect.settings import Settings
@@ -15,11 +14,6 @@ from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.recorded_data import RecordedData
 
 
-class Commit(Protocol):
-    def __call__(self, writer: BundleWriter, *, report: Report) -> list[str]:
-        """Write the zip, keeping the lines that the report cites. Return notes for the user."""
-
-
 @dataclass(frozen=True)
 class Bundler:
     """Writes a watch's bundles. They share one redactor, which remembers secrets and replacement names."""
@@ -27,9 +21,12 @@ class Bundler:
     settings: Settings
     redactor: Redactor
     anonymize: bool
-    # Diagnoses what is staged, and stages the report.
-    diagnose: Callable[[BundleWriter], Report]
-    commit: Commit
+
+    def diagnose(self, writer: BundleWriter) -> Report:
+        return finishing.add_diagnosis(writer, user_logs=self.settings.user_logs)
+
+    def commit(self, writer: BundleWriter, report: Report) -> list[str]:
+        return finishing.commit(writer, self.settings.max_size, self.settings.user_logs, report)
 
     def writer(self, destination: Path | None) -> BundleWriter:
         writer = BundleWriter(destination, self.redactor)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from raydoctor.bundle import cuts
 from raydoctor.collect.logs.in_memory import FAST_TOOLS, HeldLog
 from raydoctor.collect.logs.selection import is_user_output, weight
-from raydoctor.multisearch import Scanner
-from raydoctor.probe.excerpts import Cut, Log, merged
-from raydoctor.probe.logs import USER_OUTPUT, cut_logs, excerpt_frames
+from raydoctor.probe.log_files.excerpts import Cut, Log, merged
 from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.steps.logs import USER_OUTPUT, cut_logs, excerpt_frames
+from raydoctor.text.multisearch import Scanner
 
 BUDGET = 1_500_000
 # Each file in a checkpoint costs as much work as this many bytes.

@@ -16,8 +16,8 @@ from raydoctor.collect.logs import size_cap
 from raydoctor.collect.settings import Settings
 from raydoctor.collect.state.writing import store
 from raydoctor.facts.history.samples import Event
+from raydoctor.probe.log_files.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.probe.protocol import Frame
-from raydoctor.probe.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
 from raydoctor.watch.history import History
 from raydoctor.watch.log_tails import BUDGET, LogTails

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 import pytest
 
 from raydoctor.diagnosis.scope import Scope
-from raydoctor.logs import pasted
+from raydoctor.logs.paste import pasted
 from tests.diagnosis.test_runs import (
     CELL_ERROR,
     START,

@@ -201,7 +201,7 @@ def test_a_frozen_gcs_is_noticed_once_and_the_other_host_still_found(site):
 @pytest.mark.every_ray
 def test_a_gcs_whose_main_loop_is_stuck_does_not_pass_for_alive_but_a_wrong_token_does(site):
     def check(token, seconds):
-        script = "from raydoctor.probe.gcs_health import check_alive; "
+        script = "from raydoctor.probe.state.gcs_health import check_alive; "
         script += f"check_alive('{site.head.address}:6379', {seconds}, {token!r})"
         return site.head.run(sys.executable, "-c", script, env={"PYTHONPATH": str(ROOT)}, check=False).stderr
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raydoctor.logs import pasted
-from raydoctor.logs.clock import Clock
 from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.lines.clock import Clock
 from raydoctor.logs.model import Pattern
+from raydoctor.logs.paste import pasted
 from raydoctor.logs.scanner import scan
 from tests.support.analysis import FIXTURES, bundle_of, diagnose_text
 from tests.support.damage import DAMAGE

@@ -8,9 +8,9 @@ from raydoctor.bundle import cuts
 from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Member
 from raydoctor.logs import pages, repeated_hits
-from raydoctor.logs.clock import Clock
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.excerpts import lines_around, tail_lines
+from raydoctor.logs.lines.clock import Clock
 from raydoctor.logs.model import Origin, Pattern
 from raydoctor.logs.scanner import scan
 from tests.support.analysis import bundle_of

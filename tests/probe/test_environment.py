@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from raydoctor.probe.gcs import script_source
+from raydoctor.probe.state.gcs import script_source
 from tests.support.environments import install
 
 PACKAGE = {

@@ -3,7 +3,7 @@ from collections import defaultdict
 
 import pytest
 
-from raydoctor.probe import follow
+from raydoctor.probe.log_files import follow
 
 
 class Followed:

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from raydoctor.probe.gcs_health import check_alive
 from raydoctor.probe.sources import Partial, SourceError, TimedOut
+from raydoctor.probe.state.gcs_health import check_alive
 
 SETTINGS = bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 HEADERS = bytes([0, 0, 0, 1, 5, 0, 0, 0, 1])

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from raydoctor.probe import gpus
-from raydoctor.probe.cgroup import cgroup_limits
-from raydoctor.probe.gpus import read_gpus
-from raydoctor.probe.kernel import with_wall_clock
-from raydoctor.probe.perf import fold
+from raydoctor.probe.node import gpus
+from raydoctor.probe.node.cgroup import cgroup_limits
+from raydoctor.probe.node.gpus import read_gpus
+from raydoctor.probe.node.kernel import with_wall_clock
+from raydoctor.probe.node.perf import fold
 
 
 def write(root, files):
@@ -73,7 +73,7 @@ esac"""
 
 
 def test_in_a_container_gpu_pids_count_only_if_they_have_the_cuda_device_open(tmp_path, monkeypatch):
-    monkeypatch.setattr("raydoctor.probe.procfs.in_root_pid_namespace", lambda: False)
+    monkeypatch.setattr("raydoctor.probe.operating_system.procfs.in_root_pid_namespace", lambda: False)
     monkeypatch.setattr(gpus, "_CUDA_DEVICE", str(tmp_path / "nvidia-uvm"))
     assert not gpus._are_local({os.getpid()})
     with (tmp_path / "nvidia-uvm").open("w"):

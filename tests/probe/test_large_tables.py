@@ -5,8 +5,8 @@ import json
 import pytest
 
 from raydoctor.collect.settings import Access
-from raydoctor.probe.dashboard import Dashboard
 from raydoctor.probe.sources import TimedOut
+from raydoctor.probe.state.dashboard import Dashboard
 from tests.support.analysis import diagnose_path
 from tests.support.bundles import collect_in_process
 from tests.support.dashboard import NODE_ID, FakeDashboard, enveloped, table

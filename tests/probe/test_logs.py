@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raydoctor.probe import listing, logs
-from raydoctor.probe.excerpts import Cut, Log, choose
+from raydoctor.probe.log_files.excerpts import Cut, Log, choose
 from raydoctor.probe.protocol import Output
+from raydoctor.probe.steps import listing, logs
 
 
 class MemoryLog(Log):

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 import pytest
 
 from raydoctor.collect.transports.stream import LOADER
-from raydoctor.probe import pyspy
 from raydoctor.probe.interpreter import Interpreter
-from raydoctor.probe.process_info import Process
-from raydoctor.probe.processes import details_with_secrets, sample_processes
-from raydoctor.probe.pyspy import busiest
+from raydoctor.probe.node import pyspy
+from raydoctor.probe.node.processes import details_with_secrets, sample_processes
+from raydoctor.probe.node.pyspy import busiest
+from raydoctor.probe.operating_system.process_info import Process
 from raydoctor.probe.roles import assign_roles, role_of
 from raydoctor.probe.sources import Skipped
 from raydoctor.redact.redactor import Redactor
@@ -49,7 +49,7 @@ def test_threads_that_share_a_core_are_seen_to_wait_for_it():
 
 
 def test_without_the_schedulers_account_cpu_time_comes_from_ticks(monkeypatch):
-    monkeypatch.setattr("raydoctor.probe.procfs._scheduler_times", lambda folder: None)
+    monkeypatch.setattr("raydoctor.probe.operating_system.procfs._scheduler_times", lambda folder: None)
     row = next(row for row in sample_processes(0, "", ()) if row["pid"] == os.getpid())
     assert row["threads"][0]["cpu_seconds"][1] > 0
     assert "waiting_percent" not in row["threads"][0]

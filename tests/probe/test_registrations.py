@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from raydoctor.probe.registrations import logged_nodes
+from raydoctor.probe.log_files.registrations import logged_nodes
 from tests.support.analysis import FIXTURES
 
 

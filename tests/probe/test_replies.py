@@ -6,9 +6,11 @@ import sys
 
 import pytest
 
-from raydoctor.probe import discover, gpus, metrics, sessions
+from raydoctor.probe import sessions
 from raydoctor.probe.context import Context
+from raydoctor.probe.node import gpus, metrics
 from raydoctor.probe.protocol import Output
+from raydoctor.probe.steps import discover
 from tests.support.dashboard import FakeDashboard
 
 SERIES = b'# TYPE ray_tasks gauge\nray_tasks{Name="f",State="RUNNING"} 3.0\n'

@@ -1,8 +1,8 @@
 import pytest
 
-from raydoctor import user_regex
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact.redactor import Redactor
+from raydoctor.text import user_regex
 
 
 @pytest.mark.parametrize(

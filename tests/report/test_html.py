@@ -4,8 +4,8 @@ from itertools import pairwise
 import pytest
 
 from raydoctor.diagnosis.model import Report
-from raydoctor.logs.clock import Clock
 from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.lines.clock import Clock
 from raydoctor.report.html.axes import TimeAxis
 from raydoctor.report.html.document import render_html
 from raydoctor.report.html.excerpts import Excerpts

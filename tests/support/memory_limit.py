@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from raydoctor.probe import procfs
+from raydoctor.probe.operating_system import procfs
 from tests.support.hosts import wait_until
 
 

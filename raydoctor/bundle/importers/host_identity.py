@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Member
-from raydoctor.encoding import as_utf8, decode
+from raydoctor.text.encoding import as_utf8, decode
 
 _HEAD_SIZE = 1 << 17
 _STARTUP_LOG = re.compile(r"(?:raylet|gcs_server)(?:\.\d+)?\.out$|monitor\.log$|dashboard\.log$")

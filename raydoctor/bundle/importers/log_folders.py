@@ -10,7 +10,7 @@ from raydoctor.bundle.importers import history_server, host_identity
 from raydoctor.bundle.importers.limits import Intake
 from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Bundle, Member
-from raydoctor.encoding import as_utf8
+from raydoctor.text.encoding import as_utf8
 
 RAY_LOG = re.compile(
     r"(?:raylet|gcs_server|monitor|log_monitor|dashboard\w*|runtime_env_agent|ray_client_server\w*|ray-data"

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from raydoctor import phrases
-from raydoctor.encoding import as_utf8, decode
+from raydoctor.text.encoding import as_utf8, decode
 
 # A notebook is parsed whole, and images make up most of a large one.
 _MAX_SIZE = 200_000_000

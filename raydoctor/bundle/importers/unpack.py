@@ -11,8 +11,8 @@ from raydoctor.bundle.importers.limits import MAX_NESTING, Intake, LimitError
 from raydoctor.bundle.importers.opening import IGNORED, DiskFile, Input
 from raydoctor.bundle.manifest import Status
 from raydoctor.bundle.model import Member
-from raydoctor.encoding import has_text_name, is_text
-from raydoctor.probe import flight_recorder
+from raydoctor.probe.node import flight_recorder
+from raydoctor.text.encoding import has_text_name, is_text
 
 _HEAD_SIZE = 4096
 _UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}

@@ -9,10 +9,10 @@ from isal import isal_zlib
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.deflate import CHUNK_SIZE
-from raydoctor.multisearch import Scanner
-from raydoctor.probe.excerpts import Cut, Log
-from raydoctor.probe.logs import Tools, cut_logs, excerpt_frames
+from raydoctor.probe.log_files.excerpts import Cut, Log
 from raydoctor.probe.protocol import Output
+from raydoctor.probe.steps.logs import Tools, cut_logs, excerpt_frames
+from raydoctor.text.multisearch import Scanner
 
 
 class MarkedLog(Log):

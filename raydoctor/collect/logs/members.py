@@ -13,7 +13,7 @@ from raydoctor.collect.logs.selection import weight
 from raydoctor.collect.logs.writing import add_log
 from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.logs.evidence import Evidence
-from raydoctor.probe.logs import cut_logs, excerpt_frames
+from raydoctor.probe.steps.logs import cut_logs, excerpt_frames
 
 # How much of a citation's text is looked for in its log.
 _CITED_TEXT = 60

@@ -14,7 +14,7 @@ from raydoctor.collect.logs.members import MaskedLog, cut_members
 from raydoctor.collect.logs.selection import weight
 from raydoctor.errors import RaydoctorError
 from raydoctor.logs.evidence import Evidence
-from raydoctor.probe.logs import SIZE_CAP
+from raydoctor.probe.steps.logs import SIZE_CAP
 
 SMALLEST_CAP = 100_000
 # Under a smaller cap this much is still collected and diagnosed, so that `enforce` knows what is cited.

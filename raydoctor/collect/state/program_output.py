@@ -11,13 +11,13 @@ from raydoctor.bundle.review import whole_lines
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs.selection import is_user_output
 from raydoctor.collect.logs.writing import add_log
-from raydoctor.logs.escapes import without_colour
-from raydoctor.logs.prefixes import RAY_HEADER, strip_prefixes
+from raydoctor.logs.lines.escapes import without_colour
+from raydoctor.logs.lines.prefixes import RAY_HEADER, strip_prefixes
 from raydoctor.parsers.traceback import syntax
-from raydoctor.probe.excerpts import BANNERS, MARKERS
-from raydoctor.probe.logs import USER_OUTPUT
+from raydoctor.probe.log_files.excerpts import BANNERS, MARKERS
+from raydoctor.probe.log_files.traces import TRACE_LINE
 from raydoctor.probe.protocol import Frame
-from raydoctor.probe.traces import TRACE_LINE
+from raydoctor.probe.steps.logs import USER_OUTPUT
 
 LEFT_OUT = "[left out by --no-user-logs]"
 

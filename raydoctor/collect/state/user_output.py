@@ -24,11 +24,11 @@ from raydoctor.collect.state.program_output import (
     names_task,
     outline,
 )
-from raydoctor.logs.escapes import without_colour
-from raydoctor.logs.prefixes import RAY_HEADER
-from raydoctor.multisearch import Scanner
+from raydoctor.logs.lines.escapes import without_colour
+from raydoctor.logs.lines.prefixes import RAY_HEADER
 from raydoctor.parsers.traceback import syntax
 from raydoctor.probe.protocol import Json
+from raydoctor.text.multisearch import Scanner
 
 # Ray writes these before a task's error, which may have lost its start, and before a failed job's output.
 _BEFORE_USER_OUTPUT = ("User exception:", "last available logs")

@@ -11,8 +11,8 @@ from raydoctor.collect.logs.in_memory import FAST_TOOLS
 from raydoctor.collect.transports.command import CommandTransport
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
 from raydoctor.collect.transports.threads import frames_of
-from raydoctor.probe import listing, logs
 from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.steps import listing, logs
 
 
 class LocalTransport(CommandTransport):

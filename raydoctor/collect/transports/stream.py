@@ -37,7 +37,8 @@ logger = get_logger(__name__)
 @cache
 def _probe_sources() -> bytes:
     folder = Path(raydoctor.probe.__file__).parent
-    sources = {path.stem: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.py"))}
+    paths = sorted(path.relative_to(folder) for path in folder.rglob("*.py"))
+    sources = {".".join(path.with_suffix("").parts): (folder / path).read_text("utf-8") for path in paths}
     return json.dumps(sources).encode()
 
 

@@ -14,11 +14,11 @@ from raydoctor.collect.subprocesses import start, stop
 from raydoctor.collect.transports.base import STOPPED, TransportError
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS, StreamTransport, hang_up
 from raydoctor.probe.commands import last_words
-from raydoctor.probe.gcs import RAY_MEGABYTES, script_source
 from raydoctor.probe.interpreter import Interpreter
 from raydoctor.probe.memory import MemoryBudget
 from raydoctor.probe.protocol import Json
 from raydoctor.probe.sources import SourceError
+from raydoctor.probe.state.gcs import RAY_MEGABYTES, script_source
 
 # Ray lists a driver under its command line, which ends with this.
 RELAY_NAME = "raydoctor-relay"

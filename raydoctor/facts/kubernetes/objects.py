@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from raydoctor.bundle import tables
 from raydoctor.bundle.model import Member
-from raydoctor.encoding import decode
 from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.kubernetes.base import ApiObject, Source
 from raydoctor.facts.kubernetes.events import Event
@@ -19,15 +18,16 @@ from raydoctor.facts.kubernetes.pods import Pod, PodRole, role_by_name
 from raydoctor.facts.kubernetes.resources import RayCluster, RayJob, RayService, Resource
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.records import read_document
-from raydoctor.logs import escapes
+from raydoctor.logs.lines import escapes
+from raydoctor.logs.lines.prefixes import without_foreign_prefixes
 from raydoctor.logs.model import Hit, Line, scan_for
-from raydoctor.logs.prefixes import without_foreign_prefixes
 from raydoctor.parsers.kubernetes import ParsedObject
 from raydoctor.parsers.kubernetes.containers import main_first
 from raydoctor.parsers.kubernetes.describe import parse_described
 from raydoctor.parsers.kubernetes.documents import parse_documents
 from raydoctor.parsers.kubernetes.tables import parse_tables
 from raydoctor.parsers.kubernetes.values import parse_time
+from raydoctor.text.encoding import decode
 
 _TYPES: dict[str, type[ApiObject]] = {
     each.__name__: each for each in (Pod, Event, RayCluster, RayJob, RayService)

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, view
-from raydoctor.logs.cleaning import clean
 from raydoctor.logs.evidence import Evidence, excerpt
+from raydoctor.logs.lines.cleaning import clean
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers import losses
 

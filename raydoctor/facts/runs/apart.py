@@ -6,7 +6,7 @@ from dataclasses import replace
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Run
-from raydoctor.logs.pasted import Paste
+from raydoctor.logs.paste.pasted import Paste
 from raydoctor.logs.scanner import Scan
 
 

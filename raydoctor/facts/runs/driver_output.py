@@ -20,10 +20,10 @@ from raydoctor.facts.runs.experiments import experiment_files
 from raydoctor.facts.runs.model import Run, RunKind, RunOutput, run_source
 from raydoctor.facts.runs.output_events import CLOSINGS, IMPOSED, Noticed
 from raydoctor.facts.runs.timeline import Ending, Kind, RunTimeline, Strength
-from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
+from raydoctor.logs.lines import origins
+from raydoctor.logs.lines.prefixes import RAY_HEADER
 from raydoctor.logs.model import Line
-from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers import progress, run_events, tune_status
 from raydoctor.parsers.run_events import OLD_START, RunNotice, Said
 from raydoctor.parsers.traceback.context import ends_program

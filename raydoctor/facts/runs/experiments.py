@@ -10,7 +10,7 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.runs.model import Ending, Run, RunKind, RunOutput, run_source
 from raydoctor.facts.runs.timeline import Strength
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.times import Times
+from raydoctor.logs.lines.times import Times
 from raydoctor.parsers import tune_status
 from raydoctor.phrases import listing, plural
 

@@ -16,8 +16,8 @@ from raydoctor.facts.runs.first_exception import BURST_SECONDS, fatal_exception,
 from raydoctor.facts.runs.model import RUN_SOURCES, Ending, Run, RunKind, RunOutput
 from raydoctor.facts.runs.timeline import RunTimeline, Strength
 from raydoctor.facts.runs.trial_tasks import failed_trials_by_job
-from raydoctor.logs import origins
 from raydoctor.logs.evidence import Position
+from raydoctor.logs.lines import origins
 from raydoctor.parsers.traceback.context import ends_actor
 
 T = TypeVar("T")

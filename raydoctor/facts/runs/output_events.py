@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.timeline import Ending, Kind, RunEvent, Strength
+from raydoctor.logs.lines.prefixes import RAY_HEADER
 from raydoctor.logs.model import Line
-from raydoctor.logs.prefixes import RAY_HEADER
 from raydoctor.parsers.progress import Progress
 from raydoctor.parsers.run_events import RunNotice, Said
 from raydoctor.parsers.traceback.context import ends_program, is_routine

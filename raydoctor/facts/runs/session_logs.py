@@ -9,7 +9,7 @@ from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
 from raydoctor.facts.state.tables import jobs
-from raydoctor.logs import origins
+from raydoctor.logs.lines import origins
 from raydoctor.logs.model import Hit, Pattern, scan_for
 
 _REGISTERED = scan_for(

@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from raydoctor.logs.cleaning import clean
+from raydoctor.logs.lines.cleaning import clean
 from raydoctor.logs.model import Line, Origin
 from raydoctor.parsers.traceback import syntax
 from raydoctor.parsers.traceback.model import ExceptionChain, Frame, PrintedException, Relation, Task

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
-from raydoctor.multisearch import Scanner
 from raydoctor.redact.anonymize import hosts_and_users, identities
 from raydoctor.redact.anonymize.identities import EMAIL, HOST, IP, IP_OR_VERSION, USER
 from raydoctor.redact.spans import Span, compiled, replace_spans
 from raydoctor.redact.text.formatting import unformatted_spans
 from raydoctor.redact.text.search import Search
+from raydoctor.text.multisearch import Scanner
 
 # Reserved for benchmarks and for documentation, so no one's real address.
 _FIRST_IPV4 = ipaddress.IPv4Address("198.18.0.0")

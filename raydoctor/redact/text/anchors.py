@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
-from raydoctor.multisearch import Scanner
+from raydoctor.text.multisearch import Scanner
 
 # Compiling for Hyperscan takes as long as searching this many bytes without it, or 600 short strings.
 _WORTH_COMPILING, _PER_SCAN = 300_000, 500

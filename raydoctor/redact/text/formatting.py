@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from raydoctor import colour_codes
 from raydoctor.redact.spans import Span, compiled
 from raydoctor.redact.text.anchors import Anchors
 from raydoctor.redact.text.excerpt import Excerpt
+from raydoctor.text import colour_codes
 
 _COLOUR = re.compile(colour_codes.INTACT.encode())
 

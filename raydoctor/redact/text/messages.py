@@ -14,13 +14,13 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from raydoctor import line_prefixes
-from raydoctor.line_prefixes import CLOCK, DATE, ZONE
 from raydoctor.redact.finders.commands import ARGUMENT_LIST
 from raydoctor.redact.spans import Span, compiled, keeping_json_valid
 from raydoctor.redact.streaming import OVERLAP
 from raydoctor.redact.text.excerpt import Excerpt, Range
 from raydoctor.redact.text.search import Search, line_end, line_start
+from raydoctor.text import line_prefixes
+from raydoctor.text.line_prefixes import CLOCK, DATE, ZONE
 
 _WRITER = "|".join(
     (line_prefixes.RAY, line_prefixes.RANK, line_prefixes.COMPOSE, *line_prefixes.PROCESS_LABELS)

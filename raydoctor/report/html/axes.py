@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from raydoctor.logs.clock import Clock
+from raydoctor.logs.lines.clock import Clock
 from raydoctor.report import outline
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400

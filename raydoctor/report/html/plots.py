@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from msgspec import Struct
 
 from raydoctor.facts.history.trends import Point
-from raydoctor.logs.clock import Clock
+from raydoctor.logs.lines.clock import Clock
 from raydoctor.report.html.axes import Tick, TimeAxis, round_top
 
 # More colours than this cannot be told apart.

@@ -7,8 +7,8 @@ from itertools import groupby
 from msgspec import Struct
 
 from raydoctor.bundle.model import Member
+from raydoctor.logs.lines.prefixes import PYTHON_HEADER
 from raydoctor.logs.model import Line
-from raydoctor.logs.prefixes import PYTHON_HEADER
 from raydoctor.report.views.writers import Writer, relays
 
 _ROTATION = re.compile(r"\.\d{1,3}(?=\.(?:out|err|log)$|$)")

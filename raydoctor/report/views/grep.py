@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import hyperscan
 
-from raydoctor.encoding import decode
-from raydoctor.logs.cleaning import MAX_LINE, clean
+from raydoctor.logs.lines.cleaning import MAX_LINE, clean
 from raydoctor.logs.pages import Page
-from raydoctor.multisearch import Scanner
-from raydoctor.user_regex import UserRegex
+from raydoctor.text.encoding import decode
+from raydoctor.text.multisearch import Scanner
+from raydoctor.text.user_regex import UserRegex
 
 Span = tuple[int, int]
 

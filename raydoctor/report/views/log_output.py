@@ -10,7 +10,7 @@ from raydoctor.report.json import render_json
 from raydoctor.report.terminal_page import Page
 from raydoctor.report.views.copies import MergedLine
 from raydoctor.report.views.merged_logs import MergedLogs
-from raydoctor.user_regex import UserRegex
+from raydoctor.text.user_regex import UserRegex
 
 _MAX_TEXT, _MAX_JSON_TEXT, _LEAD, _MAX_GAPS = 400, 4000, 100, 5
 

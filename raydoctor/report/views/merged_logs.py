@@ -10,16 +10,16 @@ from msgspec import Struct
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
-from raydoctor.encoding import as_utf8, decode
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.base import Facts
-from raydoctor.logs import origins
-from raydoctor.logs.cleaning import MAX_LINE, as_lines, clean
+from raydoctor.logs.lines import origins
+from raydoctor.logs.lines.cleaning import MAX_LINE, as_lines, clean
+from raydoctor.logs.lines.times import Times
 from raydoctor.logs.pages import Cursor, Page, pages
-from raydoctor.logs.times import Times
 from raydoctor.report.views.copies import MergedLine, without_copies
 from raydoctor.report.views.grep import ERRORS, Grep, Span, all_spans
 from raydoctor.report.views.selection import Selection, Wanted
+from raydoctor.text.encoding import as_utf8, decode
 
 # Up to this many lines are all parsed. Beyond that, only the earliest and the latest are.
 _MAX_PARSED = 20_000

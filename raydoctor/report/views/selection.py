@@ -12,8 +12,8 @@ from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
+from raydoctor.logs.lines.origins import of_file
 from raydoctor.logs.model import Line
-from raydoctor.logs.origins import of_file
 from raydoctor.report.views.writers import Writer, Writers, relays
 
 if TYPE_CHECKING:

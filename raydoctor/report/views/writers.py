@@ -10,8 +10,8 @@ from raydoctor.facts.processes.identity import ProcessIdentity, role_named
 from raydoctor.facts.processes.ranks import ranks_by_process
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
+from raydoctor.logs.lines.origins import of_file
 from raydoctor.logs.model import Origin
-from raydoctor.logs.origins import of_file
 
 _LIBRARY_FILE = re.compile(
     r"ray-train-\w+-\w+-(?P<worker>[0-9a-f]{56})\.|replica_.*[_#](?P<replica>\w+)\.log"

@@ -6,7 +6,7 @@ from raydoctor.bundle import cuts
 from raydoctor.collect.settings import Access
 from raydoctor.collect.transports.dashboard.files import BOUNDED
 from raydoctor.errors import RaydoctorError
-from raydoctor.probe import dashboard as probe_dashboard
+from raydoctor.probe.state import dashboard as probe_dashboard
 from tests.support.analysis import alarms, diagnose_path
 from tests.support.bundles import collect_in_process
 from tests.support.certificates import self_signed

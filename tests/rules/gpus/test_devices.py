@@ -2,7 +2,7 @@ import pytest
 
 from raydoctor.bundle.manifest import HostEntry
 from raydoctor.facts.gpus.processes import gpu_users
-from raydoctor.probe.gpus import read_gpus
+from raydoctor.probe.node.gpus import read_gpus
 from tests.support.analysis import alarms, bundle_of, diagnose_files, diagnose_text, facts_of, only
 
 GPU = {"index": 0, "name": "A100", "bus_id": "00000000:3B:00.0"}

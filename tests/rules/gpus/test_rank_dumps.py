@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 import raydoctor
-from raydoctor.probe import flight_recorder, training
 from raydoctor.probe.context import Context
+from raydoctor.probe.node import flight_recorder, training
 from raydoctor.probe.protocol import Output
 from raydoctor.probe.sources import NotApplicable
 from tests.support.analysis import alarms, diagnose_path, diagnose_text, only

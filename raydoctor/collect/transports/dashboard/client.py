@@ -12,8 +12,8 @@ import requests
 
 from raydoctor.collect.transports.base import STOPPED
 from raydoctor.collect.transports.threads import in_background
-from raydoctor.probe.dashboard import USER_AGENT
 from raydoctor.probe.sources import SourceError, TimedOut
+from raydoctor.probe.state.dashboard import USER_AGENT
 
 # The dashboard serves 100 requests at a time, for all of its users.
 _IN_FLIGHT = 16

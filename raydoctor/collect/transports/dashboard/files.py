@@ -10,9 +10,9 @@ from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.dashboard.client import Client
 from raydoctor.collect.transports.threads import side_by_side
-from raydoctor.probe.dashboard import Dashboard, patiently, refusal
 from raydoctor.probe.protocol import Json, Output
 from raydoctor.probe.sources import SourceError, TimedOut
+from raydoctor.probe.state.dashboard import Dashboard, patiently, refusal
 
 BOUNDED = "the dashboard gives only a log's start and end"
 # Older dashboards put "1" before each block, and "0" before an error, in a reply that still says 200.

@@ -11,12 +11,12 @@ from raydoctor.collect.transports.dashboard.client import Client
 from raydoctor.collect.transports.dashboard.files import NodeFiles
 from raydoctor.collect.transports.threads import frames_of, side_by_side
 from raydoctor.probe.context import Context
-from raydoctor.probe.dashboard import Dashboard, Refused
+from raydoctor.probe.log_files.secret_sources import logs_with_secrets
 from raydoctor.probe.protocol import Frame, Json, Output
 from raydoctor.probe.roles import worker_ports
-from raydoctor.probe.secret_sources import logs_with_secrets
 from raydoctor.probe.source_table import CLUSTER_SOURCES, HOST_SOURCES
 from raydoctor.probe.sources import Source, SourceError, Sources
+from raydoctor.probe.state.dashboard import Dashboard, Refused
 
 _QUICK_SECONDS, _CACHE_SECONDS = 8, 3
 _MAX_SECRET_SOURCES = 64

@@ -1,0 +1,1 @@
+"""Read one line: its text, its writer and its time."""

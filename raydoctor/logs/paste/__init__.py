@@ -1,0 +1,1 @@
+"""Undo the damage that copying and pasting does across lines."""

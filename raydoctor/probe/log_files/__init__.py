@@ -1,0 +1,1 @@
+"""Read, follow and cut a session's logs."""

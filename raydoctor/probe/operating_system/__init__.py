@@ -1,0 +1,1 @@
+"""Read processes, memory and disks from /proc, or with psutil."""

@@ -1,0 +1,1 @@
+"""The cluster's state, from the GCS, the raylets and the dashboard."""

@@ -1,0 +1,1 @@
+"""The steps that a request can name. Each has a function `run`."""

@@ -1,0 +1,1 @@
+"""Decode and search text, for both masking and analysis."""
