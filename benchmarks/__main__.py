@@ -1,12 +1,13 @@
 """python -m benchmarks [NAME... | all]: needs Linux namespaces, Ray, unzip and ripgrep, and 4 GB of disk."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import logs, watch_cost
+from benchmarks import log_search, logs, watch_cost
 from benchmarks.measure import RAYDOCTOR, in_turn, show
 from tests.support.analysis import ROOT
 from tests.support.hosts import Host
@@ -74,6 +75,11 @@ def analyze():
     ours, theirs = in_turn([*RAYDOCTOR, "analyze", bundle], peer)
     ratio = theirs.seconds / ours.seconds
     show("analyze 500 MB", f"{ours}; unzip | rg {theirs}; {ratio:.1f}x", "2x", ratio >= 2)
+
+
+def grep():
+    in_turn(collect_command(session(), bundle := WORK / "500MB.zip"), rounds=1)
+    log_search.compare(bundle)
 
 
 def capped():
@@ -149,10 +155,19 @@ def repeats():
 def start_up():
     paste = WORK / "paste.txt"
     paste.write_text(logs.CRASH)
-    usage, short = in_turn([*RAYDOCTOR, "--help"], [*RAYDOCTOR, "analyze", paste], rounds=7)
+    # RAYDOCTOR_BASELINE is the `raydoctor` command of release 0.2.0.
+    baseline = [os.environ["RAYDOCTOR_BASELINE"]] if "RAYDOCTOR_BASELINE" in os.environ else None
+    commands = [
+        [*RAYDOCTOR, "--help"],
+        *([*each, "analyze", paste] for each in (RAYDOCTOR, baseline) if each),
+    ]
+    usage, short, *before = in_turn(*commands, rounds=11)
     show("--help", usage, "0.3 s", usage.seconds <= 0.3)
-    ratio = short.seconds / usage.seconds
-    show("analyze a short paste", f"{short}; {ratio:.1f} times as long as --help", "2.5", ratio <= 2.5)
+    for old in before:
+        share = short.seconds / old.seconds
+        show("analyze a short paste", f"{short}; the baseline {old}; {share:.0%}", "60%", share <= 0.6)
+    if not before:
+        print(f"       analyze a short paste: {short}")
 
 
 def healthy_node():
@@ -199,8 +214,8 @@ def watch():
     show("watch", f"{share:.1%} of a core, {memory / 1e6:.0f} MB", "2%", share < 0.02)
 
 
-_DEFAULT = (start_up, collect, analyze, capped, many_files, tracebacks, nodes, many_tasks, many_runs)
-_ALL = (*_DEFAULT, fresh_ids, scale, zombies, repeats, healthy_node, watch)
+_DEFAULT = (start_up, collect, fresh_ids, analyze, grep, capped, many_files, tracebacks, many_runs)
+_ALL = (*_DEFAULT, nodes, many_tasks, scale, zombies, repeats, healthy_node, watch)
 BENCHMARKS = {**{run.__name__: [run] for run in _ALL}, "all": _ALL}
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from raydoctor.versions.model import Answer, Environment, title
 
 
 class Break(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    """docs/versions.md describes the fields."""
+    """docs/check.md#versions describes the fields."""
 
     versions: dict[str, str]
     effect: str
