@@ -10,6 +10,7 @@ import msgspec
 from raydoctor.diagnosis.model import KnownIssue
 from raydoctor.facts.cluster_versions import is_before
 from raydoctor.rules.base import Observation
+from raydoctor.text.toml import read_toml
 
 # The occurrences of one finding are alike, so a sample is enough.
 _SAMPLE = 20
@@ -30,7 +31,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 @cache
 def known_bugs() -> list[KnownBug]:
-    return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=_File).bug
+    return read_toml(Path(__file__).with_suffix(".toml"), _File).bug
 
 
 def known_issues(

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
@@ -17,6 +18,8 @@ _SIGNPOSTS = (*MARKERS, cuts.MARKER_START)
 _JSON_ERRORS = tuple(f'"levelname":{space}"{level}' for space in ("", " ") for level in "ECF")
 
 _LONG, _LONGEST = 12, 120
+# Compiling for Hyperscan takes as long as searching this many bytes without it.
+_WORTH_COMPILING, _PER_SEARCH = 50_000, 200
 
 Wanted = list[tuple[str, Pattern]]
 
@@ -32,13 +35,20 @@ class Anchors:
                     wanted[spelling].append((anchor, pattern))
         self._literals = [literal.encode() for literal in wanted]
         self._wanted = dict(zip(self._literals, wanted.values(), strict=True))
-        self._scanner = Scanner(self._literals, literal=True, first_only=True)
+        self._searched = 0
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        return Scanner(self._literals, literal=True, first_only=True)
 
     def present(self, content: bytes) -> dict[bytes, int]:
         """Return the offset at which each literal first occurs.
 
         Later occurrences are left to `bytes.find`, which is much cheaper than a call from Hyperscan for each.
         """
+        self._searched += len(content) + _PER_SEARCH
+        if self._searched < _WORTH_COMPILING:
+            return {literal: start for literal in self._literals if (start := content.find(literal)) >= 0}
         hits = sorted((index, end) for end, index in self._scanner.scan(content))
         return {self._literals[index]: end - len(self._literals[index]) for index, end in hits}
 

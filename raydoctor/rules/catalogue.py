@@ -19,6 +19,7 @@ from raydoctor.rules.families import FAMILIES
 from raydoctor.rules.matching import observe
 from raydoctor.rules.signatures import CustomSignature, Signature
 from raydoctor.rules.validation import signature_faults
+from raydoctor.text.toml import read_toml
 
 CUSTOM = "custom"
 
@@ -183,7 +184,7 @@ def _rule_files(folder: Path) -> list[Path]:
 
 def _read(path: Path, rule_type: type[R]) -> R:
     try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=rule_type)
+        return read_toml(path, rule_type)
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise _invalid(path, f"{error}.") from error
 

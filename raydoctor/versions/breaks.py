@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from raydoctor.phrases import listing
+from raydoctor.text.toml import read_toml
 from raydoctor.versions.model import Answer, Environment, title
 
 
@@ -51,8 +52,7 @@ class Break(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 @cache
 def breaks() -> list[Break]:
-    text = Path(__file__).with_name("breaks.toml").read_bytes()
-    return msgspec.toml.decode(text, type=dict[str, list[Break]])["break"]
+    return read_toml(Path(__file__).with_name("breaks.toml"), dict[str, list[Break]])["break"]
 
 
 def breaks_shown_by(text: str) -> list[Break]:

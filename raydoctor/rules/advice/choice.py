@@ -21,6 +21,7 @@ from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Rule
 from raydoctor.rules.signatures import Signature, hit_on
 from raydoctor.rules.templates import fill
+from raydoctor.text.toml import read_toml
 
 # These rules report exceptions of every library, so a message may know more than their remedy.
 _ABOUT_ANY_MESSAGE = ("import-failed", "serve-replica-unhealthy")
@@ -47,7 +48,7 @@ class KnownCause(Signature, kw_only=True):
 @cache
 def known_causes() -> list[KnownCause]:
     files = sorted(Path(__file__).with_name("known_causes").glob("*.toml"))
-    tables = (msgspec.toml.decode(path.read_bytes(), type=dict[str, list[KnownCause]]) for path in files)
+    tables = (read_toml(path, dict[str, list[KnownCause]]) for path in files)
     return [entry for table in tables for entry in table["signature"]]
 
 
