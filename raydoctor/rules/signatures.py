@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.facts.base import Facts
-from raydoctor.facts.exceptions.chains import TRACEBACK_PARTS, exception_chains, lines_without_events
+from raydoctor.facts.exceptions.chains import exception_chains, lines_without_events
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, Pattern
+from raydoctor.logs.model import BUILT_IN_PATTERNS, Hit, Pattern
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Severity
 from raydoctor.text.user_regex import UserRegex
@@ -157,7 +157,7 @@ def matches_in(texts: Sequence[str], signatures: Sequence[Signature]) -> Iterato
         for index, text in enumerate(texts)
         if any(anchor in text for anchor in anchors)
     ]
-    facts = Facts(Bundle(Manifest(), members), [TRACEBACK_PARTS, *(s.pattern for s in signatures)])
+    facts = Facts(Bundle(Manifest(), members), [*BUILT_IN_PATTERNS, *(s.pattern for s in signatures)])
     for signature in signatures if members else ():
         for match in signature.matches(facts):
             yield int(match.hit.member.name), match

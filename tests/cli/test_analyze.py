@@ -77,9 +77,9 @@ def test_exit_status(run, arguments, status):
     ("arguments", "start"),
     [
         ("-o out.json", "{"),
-        ("-o out.MD", "**The run failed"),
+        ("-o out.MD", "**Ray cannot start"),
         ("-o out.html", "<!doctype html>"),
-        ("-o out.txt", "The run failed"),
+        ("-o out.txt", "Ray cannot start"),
         ("--format json -o out.html", "{"),
     ],
 )

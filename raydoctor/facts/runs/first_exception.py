@@ -19,7 +19,9 @@ def fatal_exception(run: Run) -> LoggedException | None:
     cited = {(evidence.file, evidence.line) for evidence in run.evidence}
     own = [e for e in run.exceptions if e.record and (e.record.cited_file, e.record.cited_line) in cited]
     own += [e for e in run.exceptions if run.output_in(e.evidence.file) and not was_survived(run, e)]
-    return next((e for e in own[::-1] if not e.is_from_worker and ends_program(e.chain) is not False), None)
+    # `collect_on_failure` catches the exception that it records, so that traceback begins in a function.
+    own = [e for e in own if run.ending is Ending.EXCEPTION or ends_program(e.chain) is not False]
+    return next((e for e in own[::-1] if not e.is_from_worker), None)
 
 
 def first_exception(run: Run) -> LoggedException | None:
