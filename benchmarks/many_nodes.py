@@ -24,7 +24,7 @@ from tests.support.analysis import ROOT
 
 SESSION = "/tmp/ray/session_2026-01-01_00-00-00_000000_1"
 FAULT = "OSError: [Errno 28] No space left on device"
-_LOG_LINES = {"raylet.out": 20_000, **{f"worker-{n:056x}-01000000-{n}.out": 1000 for n in range(100, 116)}}
+_LOG_LINES = {"raylet.out": 15_000, **{f"worker-{n:056x}-01000000-{n}.out": 750 for n in range(100, 116)}}
 _cutting = threading.Lock()
 
 
@@ -114,7 +114,7 @@ def _logs():
 
     def text(count):
         lines = [
-            f"[2026-01-01 00:00:00,000 I 2 2] leased {digits.getrandbits(128):x}\n" for _ in range(count)
+            f"[2026-01-01 00:00:00,000 I 2 2] leased {digits.getrandbits(224):x}\n" for _ in range(count)
         ]
         return "".join([*lines[: count // 2], f"{FAULT}\n" * (count > 1000), *lines[count // 2 :]]).encode()
 
