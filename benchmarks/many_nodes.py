@@ -19,7 +19,7 @@ from raydoctor.collect.connectors import ssh
 from raydoctor.collect.logs.in_memory import HeldLog, send_logs
 from raydoctor.collect.logs.selection import weight
 from raydoctor.collect.transports.base import Transport, TransportError, too_slow
-from raydoctor.probe.protocol import Frame, Output
+from raydoctor.probe.protocol import Output, WireFrame
 from tests.support.analysis import ROOT
 
 SESSION = "/tmp/ray/session_2026-01-01_00-00-00_000000_1"
@@ -103,7 +103,7 @@ def _host_files():
         files = {path.split("/", 2)[2]: bundle.read(path) for path in paths}
     del files["process-tree.txt"]
     return [
-        Frame("json" if name.endswith(".json") else "text", {"name": name, "rows_cut": 0}, content)
+        WireFrame("json" if name.endswith(".json") else "text", {"name": name, "rows_cut": 0}, content)
         for name, content in files.items()
     ]
 

@@ -24,7 +24,7 @@ _WORTH_COMPILING, _PER_SEARCH = 50_000, 200
 Wanted = list[tuple[str, Pattern]]
 
 
-class Anchors:
+class LogAnchors:
     """The anchors of all patterns, compiled for a single scan."""
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:

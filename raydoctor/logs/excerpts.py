@@ -13,7 +13,7 @@ from raydoctor.logs.lines.escapes import without_colour
 from raydoctor.logs.lines.origins import of_file
 from raydoctor.logs.lines.times import Times
 from raydoctor.logs.model import Line
-from raydoctor.logs.pages import Cursor, Page, lines_of
+from raydoctor.logs.pages import Cursor, LogPage, lines_of
 from raydoctor.text.encoding import as_utf8, decode
 
 _CUT = cuts.MARKER_START.encode()
@@ -30,7 +30,7 @@ def tail_lines(member: Member, clock: Clock, max_bytes: int) -> list[Line]:
             excess = max(len(tail) - max_bytes, cut + 1 if cut == 0 or tail[cut - 1 : cut] == b"\n" else 0)
             if excess > 0:
                 start = tail.index(b"\n", excess - 1) + 1
-                cursor.turn_to(Page(tail, 0, start), [_CUT])
+                cursor.turn_to(LogPage(tail, 0, start), [_CUT])
                 cursor.move_to(start)
                 tail = tail[start:]
     return lines_of(tail, cursor.number, cursor.origin, cursor.times, cursor.time)

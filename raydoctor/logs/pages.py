@@ -24,7 +24,7 @@ _MARKERS = [marker.encode() for marker in origins.MARKERS]
 _LAST_DATE = re.compile(rb"(?s:.*)-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 
 
-class Page(Struct, frozen=True):
+class LogPage(Struct, frozen=True):
     """A part of a log. `data[start:end]` is searched, and the rest gives the neighbouring lines."""
 
     data: bytes
@@ -32,7 +32,7 @@ class Page(Struct, frozen=True):
     end: int
 
 
-def pages(chunks: Iterable[bytes]) -> Iterator[Page]:
+def pages(chunks: Iterable[bytes]) -> Iterator[LogPage]:
     data, start = b"", 0
     for chunk in chunks:
         data += chunk
@@ -40,13 +40,13 @@ def pages(chunks: Iterable[bytes]) -> Iterator[Page]:
             limit = len(data) - MARGIN
             # Only a line longer than a page is ever split.
             end = data.rfind(b"\n", start, limit) + 1 or limit
-            yield Page(data, start, end)
+            yield LogPage(data, start, end)
             keep = (data.find(b"\n", end - MARGIN, end) + 1 or end) if end > MARGIN else 0
             data, start = data[keep:], end - keep
-    yield Page(data, start, len(data))
+    yield LogPage(data, start, len(data))
 
 
-def spans_holding(page: Page, firsts: dict[bytes, int]) -> list[tuple[int, int]]:
+def spans_holding(page: LogPage, firsts: dict[bytes, int]) -> list[tuple[int, int]]:
     """Return the start and end of each line that contains a literal, given each literal's first offset."""
     data, find, stop = page.data, page.data.find, page.end
     ends = set()
@@ -69,7 +69,7 @@ def spans_holding(page: Page, firsts: dict[bytes, int]) -> list[tuple[int, int]]
     return [part for span in spans for part in _parts(page, *span, firsts)]
 
 
-def _parts(page: Page, start: int, end: int, literals: Collection[bytes]) -> Iterator[tuple[int, int]]:
+def _parts(page: LogPage, start: int, end: int, literals: Collection[bytes]) -> Iterator[tuple[int, int]]:
     """Split a very long line into parts that each start a little before an anchor."""
     if end - start <= MAX_LINE:
         yield start, end
@@ -89,11 +89,11 @@ class Cursor:
         self.origin = origin
         self.time: float | None = None
         self.times = times
-        self._page = Page(b"", 0, 0)
+        self._page = LogPage(b"", 0, 0)
         self._place = 0
         self._present: Collection[bytes] = ()
 
-    def turn_to(self, page: Page, present: Collection[bytes]) -> None:
+    def turn_to(self, page: LogPage, present: Collection[bytes]) -> None:
         self.move_to(self._page.end)
         self._page, self._place, self._present = page, page.start, present
 

@@ -10,13 +10,13 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from raydoctor.bundle.model import Member
-from raydoctor.logs.anchors import Anchors, Wanted
+from raydoctor.logs.anchors import LogAnchors, Wanted
 from raydoctor.logs.lines import origins
 from raydoctor.logs.lines.cleaning import as_lines, clean
 from raydoctor.logs.lines.clock import Clock
 from raydoctor.logs.lines.times import Times
 from raydoctor.logs.model import Hit, Line, Pattern
-from raydoctor.logs.pages import Cursor, Page, Window, bytes_around, pages, spans_holding
+from raydoctor.logs.pages import Cursor, LogPage, Window, bytes_around, pages, spans_holding
 from raydoctor.logs.parallel import in_order
 from raydoctor.logs.paste.mentions import is_mention
 from raydoctor.logs.paste.pasted import Paste, TextEnd, bytes_to_repair, repair
@@ -34,7 +34,7 @@ class Scan(Struct):
 
 
 def scan(members: Sequence[Member], patterns: Sequence[Pattern], clock: Clock) -> Scan:
-    anchors, repaired = Anchors(patterns), bytes_to_repair(members)
+    anchors, repaired = LogAnchors(patterns), bytes_to_repair(members)
 
     def search(batch: list[Member], abandoned: Event) -> _Found:
         found = _Found()
@@ -88,7 +88,7 @@ class _Search:
     """The search of one member."""
 
     def __init__(
-        self, member: Member, anchors: Anchors, clock: Clock, repairing: int | None, abandoned: Event
+        self, member: Member, anchors: LogAnchors, clock: Clock, repairing: int | None, abandoned: Event
     ) -> None:
         self.member = member
         self._found = _Found()
@@ -128,7 +128,7 @@ class _Search:
         encoded = [line.text.encode(errors="replace") + b"\n" for line in paste.lines]
         index_at = {start: index for index, start in enumerate(accumulate(map(len, encoded), initial=0))}
         data = b"".join(encoded)
-        for candidate in self._candidates(Page(data, 0, len(data))):
+        for candidate in self._candidates(LogPage(data, 0, len(data))):
             index = index_at[data.rfind(b"\n", 0, candidate.start) + 1]
             line = paste.lines[index]
             last = paste.lines[index_at.get(candidate.last_start or -1, index)]
@@ -179,7 +179,7 @@ class _Search:
                 hit.weight += len(before) + len(after)
             self._found.hits.add(pattern, hit)
 
-    def _candidates(self, page: Page) -> list[Candidate]:
+    def _candidates(self, page: LogPage) -> list[Candidate]:
         self._present = self._anchors.present(page.data[page.start : page.end])
         self._wanted = {
             literal: wanted

@@ -14,7 +14,7 @@ _REQUEST = re.compile(
 )
 
 
-class Request(NamedTuple):
+class LoggedRequest(NamedTuple):
     # In the host's time zone.
     ended: datetime
     seconds: float
@@ -29,12 +29,12 @@ class Request(NamedTuple):
         return self.status == "ERROR" or self.status.startswith("5")
 
 
-def parse(text: str) -> dict[str, Request]:
+def parse(text: str) -> dict[str, LoggedRequest]:
     """Return the requests by id."""
     found = {}
     for match in _REQUEST.finditer(text):
         try:
-            found[match[2]] = Request(
+            found[match[2]] = LoggedRequest(
                 datetime.fromisoformat(match[1]),
                 float(match[5]) / 1000,
                 match[0].rstrip(),

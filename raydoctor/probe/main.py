@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Callable
 
 from .commands import end_all
-from .protocol import Frame, Json, Output, frame_writer
+from .protocol import Json, Output, WireFrame, frame_writer
 
 _HEARTBEAT_SECONDS = 2
 _OVERTIME_SECONDS = 10
@@ -34,17 +34,17 @@ def serve(request: Json) -> None:
         importlib.import_module(f"{__package__}.steps.{request['step']}").run(request, Output(send))
     finally:
         end_all()
-    send(Frame("done", {}))
+    send(WireFrame("done", {}))
     # A source that missed its deadline may still hold a thread.
     os._exit(0)
 
 
-def _send_heartbeats(send: Callable[[Frame], None]) -> None:
+def _send_heartbeats(send: Callable[[WireFrame], None]) -> None:
     """Send heartbeats, so that the collector can tell a slow step from a lost host."""
     with suppress(OSError):
         while True:
             time.sleep(_HEARTBEAT_SECONDS)
-            send(Frame("alive", {}))
+            send(WireFrame("alive", {}))
     _stop()
 
 

@@ -47,7 +47,7 @@ def raydoctor_probe(arguments: list[str], *packed_request: bytes) -> Iterator[by
             raise RuntimeError(errors.read().decode(errors="replace") or "the probe was stopped")
 
 
-class Relay:
+class TaskRelay:
     def __init__(self, settings: dict[str, Any]) -> None:
         import ray
 
@@ -88,7 +88,7 @@ class Relay:
             self._ray.cancel(replies)
 
 
-def _answer(relay: Future[Relay], node_id: str, descriptors: array.array[int]) -> None:
+def _answer(relay: Future[TaskRelay], node_id: str, descriptors: array.array[int]) -> None:
     # In this order, the error is written before the connection closes.
     connection = socket.socket(fileno=descriptors[0])
     with connection, connection.makefile("rb") as lines, open(descriptors[1], "w") as errors:
@@ -98,7 +98,7 @@ def _answer(relay: Future[Relay], node_id: str, descriptors: array.array[int]) -
             errors.write(f"{type(error).__name__}: {getattr(error, 'cause', None) or error}")
 
 
-def _listen(control: socket.socket, relay: Future[Relay], finished: threading.Event) -> None:
+def _listen(control: socket.socket, relay: Future[TaskRelay], finished: threading.Event) -> None:
     with suppress(OSError):
         while True:
             node_id, attached, _, _ = control.recvmsg(1024, socket.CMSG_SPACE(8))
@@ -115,10 +115,10 @@ def _listen(control: socket.socket, relay: Future[Relay], finished: threading.Ev
 def main() -> None:
     control, finished = socket.socket(fileno=0), threading.Event()
     settings = json.loads(control.recv(1 << 16))
-    relay: Future[Relay] = Future()
+    relay: Future[TaskRelay] = Future()
     threading.Thread(target=_listen, args=(control, relay, finished), daemon=True).start()
     try:
-        relay.set_result(Relay(settings))
+        relay.set_result(TaskRelay(settings))
     except Exception as error:
         relay.set_exception(error)
     with suppress(OSError):

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from typing import Collection, Iterator, NamedTuple
 
-from .operating_system.process_info import Process
+from .operating_system.process_info import ProcessInfo
 
 OTHER_CLUSTER = "other-cluster"
 NATIVE_ROLES = ("raylet", "gcs_server")
@@ -89,7 +89,10 @@ def in_other_container(pid: int, session_dir: str) -> bool:
 
 
 def assign_roles(
-    processes: dict[int, Process], argvs: dict[int, list[str]], session_dir: str, gpu_holders: Collection[int]
+    processes: dict[int, ProcessInfo],
+    argvs: dict[int, list[str]],
+    session_dir: str,
+    gpu_holders: Collection[int],
 ) -> dict[int, Role]:
     own = {pid: role_of(argv) for pid, argv in argvs.items()}
     sessions = {pid: session_of(argvs[pid]) for pid, role in own.items() if role}
@@ -122,7 +125,7 @@ def _same_session(one: str, other: str) -> bool:
     return os.path.basename(one) == os.path.basename(other)
 
 
-def _parents_first(processes: dict[int, Process]) -> Iterator[int]:
+def _parents_first(processes: dict[int, ProcessInfo]) -> Iterator[int]:
     children = defaultdict(list)
     for pid, process in processes.items():
         children[process.ppid].append(pid)
@@ -133,7 +136,7 @@ def _parents_first(processes: dict[int, Process]) -> Iterator[int]:
         pending += children[pid]
 
 
-def _drivers(processes: dict[int, Process], session_dir: str) -> Iterator[int]:
+def _drivers(processes: dict[int, ProcessInfo], session_dir: str) -> Iterator[int]:
     """Find the programs that called `ray.init`, by the pids in the names of their log files."""
     try:
         for entry in os.scandir(f"{session_dir}/logs"):

@@ -29,7 +29,7 @@ _EXTRA_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Request:
+class SaveRequest:
     options: CollectOptions
     record: CommandRecord
     output: bytes
@@ -38,7 +38,7 @@ class Request:
 
 
 class Saver:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: SaveRequest) -> None:
         self._deadline = time.monotonic() + request.options.timeout + _EXTRA_SECONDS
         # In its own session, a signal for the command's process group does not reach it.
         self._process = subprocess.Popen(
@@ -82,7 +82,7 @@ def main() -> None:
         sys.exit(1)
 
 
-def _save(request: Request) -> None:
+def _save(request: SaveRequest) -> None:
     from raydoctor.api.verbose import log_to_stderr
     from raydoctor.report.markdown import render_markdown
     from raydoctor.report.safe_text import one_line, printable

@@ -18,7 +18,7 @@ from raydoctor.api.options import CollectOptions
 from raydoctor.bundle.masked_log import get_logger
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.run.output import Transcript, open_relays, say
-from raydoctor.run.saving import Request, Saver
+from raydoctor.run.saving import Saver, SaveRequest
 from raydoctor.run.sessions import ProcessTree
 from raydoctor.run.signals import FORWARDED, STOPPING, Forwarder, Inbox, signal_name, stop_until_continued
 
@@ -173,7 +173,9 @@ class _Supervisor:
             silent_seconds=silence,
         )
         verbose = _log.isEnabledFor(logging.DEBUG)
-        self._saver = Saver(Request(options, record, self._transcript.content(), self._processes, verbose))
+        self._saver = Saver(
+            SaveRequest(options, record, self._transcript.content(), self._processes, verbose)
+        )
 
     def _since(self, number: int) -> float:
         """Return the seconds since the signal arrived, or infinity if it has not."""

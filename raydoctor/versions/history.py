@@ -28,7 +28,7 @@ _OTHER_ROOTS = {"pkg_resources": "setuptools", "google.protobuf": "protobuf"}
 _MAX_DEPTH = 12
 
 
-class State(IntEnum):
+class NameState(IntEnum):
     ABSENT = 0
     # Not in the source, but compiled code, `__getattr__` or another package's base class may provide it.
     UNKNOWN = 1
@@ -37,16 +37,16 @@ class State(IntEnum):
 
 
 class Definition(msgspec.Struct, frozen=True):
-    state: State
+    state: NameState
     module: str = ""
     key: str = ""
     value: str = ""
 
 
-_ABSENT, _UNKNOWN = Definition(State.ABSENT), Definition(State.UNKNOWN)
+_ABSENT, _UNKNOWN = Definition(NameState.ABSENT), Definition(NameState.UNKNOWN)
 
 
-class Contents(msgspec.Struct):
+class HistoryFile(msgspec.Struct):
     releases: list[str]
     # The oldest and newest Python 3 that each release has a wheel for.
     pythons: list[tuple[int, int]]
@@ -67,7 +67,7 @@ def value_at(changes: str, release: int) -> str:
     return ""
 
 
-class History:
+class NameHistory:
     """One package's names. A release is an index into `releases`."""
 
     def __init__(self, package: str, text: bytes) -> None:
@@ -78,8 +78,8 @@ class History:
         self.ever_has = cache(self._ever_has)
 
     @cached_property
-    def contents(self) -> Contents:
-        return msgspec.json.decode(self.text, type=Contents)
+    def contents(self) -> HistoryFile:
+        return msgspec.json.decode(self.text, type=HistoryFile)
 
     @property
     def releases(self) -> list[str]:
@@ -125,9 +125,9 @@ class History:
         parent = name.rpartition(".")[0]
         above = self.module(parent, release) if parent in self.contents.modules or "." in parent else _ABSENT
         if value := self.value(name, "", release):
-            state = State.RAISES if value == "!" or above.state is State.RAISES else State.PRESENT
+            state = NameState.RAISES if value == "!" or above.state is NameState.RAISES else NameState.PRESENT
             return Definition(state, name, "", value)
-        return _UNKNOWN if above.value == "o" or above.state is State.UNKNOWN else _ABSENT
+        return _UNKNOWN if above.value == "o" or above.state is NameState.UNKNOWN else _ABSENT
 
     def find(self, name: str, release: int, depth: int = 0) -> Definition:
         """Follow a dotted name to its definition, through re-exports and base classes."""
@@ -141,14 +141,14 @@ class History:
         return self.member(owner, last, release, depth + 1)
 
     def member(self, owner: Definition, name: str, release: int, depth: int = 0) -> Definition:
-        if owner.state < State.RAISES or depth > _MAX_DEPTH:
-            return _ABSENT if owner.state is State.ABSENT else _UNKNOWN
+        if owner.state < NameState.RAISES or depth > _MAX_DEPTH:
+            return _ABSENT if owner.state is NameState.ABSENT else _UNKNOWN
         search = self._in_class if owner.key else self._in_module
         found = search(owner, name, release, depth)
         return msgspec.structs.replace(found, state=min(found.state, owner.state))
 
     def keyword(self, function: Definition, name: str, release: int) -> Definition:
-        if function.state < State.RAISES:
+        if function.state < NameState.RAISES:
             return function
         if function.value.startswith("c"):
             field = self.member(function, name, release)
@@ -158,7 +158,9 @@ class History:
                 return field if field.value in ("a", "!", "") else _ABSENT
         key = f"{function.key}({name}"
         if value := self.value(function.module, key, release):
-            return Definition(State.RAISES if value == "!" else function.state, function.module, key, value)
+            return Definition(
+                NameState.RAISES if value == "!" else function.state, function.module, key, value
+            )
         is_open = function.value != "f" or self.value(function.module, f"{function.key}(**", release)
         return _UNKNOWN if is_open else _ABSENT
 
@@ -167,15 +169,15 @@ class History:
         value = self.value(module, name, release)
         if value.startswith("=") and value[1:] != path:
             target = self.find(value[1:], release, depth + 1)
-            return target if target.module else Definition(State.PRESENT, module, name, value)
+            return target if target.module else Definition(NameState.PRESENT, module, name, value)
         if value and value[1:] != path:
             is_stub = "!" in (value, self.value(module, f"{name}.__init__", release))
-            return Definition(State.RAISES if is_stub else State.PRESENT, module, name, value)
+            return Definition(NameState.RAISES if is_stub else NameState.PRESENT, module, name, value)
         if self.value(path, "", release):
             return self.module(path, release)
         found = _UNKNOWN if value or owner.value in "?o" else _ABSENT
         for origin in self.stars(module):
-            can_tell = found.state is State.ABSENT or self.ever_has(origin, name, 0)
+            can_tell = found.state is NameState.ABSENT or self.ever_has(origin, name, 0)
             if can_tell and not found.module and self.value(module, f"*{origin}", release):
                 starred = self._starred(origin, name, release, depth + 1)
                 found = max(found, starred, key=lambda each: each.state)
@@ -188,7 +190,7 @@ class History:
             return _ABSENT
         found = self.member(source, name, release, depth) if source.module else _UNKNOWN
         if is_listed:
-            return found if found.module else Definition(State.PRESENT, origin, name, "v")
+            return found if found.module else Definition(NameState.PRESENT, origin, name, "v")
         # A computed `__all__` mostly joins those of the modules below.
         is_doubtful = listing and found.module and not self.value(found.module, f"+{name}", release)
         return _UNKNOWN if is_doubtful else found
@@ -196,7 +198,9 @@ class History:
     def _in_class(self, owner: Definition, name: str, release: int, depth: int) -> Definition:
         key = f"{owner.key}.{name}"
         if value := self.value(owner.module, key, release):
-            return Definition(State.RAISES if value == "!" else State.PRESENT, owner.module, key, value)
+            return Definition(
+                NameState.RAISES if value == "!" else NameState.PRESENT, owner.module, key, value
+            )
         if not owner.value.startswith("c"):
             return _UNKNOWN
         # A class that is known only from its stub has members that the stub does not list.
@@ -233,5 +237,5 @@ def package_of(name: str) -> str | None:
 
 
 @cache
-def history_of(package: str) -> History:
-    return History(package, zstd.decompress((DATA / f"{package}.json.zst").read_bytes()))
+def history_of(package: str) -> NameHistory:
+    return NameHistory(package, zstd.decompress((DATA / f"{package}.json.zst").read_bytes()))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from raydoctor.parsers.traceback.model import STANDARD_LIBRARY, Frame
 from raydoctor.versions import pins
-from raydoctor.versions.history import State, history_of, package_of
+from raydoctor.versions.history import NameState, history_of, package_of
 from raydoctor.versions.model import Answer, Environment, title
 from raydoctor.versions.replacements import closest, homes, successor
 from raydoctor.versions.subjects import NO_OWNER, Subject, global_name, source_of, subjects
@@ -46,13 +46,13 @@ def explain_import(name: str, library: str, environment: Environment) -> Answer 
     if subject is None or installed is None:
         return None
     found = subject.lookup(subject.name, installed)
-    fails = found.state is State.ABSENT or (found.state is State.RAISES and not found.key)
+    fails = found.state is NameState.ABSENT or (found.state is NameState.RAISES and not found.key)
     return _explain(subject, User(library), environment) if fails and subject.ever_worked else None
 
 
 def _since_when(module: Subject, answer: Answer) -> str:
     """Date the module that the message names, if it came before the name that was imported from it."""
-    first = next((n for n, found in enumerate(module.timeline) if found.state is State.PRESENT), 0)
+    first = next((n for n, found in enumerate(module.timeline) if found.state is NameState.PRESENT), 0)
     since = pins.short(module.history.releases[first])
     return f" {module} itself came in {since}." if "<" not in answer.pin and since not in answer.pin else ""
 
@@ -77,11 +77,11 @@ def _explain(subject: Subject, user: User, environment: Environment) -> Answer |
     suspects = [
         n
         for n in pins.possibly_installed(history, version, environment.python)
-        if timeline[n].state is not State.PRESENT and timeline[n] is not NO_OWNER
+        if timeline[n].state is not NameState.PRESENT and timeline[n] is not NO_OWNER
     ]
     if not suspects:
         return None
-    working = _nearest_range([found.state is State.PRESENT for found in timeline], suspects[-1])
+    working = _nearest_range([found.state is NameState.PRESENT for found in timeline], suspects[-1])
     is_new = suspects[-1] < working.start
     # An attribute is also missing when `__init__` has failed.
     if is_new and installed is None and subject.kind == "member" and timeline[working.start].value != "f":
@@ -123,12 +123,12 @@ def _change(subject: Subject, working: range, is_new: bool) -> str:
     """Say when it came or went. Where run-time code may have provided it, say only what the source shows."""
     timeline, releases, package = subject.timeline, subject.history.releases, title(subject.history.package)
     before = [found.state for found in timeline[: working.start]]
-    if is_new and State.PRESENT in before:
-        last = max(n for n, state in enumerate(before) if state is State.PRESENT)
+    if is_new and NameState.PRESENT in before:
+        last = max(n for n, state in enumerate(before) if state is NameState.PRESENT)
         return f"is missing from {package} after {releases[last]} and before {releases[working.start]}"
     if is_new:
         verb, release = "was first defined" if any(before) else "was added", working.start
-    elif timeline[working.stop].state is State.UNKNOWN:
+    elif timeline[working.stop].state is NameState.UNKNOWN:
         return f"was last defined in {package} {pins.short(releases[working.stop - 1])}"
     else:
         verb, release = "stopped working" if timeline[working.stop].state else "was removed", working.stop

@@ -5,7 +5,7 @@ import re
 from packaging.specifiers import SpecifierSet
 
 from raydoctor.versions.breaks import breaks
-from raydoctor.versions.history import History, history_of, packages, value_at
+from raydoctor.versions.history import NameHistory, history_of, packages, value_at
 from raydoctor.versions.model import Answer, Environment, title
 
 # Releases without a wheel for this Python are worth a warning even if the user's is unknown.
@@ -17,7 +17,7 @@ def short(release: str) -> str:
     return re.sub(r"^(\d+\.\d+)\.0$", r"\1", release)
 
 
-def possibly_installed(history: History, version: str | None, python: str | None) -> list[int]:
+def possibly_installed(history: NameHistory, version: str | None, python: str | None) -> list[int]:
     """List the releases that the process may have had. A nightly or unknown one is taken for the nearest."""
     # A build from source that finds no tag calls itself 0.1.dev.
     if version and not version.startswith("0.1.dev"):
@@ -31,7 +31,7 @@ def _minor(python: str | None) -> int | None:
     return int(python.split(".")[1]) if python else None
 
 
-def requirement(history: History, working: range, module: str, needs_floor: bool) -> str:
+def requirement(history: NameHistory, working: range, module: str, needs_floor: bool) -> str:
     """Return the requirement that makes pip choose one of the working releases."""
     releases = history.releases
     floor = f">={short(releases[working.start])}" if needs_floor else ""
@@ -41,7 +41,7 @@ def requirement(history: History, working: range, module: str, needs_floor: bool
     return (f"ray[{library[1]}]" if library else history.package) + ",".join(filter(None, [floor, ceiling]))
 
 
-def companions(history: History, working: range, environment: Environment) -> list[str]:
+def companions(history: NameHistory, working: range, environment: Environment) -> list[str]:
     """List the further pins without which the newest working release is known to break."""
     pinned = {**environment.packages, history.package: history.releases[working[-1]]}
     after, found = Environment(pinned, environment.python), dict[str, str]()
@@ -54,7 +54,7 @@ def companions(history: History, working: range, environment: Environment) -> li
     return list(found.values())
 
 
-def obstacle(history: History, working: range, environment: Environment) -> str:
+def obstacle(history: NameHistory, working: range, environment: Environment) -> str:
     """Say why none of the releases can simply be installed here. It is empty if one can."""
     pythons = history.contents.pythons
     minor = _minor(environment.python)
@@ -84,7 +84,7 @@ def explain_missing_wheel(version: str, python: str | None) -> Answer | None:
     return Answer(cause, f"Use Python 3.{newest}, or a release that pip lists after `from versions`.")
 
 
-def first_release_without(library: History, name: str) -> str | None:
+def first_release_without(library: NameHistory, name: str) -> str | None:
     """Return the release from which a library no longer mentions another package's name."""
     since, _, is_used = library.contents.uses.get(name, "0 v").rpartition(";")[2].partition(" ")
     return None if is_used else short(library.releases[int(since)])

@@ -3,7 +3,7 @@
 import re
 from difflib import get_close_matches
 
-from raydoctor.versions.history import Definition, State, package_of
+from raydoctor.versions.history import Definition, NameState, package_of
 from raydoctor.versions.subjects import DISTINCTIVE, Subject
 
 
@@ -12,7 +12,7 @@ def successor(subject: Subject, old: Definition, last_working: int, release: int
     history, successors = subject.history, subject.history.contents.successors
     named = successors.get(f"{old.module}:{old.key}", "")
     if named.isidentifier():
-        if subject.lookup(named, release).state is State.PRESENT:
+        if subject.lookup(named, release).state is NameState.PRESENT:
             return named if subject.kind == "keyword" else f"{subject.owner}.{named}"
         named = f"{old.module}.{named}"
     if subject.kind in ("member", "keyword"):
@@ -21,7 +21,7 @@ def successor(subject: Subject, old: Definition, last_working: int, release: int
     prefixes = ((".".join(parts[:end]), parts[end:]) for end in range(1, len(parts) + 1))
     moved = [".".join([successors[start], *rest]) for start, rest in prefixes if start in successors]
     for path in [*moved, named]:
-        if package_of(path) == history.package and history.find(path, release).state is State.PRESENT:
+        if package_of(path) == history.package and history.find(path, release).state is NameState.PRESENT:
             return path
     if not old.key or old.value.startswith("=") or not DISTINCTIVE.search(subject.name):
         return None
@@ -40,7 +40,7 @@ def homes(subject: Subject, release: int) -> list[str]:
     paths = [f"{module}.{subject.name}" for module in history.holders(subject.name)]
     found = {path: history.find(path, release) for path in paths}
     found = {
-        path: each for path, each in found.items() if each.state is State.PRESENT and each.value[0] != "="
+        path: each for path, each in found.items() if each.state is NameState.PRESENT and each.value[0] != "="
     }
     if len(set(found.values())) != 1:
         return []
@@ -62,4 +62,6 @@ def closest(subject: Subject, release: int) -> str | None:
     words = {word.decode() for word in re.findall(alike.encode(), subject.history.text)}
     reordered = [w for w in sorted(words) if sorted(w.lower()) == sorted(name.lower())]
     candidates = [*reordered, *get_close_matches(name, sorted(words), 20, 0.85)]
-    return next((word for word in candidates if subject.lookup(word, release).state is State.PRESENT), None)
+    return next(
+        (word for word in candidates if subject.lookup(word, release).state is NameState.PRESENT), None
+    )

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from raydoctor.parsers.missing_names import Kind, MissingName, missing_name
 from raydoctor.parsers.traceback.model import STANDARD_LIBRARY, Frame
-from raydoctor.versions.history import Definition, History, State, history_of, package_of, packages
+from raydoctor.versions.history import Definition, NameHistory, NameState, history_of, package_of, packages
 
 _RETIRED = re.compile(r"(?i)deprecat|removed|no longer|moved|renamed")
 # A name of several words is unlikely to be the user's own as well.
@@ -16,11 +16,11 @@ DISTINCTIVE = re.compile(r"[a-z]_[a-z]|[a-z\d][A-Z]|[A-Z]{2}[a-z]|[A-Z]_[A-Z]|^L
 _ALIASES = {"np": "numpy", "pd": "pandas", "pa": "pyarrow", "pq": "pyarrow", "gym": "gymnasium"}
 _FRAMES = ("DataFrame", "Series")
 # A release without the class or function cannot have raised an error about its member or keyword.
-NO_OWNER = Definition(State.ABSENT, value="no owner")
+NO_OWNER = Definition(NameState.ABSENT, value="no owner")
 
 
 class Subject(Struct, dict=True):
-    history: History
+    history: NameHistory
     kind: Kind
     owner: str
     name: str
@@ -42,7 +42,7 @@ class Subject(Struct, dict=True):
 
     @property
     def ever_worked(self) -> bool:
-        return any(found.state is State.PRESENT for found in self.timeline)
+        return any(found.state is NameState.PRESENT for found in self.timeline)
 
 
 def source_of(frame: Frame) -> str:
@@ -122,7 +122,7 @@ def _by_short_name(missing: MissingName, frames: list[Frame]) -> Iterator[Subjec
             yield structs.replace(subject, is_guess=not is_sure)
 
 
-def _in_namesakes(history: History, modules: list[str], missing: MissingName, owner: str) -> Subject:
+def _in_namesakes(history: NameHistory, modules: list[str], missing: MissingName, owner: str) -> Subject:
     """Return the subject for a member or keyword of whichever of the modules defines its owner."""
     short, _, method = owner.partition(".")
     find = history.keyword if missing.kind == "keyword" else history.member
@@ -130,7 +130,7 @@ def _in_namesakes(history: History, modules: list[str], missing: MissingName, ow
     def lookup(name: str, release: int) -> Definition:
         owners = [each for each in history.named(short, release) if each.module in modules]
         owners = [history.member(each, method, release) for each in owners] if method else owners
-        found = [find(each, name, release) for each in owners if each.state is not State.ABSENT]
+        found = [find(each, name, release) for each in owners if each.state is not NameState.ABSENT]
         return max(found, key=lambda each: each.state, default=NO_OWNER)
 
     return Subject(history, missing.kind, owner, missing.name, lookup)
@@ -146,7 +146,7 @@ def _passed_on(missing: MissingName, frames: list[Frame]) -> Iterator[Subject]:
                 )
 
 
-def _covered(frames: list[Frame]) -> Iterator[tuple[Frame, str, History]]:
+def _covered(frames: list[Frame]) -> Iterator[tuple[Frame, str, NameHistory]]:
     """Yield the innermost frames that are in a covered package, each with its module."""
     for frame in reversed(frames[-3:]):
         path = re.sub(r"[\\/]+", ".", frame.file).rpartition("-packages.")[2]

@@ -13,7 +13,7 @@ from raydoctor.collect.discovery.targets import Target
 from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.state.tables import node_stats
-from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.protocol import Json, WireFrame
 from raydoctor.resources import OBJECT_STORE, minus
 
 _SECONDS = 40
@@ -24,17 +24,17 @@ def must_be_polled(target: Target) -> bool:
     return not (target.transport.runs_probe and (target.entry.session_dir or target.cluster.get("python")))
 
 
-def poll(target: Target) -> Iterator[Frame]:
+def poll(target: Target) -> Iterator[WireFrame]:
     """Yield one snapshot and one "usage" frame, as the probe's "monitor" step does."""
     request = timed({"step": "cluster", "cluster": target.cluster}, _SECONDS)
     frames = list(target.transport.ask(request, _SECONDS))
     for frame in frames:
         yield frame._replace(meta={**frame.meta, "part": "cluster"})
-    yield Frame("usage", {}, msgspec.json.encode(_usage(frames)))
-    yield Frame("snapshot", {})
+    yield WireFrame("usage", {}, msgspec.json.encode(_usage(frames)))
+    yield WireFrame("snapshot", {})
 
 
-def _usage(frames: list[Frame]) -> Json:
+def _usage(frames: list[WireFrame]) -> Json:
     tables = [
         Member(f"cluster/{frame.meta['name']}", len(frame.data), partial(_chunks, frame))
         for frame in frames
@@ -64,5 +64,5 @@ def _usage(frames: list[Frame]) -> Json:
     return {"error": next(filter(None, reasons), "the dashboard gave no nodes")}
 
 
-def _chunks(frame: Frame) -> Iterator[bytes]:
+def _chunks(frame: WireFrame) -> Iterator[bytes]:
     yield frame.data

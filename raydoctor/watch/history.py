@@ -9,11 +9,11 @@ from raydoctor import phrases
 from raydoctor.facts.history.samples import (
     TABLES,
     ClusterSample,
-    Event,
     HostSample,
     NodeSample,
     ProcessSample,
     Sample,
+    WatchEvent,
 )
 from raydoctor.facts.state.tables import short_id
 from raydoctor.probe.protocol import Json
@@ -31,18 +31,18 @@ class History:
         self.cluster: ClusterSample | None = None
         self.nodes: dict[str, NodeSample] = {}
         self.host: HostSample | None = None
-        self.outage: Event | None = None
+        self.outage: WatchEvent | None = None
         # Events that have not been shown yet.
-        self.news: list[Event] = []
+        self.news: list[WatchEvent] = []
         self._clusters, self._nodes = SampleBuffer[ClusterSample](), SampleBuffer[NodeSample]()
         self._hosts, self._processes = SampleBuffer[HostSample](), SampleBuffer[ProcessSample]()
-        self._events: dict[str, deque[Event]] = defaultdict(lambda: deque(maxlen=_EVENTS_OF_A_KIND))
+        self._events: dict[str, deque[WatchEvent]] = defaultdict(lambda: deque(maxlen=_EVENTS_OF_A_KIND))
 
     @property
     def first_host(self) -> HostSample | None:
         return next(iter(self._hosts.first), None)
 
-    def note(self, event: Event) -> None:
+    def note(self, event: WatchEvent) -> None:
         self._events[event.kind].append(event)
         self.news.append(event)
 
@@ -59,7 +59,9 @@ class History:
         nodes = {node["node_id"]: self._node(time, node) for node in usage["nodes"]}
         if self.outage:
             silence = phrases.duration(time - (self.cluster or self.outage).time)
-            self.note(Event(time=time, kind="recovery", text=f"The cluster answers again after {silence}."))
+            self.note(
+                WatchEvent(time=time, kind="recovery", text=f"The cluster answers again after {silence}.")
+            )
         if self.cluster:
             self._note_nodes(time, [node for key, node in nodes.items() if key not in self.nodes], "joined")
             self._note_nodes(time, [node for key, node in self.nodes.items() if key not in nodes], "left")
@@ -78,7 +80,7 @@ class History:
 
     def lose_contact(self, time: float, reason: str) -> None:
         if not self.outage:
-            self.outage = Event(time=time, kind="outage", text=f"No answer from the cluster: {reason}")
+            self.outage = WatchEvent(time=time, kind="outage", text=f"No answer from the cluster: {reason}")
             self.note(self.outage)
 
     def tables(self) -> dict[str, Sequence[Sample]]:
@@ -89,7 +91,7 @@ class History:
             NodeSample: self._nodes.newest_first(),
             HostSample: self._hosts.newest_first(),
             ProcessSample: self._processes.newest_first(),
-            Event: events,
+            WatchEvent: events,
         }
         return {TABLES[kind]: rows for kind, rows in tables.items()}
 
@@ -116,7 +118,7 @@ class History:
         if nodes:
             names = phrases.listing(f"{node.address} ({short_id(node.node_id)})" for node in nodes)
             text = f"{phrases.plural(len(nodes), 'node')} {verb}: {names}."
-            self.note(Event(time=time, kind="node", text=text))
+            self.note(WatchEvent(time=time, kind="node", text=text))
 
 
 def _plain(resources: Resources) -> Resources:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from raydoctor.bundle import cuts
 from raydoctor.collect.logs.in_memory import FAST_TOOLS, HeldLog
 from raydoctor.collect.logs.selection import is_user_output, weight
-from raydoctor.probe.log_files.excerpts import Cut, Log, merged
-from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.log_files.excerpts import Log, Omission, merged
+from raydoctor.probe.protocol import Json, WireFrame
 from raydoctor.probe.steps.logs import USER_OUTPUT, cut_logs, excerpt_frames
 from raydoctor.text.multisearch import Scanner
 
@@ -24,13 +24,13 @@ _TOOLS = FAST_TOOLS._replace(compress=lambda data, level: data)
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class TailExcerpt:
     """A log as `add_log` takes it. `path` is below the host's folder."""
 
     host: str
     path: str
     about: Json
-    frames: list[Frame]
+    frames: list[WireFrame]
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ class LogTails:
         # Set when an anchor appears that has not been seen for a while. The reader clears it.
         self.novelty = False
 
-    def take(self, frame: Frame) -> None:
+    def take(self, frame: WireFrame) -> None:
         """Add one frame from `probe.follow`."""
         log = self._open.setdefault(frame.meta["id"], _Followed(self._host))
         log.path, log.modified = f"logs/{frame.meta['name']}", frame.meta["modified"]
@@ -92,9 +92,11 @@ class LogTails:
                 log.path = f"previous-{log.path}"
         self._host, self._open = host, {}
 
-    def excerpts(self) -> list[Excerpt]:
+    def excerpts(self) -> list[TailExcerpt]:
         return [
-            Excerpt(log.host, log.path, {"modified": log.modified, "size": None}, list(excerpt_frames(held)))
+            TailExcerpt(
+                log.host, log.path, {"modified": log.modified, "size": None}, list(excerpt_frames(held))
+            )
             for log, held in self._shrink().items()
             if held.kept
         ]
@@ -135,7 +137,7 @@ def _kept(log: Log) -> bytes:
     """Return the kept lines, with one marker for each run of cuts."""
     parts: list[bytes | int | None] = []
     for piece in filter(None, log.pieces()):
-        if not isinstance(piece, Cut):
+        if not isinstance(piece, Omission):
             parts.append(piece)
         elif parts and not isinstance(last := parts[-1], bytes):
             parts[-1] = None if last is None or piece.lines is None else last + piece.lines

@@ -11,7 +11,7 @@ from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import Settings
 from raydoctor.collect.transports.base import TransportError
 from raydoctor.errors import RaydoctorError
-from raydoctor.probe.protocol import Frame
+from raydoctor.probe.protocol import WireFrame
 from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.dashboard_polling import must_be_polled, poll
 
@@ -27,7 +27,7 @@ class Lost:
     reason: str
 
 
-Message = Target | Frame | Lost
+Message = Target | WireFrame | Lost
 
 
 class Connection:

@@ -14,8 +14,8 @@ from raydoctor.collect.discovery.replies import Reply
 from raydoctor.collect.logs.writing import add_log
 from raydoctor.collect.state.user_output import drop_quoted_output
 from raydoctor.collect.state.writing import store
-from raydoctor.probe.protocol import Frame
-from raydoctor.watch.log_tails import Excerpt
+from raydoctor.probe.protocol import WireFrame
+from raydoctor.watch.log_tails import TailExcerpt
 
 LAST_STATE = "history/last-state"
 _MAIN_TABLES = ("nodes.json", "actors.json", "tasks.json", "autoscaler.json")
@@ -28,9 +28,9 @@ class RecordedData:
     tables: dict[str, object]
     texts: dict[str, bytes]
     hosts: list[HostEntry]
-    logs: list[Excerpt]
+    logs: list[TailExcerpt]
     # The last tables that were read, by their path in a bundle.
-    last_state: dict[str, Frame]
+    last_state: dict[str, WireFrame]
     # The last snapshot's cluster state. Empty if the GCS has stopped answering since.
     state: Reply
     state_time: float

@@ -15,9 +15,9 @@ from raydoctor.collect.discovery.targets import Target, complete_entry
 from raydoctor.collect.logs import size_cap
 from raydoctor.collect.settings import Settings
 from raydoctor.collect.state.writing import store
-from raydoctor.facts.history.samples import Event
+from raydoctor.facts.history.samples import WatchEvent
 from raydoctor.probe.log_files.secret_sources import SECRET_LOG_PREFIXES, opening_length
-from raydoctor.probe.protocol import Frame
+from raydoctor.probe.protocol import WireFrame
 from raydoctor.redact.redactor import RedactionError, Redactor
 from raydoctor.watch.history import History
 from raydoctor.watch.log_tails import BUDGET, LogTails
@@ -111,7 +111,7 @@ class Recording:
         restarted = old is not None and _name(old.entry.session_dir) != _name(session)
         if restarted:
             text = f"Ray was restarted, as {_name(session)}."
-            self.history.note(Event(time=time, kind="restart", text=text))
+            self.history.note(WatchEvent(time=time, kind="restart", text=text))
         self.tails.start_again(target.entry.name, new_session=restarted)
         if session:
             self._hosts[target.entry.name] = target.entry
@@ -138,7 +138,7 @@ class Recording:
             self._metrics.append((time, metrics.data))
         complete_entry(target, self._state.rows("nodes.json"))
 
-    def _follow(self, frame: Frame) -> None:
+    def _follow(self, frame: WireFrame) -> None:
         name = PureWindowsPath(frame.meta["name"]).name
         with suppress(RedactionError):
             if frame.data and (length := opening_length(name)):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.errors import RaydoctorError
-from raydoctor.facts.history.samples import Event
-from raydoctor.probe.protocol import Frame
+from raydoctor.facts.history.samples import WatchEvent
+from raydoctor.probe.protocol import WireFrame
 from raydoctor.rules.base import Severity
 from raydoctor.watch.bundles import Bundler, Collection
 from raydoctor.watch.display import Display
@@ -129,7 +129,7 @@ class Watcher:
             if event.kind == "restart":
                 self._seen.start_session()
         on_a_host = self._recording.target and self._recording.target.entry.session_dir
-        if isinstance(news, Frame) and news.kind in ("gauges", "usage"):
+        if isinstance(news, WireFrame) and news.kind in ("gauges", "usage"):
             # The host's and the cluster's readings come in either order, and one may never come.
             if self._readings or not on_a_host:
                 self._display.samples(moment, history)
@@ -160,7 +160,7 @@ class Watcher:
         now = round(time.time(), 1)
         for finding in filter(self._seen.is_new, report.findings):
             text = f"{finding.severity} {finding.rule}: {finding.title}"
-            self._recording.history.note(Event(time=now, kind="finding", text=text))
+            self._recording.history.note(WatchEvent(time=now, kind="finding", text=text))
             self._display.finding(now, finding)
             if self._incidents:
                 self._incidents.notice(finding)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from raydoctor.versions.history import DATA, Contents, zstd
+from raydoctor.versions.history import DATA, HistoryFile, zstd
 from scripts.name_history.changes import Changes, changes_of, requirements, take_uses
 from scripts.name_history.packages import PACKAGES, Package
 from scripts.name_history.successors import successors
@@ -52,7 +52,7 @@ def worth_keeping(changes: Changes) -> dict[str, dict[str, str]]:
 def write(package: Package, cache: Cache) -> None:
     releases = cache.releases()
     changes = changes_of(cache, releases)
-    contents = Contents(
+    contents = HistoryFile(
         [release.version for release in releases],
         [release.pythons for release in releases],
         {name: encoded(values) for name, values in requirements(releases).items()},

@@ -12,7 +12,7 @@ from raydoctor.collect.logs import size_cap
 from raydoctor.collect.state.writing import store
 from raydoctor.errors import RaydoctorError
 from raydoctor.logs.evidence import Evidence
-from raydoctor.probe.protocol import Frame
+from raydoctor.probe.protocol import WireFrame
 from raydoctor.redact.redactor import Redactor
 
 
@@ -36,7 +36,7 @@ def test_a_large_table_loses_finished_rows_first_and_stays_json(writer):
     rows = [
         {"task_id": random_hex(48, n), "state": "FINISHED" if n % 100 else "FAILED"} for n in range(20_000)
     ]
-    frame = Frame("json", {"rows_cut": 7}, json.dumps(rows).encode())
+    frame = WireFrame("json", {"rows_cut": 7}, json.dumps(rows).encode())
     store(Reply(files={"tasks.json": frame}), None, writer)
     size_cap.enforce(writer, 100_000)
     assert writer.commit() <= 100_000

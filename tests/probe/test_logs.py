@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raydoctor.probe.log_files.excerpts import Cut, Log, choose
+from raydoctor.probe.log_files.excerpts import Log, Omission, choose
 from raydoctor.probe.protocol import Output
 from raydoctor.probe.steps import listing, logs
 
@@ -27,8 +27,8 @@ def test_any_ranges_give_whole_lines_and_account_for_the_rest(lines, final_newli
     log.kept = list(zip(edges[::2], edges[1::2], strict=False))
     remaining = log.content.splitlines(keepends=True)
     for piece in log.pieces():
-        count = piece.lines if isinstance(piece, Cut) else len(piece.splitlines())
-        assert isinstance(piece, Cut) or piece == b"".join(remaining[:count])
+        count = piece.lines if isinstance(piece, Omission) else len(piece.splitlines())
+        assert isinstance(piece, Omission) or piece == b"".join(remaining[:count])
         assert 0 < count <= len(remaining)
         del remaining[:count]
     assert remaining == []
@@ -43,7 +43,7 @@ def test_a_rare_error_is_kept_before_the_repeats_of_a_common_one():
         log.note(line[:6], offset)
         offset += len(line)
     choose([log], 60_000)
-    kept = b"".join(piece for piece in log.pieces() if not isinstance(piece, Cut))
+    kept = b"".join(piece for piece in log.pieces() if not isinstance(piece, Omission))
     assert all(lines[number] in kept for number in (0, 1500, 30_000, -1))
 
 
@@ -57,7 +57,7 @@ def test_evidence_in_a_long_line_is_kept_at_its_number(line):
     log = MemoryLog(noise + line + b"\n" + noise)
     log.note(b"needle", log.content.index(b"needle"))
     choose([log], 30_000)
-    kept = b"".join(b"\n" * piece.lines if isinstance(piece, Cut) else piece for piece in log.pieces())
+    kept = b"".join(b"\n" * piece.lines if isinstance(piece, Omission) else piece for piece in log.pieces())
     assert b"needle" in kept.split(b"\n")[noise.count(b"\n")]
 
 

@@ -11,7 +11,7 @@ from raydoctor.probe.interpreter import Interpreter
 from raydoctor.probe.node import pyspy
 from raydoctor.probe.node.processes import details_with_secrets, sample_processes
 from raydoctor.probe.node.pyspy import busiest
-from raydoctor.probe.operating_system.process_info import Process
+from raydoctor.probe.operating_system.process_info import ProcessInfo
 from raydoctor.probe.roles import assign_roles, role_of
 from raydoctor.probe.sources import Skipped
 from raydoctor.redact.redactor import Redactor
@@ -117,6 +117,6 @@ def test_a_probe_that_runs_inside_a_job_is_not_part_of_that_job():
         5: ["python", "a.py"],
     }
     parents = {2: 1, 3: 2, 4: 3, 5: 2}
-    processes = {pid: Process("python", "S", parent, 0, 0, 1, 0) for pid, parent in parents.items()}
+    processes = {pid: ProcessInfo("python", "S", parent, 0, 0, 1, 0) for pid, parent in parents.items()}
     roles = assign_roles(processes, argvs, "", ())
     assert {pid: role.name for pid, role in roles.items()} == {2: "worker", 5: "descendant"}

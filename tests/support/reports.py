@@ -17,7 +17,7 @@ from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.logs.evidence import Evidence
 from raydoctor.report.issue.forms import kuberay_form, lead_finding, ray_form
 from raydoctor.report.issue.text import render_issue
-from raydoctor.report.issue.versions import Versions
+from raydoctor.report.issue.versions import IssueVersions
 from raydoctor.report.terminal import print_report
 from tests.support.made_up_cluster import WORKER_LINES, WORKER_LOG, address
 
@@ -28,7 +28,7 @@ def terminal(report):
 
 
 def issue_text(report, repo="ray"):
-    versions = Versions("v1.6.0", {"torch": "2.4.0"})
+    versions = IssueVersions("v1.6.0", {"torch": "2.4.0"})
     natures = defaultdict(lambda: "ray", {"zombie-processes": "setup"})
     form = {"ray": ray_form, "kuberay": kuberay_form}[repo](report, lead_finding(report, natures), versions)
     return render_issue(report, form, natures, ["Attach bundle.zip."])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from raydoctor.versions.history import DATA, State, history_of, packages
+from raydoctor.versions.history import DATA, NameState, history_of, packages
 from tests.support.analysis import diagnose_files, diagnose_text
 
 SITE = "/env/lib/python3.10/site-packages"
@@ -144,9 +144,9 @@ def test_a_lookalike_gets_no_version(paste):
 
 def test_what_compiled_code_may_provide_is_unknown():
     history = history_of("pyarrow")
-    assert history.find("pyarrow.lib.Table", history.index("20.0.0")).state is State.UNKNOWN
+    assert history.find("pyarrow.lib.Table", history.index("20.0.0")).state is NameState.UNKNOWN
     history = history_of("numpy")
-    assert history.find("numpy.object_.imag", history.index("2.2.0")).state is not State.ABSENT
+    assert history.find("numpy.object_.imag", history.index("2.2.0")).state is not NameState.ABSENT
 
 
 def test_the_data_is_small_and_names_no_host():

@@ -11,7 +11,7 @@ from raydoctor.bundle.reader import read_bundle
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.discovery.targets import Target
 from raydoctor.collect.settings import Settings
-from raydoctor.probe.protocol import Frame
+from raydoctor.probe.protocol import WireFrame
 from raydoctor.redact.redactor import Redactor
 from raydoctor.watch.monitor_stream import Lost
 from raydoctor.watch.recording import Recording
@@ -37,14 +37,16 @@ def recording(writer):
 
 
 def send_lines(recording, name, text):
-    recording.take(2, Frame("lines", {"id": name, "name": name, "modified": 2, "offset": 0}, text.encode()))
+    recording.take(
+        2, WireFrame("lines", {"id": name, "name": name, "modified": 2, "offset": 0}, text.encode())
+    )
 
 
 def send_snapshot(recording):
     meta = {"part": "cluster", "name": "nodes.json", "rows_cut": 0}
-    recording.take(100, Frame("json", meta, json.dumps([NODE]).encode()))
-    recording.take(100, Frame("outcome", {"part": "cluster", "source": "nodes", "status": "ok"}))
-    recording.take(100, Frame("snapshot", {}))
+    recording.take(100, WireFrame("json", meta, json.dumps([NODE]).encode()))
+    recording.take(100, WireFrame("outcome", {"part": "cluster", "source": "nodes", "status": "ok"}))
+    recording.take(100, WireFrame("snapshot", {}))
 
 
 def test_logs_are_held_back_until_a_snapshot_has_shown_the_secrets(recording, writer):
@@ -89,8 +91,8 @@ def test_a_last_table_that_is_mostly_missing_gives_way_to_the_recorded_one(
 ):
     tasks = [{"task_id": str(number), "state": "RUNNING"} for number in range(10)]
     meta = {"part": "cluster", "name": "tasks.json", "rows_cut": 0}
-    recording.take(100, Frame("json", meta, json.dumps(tasks).encode()))
-    recording.take(100, Frame("snapshot", {}))
+    recording.take(100, WireFrame("json", meta, json.dumps(tasks).encode()))
+    recording.take(100, WireFrame("snapshot", {}))
     writer.record(Outcome(source="gcs", status="ok"))
     writer.record(Outcome(source="tasks", status=status))
     writer.add_json("cluster/tasks.json", tasks[:last])

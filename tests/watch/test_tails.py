@@ -1,5 +1,5 @@
 from raydoctor.bundle import cuts
-from raydoctor.probe.protocol import Frame
+from raydoctor.probe.protocol import WireFrame
 from raydoctor.watch.log_tails import LogTails
 
 BUDGET = 200_000
@@ -12,7 +12,7 @@ def new_tails(user_logs=True):
 
 def send(tails, lines, name="raylet.out", file=0, kind="lines"):
     data = "".join(f"{line}\n" for line in lines).encode()
-    tails.take(Frame(kind, {"id": file, "name": name, "modified": 1}, data))
+    tails.take(WireFrame(kind, {"id": file, "name": name, "modified": 1}, data))
 
 
 def kept(tails):

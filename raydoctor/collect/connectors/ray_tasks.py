@@ -4,11 +4,11 @@ from raydoctor.collect.connectors.base import Connector
 from raydoctor.collect.connectors.idle_nodes import why_left_idle
 from raydoctor.collect.discovery.replies import Reply
 from raydoctor.collect.discovery.targets import EntryPoint, Route
-from raydoctor.collect.transports.tasks import Relay, TaskTransport
+from raydoctor.collect.transports.tasks import RelayDriver, TaskTransport
 
 
 class RayTaskConnector(Connector):
-    _relay: Relay | None = None
+    _relay: RelayDriver | None = None
 
     def extend_route(self, route: Route, entry: EntryPoint, state: Reply) -> None:
         here = entry.here
@@ -29,6 +29,6 @@ class RayTaskConnector(Connector):
             route.left_idle = True
             route.skip(self.name, f"{reasons[0]}; --wake-idle overrides")
         else:
-            self._relay = self._relay or self.connections.keep(Relay(here.cluster))
+            self._relay = self._relay or self.connections.keep(RelayDriver(here.cluster))
             node_id = answering[reasons.index(None)]["node_id"]
             route.transports.append(self.connections.keep(TaskTransport(self._relay, node_id)))

@@ -13,7 +13,7 @@ from raydoctor.collect.settings import Deadline
 from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.collect.transports.shell import ShellTransport, is_host_name
 from raydoctor.errors import RaydoctorError
-from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.protocol import Json, WireFrame
 
 _SERVER_BUSY, _ATTEMPTS = "_exchange_identification", 4
 _OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ClearAllForwardings=yes", "RemoteCommand=none")
@@ -43,7 +43,7 @@ class SshConnector(Connector):
 
 
 class _SshTransport(ShellTransport):
-    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+    def ask(self, request: Json, seconds: float) -> Generator[WireFrame, None, None]:
         """Retry when sshd is busy. By default a jump host refuses some of more than ten logins at once."""
         deadline = Deadline(seconds)
         for retries_left in reversed(range(_ATTEMPTS)):

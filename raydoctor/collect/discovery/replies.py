@@ -7,7 +7,7 @@ import msgspec
 
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.collect.transports.base import Transport, TransportError
-from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.protocol import Json, WireFrame
 from raydoctor.redact.redactor import RedactionError, Redactor
 
 # The probe gets this share of its transport's timeout, so that it has time to report what was late.
@@ -17,13 +17,13 @@ TOO_LATE = "time ran out before its turn; a longer --timeout may help"
 
 @dataclass
 class Reply:
-    files: dict[str, Frame] = field(default_factory=dict)
+    files: dict[str, WireFrame] = field(default_factory=dict)
     info: Json = field(default_factory=dict)
     outcomes: list[Outcome] = field(default_factory=list)
     # Why the transport failed, if it did. The frames that arrived before are still valid.
     failure: str | None = None
 
-    def take(self, frame: Frame, redactor: Redactor) -> None:
+    def take(self, frame: WireFrame, redactor: Redactor) -> None:
         if frame.kind in ("json", "text"):
             self.files[frame.meta["name"]] = frame
         if frame.kind in ("json", "learn"):

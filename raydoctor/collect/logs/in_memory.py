@@ -9,7 +9,7 @@ from isal import isal_zlib
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.deflate import CHUNK_SIZE
-from raydoctor.probe.log_files.excerpts import Cut, Log
+from raydoctor.probe.log_files.excerpts import Log, Omission
 from raydoctor.probe.protocol import Output
 from raydoctor.probe.steps.logs import Tools, cut_logs, excerpt_frames
 from raydoctor.text.multisearch import Scanner
@@ -36,13 +36,13 @@ class MarkedLog(Log):
             lines += cuts.lines_spanned(chunk)
         return lines
 
-    def pieces(self) -> Iterator[bytes | Cut]:
+    def pieces(self) -> Iterator[bytes | Omission]:
         for piece in super().pieces():
-            if isinstance(piece, Cut):
+            if isinstance(piece, Omission):
                 yield piece
                 continue
             for part in cuts.split_at_markers(piece):
-                yield part if isinstance(part, bytes) else Cut(part, self.why_short)
+                yield part if isinstance(part, bytes) else Omission(part, self.why_short)
 
 
 class HeldLog(MarkedLog):

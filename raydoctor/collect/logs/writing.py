@@ -13,7 +13,7 @@ from raydoctor.bundle.manifest import Cut, Outcome
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.discovery.replies import timed
 from raydoctor.collect.transports.base import Transport, TransportError
-from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.protocol import Json, WireFrame
 
 # Masking and deflating release the GIL. A file of up to this many frames is handed to another thread whole.
 _THREADS, _FRAMES_HELD = 2, 3
@@ -54,7 +54,7 @@ def receive_logs(
                 future.result()
 
 
-def add_log(writer: BundleWriter, path: str, about: Json, body: Iterable[Frame]) -> None:
+def add_log(writer: BundleWriter, path: str, about: Json, body: Iterable[WireFrame]) -> None:
     if ".." in path.split("/"):
         raise TransportError(f"the host sent a file named {path!r}")
     made: list[Cut] = []
@@ -63,7 +63,7 @@ def add_log(writer: BundleWriter, path: str, about: Json, body: Iterable[Frame])
         entry.cuts, entry.original_size = made, about["size"]
 
 
-def _marked(body: Iterable[Frame], made: list[Cut], whole: bool) -> Iterator[bytes]:
+def _marked(body: Iterable[WireFrame], made: list[Cut], whole: bool) -> Iterator[bytes]:
     next_line: int | None = None if whole else 1
     uncounted = b""
     for frame in body:

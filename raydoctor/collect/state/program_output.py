@@ -16,7 +16,7 @@ from raydoctor.logs.lines.prefixes import RAY_HEADER, strip_prefixes
 from raydoctor.parsers.traceback import syntax
 from raydoctor.probe.log_files.excerpts import BANNERS, MARKERS
 from raydoctor.probe.log_files.traces import TRACE_LINE
-from raydoctor.probe.protocol import Frame
+from raydoctor.probe.protocol import WireFrame
 from raydoctor.probe.steps.logs import USER_OUTPUT
 
 LEFT_OUT = "[left out by --no-user-logs]"
@@ -106,16 +106,16 @@ def _kept_lines(chunks: Iterable[bytes]) -> Iterator[bytes | int | None]:
                 yield 1
 
 
-def _frames(pieces: Iterable[bytes | int | None]) -> Iterator[Frame]:
+def _frames(pieces: Iterable[bytes | int | None]) -> Iterator[WireFrame]:
     gap: int | None = 0
     for piece in pieces:
         if not isinstance(piece, bytes):
             gap = None if gap is None or piece is None else gap + piece
             continue
         if gap is None or gap > _BLANK_LINES:
-            yield Frame("log_cut", {"lines": gap, "reason": USER_OUTPUT})
+            yield WireFrame("log_cut", {"lines": gap, "reason": USER_OUTPUT})
             gap = 0
-        yield Frame("log_data", {}, b"\n" * gap + piece)
+        yield WireFrame("log_data", {}, b"\n" * gap + piece)
         gap = 0
     if gap != 0:
-        yield Frame("log_cut", {"lines": gap, "reason": USER_OUTPUT})
+        yield WireFrame("log_cut", {"lines": gap, "reason": USER_OUTPUT})

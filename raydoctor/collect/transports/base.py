@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from typing import Protocol
 
-from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.protocol import Json, WireFrame
 
 STOPPED = "collection was stopped"
 
@@ -29,7 +29,7 @@ class Transport(Closable, Protocol):
     # The host's name in the bundle, if that is not its own host name.
     host_name: str | None = None
 
-    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+    def ask(self, request: Json, seconds: float) -> Generator[WireFrame, None, None]:
         """Run one probe step and yield its frames. Raise `TransportError` after `seconds` at the latest.
 
         A request with "clock" set also yields the host's `clock_offset` and `clock_error` as info.

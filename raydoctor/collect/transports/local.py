@@ -11,7 +11,7 @@ from raydoctor.collect.logs.in_memory import FAST_TOOLS
 from raydoctor.collect.transports.command import CommandTransport
 from raydoctor.collect.transports.stream import PYTHON_ARGUMENTS
 from raydoctor.collect.transports.threads import frames_of
-from raydoctor.probe.protocol import Frame, Json
+from raydoctor.probe.protocol import Json, WireFrame
 from raydoctor.probe.steps import listing, logs
 
 
@@ -25,7 +25,7 @@ class LocalTransport(CommandTransport):
         super().__init__("local", [sys.executable, *PYTHON_ARGUMENTS, *folder])
         self._stopped = threading.Event()
 
-    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+    def ask(self, request: Json, seconds: float) -> Generator[WireFrame, None, None]:
         if request["step"] == "logs":
             return frames_of(partial(logs.run, request, tools=FAST_TOOLS), seconds, self._stopped)
         if request["step"] == "listing":

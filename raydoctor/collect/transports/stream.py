@@ -18,7 +18,7 @@ import raydoctor.probe
 from raydoctor.bundle.masked_log import get_logger
 from raydoctor.collect.transports.base import STOPPED, Transport, TransportError, too_slow
 from raydoctor.probe.commands import last_words
-from raydoctor.probe.protocol import Frame, Json, read_frames
+from raydoctor.probe.protocol import Json, WireFrame, read_frames
 
 # The loader prints its clock, and again for each empty line. Any other line holds the probe's sources and the
 # request, so nothing is installed or left on the node. It has no single quote, so it is easy to quote.
@@ -57,7 +57,7 @@ class StreamTransport(Transport, ABC):
     ) -> AbstractContextManager[None]:
         """Start a loader that talks on `theirs` and writes its errors to `errors`. Stop it on exit."""
 
-    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+    def ask(self, request: Json, seconds: float) -> Generator[WireFrame, None, None]:
         ours, theirs = socket.socketpair()
         # With the default buffer, the probe and this process wait for each other several times in each frame.
         with suppress(OSError):
@@ -90,12 +90,12 @@ class StreamTransport(Transport, ABC):
         for each in list(self._sockets):
             hang_up(each)
 
-    def _exchange(self, line: "_TimedSocket", request: Json) -> Iterator[Frame]:
+    def _exchange(self, line: "_TimedSocket", request: Json) -> Iterator[WireFrame]:
         line.read_time()
         if request.get("clock"):
             error, offset = min(line.compare_clocks() for _ in range(_CLOCK_SAMPLES))
             clock = {"clock_offset": round(offset, 3) or 0, "clock_error": round(error + 0.001, 3)}
-            yield Frame("info", {}, json.dumps(clock).encode())
+            yield WireFrame("info", {}, json.dumps(clock).encode())
         # Connecting has taken some of the probe's time.
         seconds = request["seconds"] * line.share_left()
         request = {**request, "seconds": seconds, "compress": not self.is_local}

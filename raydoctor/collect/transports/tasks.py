@@ -28,7 +28,7 @@ _SILENCE_SECONDS = 30
 _SHUTDOWN_SECONDS = 4
 
 
-class Relay:
+class RelayDriver:
     """A Ray driver on this host, in the cluster's own interpreter. The first request starts it."""
 
     def __init__(self, cluster: Json) -> None:
@@ -96,7 +96,7 @@ class Relay:
 
 
 class TaskTransport(StreamTransport):
-    def __init__(self, relay: Relay, node_id: str) -> None:
+    def __init__(self, relay: RelayDriver, node_id: str) -> None:
         super().__init__("ray", _SILENCE_SECONDS)
         self._relay, self._node_id = relay, node_id
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from raydoctor.collect.transports.base import STOPPED, TransportError, too_slow
-from raydoctor.probe.protocol import Frame, Output
+from raydoctor.probe.protocol import Output, WireFrame
 from raydoctor.probe.sources import SourceError
 
 T = TypeVar("T")
@@ -39,13 +39,13 @@ def side_by_side(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
 
 def frames_of(
     step: Callable[[Output], None], seconds: float, stopped: threading.Event
-) -> Generator[Frame, None, None]:
+) -> Generator[WireFrame, None, None]:
     """Run a step on a thread, as the probe would run it, and yield its frames."""
     deadline, changed = time.monotonic() + seconds, threading.Condition()
-    frames: list[Frame] = []
+    frames: list[WireFrame] = []
     size, abandoned = 0, False
 
-    def send(frame: Frame) -> None:
+    def send(frame: WireFrame) -> None:
         nonlocal size
         with changed:
             while frame.kind == "log_data" and (abandoned or size >= _BATCH_BYTES):

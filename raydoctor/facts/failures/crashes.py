@@ -10,7 +10,7 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.processes.identity import ProcessIdentity, by_process, role_named, writer_of
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.logs.model import Hit
-from raydoctor.parsers.failures.fatal_signals import PATTERNS, TRACE_LINES, Banner, Form, parse_banner
+from raydoctor.parsers.failures.fatal_signals import PATTERNS, TRACE_LINES, Banner, BannerForm, parse_banner
 from raydoctor.parsers.failures.stack_traces import (
     NativeFrame,
     PythonFrame,
@@ -60,7 +60,7 @@ class Crash(Struct, dict=True):
     @property
     def is_top_missing(self) -> bool:
         """True if the input has only the end of the native trace, above Python's report."""
-        return self.first.form in (Form.PYTHON, Form.PYTHON_TAIL)
+        return self.first.form in (BannerForm.PYTHON, BannerForm.PYTHON_TAIL)
 
     @cached_property
     def native(self) -> tuple[Hit, list[NativeFrame]]:
@@ -71,7 +71,7 @@ class Crash(Struct, dict=True):
 
     @cached_property
     def python(self) -> tuple[Hit, list[PythonFrame]]:
-        ordered = sorted(self.banners, key=lambda banner: (banner.form is not Form.PYTHON, banner.form))
+        ordered = sorted(self.banners, key=lambda banner: (banner.form is not BannerForm.PYTHON, banner.form))
         found = ((banner.hit, python_frames(banner.trace)) for banner in ordered)
         return next((pair for pair in found if pair[1]), (self.first.hit, []))
 
@@ -117,9 +117,9 @@ def _join_neighbours(found: list[Banner]) -> list[Crash]:
 def _victim(banner: Banner) -> ProcessIdentity:
     form, hit = banner.form, banner.hit
     process, pid = hit.groups.get("process", ""), int(hit.groups.get("pid", 0))
-    if form not in (Form.EXIT_STATUS, Form.KERNEL):
+    if form not in (BannerForm.EXIT_STATUS, BannerForm.KERNEL):
         writer = writer_of(hit)
-        if form is Form.SHELL and writer.role == "worker":
+        if form is BannerForm.SHELL and writer.role == "worker":
             # No shell waits for a worker, so this was a command that the worker ran.
             return ProcessIdentity(pid=pid, job=writer.job, address=writer.address, host=writer.host)
         return ProcessIdentity(pid=pid).completed_by(writer)
@@ -132,10 +132,12 @@ def _continues(crash: Crash, banner: Banner, who: ProcessIdentity) -> bool:
     distance = last.line.position.lines_to(hit.line.position)
     if last.member is not hit.member or distance > 2 * TRACE_LINES or crash.who.differs_from(who):
         return False
-    if banner.form in (Form.SHELL, Form.EXIT_STATUS) and crash.who.role == "worker":
+    if banner.form in (BannerForm.SHELL, BannerForm.EXIT_STATUS) and crash.who.role == "worker":
         return False
     # Only Ray's banner comes twice, with the same time.
-    alike = [b for b in crash.banners[-8:] if b.form is banner.form and b.form is not Form.ABORT_MESSAGE]
+    alike = [
+        b for b in crash.banners[-8:] if b.form is banner.form and b.form is not BannerForm.ABORT_MESSAGE
+    ]
     epoch = hit.groups.get("epoch")
     return all(epoch and earlier.hit.groups.get("epoch") == epoch for earlier in alike)
 
@@ -150,11 +152,11 @@ def _identify(facts: Facts, crash: Crash) -> ProcessIdentity:
 
 def _merge_outside_reports(found: list[Crash]) -> list[Crash]:
     """Attach exit statuses and kernel lines to the crash that has a trace, if there is one."""
-    traced = {(c.signal, c.who.role, c.who.host): c for c in found if c.first.form < Form.SHELL}
+    traced = {(c.signal, c.who.role, c.who.host): c for c in found if c.first.form < BannerForm.SHELL}
     kept = []
     for crash in found:
         original = traced.get((crash.signal, crash.who.role, crash.who.host))
-        if original and crash.first.form >= Form.SHELL:
+        if original and crash.first.form >= BannerForm.SHELL:
             original.banners += crash.banners
         else:
             kept.append(crash)

@@ -12,8 +12,8 @@ from raydoctor.facts.base import Absent, Facts, Missing, optional, view
 from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.gpus.collectives import collective_timeouts
 from raydoctor.facts.performance.jobs import job_of
-from raydoctor.facts.processes.stack_groups import Position, position_of
-from raydoctor.facts.processes.stacks import Frame, Stack, printed_frame
+from raydoctor.facts.processes.stack_groups import ThreadPosition, position_of
+from raydoctor.facts.processes.stacks import Stack, StackFrame, printed_frame
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.records import read_document, read_text
 from raydoctor.logs.evidence import Evidence
@@ -44,7 +44,7 @@ class Collective(Struct):
     is_p2p: bool = False
     time_created_ns: int = 0
     # Innermost first. Only a pickled dump has them.
-    frames: list[Frame] = []
+    frames: list[StackFrame] = []
 
     @property
     def number(self) -> int:
@@ -148,9 +148,9 @@ def _members(config: _GroupConfig | None) -> set[int]:
 
 
 @view
-def saved_positions(facts: Facts) -> list[dict[int, tuple[Position, Evidence]]]:
+def saved_positions(facts: Facts) -> list[dict[int, tuple[ThreadPosition, Evidence]]]:
     """Return, for each run, where each rank was according to `hang_detector/stack_traces/`."""
-    runs: dict[str, dict[int, tuple[Position, Evidence]]] = defaultdict(dict)
+    runs: dict[str, dict[int, tuple[ThreadPosition, Evidence]]] = defaultdict(dict)
     for member in facts.bundle.members:
         if named := _STACK.fullmatch(member.name):
             with suppress(Missing):
@@ -172,7 +172,7 @@ def saved_positions(facts: Facts) -> list[dict[int, tuple[Position, Evidence]]]:
     return list(runs.values())
 
 
-def _frames(facts: Facts, thread: str) -> list[Frame]:
+def _frames(facts: Facts, thread: str) -> list[StackFrame]:
     """Read py-spy's dump or, where that is not installed, Python's traceback."""
-    frames = [Frame(name, file, int(line)) for file, line, name in _TRACEBACK_FRAME.findall(thread)]
+    frames = [StackFrame(name, file, int(line)) for file, line, name in _TRACEBACK_FRAME.findall(thread)]
     return frames[::-1] or [frame for line in thread.splitlines() if (frame := printed_frame(facts, line))]

@@ -78,7 +78,7 @@ class ProcessSample(Sample, kw_only=True):
     threads: int = 0
 
 
-class Event(Sample, kw_only=True):
+class WatchEvent(Sample, kw_only=True):
     kind: Literal["outage", "recovery", "restart", "node", "finding"]
     text: str
 
@@ -88,7 +88,7 @@ TABLES: dict[type[Sample], str] = {
     NodeSample: "history/nodes.json",
     HostSample: "history/hosts.json",
     ProcessSample: "history/processes.json",
-    Event: "history/events.json",
+    WatchEvent: "history/events.json",
 }
 
 
@@ -144,8 +144,8 @@ def _lives(facts: Facts) -> dict[tuple[str, int], list[ProcessSample]]:
 
 
 @view
-def history_events(facts: Facts) -> list[Event]:
-    return _read(facts, Event)
+def history_events(facts: Facts) -> list[WatchEvent]:
+    return _read(facts, WatchEvent)
 
 
 def workless_samples(facts: Facts) -> dict[str, NodeSample]:

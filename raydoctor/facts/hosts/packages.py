@@ -13,12 +13,12 @@ from raydoctor.parsers.package_lists import listed_versions, package_name
 from raydoctor.versions.model import Environment
 
 
-class _Metadata(Struct):
+class _PodMetadata(Struct):
     annotations: dict[str, str] = {}
 
 
 class _Pod(Record):
-    metadata: _Metadata = field(default_factory=_Metadata)
+    metadata: _PodMetadata = field(default_factory=_PodMetadata)
 
 
 class ImportedName(Record):

@@ -49,7 +49,7 @@ class Status(Part):
         return any(each.holds for each in self.conditions if each.type == condition_type)
 
 
-class Source:
+class ReadFrom:
     """Where an object was read: a row of a bundle's table, or lines of pasted text."""
 
     def __init__(self, member: Member, row: int | None = None, lines: Sequence[Line] = ()) -> None:
@@ -68,11 +68,11 @@ class ApiObject(Part, dict=True):
         return self.metadata.name
 
     @property
-    def source(self) -> Source:
-        source: Source = self.__dict__["source"]
+    def source(self) -> ReadFrom:
+        source: ReadFrom = self.__dict__["source"]
         return source
 
-    def read_from(self, source: Source) -> None:
+    def read_from(self, source: ReadFrom) -> None:
         self.__dict__["source"] = source
 
     def label(self, name: str) -> str:

@@ -11,7 +11,7 @@ class Reference(Part):
     name: str = ""
 
 
-class Series(Part):
+class EventSeries(Part):
     count: int = 0
     last_observed_time: str = ""
 
@@ -28,7 +28,7 @@ class Event(ApiObject):
     last_timestamp: str = ""
     # The scheduler and newer controllers set these two in place of the three above.
     event_time: str = ""
-    series: Series = field(default_factory=Series)
+    series: EventSeries = field(default_factory=EventSeries)
     # Seconds since it was last seen, where kubectl printed that. This is not an API field.
     last_age: float | None = None
 

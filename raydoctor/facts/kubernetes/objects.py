@@ -12,7 +12,7 @@ from msgspec import Struct
 from raydoctor.bundle import tables
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Absent, Facts, Missing, view
-from raydoctor.facts.kubernetes.base import ApiObject, Source
+from raydoctor.facts.kubernetes.base import ApiObject, ReadFrom
 from raydoctor.facts.kubernetes.events import Event
 from raydoctor.facts.kubernetes.pods import Pod, PodRole, role_by_name
 from raydoctor.facts.kubernetes.resources import RayCluster, RayJob, RayService, Resource
@@ -145,7 +145,9 @@ def _collected(facts: Facts) -> Iterator[ApiObject]:
         numbered = tables.has_row_per_line(member.read(), len(rows))
         for number, row in enumerate(rows, tables.FIRST_ROW_LINE):
             if isinstance(row, dict):
-                yield from _typed(facts, {"kind": kind, **row}, Source(member, number if numbered else None))
+                yield from _typed(
+                    facts, {"kind": kind, **row}, ReadFrom(member, number if numbered else None)
+                )
 
 
 def _pasted(facts: Facts) -> Iterator[ApiObject]:
@@ -162,7 +164,7 @@ def _pasted(facts: Facts) -> Iterator[ApiObject]:
         lines = (whole if is_long else []) or lines
         for parse, its_lines in ((parse_tables, lines), (parse_described, lines), (parse_documents, whole)):
             for parsed in parse([line.text for line in its_lines]):
-                yield from _typed(facts, parsed.fields, Source(member, lines=_lines_of(parsed, its_lines)))
+                yield from _typed(facts, parsed.fields, ReadFrom(member, lines=_lines_of(parsed, its_lines)))
 
 
 def _lines_of(parsed: ParsedObject, lines: list[Line]) -> list[Line]:
@@ -186,7 +188,7 @@ def _unrepaired_lines(facts: Facts, member: Member) -> list[Line]:
     ]
 
 
-def _typed(facts: Facts, fields: dict[str, Any], source: Source) -> Iterator[ApiObject]:
+def _typed(facts: Facts, fields: dict[str, Any], source: ReadFrom) -> Iterator[ApiObject]:
     if object_type := _TYPES.get(str(fields.get("kind"))):
         try:
             typed = msgspec.convert(_with_main_first(_as_text(fields)), object_type, strict=False)

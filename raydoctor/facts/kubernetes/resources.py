@@ -175,7 +175,7 @@ class ServeStatus(Part):
     serve_deployment_statuses: "dict[str, ServeStatus]" = {}
 
 
-class ServeUnit(NamedTuple):
+class RayServiceUnit(NamedTuple):
     """A deployment, or an application if `deployment` is empty."""
 
     cluster: str
@@ -215,7 +215,7 @@ class RayService(CustomResource):
         return [each.ray_cluster_name for each in both if each.ray_cluster_name]
 
     @property
-    def unready_units(self) -> list[ServeUnit]:
+    def unready_units(self) -> list[RayServiceUnit]:
         """The deployments that are not healthy, or their application if none of them says why."""
         found = []
         for cluster in (self.status.active_service_status, self.status.pending_service_status):
@@ -227,7 +227,9 @@ class RayService(CustomResource):
                 for key, each in (
                     (unready or {"": application}).items() if application.status != "RUNNING" else ()
                 ):
-                    found.append(ServeUnit(cluster.ray_cluster_name, name, key, each.status, each.message))
+                    found.append(
+                        RayServiceUnit(cluster.ray_cluster_name, name, key, each.status, each.message)
+                    )
         return found
 
     @property

@@ -78,7 +78,7 @@ class Operator(Struct, eq=False):
         return self.mostly(lambda s: s.tasks and s.queued and "ConcurrencyCap" in s.backpressure)
 
 
-class Consumer(Struct):
+class ConsumerTimes(Struct):
     """The seconds that the loop over a dataset spent in its own code, and waiting after its first batch."""
 
     working: float
@@ -101,7 +101,7 @@ class Pipeline(Struct, eq=False):
     last_output: float
     ongoing: bool
     finished: bool
-    consumer: Consumer | None
+    consumer: ConsumerTimes | None
     # The CPUs and GPUs that Ray Data allowed it, if the logs say.
     limits: dict[str, float] = {}
 
@@ -214,7 +214,7 @@ def is_data_task(task: tables.Task) -> bool:
     return task.func_or_class_name.startswith(("_map_task", "MapWorker(", "_MapWorker"))
 
 
-def _consumer(facts: Facts, dataset: str) -> Consumer | None:
+def _consumer(facts: Facts, dataset: str) -> ConsumerTimes | None:
     """Of several loops over a split dataset, return the one that waits most: the others wait for it."""
     waiting = select(facts, "ray_data_iter_total_blocked_seconds", dataset=dataset)
     name, _, epoch = dataset.rpartition("_")
@@ -230,6 +230,6 @@ def _consumer(facts: Facts, dataset: str) -> Consumer | None:
             sum(each.increase for each in select(facts, f"ray_data_iter_{part}_seconds", **series.labels))
             for part in ("user", "time_to_first_batch")
         )
-        loops.append(Consumer(working, max(series.increase - first, 0), [series.evidence]))
+        loops.append(ConsumerTimes(working, max(series.increase - first, 0), [series.evidence]))
     timed = (loop for loop in loops if loop.working > 0)
     return max(timed, key=lambda loop: loop.waiting_share, default=None)

@@ -10,16 +10,16 @@ from raydoctor.facts.base import Absent, Facts, optional, view
 from raydoctor.facts.performance.serve import last_requests, proxied
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
-from raydoctor.parsers.serve_access_log import Request
+from raydoctor.parsers.serve_access_log import LoggedRequest
 
 _REPLICA_LOG = re.compile(r"replica_(.+)_[^_]+\.log")
 
 
 class Served(Struct):
     log: Member
-    request: Request
+    request: LoggedRequest
     # The proxy's view of it, which includes its wait for the replica, and any timeout.
-    outside: Request | None
+    outside: LoggedRequest | None
 
     @property
     def failed(self) -> bool:

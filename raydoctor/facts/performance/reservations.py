@@ -13,7 +13,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.resources import plain
 
 
-class Worker(Struct):
+class ReservingWorker(Struct):
     """A worker process that holds resources, with the processes that it started."""
 
     host: str
@@ -34,7 +34,7 @@ class Reservation(Struct):
     job_id: str
     name: str
     kind: str
-    workers: list[Worker] = []
+    workers: list[ReservingWorker] = []
 
     @property
     def cpus(self) -> float:
@@ -72,7 +72,9 @@ def reservations(facts: Facts) -> list[Reservation]:
             age = max((facts.clock.now or 0) - facts.clock.from_epoch(host, family[0].started or 0), 1)
             cores = sum(process.demand_percent for process in family) / 100
             seconds = sum(process.cpu_seconds for process in family)
-            worker = Worker(host, family[0], row.cite(description), cpus, gpus, cores, seconds / age, age)
+            worker = ReservingWorker(
+                host, family[0], row.cite(description), cpus, gpus, cores, seconds / age, age
+            )
             reservation = found.setdefault((row.job_id, name), Reservation(row.job_id, name, kind))
             reservation.workers.append(worker)
     return list(found.values())

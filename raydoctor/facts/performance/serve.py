@@ -11,7 +11,7 @@ from raydoctor.facts.records import read_document
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers import serve_access_log
-from raydoctor.parsers.serve_access_log import Request
+from raydoctor.parsers.serve_access_log import LoggedRequest
 
 # About 2,000 requests.
 _TAIL_BYTES = 250_000
@@ -21,7 +21,7 @@ class Autoscaling(Struct):
     max_replicas: int = 0
 
 
-class Config(Struct):
+class DeploymentConfig(Struct):
     max_ongoing_requests: int = 0
     # Its name before Ray 2.10.
     max_concurrent_queries: int = 0
@@ -38,7 +38,7 @@ class Replica(Struct):
 class Deployment(Struct):
     name: str = ""
     application: str = ""
-    deployment_config: Config = field(default_factory=Config)
+    deployment_config: DeploymentConfig = field(default_factory=DeploymentConfig)
     target_num_replicas: int = 0
     replicas: list[Replica] = []
 
@@ -69,7 +69,7 @@ class _Application(Struct):
     deployments: dict[str, Deployment] = {}
 
 
-class _Status(Struct):
+class _ServeDetails(Struct):
     applications: dict[str, _Application] = {}
 
 
@@ -88,7 +88,7 @@ def deployments(facts: Facts) -> list[Deployment]:
     if actors and not any(actor.alive and actor.class_name == "ServeController" for actor in actors):
         return []
     found = []
-    for name, application in read_document(facts, "cluster/serve.json", _Status).applications.items():
+    for name, application in read_document(facts, "cluster/serve.json", _ServeDetails).applications.items():
         for deployment in application.deployments.values():
             deployment.application = name
             found.append(deployment)
@@ -112,7 +112,7 @@ def recent_waits(facts: Facts, log_name: str) -> list[Wait]:
 
 
 @view
-def proxied(facts: Facts) -> dict[str, tuple[Member, Request]]:
+def proxied(facts: Facts) -> dict[str, tuple[Member, LoggedRequest]]:
     proxies = _logs(facts, "proxy_")
     return {key: (log, request) for log in proxies for key, request in last_requests(log).items()}
 
@@ -122,7 +122,7 @@ def _logs(facts: Facts, prefix: str) -> list[Member]:
     return [log for log in logs if log.name.startswith(prefix) and log.name.endswith(".log")]
 
 
-def last_requests(member: Member) -> dict[str, Request]:
+def last_requests(member: Member) -> dict[str, LoggedRequest]:
     # These lines are too common to be anchors of the one pass over the logs.
     tail = b""
     with suppress(OSError):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.performance.jobs import of_this_session
 from raydoctor.facts.processes.ranks import is_train_worker, output_of, printed_ranks, ranks
-from raydoctor.facts.processes.stack_groups import Position, find_position, position_of, stacks_of
+from raydoctor.facts.processes.stack_groups import ThreadPosition, find_position, position_of, stacks_of
 from raydoctor.facts.processes.tables import process_tables
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
@@ -24,7 +24,7 @@ class Rank(Struct):
     actor: tables.Actor
     # None if the input does not give it.
     number: int | None
-    position: Position | None
+    position: ThreadPosition | None
     stack: Evidence | None
     # True if it waits for the other ranks. None if the input cannot tell.
     waits: bool | None
@@ -128,7 +128,7 @@ def _rank(facts: Facts, actor: tables.Actor, has_call: bool | None) -> Rank:
     return Rank(actor, ranks(facts).get(actor.actor_id), position, stack, waits, is_still)
 
 
-def _is_still(facts: Facts, actor: tables.Actor, position: Position | None) -> bool:
+def _is_still(facts: Facts, actor: tables.Actor, position: ThreadPosition | None) -> bool:
     stack = next(stack for stack in stacks_of(facts, actor) if position_of(stack) == position)
     rows = (
         table.by_pid.get(actor.pid) for table in optional(process_tables, facts) if table.host == stack.host

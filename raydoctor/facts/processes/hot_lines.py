@@ -8,13 +8,13 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.profiles import python_samples
 from raydoctor.facts.processes.stack_groups import owner_of, services
-from raydoctor.facts.processes.stacks import Frame, printed_frame
+from raydoctor.facts.processes.stacks import StackFrame, printed_frame
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.logs.evidence import Evidence
 
 
 class HotLine(Struct):
-    frame: Frame
+    frame: StackFrame
     evidence: Evidence
     samples: int = 0
     # The samples by the function that the line was calling; "" where Python was in the line itself.
@@ -25,7 +25,7 @@ class HotLine(Struct):
 @view
 def hot_lines(facts: Facts) -> dict[str, list[HotLine]]:
     """Return each job's lines, the busiest first. A sample counts for the user's innermost frame."""
-    jobs: dict[str, dict[Frame, HotLine]] = defaultdict(dict)
+    jobs: dict[str, dict[StackFrame, HotLine]] = defaultdict(dict)
     for member, pid, samples in python_samples(facts):
         if (member.host, pid) in services(facts):
             continue

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.processes.ranks import ranks
-from raydoctor.facts.processes.stacks import Frame, Stack, stacks
+from raydoctor.facts.processes.stacks import Stack, StackFrame, stacks
 from raydoctor.facts.processes.tables import processes
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
@@ -53,10 +53,10 @@ class StackGroup(Struct, kw_only=True):
     evidence: Evidence | None = None
 
 
-class Position(Struct, frozen=True):
+class ThreadPosition(Struct, frozen=True):
     """Where a thread is. `frame` is the innermost frame in the user's code, or else in a library."""
 
-    frame: Frame
+    frame: StackFrame
     inside: str
     # True in a call that returns only when all ranks have made it.
     in_collective: bool = False
@@ -73,7 +73,7 @@ class _Process(Struct, frozen=True):
     peers: tuple[str, str] | None
 
 
-def owner_of(frame: Frame) -> Owner:
+def owner_of(frame: StackFrame) -> Owner:
     path = frame.filename.replace("\\", "/")
     if _RAY.search(path):
         return "ray"
@@ -84,7 +84,7 @@ def owner_of(frame: Frame) -> Owner:
     return "python" if native or _PYTHON.search(path) else "user"
 
 
-def position_of(stack: Stack) -> Position | None:
+def position_of(stack: Stack) -> ThreadPosition | None:
     """Return None for a thread that runs no user code, such as an idle worker or a library's helper."""
     owners = [owner_of(frame) for frame in stack.frames]
     if "user" in owners:
@@ -102,12 +102,14 @@ def position_of(stack: Stack) -> Position | None:
     collective = next(filter(_is_collective, calls), None)
     call = collective or next(iter(calls), None)
     if call is None:
-        return Position(stack.frames[index], "")
+        return ThreadPosition(stack.frames[index], "")
     api = _api_name(call)
-    return Position(stack.frames[index], api or str(call), collective is not None, api or _function(call))
+    return ThreadPosition(
+        stack.frames[index], api or str(call), collective is not None, api or _function(call)
+    )
 
 
-def find_position(facts: Facts, node_id: str, pid: int) -> tuple[Position, Evidence] | None:
+def find_position(facts: Facts, node_id: str, pid: int) -> tuple[ThreadPosition, Evidence] | None:
     """Return where a process is in the user's code, and its stack. The task's thread is preferred."""
     threads = stacks_by_process(facts).get((tables.host_of_node(facts, node_id), pid), [])
     for stack in sorted(threads, key=lambda stack: not stack.thread_name.startswith(("Main", "Training"))):
@@ -116,12 +118,12 @@ def find_position(facts: Facts, node_id: str, pid: int) -> tuple[Position, Evide
     return None
 
 
-def _function(frame: Frame) -> str:
+def _function(frame: StackFrame) -> str:
     """Return a frame's function without its class, which Python 3.11 and later include."""
     return frame.name.rpartition(".")[2]
 
 
-def _is_collective(frame: Frame) -> bool:
+def _is_collective(frame: StackFrame) -> bool:
     is_known = _COLLECTIVE.fullmatch(_function(frame)) and _COLLECTIVE_LIBRARY.search(frame.filename)
     # vLLM's idle workers wait for work in this queue.
     return (bool(is_known) and "shm_broadcast" not in frame.filename) or _api_name(
@@ -129,7 +131,7 @@ def _is_collective(frame: Frame) -> bool:
     ) == "ray.train.report"
 
 
-def _api_name(frame: Frame) -> str:
+def _api_name(frame: StackFrame) -> str:
     """Return the public name of a blocking Ray function, or "" for any other frame."""
     if owner_of(frame) != "ray":
         return ""
@@ -162,7 +164,7 @@ def services(facts: Facts) -> set[tuple[str | None, int]]:
 def stack_groups(facts: Facts) -> list[StackGroup]:
     """Return the groups, with the odd ones out first and then the largest. Empty without stacks."""
     names = _names(facts)
-    members: dict[Position | None, dict[_Process, Stack]] = defaultdict(dict)
+    members: dict[ThreadPosition | None, dict[_Process, Stack]] = defaultdict(dict)
     for (host, pid), threads in stacks_by_process(facts).items():
         if (host, pid) in services(facts):
             continue
@@ -201,9 +203,9 @@ def _names(facts: Facts) -> dict[tuple[str | None, int], tuple[str, tuple[str, s
     return names
 
 
-def _odd_ones(members: dict[Position | None, dict[_Process, Stack]]) -> dict[_Process, str]:
+def _odd_ones(members: dict[ThreadPosition | None, dict[_Process, Stack]]) -> dict[_Process, str]:
     """Find processes that are missing from a collective, or from a line where all their peers are."""
-    by_peers: dict[tuple[str, str], dict[Position | None, set[_Process]]] = defaultdict(
+    by_peers: dict[tuple[str, str], dict[ThreadPosition | None, set[_Process]]] = defaultdict(
         lambda: defaultdict(set)
     )
     for position, found in members.items():
@@ -229,11 +231,11 @@ def _odd_ones(members: dict[Position | None, dict[_Process, Stack]]) -> dict[_Pr
     return odd
 
 
-def _count_collectives(crowds: list[tuple[Position, set[_Process]]]) -> int:
+def _count_collectives(crowds: list[tuple[ThreadPosition, set[_Process]]]) -> int:
     return sum(position.in_collective for position, _ in crowds)
 
 
-def _group(position: Position | None, found: dict[_Process, Stack], odd_one_out: str) -> StackGroup:
+def _group(position: ThreadPosition | None, found: dict[_Process, Stack], odd_one_out: str) -> StackGroup:
     stack = next(iter(found.values()))
     frames = (
         _folded(stack.frames[stack.frames.index(position.frame) :]) if position else ["(idle: no user code)"]
@@ -248,7 +250,7 @@ def _group(position: Position | None, found: dict[_Process, Stack], odd_one_out:
     )
 
 
-def _folded(frames: list[Frame]) -> list[str]:
+def _folded(frames: list[StackFrame]) -> list[str]:
     shown: list[str] = []
     kept = (frame for frame in frames if owner_of(frame) != "python")
     for is_rays, run in groupby(kept, key=lambda frame: owner_of(frame) == "ray"):

@@ -19,7 +19,7 @@ _LIBRARIES = (
 )
 
 
-class Frame(Struct, frozen=True):
+class StackFrame(Struct, frozen=True):
     name: str = ""
     filename: str = ""
     line: int = 0
@@ -36,21 +36,21 @@ class Stack(Record):
     os_thread_id: int | None = None
     thread_name: str = ""
     active: bool = False
-    frames: list[Frame] = []
+    frames: list[StackFrame] = []
 
-    def cite_frames(self, first: Frame) -> Evidence:
+    def cite_frames(self, first: StackFrame) -> Evidence:
         """Quote a frame and its two callers."""
         return self.cite(" <- ".join(map(str, self.frames[self.frames.index(first) :][:3])))
 
 
-def printed_frame(facts: Facts, text: str) -> Frame | None:
+def printed_frame(facts: Facts, text: str) -> StackFrame | None:
     """Read a frame as py-spy prints it. Where the path starts at the package, put its folder back."""
     if not (found := _PRINTED_FRAME.match(text)):
         return None
     top = found[2].partition("/")[0].removesuffix(".py")
     is_standard = top in sys.stdlib_module_names
     folder = "/lib/python3/" if is_standard else "site-packages/" if top in _installed(facts) else ""
-    return Frame(found[1], folder + found[2], int(found[3]))
+    return StackFrame(found[1], folder + found[2], int(found[3]))
 
 
 @view

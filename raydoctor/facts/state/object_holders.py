@@ -9,7 +9,7 @@ from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.performance.tasks import is_internal
 from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.stack_groups import owner_of
-from raydoctor.facts.processes.stacks import Frame
+from raydoctor.facts.processes.stacks import StackFrame
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.object_references import references
@@ -32,7 +32,7 @@ class Holding(Struct):
     # A task's name, `PUT`, or "" if the task is not in the input.
     maker: str
     # Where the user's code made them, if Ray recorded that.
-    call_site: Frame | None
+    call_site: StackFrame | None
     references: list[tables.ObjectReference]
     bytes: int
     # The number of calls that made such objects, and which of them, from 1, made these. 0 if that is unknown.
@@ -99,6 +99,8 @@ def _put_number(row: tables.ObjectReference) -> int:
     return max(index - _FIRST_PUT + 1, 0)
 
 
-def _call_site(row: tables.ObjectReference) -> Frame | None:
-    frames = (Frame(name, file, int(line)) for file, name, line in _CALL_SITE.findall(row.call_site[:2000]))
+def _call_site(row: tables.ObjectReference) -> StackFrame | None:
+    frames = (
+        StackFrame(name, file, int(line)) for file, name, line in _CALL_SITE.findall(row.call_site[:2000])
+    )
     return next((frame for frame in frames if owner_of(frame) == "user"), None)

@@ -27,7 +27,7 @@ _ON_PURPOSE = re.compile(r"(?i)^expected termination|due to idle")
 _ABNORMAL_EXITS = ("SYSTEM_ERROR", "NODE_OUT_OF_MEMORY", "USER_ERROR")
 
 
-class Event(Struct, frozen=True):
+class TimelineEvent(Struct, frozen=True):
     time: float
     kind: Kind
     text: str
@@ -38,9 +38,9 @@ class Event(Struct, frozen=True):
 
 
 @view
-def events(facts: Facts) -> list[Event]:
+def events(facts: Facts) -> list[TimelineEvent]:
     found = [*_nodes(facts), *_workers(facts), *_jobs(facts), *_scaling(facts)]
-    found += [Event(seen.time, "watched", seen.text) for seen in optional(history_events, facts)]
+    found += [TimelineEvent(seen.time, "watched", seen.text) for seen in optional(history_events, facts)]
     return sorted((event for event in found if facts.clock.iso(event.time)), key=lambda event: event.time)
 
 
@@ -48,38 +48,38 @@ def left_on_purpose(node: tables.Node) -> bool:
     return bool(_ON_PURPOSE.search(node.state_message))
 
 
-def _nodes(facts: Facts) -> Iterator[Event]:
+def _nodes(facts: Facts) -> Iterator[TimelineEvent]:
     for node in optional(tables.nodes, facts):
         if node.start_time_ms > 0:
-            yield Event(node.start_time_ms / 1000, "node-joined", "Joined", node.node_id)
+            yield TimelineEvent(node.start_time_ms / 1000, "node-joined", "Joined", node.node_id)
         if node.end_time_ms > 0 and not node.alive:
             kind: Kind = "node-left" if left_on_purpose(node) else "node-died"
             text = node.state_message or "Marked dead"
-            yield Event(node.end_time_ms / 1000, kind, text, node.node_id)
+            yield TimelineEvent(node.end_time_ms / 1000, kind, text, node.node_id)
 
 
-def _workers(facts: Facts) -> Iterator[Event]:
+def _workers(facts: Facts) -> Iterator[TimelineEvent]:
     for worker in optional(tables.workers, facts):
         if worker.exit_type in _ABNORMAL_EXITS and worker.end_time_ms > 0:
             text = f"Worker {worker.pid} exited with {worker.exit_type}"
-            yield Event(worker.end_time_ms / 1000, "worker-died", text, worker.node_id)
+            yield TimelineEvent(worker.end_time_ms / 1000, "worker-died", text, worker.node_id)
 
 
-def _jobs(facts: Facts) -> Iterator[Event]:
+def _jobs(facts: Facts) -> Iterator[TimelineEvent]:
     for job in optional(tables.jobs, facts):
         if job.start_time > 0:
             end = job.end_time / 1000 if job.end_time > 0 else None if job.finished else facts.clock.now
             text = f"Job {job.label}: {job.status.lower()}"
             end = end if facts.clock.iso(end) else None
-            yield Event(job.start_time / 1000, "job", text, status=job.status, end=end)
+            yield TimelineEvent(job.start_time / 1000, "job", text, status=job.status, end=end)
 
 
-def _scaling(facts: Facts) -> Iterator[Event]:
+def _scaling(facts: Facts) -> Iterator[TimelineEvent]:
     last_seen: dict[str, float] = {}
     with suppress(Missing):
         hits = facts.hits(_SCALING)
         times = {(time, h.groups["text"].strip(" ."), h.groups["verb"]) for h in hits if (time := h.time)}
         for time, text, verb in sorted(times):
             if time - last_seen.get(text, 0) > _SAME_MESSAGE_SECONDS:
-                yield Event(time, "scaled-up" if verb == "Adding" else "scaled-down", text)
+                yield TimelineEvent(time, "scaled-up" if verb == "Adding" else "scaled-down", text)
             last_seen[text] = time

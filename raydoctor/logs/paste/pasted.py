@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from raydoctor.bundle import cuts
 from raydoctor.bundle.model import Member
-from raydoctor.logs.anchors import Anchors
+from raydoctor.logs.anchors import LogAnchors
 from raydoctor.logs.lines import escapes, origins
 from raydoctor.logs.lines.cleaning import MAX_LINE, Piece, as_lines, clean
 from raydoctor.logs.lines.clock import Clock
@@ -79,7 +79,7 @@ def _has_few_lines(content: bytes) -> bool:
     return sum(map(content.count, (b"\n", b"\\n", b"<br>"))) + lone_returns <= MAX_PASTE_LINES
 
 
-def repair(member: Member, content: str, clock: Clock, anchors: Anchors, first_number: int = 1) -> Paste:
+def repair(member: Member, content: str, clock: Clock, anchors: LogAnchors, first_number: int = 1) -> Paste:
     raws = _raw_lines(content)
     numbers = list(_numbers(raws, first_number))
     joined = ((indexes, _joined(parts)) for indexes, parts in _unwrapped(raws, anchors.straddles))

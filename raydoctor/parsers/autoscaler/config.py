@@ -35,12 +35,12 @@ class NodeType(Struct):
     idle_timeout_s: float | None = None
 
 
-class Provider(Struct):
+class ProviderConfig(Struct):
     type: str = ""
 
 
 class Config(Struct):
-    provider: Provider = msgspec.field(default_factory=Provider)
+    provider: ProviderConfig = msgspec.field(default_factory=ProviderConfig)
     node_types: dict[str, NodeType] = msgspec.field(default={}, name="available_node_types")
     head_node_type: str = ""
     max_workers: int | None = None

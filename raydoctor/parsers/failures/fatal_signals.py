@@ -32,7 +32,7 @@ _WINDOWS_STATUSES = {
 }
 
 
-class Form(IntEnum):
+class BannerForm(IntEnum):
     """Who wrote a banner. The most informative forms come first."""
 
     RAY = 0
@@ -48,27 +48,27 @@ class Form(IntEnum):
 
 
 PATTERNS = {
-    Form.RAY: scan_for(
+    BannerForm.RAY: scan_for(
         " received at time=",
         " received by PID ",
         regex=r"(?P<signal>SIG[A-Z]+|(?<=Signal )\d+) (?:received at time=(?P<epoch>\d{1,11})?"
         r"|\(@\w+\) received by PID (?P<pid>\d{1,9}))",
         after=TRACE_LINES,
     ),
-    Form.PYTHON: scan_for(
+    BannerForm.PYTHON: scan_for(
         "Fatal Python error: ",
         "Windows fatal exception: ",
         regex=r"(?:Python error|fatal exception): (?!code 0x|Terminated|init_)(?P<words>\S.{0,200})",
         before=30,
         after=TRACE_LINES,
     ),
-    Form.LIBRARY: scan_for(
+    BannerForm.LIBRARY: scan_for(
         *["Caught signal ", "] Signal: ", "signal SIG", " at pc=", " raised at PC=", "Segfault encountered"],
         regex=r"(?:Caught signal \d+ \(|\] Signal: |(?:Thread .{1,60}|Program) received signal "
         r"|terminated with signal |#\s+(?=SIG\w+ \(0x)|!!! |RAW: Signal )(?P<signal>[A-Za-z][A-Za-z ]+|\d+)",
         after=40,
     ),
-    Form.ABORT_MESSAGE: scan_for(
+    BannerForm.ABORT_MESSAGE: scan_for(
         *["terminate called ", "Unhandled exception: ", "libc++abi", "free(): ", "alloc(): ", "_chunk(): "],
         *["double free or corruption", "corrupted size vs", "corrupted double-linked", "stack smashing"],
         *["uv_accept: "],
@@ -78,7 +78,7 @@ PATTERNS = {
         r"|corrupted (?:size vs|double-linked).{0,30}|stack smashing detected|uv_accept: invalid argument)",
         after=40,
     ),
-    Form.SHELL: scan_for(
+    BannerForm.SHELL: scan_for(
         *["(core dumped)", "egmentation fault", "Bus error", "Illegal instruction", "Abort trap"],
         *["illegal hardware instruction"],
         regex=(
@@ -88,25 +88,25 @@ PATTERNS = {
             r"|floating point exception)(?::? \d+)?(?:\s*$|\s+\(core dumped\)|\s\s)"
         ),
     ),
-    Form.EXIT_STATUS: scan_for(
+    BannerForm.EXIT_STATUS: scan_for(
         *["[exit code=-", "failed with exit code ", "finished with exit code 13"],
         *["[exit code=32212", "finished with exit code -10737"],
         regex=r"(?:\b(?P<process>\w{1,40}) \[exit code=|(?:command failed|Process finished) with exit code )"
         r"(?P<signal>-\d\d?|13\d|-?\d{10})\b",
     ),
-    Form.KERNEL: scan_for(
+    BannerForm.KERNEL: scan_for(
         *["]: segfault at ", "] general protection", "] trap invalid opcode", "] trap divide error"],
         regex=r"(?P<process>ray::\S{0,15}|raylet|gcs_server)\[(?P<pid>\d{1,9})\]:? (?:trap )?(?P<signal>"
         r"segfault|general protection|invalid opcode|divide error)(?:.{0,200} in (?P<library>[^\s\[]+))?",
     ),
-    Form.PYTHON_TAIL: scan_for(
+    BannerForm.PYTHON_TAIL: scan_for(
         "Extension modules: ", regex=r"^Extension modules: \w.*ray\._raylet", before=40
     ),
 }
 
 
 class Banner(Struct, dict=True):
-    form: Form
+    form: BannerForm
     hit: Hit
     # Empty where the input does not say.
     signal: str
@@ -114,7 +114,7 @@ class Banner(Struct, dict=True):
     @cached_property
     def trace(self) -> list[Line]:
         """The following lines of the same process, up to the next crash."""
-        if self.form is Form.PYTHON_TAIL:
+        if self.form is BannerForm.PYTHON_TAIL:
             return self.preamble
         lines = []
         for line in filter(self._is_own, self.hit.after):
@@ -143,12 +143,14 @@ class Banner(Struct, dict=True):
         return not line.origin.pid or self.hit.line.origin.pid in (None, line.origin.pid)
 
 
-def parse_banner(form: Form, hit: Hit) -> Banner | None:
+def parse_banner(form: BannerForm, hit: Hit) -> Banner | None:
     """Read a match of `PATTERNS[form]`. Return None if the signal does not mean a crash."""
     signal = _signal_named(hit.groups.get("signal") or hit.groups.get("words", ""))
-    signal = signal or ("SIGABRT" if form in (Form.PYTHON, Form.ABORT_MESSAGE) else "")
+    signal = signal or ("SIGABRT" if form in (BannerForm.PYTHON, BannerForm.ABORT_MESSAGE) else "")
     return (
-        Banner(form, hit, signal) if signal or (form is Form.PYTHON_TAIL and hit.member.is_pasted) else None
+        Banner(form, hit, signal)
+        if signal or (form is BannerForm.PYTHON_TAIL and hit.member.is_pasted)
+        else None
     )
 
 

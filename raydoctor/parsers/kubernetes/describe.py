@@ -75,7 +75,7 @@ def _pod(lines: Sequence[str]) -> Fields:
     conditions = [{"type": found[1], "status": found[2]} for found in map(_CONDITION.match, lines) if found]
     pod: Fields = {"kind": "Pod", "spec": {}, "status": {"conditions": conditions}}
     group, heading = "container", ""
-    container: _Container | None = None
+    container: _DescribedContainer | None = None
     for entry in filter(None, map(_ENTRY.match, lines)):
         key, value = entry[2], entry[3] or ""
         if key in _GROUPS:
@@ -89,7 +89,7 @@ def _pod(lines: Sequence[str]) -> Fields:
         else:
             is_new = container is None or _STATES.get(key) in container.fields
             if is_new and (key in _STATES or (group and key in ("Container ID", "Image"))):
-                container, group, heading = _Container(heading), group or "container", ""
+                container, group, heading = _DescribedContainer(heading), group or "container", ""
                 pod["spec"].setdefault(f"{group}s", []).append(container.fields)
                 pod["status"].setdefault(f"{group}Statuses", []).append(container.fields)
             if container:
@@ -97,7 +97,7 @@ def _pod(lines: Sequence[str]) -> Fields:
     return pod
 
 
-class _Container:
+class _DescribedContainer:
     """One container of a described pod. `fields` serves as both its spec and its status."""
 
     def __init__(self, name: str) -> None:

@@ -16,7 +16,7 @@ from dataclasses import replace
 from raydoctor.logs.lines.cleaning import clean
 from raydoctor.logs.model import Line, Origin
 from raydoctor.parsers.traceback import syntax
-from raydoctor.parsers.traceback.model import ExceptionChain, Frame, PrintedException, Relation, Task
+from raydoctor.parsers.traceback.model import ExceptionChain, Frame, NamedTask, PrintedException, Relation
 from raydoctor.parsers.traceback.root import WRAPPERS, choose_root
 
 _MAX_MESSAGE_LINES = 20
@@ -51,11 +51,11 @@ def parse_text(text: str) -> list[ExceptionChain]:
 def parse_lines(lines: Iterable[Line]) -> list[ExceptionChain]:
     """Return the tracebacks in the order in which they begin."""
     chains: list[ExceptionChain] = []
-    readers: dict[object, _Reader] = {}
+    readers: dict[object, _ChainReader] = {}
     for line in lines:
         writer = line.origin.pid, line.origin.ip, line.origin.name, line.origin.rank
         if writer not in readers:
-            readers[writer] = _Reader(chains)
+            readers[writer] = _ChainReader(chains)
         readers[writer].read(line)
     # Frames alone may be a printed stack, and a header alone says nothing.
     found = [chain for chain in chains if any(e.type for e in chain.exceptions) or _is_cut_off(chain)]
@@ -69,7 +69,7 @@ def _is_cut_off(chain: ExceptionChain) -> bool:
     return bool(first.frames and (first.task or syntax.HEADER in chain.first_line.text))
 
 
-class _Reader:
+class _ChainReader:
     """Follows one process's output, and appends each traceback that begins in it to `chains`."""
 
     def __init__(self, chains: list[ExceptionChain]) -> None:
@@ -220,7 +220,7 @@ class _Reader:
     def _begin(
         self,
         line: Line,
-        task: Task | None = None,
+        task: NamedTask | None = None,
         relation: Relation | None = None,
         lead: str = "",
         closes: bool = False,

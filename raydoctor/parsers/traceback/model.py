@@ -63,7 +63,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Task:
+class NamedTask:
     """The task or actor method that Ray names in `ray::Trainer.step() (pid=7, ip=10.0.0.1)`."""
 
     name: str
@@ -99,7 +99,7 @@ class PrintedException:
     type: str = ""
     # Outermost first.
     frames: list[Frame] = field(default_factory=list)
-    task: Task | None = None
+    task: NamedTask | None = None
     # From Ray Train's "[Rank 1 Error Snippet]:", or torch's "-- Process 1 terminated with".
     rank: int | None = None
     # The line that names the exception, then the further lines of its message and its notes.
@@ -143,7 +143,7 @@ class ExceptionChain:
         return next((e for e in reversed(self.exceptions) if e.type), self.root)
 
     @property
-    def task(self) -> Task | None:
+    def task(self) -> NamedTask | None:
         return self.root.task
 
     @cached_property

@@ -9,7 +9,7 @@ Ray               ray::Trainer.step() (pid=7, ip=10.0.0.1, actor_id=ab12, repr=<
 
 import re
 
-from raydoctor.parsers.traceback.model import Frame, Relation, Task
+from raydoctor.parsers.traceback.model import Frame, NamedTask, Relation
 
 HEADER = "Traceback (most recent call last)"
 FAILED_ARGUMENT = "At least one of the input arguments for this task could not be computed"
@@ -64,14 +64,14 @@ def pytest_ending(text: str) -> tuple[Frame, str] | None:
     return (Frame(found[1], int(found[2])), found[3]) if found else None
 
 
-def task(text: str) -> Task | None:
+def task(text: str) -> NamedTask | None:
     found = _TASK.search(text, 0, 2000) if "ray::" in text else None
     if found is None:
         return None
     fields = dict(_TASK_FIELD.findall(found["fields"] or ""))
     pid = fields.get("pid", "")
     label = fields.get("repr", "")
-    return Task(
+    return NamedTask(
         found["name"],
         int(pid) if pid.isdecimal() and len(pid) < 10 else None,
         fields.get("ip"),

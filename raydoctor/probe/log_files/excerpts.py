@@ -32,7 +32,7 @@ _BREAK = re.compile(rb"\n|\r(?!\n)")
 _VARIABLE = re.compile(rb"\d\w*")
 
 
-class Cut(NamedTuple):
+class Omission(NamedTuple):
     lines: int | None
     # Set only for a cut that the log already had.
     reason: str | None = None
@@ -73,18 +73,18 @@ class Log:
         end = text.find(b"\n", offset - start) + 1 or len(text)
         return start + text.rfind(b"\n", 0, offset - start) + 1, start + end
 
-    def pieces(self) -> Iterator[bytes | Cut]:
-        """Yield the kept ranges, trimmed to whole lines, with a `Cut` for each gap."""
+    def pieces(self) -> Iterator[bytes | Omission]:
+        """Yield the kept ranges, trimmed to whole lines, with an `Omission` for each gap."""
         position = 0
         for start, end in map(self._whole_lines, self.kept):
             if start < end:
                 if start > position:
-                    yield Cut(self.count_lines(position, start))
+                    yield Omission(self.count_lines(position, start))
                 yield from self.chunks(start, end)
                 position = end
         if position < self.size:
             lines = self.count_lines(position, self.size)
-            yield Cut(None if lines is None else lines + (self.read(self.size - 1, self.size) != b"\n"))
+            yield Omission(None if lines is None else lines + (self.read(self.size - 1, self.size) != b"\n"))
 
     def _whole_lines(self, span: Range) -> Range:
         # Half a line could hold half a secret, which the redactor would not recognise.

@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from typing import IO, Callable, Iterator
 
-from ..protocol import Frame
+from ..protocol import WireFrame
 
 # One pass reads about this much. If a file has more than its share, its middle is skipped.
 LOOK_BYTES = 8 << 20
@@ -27,7 +27,7 @@ _QUIET_SECONDS, _SWEEP_SECONDS = 600, 30
 _SAFELY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
-class _File:
+class _FollowedFile:
     _ids = itertools.count()
 
     def __init__(self, name: str) -> None:
@@ -39,9 +39,9 @@ class _File:
 
 
 class Follower:
-    def __init__(self, folder: str, send: Callable[[Frame], None]) -> None:
+    def __init__(self, folder: str, send: Callable[[WireFrame], None]) -> None:
         self._folder, self._send = folder, send
-        self._files: dict[int, _File] = {}
+        self._files: dict[int, _FollowedFile] = {}
         self._swept = time.monotonic()
 
     def look(self) -> None:
@@ -88,7 +88,7 @@ class Follower:
         if file and (status.st_size < file.offset or not head.startswith(file.head)):
             self._emit("gone", file)
             file = None
-        file = self._files[entry.inode()] = file or _File(self._name(entry))
+        file = self._files[entry.inode()] = file or _FollowedFile(self._name(entry))
         file.name, file.head, file.size, file.modified = (
             self._name(entry),
             head,
@@ -109,15 +109,15 @@ class Follower:
             file.offset = resume
             self._send_lines(file, tail)
 
-    def _send_lines(self, file: _File, data: bytes) -> None:
+    def _send_lines(self, file: _FollowedFile, data: bytes) -> None:
         # Half a line could hold half a secret, which the redactor would not recognise.
         data = data[: data.rfind(b"\n") + 1]
         self._emit("lines", file, data, offset=file.offset)
         file.offset += len(data)
 
-    def _emit(self, kind: str, file: _File, data: bytes = b"", **meta: object) -> None:
+    def _emit(self, kind: str, file: _FollowedFile, data: bytes = b"", **meta: object) -> None:
         name = file.name.encode(errors="replace").decode()
-        self._send(Frame(kind, {"id": file.id, "name": name, "modified": file.modified, **meta}, data))
+        self._send(WireFrame(kind, {"id": file.id, "name": name, "modified": file.modified, **meta}, data))
 
     def _name(self, entry: os.DirEntry[str]) -> str:
         return entry.path[len(self._folder) + 1 :]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ..memory import used_and_limit
 from ..operating_system import procfs
-from ..operating_system.process_info import Process
+from ..operating_system.process_info import ProcessInfo
 from ..operating_system.system import system
 from ..protocol import Json
 from ..roles import NATIVE_ROLES, OTHER_CLUSTER, assign_roles
@@ -22,7 +22,7 @@ class Gauges:
         self._session_dir = session_dir
         self._membership = membership_of(ray_pid)
         self._cpu = system.cpu_seconds()
-        self.processes: dict[int, Process] = {}
+        self.processes: dict[int, ProcessInfo] = {}
         self._update_processes()
         self._roles: dict[int, str] = {}
         self._roles_of: set[tuple[int, float, str]] = set()
@@ -44,7 +44,7 @@ class Gauges:
         }
         return {"host": host, "processes": [_with_details(row) for row in _top_processes(rows)]}
 
-    def _update_processes(self) -> dict[int, Process]:
+    def _update_processes(self) -> dict[int, ProcessInfo]:
         """Read the process table, and return the zombies of the previous one."""
         # A zombie cannot change, and there may be tens of thousands, so each is read only once.
         zombies = {pid: process for pid, process in self.processes.items() if process.state == "Z"}
@@ -52,7 +52,7 @@ class Gauges:
         self.processes = {pid: process for pid, process in found if process}
         return zombies
 
-    def _ray_roles(self, live: dict[int, Process]) -> dict[int, str]:
+    def _ray_roles(self, live: dict[int, ProcessInfo]) -> dict[int, str]:
         population = {(pid, process.started, process.name) for pid, process in live.items()}
         if population != self._roles_of:
             roles = assign_roles(live, {pid: system.arguments(pid) for pid in live}, self._session_dir, ())
@@ -79,7 +79,7 @@ class Gauges:
         return levels
 
 
-def _row(pid: int, process: Process, role: str) -> Json:
+def _row(pid: int, process: ProcessInfo, role: str) -> Json:
     return {
         "pid": pid,
         "started": process.started,

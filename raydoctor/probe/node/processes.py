@@ -7,7 +7,7 @@ import time
 from typing import Collection, NamedTuple
 
 from ..context import Context
-from ..operating_system.process_info import Process, Thread
+from ..operating_system.process_info import ProcessInfo, ThreadInfo
 from ..operating_system.system import all_processes, system
 from ..protocol import Json
 from ..roles import OTHER_CLUSTER, Role, assign_roles
@@ -18,8 +18,8 @@ _CREDENTIAL_WORDS = ("TOKEN", "PASSW", "SECRET", "KEY", "CREDENTIAL", "HEADERS")
 
 
 class _Sample(NamedTuple):
-    process: Process
-    threads: dict[int, Thread]
+    process: ProcessInfo
+    threads: dict[int, ThreadInfo]
     time: float
 
 
@@ -90,7 +90,7 @@ def _usage(before: _Sample | None, after: _Sample) -> Json:
 
     threads: list[Json] = []
     for tid, now in after.threads.items():
-        earlier = (before and before.threads.get(tid)) or Thread(now.name, 0)
+        earlier = (before and before.threads.get(tid)) or ThreadInfo(now.name, 0)
         row = {"tid": tid, "name": now.name, "cpu_seconds": [round(earlier.ran, 2), round(now.ran, 2)]}
         row["cpu_percent"] = percent(now.ran - earlier.ran)
         if before and now.ran > earlier.ran and not row["cpu_percent"]:

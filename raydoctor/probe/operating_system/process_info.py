@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
-class Process(NamedTuple):
+class ProcessInfo(NamedTuple):
     name: str
     # The letter that `ps` shows: R, S, D, T or Z.
     state: str
@@ -19,7 +19,7 @@ class Process(NamedTuple):
     wait_status: int | None = None
 
 
-class Thread(NamedTuple):
+class ThreadInfo(NamedTuple):
     name: str
     # Seconds spent on a core, and seconds spent ready to run but waiting for a core.
     ran: float

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 
-from .process_info import Process, Thread
+from .process_info import ProcessInfo, ThreadInfo
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
 _PAGE_SIZE = os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 4096
@@ -57,17 +57,17 @@ def pids() -> list[int]:
     return _numbered_entries("/proc")
 
 
-def process(pid: int) -> Process | None:
+def process(pid: int) -> ProcessInfo | None:
     return _stat(f"/proc/{pid}")
 
 
-def _stat(folder: str) -> Process | None:
+def _stat(folder: str) -> ProcessInfo | None:
     # The name may contain spaces and brackets.
     head, _, tail = read(f"{folder}/stat").rpartition(")")
     fields = tail.split()
     if len(fields) < 22:
         return None
-    return Process(
+    return ProcessInfo(
         name=head.partition("(")[2],
         state=fields[0],
         ppid=int(fields[1]),
@@ -79,12 +79,12 @@ def _stat(folder: str) -> Process | None:
     )
 
 
-def threads(pid: int, thread_count: int) -> dict[int, Thread]:
+def threads(pid: int, thread_count: int) -> dict[int, ThreadInfo]:
     found = {}
     for tid in [pid] if thread_count == 1 else _numbered_entries(f"/proc/{pid}/task"):
         folder = f"/proc/{pid}/task/{tid}"
         if stat := _stat(folder):
-            found[tid] = Thread(stat.name, *(_scheduler_times(folder) or (stat.cpu_seconds, 0)))
+            found[tid] = ThreadInfo(stat.name, *(_scheduler_times(folder) or (stat.cpu_seconds, 0)))
     return found
 
 

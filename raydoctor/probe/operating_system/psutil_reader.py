@@ -6,7 +6,7 @@ from typing import Any, Callable
 
 import psutil
 
-from .process_info import Process, Thread
+from .process_info import ProcessInfo, ThreadInfo
 
 _STATES = {
     psutil.STATUS_RUNNING: "R",
@@ -32,12 +32,12 @@ def _read(pid: int, getter: Callable[[Any], Any], default: Any = None) -> Any:
         return default
 
 
-def process(pid: int) -> Process | None:
+def process(pid: int) -> ProcessInfo | None:
     # macOS hides the CPU time and memory of other users' processes. Those fields are then None.
     fields = _read(pid, lambda each: each.as_dict(_FIELDS))
     if not fields:
         return None
-    return Process(
+    return ProcessInfo(
         name=fields["name"] or "",
         state=_STATES.get(fields["status"], "S"),
         ppid=fields["ppid"] or 0,
@@ -48,10 +48,10 @@ def process(pid: int) -> Process | None:
     )
 
 
-def threads(pid: int, thread_count: int) -> dict[int, Thread]:
+def threads(pid: int, thread_count: int) -> dict[int, ThreadInfo]:
     """psutil has no thread names, and on macOS only root may list threads."""
     rows = _read(pid, lambda each: each.threads(), [])
-    return {row.id: Thread("", row.user_time + row.system_time) for row in rows}
+    return {row.id: ThreadInfo("", row.user_time + row.system_time) for row in rows}
 
 
 def arguments(pid: int) -> list[str]:

@@ -10,7 +10,7 @@ import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from .process_info import Process
+from .process_info import ProcessInfo
 
 _PREFERS_PSUTIL = not os.path.exists("/proc/self/stat") or os.environ.get("RAYDOCTOR_USE_PSUTIL") == "1"
 
@@ -22,7 +22,7 @@ else:
 __all__ = ["all_processes", "own_uid", "system"]
 
 
-def all_processes() -> dict[int, Process]:
+def all_processes() -> dict[int, ProcessInfo]:
     processes = ((pid, system.process(pid)) for pid in system.pids())
     return {pid: process for pid, process in processes if process}
 

@@ -49,16 +49,16 @@ _IMPORTANT_ROWS = {
 }
 
 
-class Table(NamedTuple):
+class FetchedTable(NamedTuple):
     rows: list[Json]
     # How many more rows Ray has. None if there are more, but Ray does not say how many.
     rows_cut: int | None = 0
     warning: str = ""
 
-    def with_rows(self, rows: list[Json]) -> Table:
+    def with_rows(self, rows: list[Json]) -> FetchedTable:
         """Return this incomplete table with a longer list of rows."""
         missing = (self.rows_cut or 0) - (len(rows) - len(self.rows))
-        return Table(rows, missing if self.rows_cut and missing > 0 else None, self.warning)
+        return FetchedTable(rows, missing if self.rows_cut and missing > 0 else None, self.warning)
 
 
 def merge_rows(name: str, listings: list[list[Json]]) -> list[Json]:
@@ -180,24 +180,26 @@ class Dashboard:
             if "nodeManagerAddress" in raylet
         ]
 
-    def events(self) -> Table:
+    def events(self) -> FetchedTable:
         """Read events from /events, which still works after a worker's crash has broken the State API's."""
         by_job = self.get("/events", {"fresh": time.time_ns()})["events"]
-        return Table([_snake_cased(event) for events in by_job.values() for event in events])
+        return FetchedTable([_snake_cased(event) for events in by_job.values() for event in events])
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> FetchedTable:
         if name == "jobs":
             # An older state API leaves out jobs' times and metadata.
             with suppress(SourceError):
                 jobs = self.get("/api/jobs/")
                 jobs.sort(key=lambda job: (job.get("status") != "RUNNING", -(job.get("start_time") or 0)))
-                return Table(jobs[: self._max_rows][::-1], max(len(jobs) - self._max_rows, 0))
+                return FetchedTable(jobs[: self._max_rows][::-1], max(len(jobs) - self._max_rows, 0))
         try:
             table = self.list_rows(name)
         except TimedOut as error:
             if not (important := self._important_rows(name)):
                 raise
-            return Table(merge_rows(name, important), None, f"only live and failed rows were read: {error}")
+            return FetchedTable(
+                merge_rows(name, important), None, f"only live and failed rows were read: {error}"
+            )
         if table.rows_cut == 0:
             return table
         return table.with_rows(merge_rows(name, [*self._important_rows(name), table.rows]))
@@ -209,7 +211,7 @@ class Dashboard:
                 listings.append(self.list_rows(name, only).rows)
         return listings
 
-    def list_rows(self, name: str, only: Filter | None = None) -> Table:
+    def list_rows(self, name: str, only: Filter | None = None) -> FetchedTable:
         """Make one State API listing."""
         limit, seconds = self._max_rows, self._time_left(self._seconds)
         query: Json = {
@@ -235,9 +237,9 @@ class Dashboard:
         )
         # The total of tasks leaves out those that the GCS withheld, so a full reply is the only sign of them.
         if name == "tasks" and fetched >= MAX_ROWS:
-            return Table(rows, None, warning or "")
+            return FetchedTable(rows, None, warning or "")
         is_cut = len(rows) < reply["num_filtered"] or fetched < reply["total"]
-        return Table(rows, max(reply["total"] - len(rows), 0) if is_cut else 0, warning or "")
+        return FetchedTable(rows, max(reply["total"] - len(rows), 0) if is_cut else 0, warning or "")
 
     def node_detail(self, node_id: str) -> Json:
         # The dashboard answers a URL that it has seen from its cache, however old.

@@ -7,7 +7,7 @@ from functools import partial
 
 from ..context import Context
 from ..sources import Partial, SourceError, TimedOut
-from .dashboard import Table
+from .dashboard import FetchedTable
 
 _IN_GCS = ("nodes", "actors", "jobs", "placement_groups")
 
@@ -25,7 +25,7 @@ def _read(name: str, context: Context) -> None:
     send_table(context, name, table)
 
 
-def send_table(context: Context, name: str, table: Table) -> None:
+def send_table(context: Context, name: str, table: FetchedTable) -> None:
     """Write the table's file. Raises `Partial` if the table came with a warning."""
     context.rows[name.replace("_", " ")] = table.rows
     context.output.json(f"{name.replace('cluster_', '').replace('_', '-')}.json", table.rows, table.rows_cut)
@@ -33,9 +33,9 @@ def send_table(context: Context, name: str, table: Table) -> None:
         raise Partial(table.warning)
 
 
-def _fetch(name: str, context: Context) -> Table:
+def _fetch(name: str, context: Context) -> FetchedTable:
     if name in _IN_GCS and not context.result("dashboard"):
-        return Table(context.ask_gcs(name))
+        return FetchedTable(context.ask_gcs(name))
     try:
         return context.dashboard().table(name)
     except SourceError as error:
@@ -43,7 +43,9 @@ def _fetch(name: str, context: Context) -> Table:
             return context.dashboard().events()
         if name not in _IN_GCS or not context.gcs:
             raise
-        return Table(context.ask_gcs(name), warning=f"{error}; the GCS's shorter rows were kept instead")
+        return FetchedTable(
+            context.ask_gcs(name), warning=f"{error}; the GCS's shorter rows were kept instead"
+        )
 
 
 nodes = partial(_read, "nodes")

@@ -17,7 +17,7 @@ from ..memory import MemoryBudget, headroom
 from ..operating_system.system import system
 from ..protocol import Json
 from ..sources import Partial, SourceError
-from .dashboard import Filter, Table, merge_rows
+from .dashboard import FetchedTable, Filter, merge_rows
 from .state_tables import send_table
 
 _FIRST = (Filter("state", "RUNNING"), Filter("state", "FAILED"))
@@ -39,7 +39,7 @@ _SPARE_SECONDS = 2
 
 def read(context: Context) -> None:
     context.dashboard()
-    listings: dict[Filter | None, Table] = {}
+    listings: dict[Filter | None, FetchedTable] = {}
     problem = None
     try:
         _reserve_memory_for_copy(context)
@@ -49,7 +49,7 @@ def read(context: Context) -> None:
                 break
     except SourceError as error:
         problem = error
-    unfiltered = listings.get(None, Table([], None))
+    unfiltered = listings.get(None, FetchedTable([], None))
     if unfiltered.rows_cut == 0:
         send_table(context, "tasks", unfiltered)
         return
@@ -81,14 +81,14 @@ def _reserve_memory_for_copy(context: Context) -> None:
         MemoryBudget(headroom(total - available, total) / 1e6).reserve(_FULL_COPY_MEGABYTES, _HEADROOM_SHARE)
 
 
-def _list(context: Context, only: Filter | None) -> Table:
+def _list(context: Context, only: Filter | None) -> FetchedTable:
     """Prefer the GCS: the dashboard converts 10,000 rows whatever the limit, and stalls meanwhile."""
     if context.seconds_left() < _SPARE_SECONDS:
         raise SourceError("time ran out; a longer --timeout may help")
     with suppress(SourceError):
         state = {"state": only.value, "equal": only.predicate == "="} if only else {}
         sample = min(_SAMPLE_ROWS, context.max_rows)
-        table = Table(*context.ask_gcs("tasks", limit=context.max_rows, sample=sample, **state))
+        table = FetchedTable(*context.ask_gcs("tasks", limit=context.max_rows, sample=sample, **state))
         # Ray can be set to keep tasks in the dashboard instead of the GCS.
         if table.rows or only:
             return table

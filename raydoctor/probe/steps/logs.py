@@ -11,9 +11,9 @@ from itertools import chain, islice
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from .. import commands
-from ..log_files.excerpts import BANNERS, MARKERS, Compress, Cut, Log, choose, fits_whole
+from ..log_files.excerpts import BANNERS, MARKERS, Compress, Log, Omission, choose, fits_whole
 from ..log_files.traces import TRACEBACKS, traces
-from ..protocol import Frame, Json, Output
+from ..protocol import Json, Output, WireFrame
 from ..sources import SourceError
 
 SIZE_CAP, USER_OUTPUT = "size cap", "--no-user-logs"
@@ -139,11 +139,11 @@ def cut_logs(
     return problems
 
 
-def excerpt_frames(log: Log) -> Iterator[Frame]:
+def excerpt_frames(log: Log) -> Iterator[WireFrame]:
     """Yield the frames that go between the log's "log_start" and "log_end"."""
     for piece in log.pieces():
-        if isinstance(piece, Cut):
+        if isinstance(piece, Omission):
             reason = piece.reason or (USER_OUTPUT if log.traces_only else SIZE_CAP)
-            yield Frame("log_cut", {"lines": piece.lines, "reason": reason})
+            yield WireFrame("log_cut", {"lines": piece.lines, "reason": reason})
         else:
-            yield Frame("log_data", {}, piece)
+            yield WireFrame("log_data", {}, piece)

@@ -20,7 +20,7 @@ from ..context import Context
 from ..interpreter import Interpreter
 from ..log_files.follow import Follower
 from ..node.host_usage import Gauges
-from ..protocol import Frame, Json, Output
+from ..protocol import Json, Output, WireFrame
 from ..roles import NATIVE_ROLES
 from ..source_table import CLUSTER_SOURCES, HOST_SOURCES
 from ..sources import SourceError
@@ -72,7 +72,7 @@ class _Monitor:
             time.sleep(max(due - time.monotonic(), 0))
 
     def _send(self, kind: str, value: object) -> None:
-        self._output.send(Frame(kind, {}, json.dumps(value, ensure_ascii=False).encode(errors="replace")))
+        self._output.send(WireFrame(kind, {}, json.dumps(value, ensure_ascii=False).encode(errors="replace")))
 
     def _live_gcs(self) -> Gcs:
         """Check that the GCS answers, and replace a client that has failed. Raises `SourceError`."""
@@ -120,13 +120,13 @@ class _Monitor:
                 thread.start()
             for thread in parts:
                 thread.join()
-            self._output.send(Frame("snapshot", {}))
+            self._output.send(WireFrame("snapshot", {}))
             cost = 0 if first else time.process_time() - cpu
             stretch = max(cost / (_SNAPSHOT_CPU_SHARE * _DEFAULT_SNAPSHOT_INTERVAL), 1)
             time.sleep(max(started + interval * stretch - time.monotonic(), 0))
 
     def _context(self, part: str) -> Context:
-        def send(frame: Frame) -> None:
+        def send(frame: WireFrame) -> None:
             if frame.kind == "learn":
                 self._searched.add(frame.data)
             if frame.kind != "learn" or frame.data not in self._searched_before:

@@ -20,7 +20,7 @@ _FOLD_FROM = 3
 _ARGUMENTS = re.compile(r" --|(?<= -c) ")
 
 
-class Row(Struct, frozen=True):
+class ProcessRow(Struct, frozen=True):
     depth: int
     pid: str
     title: str
@@ -34,7 +34,7 @@ class Row(Struct, frozen=True):
 class Tree(Struct, frozen=True):
     host: str
     overview: str
-    rows: list[Row]
+    rows: list[ProcessRow]
 
 
 def trees(facts: Facts) -> list[Tree]:
@@ -54,7 +54,7 @@ def _tree(host: str, table: dict[int, Process]) -> Tree:
         children[parent if parent in table and parent != pid else None].append(table[pid])
     rows = list(_rows(children))
     if len(rows) > _MAX_ROWS:
-        rows[_MAX_ROWS:] = [Row(0, "", f"and {plural(len(rows) - _MAX_ROWS, 'more row')}")]
+        rows[_MAX_ROWS:] = [ProcessRow(0, "", f"and {plural(len(rows) - _MAX_ROWS, 'more row')}")]
     zombies = sum(process.is_zombie for process in table.values())
     overview = plural(len(table), "process", "processes") + (f", {plural(zombies, 'zombie')}" * bool(zombies))
     return Tree(host, overview, rows)
@@ -70,7 +70,7 @@ def _relevant(table: dict[int, Process]) -> set[int]:
     return kept
 
 
-def _rows(children: dict[int | None, list[Process]]) -> Iterator[Row]:
+def _rows(children: dict[int | None, list[Process]]) -> Iterator[ProcessRow]:
     pending = [(0, group) for group in reversed(_folded(children, None))]
     while pending:
         depth, (first, *others) = pending.pop()
@@ -97,11 +97,11 @@ def _folded(children: dict[int | None, list[Process]], parent: int | None) -> li
     ]
 
 
-def _fold(depth: int, group: list[Process]) -> Row:
+def _fold(depth: int, group: list[Process]) -> ProcessRow:
     if group[0].is_zombie:
         names = listing((process.name for process in group), 3)
-        return Row(depth, "", plural(len(group), "zombie"), f"{names}, not reaped", "warning")
-    return Row(
+        return ProcessRow(depth, "", plural(len(group), "zombie"), f"{names}, not reaped", "warning")
+    return ProcessRow(
         depth,
         "",
         f"{len(group):,} × {_title(group[0])}",
@@ -112,21 +112,21 @@ def _fold(depth: int, group: list[Process]) -> Row:
     )
 
 
-def _process(depth: int, process: Process) -> Row:
+def _process(depth: int, process: Process) -> ProcessRow:
     title = _title(process)
     role = process.role if process.role not in ("worker", "descendant") and process.role not in title else ""
-    return Row(
+    return ProcessRow(
         depth, str(process.pid), title, role, "", process.cpu_percent, process.rss, process.thread_count
     )
 
 
-def _threads(depth: int, process: Process) -> Iterator[Row]:
+def _threads(depth: int, process: Process) -> Iterator[ProcessRow]:
     for thread in process.threads:
         if thread.cpu_percent >= _BUSY_PERCENT and thread.tid != process.pid:
             mislabelled = thread.name == IDLE_TITLE and not process.is_idle_worker
             note = f"mislabelled: this is {_title(process)}'s work" if mislabelled else ""
             kind = "warning" if mislabelled else ""
-            yield Row(depth, str(thread.tid), f"thread {thread.name}", note, kind, thread.cpu_percent)
+            yield ProcessRow(depth, str(thread.tid), f"thread {thread.name}", note, kind, thread.cpu_percent)
 
 
 def _title(process: Process) -> str:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.base import Facts
-from raydoctor.facts.state.timeline import Event, Kind, events
+from raydoctor.facts.state.timeline import Kind, TimelineEvent, events
 from raydoctor.phrases import plural, shorten
 from raydoctor.report import outline
 from raydoctor.report.html.axes import TimeAxis
@@ -94,7 +94,7 @@ def _seconds(iso: str) -> float:
     return datetime.fromisoformat(iso.removesuffix("Z")).replace(tzinfo=timezone.utc).timestamp()
 
 
-def _entry(facts: Facts, event: Event) -> _Entry:
+def _entry(facts: Facts, event: TimelineEvent) -> _Entry:
     if event.kind == "job":
         tone = _JOB_TONES.get(event.status, "info")
         state = event.status.lower() if event.status in _JOB_TONES else "not finished"

@@ -8,7 +8,7 @@ from raydoctor.diagnosis.model import SEVERITY_RANK, Finding, Report
 from raydoctor.phrases import shorten
 from raydoctor.report import github_markdown as gfm
 from raydoctor.report import outline
-from raydoctor.report.issue.versions import Versions
+from raydoctor.report.issue.versions import IssueVersions
 from raydoctor.report.markdown import render_markdown
 from raydoctor.report.safe_text import one_line
 from raydoctor.rules.catalogue import Nature
@@ -54,7 +54,7 @@ def lead_finding(report: Report, natures: Mapping[str, Nature]) -> Finding | Non
     return alarming[0].cause if alarming else None
 
 
-def ray_form(report: Report, lead: Finding | None, versions: Versions) -> Form:
+def ray_form(report: Report, lead: Finding | None, versions: IssueVersions) -> Form:
     rule = lead.rule if lead else ""
     component = next((name for start, name in _COMPONENTS.items() if rule.startswith(start)), "Core")
     cluster = report.cluster
@@ -68,7 +68,7 @@ def ray_form(report: Report, lead: Finding | None, versions: Versions) -> Form:
     return Form("ray-project/ray", lead, _title(component, lead), fields)
 
 
-def kuberay_form(report: Report, lead: Finding | None, versions: Versions) -> Form:
+def kuberay_form(report: Report, lead: Finding | None, versions: IssueVersions) -> Form:
     cluster = report.cluster
     others = {name: version for name, version in versions.optional.items() if name != "KubeRay"}
     known = {"Kubernetes version and provider": None, "Python": cluster.python_version, "OS": cluster.system}

@@ -13,13 +13,13 @@ _NOTABLE = (
 )
 
 
-class Versions(Struct, frozen=True):
+class IssueVersions(Struct, frozen=True):
     kuberay: str | None = None
     # By name; only what the input holds.
     optional: dict[str, str] = {}
 
 
-def versions_in(facts: Facts) -> Versions:
+def versions_in(facts: Facts) -> IssueVersions:
     kuberay = listing(optional(kuberay_versions, facts))
     found = {
         "KubeRay": kuberay,
@@ -27,4 +27,4 @@ def versions_in(facts: Facts) -> Versions:
     }
     for name in _NOTABLE.split():
         found[name] = listing(pins[name] for pins in packages(facts).values() if name in pins)
-    return Versions(kuberay or None, {name: value for name, value in found.items() if value})
+    return IssueVersions(kuberay or None, {name: value for name, value in found.items() if value})

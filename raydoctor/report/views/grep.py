@@ -6,7 +6,7 @@ from contextlib import suppress
 import hyperscan
 
 from raydoctor.logs.lines.cleaning import MAX_LINE, clean
-from raydoctor.logs.pages import Page
+from raydoctor.logs.pages import LogPage
 from raydoctor.text.encoding import decode
 from raydoctor.text.multisearch import Scanner
 from raydoctor.text.user_regex import UserRegex
@@ -40,7 +40,7 @@ class Grep:
             encoded = [rf"(?:{source})[^\n]*\n".encode(errors="replace") for source in sources]
             self._scanner = Scanner(encoded, loose=True)
 
-    def spans(self, page: Page) -> list[Span]:
+    def spans(self, page: LogPage) -> list[Span]:
         if self._scanner is None:
             return all_spans(page)
         ends = {
@@ -56,5 +56,5 @@ class Grep:
         return any(self.regex.search(piece.text) for piece in clean(raw[:MAX_LINE]))
 
 
-def all_spans(page: Page) -> list[Span]:
+def all_spans(page: LogPage) -> list[Span]:
     return [line.span() for line in _LINE.finditer(page.data, page.start, page.end)]

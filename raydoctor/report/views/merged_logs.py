@@ -15,7 +15,7 @@ from raydoctor.facts.base import Facts
 from raydoctor.logs.lines import origins
 from raydoctor.logs.lines.cleaning import MAX_LINE, as_lines, clean
 from raydoctor.logs.lines.times import Times
-from raydoctor.logs.pages import Cursor, Page, pages
+from raydoctor.logs.pages import Cursor, LogPage, pages
 from raydoctor.report.views.copies import MergedLine, without_copies
 from raydoctor.report.views.grep import ERRORS, Grep, Span, all_spans
 from raydoctor.report.views.selection import Selection, Wanted
@@ -90,7 +90,7 @@ class LogReader:
         start = max(min(index - limit * 3 // 4, len(lines) - limit), 0)
         return MergedLogs(self._with_writers(lines[start : start + limit]))
 
-    def _pages(self, member: Member) -> Iterator[tuple[Page, Cursor]]:
+    def _pages(self, member: Member) -> Iterator[tuple[LogPage, Cursor]]:
         cursor = Cursor(origins.of_file(member.name), Times(self._facts.clock, member.host))
         try:
             for page in pages(as_utf8(member.chunks())):
@@ -103,7 +103,7 @@ class LogReader:
         times = [cursor.time_at(page.end, None) for log in self._logs for page, cursor in self._pages(log)]
         return max(filter(None, times), default=None)
 
-    def _candidates(self, member: Member) -> Iterator[tuple[Page, Cursor, list[Span], bool]]:
+    def _candidates(self, member: Member) -> Iterator[tuple[LogPage, Cursor, list[Span], bool]]:
         """Yield each page's lines that may be wanted, and whether their writers are known to be."""
         needed = self._selection.of_file(member)
         for page, cursor in () if needed is False else self._pages(member):
@@ -116,7 +116,7 @@ class LogReader:
                 spans = spans[bisect_left(spans, (self._first_since(self._start, member, page, cursor), 0)) :]
             yield page, cursor, spans, needed is True
 
-    def _first_since(self, start: float, member: Member, page: Page, cursor: Cursor) -> int:
+    def _first_since(self, start: float, member: Member, page: LogPage, cursor: Cursor) -> int:
         """Return the offset of the page's first line that may have been written since `start`."""
         spans, time_of = all_spans(page), partial(_time_of, cursor)
         index = bisect_left(spans, start, key=time_of)
@@ -146,7 +146,7 @@ class LogReader:
         self._middle = self._when(self._lines[keep - 1].time), self._when(self._lines[keep].time)
 
     def _parse(
-        self, member: Member, page: Page, cursor: Cursor, spans: list[Span], is_checked: bool
+        self, member: Member, page: LogPage, cursor: Cursor, spans: list[Span], is_checked: bool
     ) -> Iterator[MergedLine]:
         for start, end in spans:
             cursor.move_to(start)

@@ -12,7 +12,7 @@ from raydoctor.facts.base import Absent, Facts
 from raydoctor.parsers.autoscaler.config import CONFIG_PATTERNS, Config
 from raydoctor.parsers.autoscaler.snapshot import Snapshot
 from raydoctor.phrases import duration, listing, plural
-from raydoctor.rules.autoscaler.idle_reasons import Reason, explain
+from raydoctor.rules.autoscaler.idle_reasons import IdleReason, explain
 from raydoctor.rules.base import Observation, check, subjects
 
 # The cluster launcher's default. KubeRay's is one minute.
@@ -70,7 +70,9 @@ def _beyond_min_workers(
             yield replace(state, count=state.count and state.count - minimum)
 
 
-def _observe(found: list[tuple[NodeIdleState, Reason]], snapshot: Snapshot, config: Config) -> Observation:
+def _observe(
+    found: list[tuple[NodeIdleState, IdleReason]], snapshot: Snapshot, config: Config
+) -> Observation:
     first, reason = found[0]
     nodes, period = [state.node for state, _ in found if state.node], first.period
     count = len(nodes) or first.count
@@ -132,7 +134,7 @@ def _observe(found: list[tuple[NodeIdleState, Reason]], snapshot: Snapshot, conf
     )
 
 
-def _describe(found: list[tuple[NodeIdleState, Reason]]) -> Iterator[str]:
+def _describe(found: list[tuple[NodeIdleState, IdleReason]]) -> Iterator[str]:
     """Write one sentence for each set of nodes with the same type, idle time and contents."""
     alike = defaultdict(list)
     for state, reason in found:

@@ -74,7 +74,7 @@ _TEXTS = {
 }
 
 
-class Reason(Struct):
+class IdleReason(Struct):
     key: str
     name: str
     explanation: str
@@ -85,8 +85,8 @@ class Reason(Struct):
     subjects: list[Subject] = []
 
 
-def explain(facts: Facts, state: NodeIdleState) -> Reason:
-    reason = Reason(state.held_by.value, *_TEXTS[state.held_by.value])
+def explain(facts: Facts, state: NodeIdleState) -> IdleReason:
+    reason = IdleReason(state.held_by.value, *_TEXTS[state.held_by.value])
     reason.evidence = [holder.evidence for holder in state.holders]
     match state.held_by:
         case HeldBy.OBJECTS:
@@ -113,7 +113,7 @@ def explain(facts: Facts, state: NodeIdleState) -> Reason:
     return reason
 
 
-def _explain_objects(facts: Facts, state: NodeIdleState) -> Reason:
+def _explain_objects(facts: Facts, state: NodeIdleState) -> IdleReason:
     node_id, smallest = state.node and state.node.node_id, min(_INLINE_LIMIT, state.object_bytes)
     made = [
         (task, ref) for task, ref in _made_on(facts).get(node_id or "?", ()) if ref.object_size >= smallest
@@ -123,7 +123,7 @@ def _explain_objects(facts: Facts, state: NodeIdleState) -> Reason:
     )
     secondary = False if made or primary else primary == 0 or counts_secondary_copies(facts)
     key = "secondary" if secondary else "objects"
-    reason = Reason(key, *_TEXTS[key])
+    reason = IdleReason(key, *_TEXTS[key])
     if secondary is None:
         reason.name = "objects"
         reason.explanation += (

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.failures.check_failures import FailedCheck, failed_checks
 from raydoctor.facts.failures.crashes import Crash, crashes
-from raydoctor.parsers.failures.fatal_signals import Form
+from raydoctor.parsers.failures.fatal_signals import BannerForm
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.crashes.descriptions import (
@@ -84,7 +84,7 @@ def ends_a_failed_check(facts: Facts, crash: Crash) -> bool:
         return True
     if crash.signal not in ("SIGABRT", ""):
         return False
-    if crash.first.form >= Form.SHELL and not who.pid:
+    if crash.first.form >= BannerForm.SHELL and not who.pid:
         return any(c.who.role in (None, who.role) or not who.role for c in failed_checks(facts))
     same_file = (failed for banner in crash.banners for failed in index[banner.hit.member.path])
     return any(not who.pid or failed.who.pid in (0, who.pid) for failed in same_file)

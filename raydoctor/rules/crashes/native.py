@@ -10,7 +10,7 @@ from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.facts.failures.deaths import deaths
 from raydoctor.facts.processes.identity import ProcessesByPid
 from raydoctor.logs.evidence import Evidence
-from raydoctor.parsers.failures.fatal_signals import Form
+from raydoctor.parsers.failures.fatal_signals import BannerForm
 from raydoctor.parsers.failures.stack_traces import PythonFrame
 from raydoctor.phrases import shorten
 from raydoctor.rules.base import Observation, check
@@ -54,7 +54,7 @@ def native_crashes(facts: Facts) -> Iterator[Observation]:
     for crash in found:
         similar = traced.get((crash.signal, crash.who.name)) if crash.who.name else None
         source = crash if crash.native[1] or crash.python[1] else similar or crash
-        reports = [(b.hit.member.path, b.hit.count) for b in crash.banners if b.form is Form.PYTHON]
+        reports = [(b.hit.member.path, b.hit.count) for b in crash.banners if b.form is BannerForm.PYTHON]
         observed.append((_observe(facts, crash, source), reports))
     return count_by_key(observed)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts
 from raydoctor.facts.kubernetes.messages import messages
 from raydoctor.facts.kubernetes.objects import kubernetes_objects, ray_resources
-from raydoctor.facts.kubernetes.resources import RayService, ServeUnit
+from raydoctor.facts.kubernetes.resources import RayService, RayServiceUnit
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_time
@@ -29,7 +29,7 @@ def failed_services(facts: Facts) -> Iterator[Observation]:
             yield from _not_ready(facts, service, is_explained=bool(failed))
 
 
-def _failed_unit(service: RayService, unit: ServeUnit) -> Observation:
+def _failed_unit(service: RayService, unit: RayServiceUnit) -> Observation:
     error = error_in(unit.message)
     summary = f"Serve says: {quoted(error)}." if error else f"Its status is {unit.status}."
     if service.is_upgrading and unit.cluster == service.clusters[1]:
@@ -103,7 +103,7 @@ def refused_configs(facts: Facts) -> Iterator[Observation]:
             yield _observe("error", title, summary, message.evidence, f"{message.name} config")
 
 
-def _name(unit: ServeUnit) -> str:
+def _name(unit: RayServiceUnit) -> str:
     application = f"application {unit.application}"
     return f"deployment {unit.deployment} of {application}" if unit.deployment else application
 

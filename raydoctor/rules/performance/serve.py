@@ -8,7 +8,7 @@ from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.performance.jobs import of_this_session
 from raydoctor.facts.performance.metrics import total
 from raydoctor.facts.performance.serve import Deployment, Wait, deployments, recent_waits
-from raydoctor.facts.processes.stack_groups import Position, position_of, stacks_by_process
+from raydoctor.facts.processes.stack_groups import ThreadPosition, position_of, stacks_by_process
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
@@ -169,7 +169,7 @@ def blocked_event_loops(facts: Facts) -> Iterator[Observation]:
         )
 
 
-def _blocking_calls(facts: Facts, deployment: Deployment) -> Iterator[tuple[Position, Evidence, str]]:
+def _blocking_calls(facts: Facts, deployment: Deployment) -> Iterator[tuple[ThreadPosition, Evidence, str]]:
     """Find the replicas whose event loop runs the user's code. A handler that awaits is not on the stack."""
     for replica in deployment.running:
         for stack in stacks_by_process(facts).get(

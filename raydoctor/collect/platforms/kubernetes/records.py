@@ -25,7 +25,7 @@ from raydoctor.collect.settings import Deadline
 from raydoctor.collect.state.user_output import drop_quoted_output
 from raydoctor.collect.transports.base import TransportError
 from raydoctor.collect.transports.threads import in_background
-from raydoctor.probe.protocol import Frame, Json, Output
+from raydoctor.probe.protocol import Json, Output, WireFrame
 from raydoctor.redact.redactor import Redactor
 
 # Ray's own pods may carry the second name too.
@@ -101,7 +101,7 @@ class KubernetesRecords(Platform):
             writer.record(gap)
 
     def store_logs(self, budget: int | None, literals: Sequence[str], writer: BundleWriter) -> None:
-        sent: list[Frame] = []
+        sent: list[WireFrame] = []
         problems = send_logs(self._logs, budget, literals, Output(sent.append))
         frames = iter(sent)
         # The writer stops reading a log that it refuses.

@@ -40,7 +40,7 @@ _STEP_OPTIONS = ("--overlap", "--mem=0", "--nodes=1", "--ntasks=1", "--mpi=none"
 
 
 @dataclass(frozen=True)
-class SlurmJob:
+class DescribedJob:
     # What goes into the bundle. It leaves out the job's command, paths, account and comment.
     record: Json
     output_files: list[str]
@@ -60,7 +60,7 @@ class Slurm(Runner):
         self.job_id, self._version = job_id, (0, 0)
         self._env = {name: value for name, value in os.environ.items() if not _OPTION_VARIABLE.match(name)}
 
-    def job(self, deadline: Deadline) -> SlurmJob:
+    def job(self, deadline: Deadline) -> DescribedJob:
         """Ask the controller, or else accounting: the controller forgets a job minutes after its end."""
         version = re.search(r"(\d+)\.(\d+)", self._ask(deadline, "scontrol", "--version"))
         self._version = (int(version[1]), int(version[2])) if version else (99, 0)
@@ -94,9 +94,9 @@ class Slurm(Runner):
         }
         patterns = dict.fromkeys(filter(None, map(fields.get, ("StdOut", "StdErr"))))
         paths = [_output_path(pattern, fields, next(iter(groups), "")) for pattern in patterns]
-        return SlurmJob(record, paths, [each["JobId"] for each in components], groups)
+        return DescribedJob(record, paths, [each["JobId"] for each in components], groups)
 
-    def transport(self, job: SlurmJob, node: str) -> Transport:
+    def transport(self, job: DescribedJob, node: str) -> Transport:
         # srun accepts only the id of a heterogeneous job's leader.
         group = [f"--het-group={job.groups[node]}"] if job.groups[node] else []
         srun = ["srun", f"--jobid={job.ids[0]}", *group, f"--nodelist={node}", *_STEP_OPTIONS, "--quiet"]
@@ -104,7 +104,7 @@ class Slurm(Runner):
         env = self._env | ({"SLURM_STEP_GRES": "none"} if self._version < (22, 5) else {})
         return ShellTransport("slurm", [*srun, *job.enter_container], env)
 
-    def has_container_here(self, job: SlurmJob, deadline: Deadline) -> bool:
+    def has_container_here(self, job: DescribedJob, deadline: Deadline) -> bool:
         with suppress(CommandError, OSError):
             inside = self._ask(deadline, *job.enter_container, "readlink", _MOUNTS).strip()
             return inside != os.readlink(_MOUNTS)

@@ -12,7 +12,7 @@ from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs.selection import choose_logs
 from raydoctor.collect.logs.writing import receive_logs
 from raydoctor.collect.platforms.base import Platform
-from raydoctor.collect.platforms.slurm.commands import SlurmJob
+from raydoctor.collect.platforms.slurm.commands import DescribedJob
 from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.collect.transports.threads import in_background
@@ -28,7 +28,7 @@ _CLOCK_SECONDS = 5
 class SlurmRecords(Platform):
     name = "slurm"
 
-    def __init__(self, job: SlurmJob, settings: Settings, local: Transport) -> None:
+    def __init__(self, job: DescribedJob, settings: Settings, local: Transport) -> None:
         self._job, self._settings, self._local = job, settings, local
         self._logs: Sequence[Json] = ()
         # Why the job's output could not be read.

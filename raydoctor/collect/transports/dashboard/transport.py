@@ -12,7 +12,7 @@ from raydoctor.collect.transports.dashboard.files import NodeFiles
 from raydoctor.collect.transports.threads import frames_of, side_by_side
 from raydoctor.probe.context import Context
 from raydoctor.probe.log_files.secret_sources import logs_with_secrets
-from raydoctor.probe.protocol import Frame, Json, Output
+from raydoctor.probe.protocol import Json, Output, WireFrame
 from raydoctor.probe.roles import worker_ports
 from raydoctor.probe.source_table import CLUSTER_SOURCES, HOST_SOURCES
 from raydoctor.probe.sources import Source, SourceError, Sources
@@ -36,7 +36,7 @@ class DashboardTransport:
         self._quick = Dashboard(client.get, _QUICK_SECONDS)
         self._details: dict[str, Json] = {}
 
-    def ask(self, request: Json, seconds: float) -> Generator[Frame, None, None]:
+    def ask(self, request: Json, seconds: float) -> Generator[WireFrame, None, None]:
         steps: dict[str, Callable[[Json, Output], None]] = {
             "discover": self._discover_node if self._node_ids else self._discover_cluster,
             "cluster": self._cluster,
