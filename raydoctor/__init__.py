@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from raydoctor.api.bundles import collect_bundle
     from raydoctor.api.report import Report
     from raydoctor.errors import RaydoctorError
-    from raydoctor.run.failures import collect_on_failure
+    from raydoctor.run.collect_on_failure import collect_on_failure
 
 __version__ = "0.3.0"
 __all__ = [
@@ -26,7 +26,7 @@ _MODULES = {
     "analyze": "api.analysis",
     "analyze_text": "api.analysis",
     "collect_bundle": "api.bundles",
-    "collect_on_failure": "run.failures",
+    "collect_on_failure": "run.collect_on_failure",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

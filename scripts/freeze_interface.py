@@ -11,7 +11,7 @@ from raydoctor.cli.app import COMMANDS, app, command
 from raydoctor.diagnosis.model import Report
 from raydoctor.facts.runs.command_record import CommandRecord
 from raydoctor.rules.catalogue import Catalogue
-from raydoctor.run.failures import FailureCollector
+from raydoctor.run.collect_on_failure import FailureCollector
 
 
 def interface():

@@ -11,7 +11,7 @@ from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.connections import Connections
-from raydoctor.collect.discovery.host_survey import Discovered, Discovery
+from raydoctor.collect.discovery.reach_hosts import Discovered, Discovery
 from raydoctor.collect.discovery.replies import TOO_LATE
 from raydoctor.collect.discovery.routes import known_nodes
 from raydoctor.collect.discovery.targets import Target, complete_entry

@@ -4,7 +4,7 @@ from raydoctor import phrases
 from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.collect.collector import chosen_logs, describe_logs
 from raydoctor.collect.connections import Connections
-from raydoctor.collect.discovery.host_survey import Discovered, Discovery
+from raydoctor.collect.discovery.reach_hosts import Discovered, Discovery
 from raydoctor.collect.discovery.targets import Route, Target
 from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.collect.transports.base import Transport

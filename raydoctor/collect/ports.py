@@ -2,7 +2,7 @@
 
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.collect.connections import Connections
-from raydoctor.collect.discovery.host_survey import Discovered
+from raydoctor.collect.discovery.reach_hosts import Discovered
 from raydoctor.collect.discovery.replies import ask
 from raydoctor.collect.discovery.targets import Target
 from raydoctor.probe.protocol import Json

@@ -7,15 +7,15 @@ from typing import Literal, TypeVar, get_args
 
 from msgspec.structs import replace
 
-from raydoctor.diagnosis.finding_keys import identities
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, Report
+from raydoctor.diagnosis.same_finding import identities
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.diff import configuration, counts
 from raydoctor.diff.model import Change, Diff, FindingChange, FindingTrend, NotCompared, Value
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.job_settings import job_differences, runtime_settings
-from raydoctor.facts.records import read_document
+from raydoctor.facts.json_files import read_document
 from raydoctor.facts.runs.command_record import RECORD, CommandRecord
 from raydoctor.facts.state import tables
 from raydoctor.phrases import plural

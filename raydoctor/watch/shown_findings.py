@@ -1,7 +1,7 @@
 """Which findings a watch has already shown."""
 
-from raydoctor.diagnosis.finding_keys import Identity, identities
 from raydoctor.diagnosis.model import SEVERITY_RANK, Finding
+from raydoctor.diagnosis.same_finding import Identity, identities
 
 _REMEMBERED = 10_000
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec import Struct, field
 
 from raydoctor.facts.base import Facts, Missing, optional, view
-from raydoctor.facts.records import read_document
+from raydoctor.facts.json_files import read_document
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.autoscaler.snapshot import (

@@ -11,11 +11,11 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Absent, Facts, Missing, optional, view
 from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.gpus.collectives import collective_timeouts
+from raydoctor.facts.json_files import read_document, read_text
 from raydoctor.facts.performance.jobs import job_of
 from raydoctor.facts.processes.stack_groups import ThreadPosition, position_of
 from raydoctor.facts.processes.stacks import Stack, StackFrame, printed_frame
 from raydoctor.facts.processes.worker_lookup import roster
-from raydoctor.facts.records import read_document, read_text
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.history.trends import Point
-from raydoctor.facts.records import Record, read_rows
+from raydoctor.facts.json_files import Record, read_rows
 
 K = TypeVar("K", bound=Hashable)
 S = TypeVar("S", bound="Sample")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec import Struct, field
 
 from raydoctor.facts.base import Absent, Facts, Missing, view
-from raydoctor.facts.records import Record, read_document
+from raydoctor.facts.json_files import Record, read_document
 
 
 class Cgroup(Struct):

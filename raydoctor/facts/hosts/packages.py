@@ -7,8 +7,8 @@ from msgspec import Struct, field
 
 from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.cluster_versions import versions
+from raydoctor.facts.json_files import Record, read_rows, read_text
 from raydoctor.facts.pasted import pastes
-from raydoctor.facts.records import Record, read_rows, read_text
 from raydoctor.parsers.package_lists import listed_versions, package_name
 from raydoctor.versions.model import Environment
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, Missing, view
-from raydoctor.facts.records import Record, read_document, read_rows
+from raydoctor.facts.json_files import Record, read_document, read_rows
 
 R = TypeVar("R", bound=Record)
 CHECK_RESULTS = "results of `raydoctor check`"

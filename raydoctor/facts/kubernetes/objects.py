@@ -12,12 +12,12 @@ from msgspec import Struct
 from raydoctor.bundle import tables
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Absent, Facts, Missing, view
+from raydoctor.facts.json_files import read_document
 from raydoctor.facts.kubernetes.base import ApiObject, ReadFrom
 from raydoctor.facts.kubernetes.events import Event
 from raydoctor.facts.kubernetes.pods import Pod, PodRole, role_by_name
 from raydoctor.facts.kubernetes.resources import RayCluster, RayJob, RayService, Resource
 from raydoctor.facts.pasted import pastes
-from raydoctor.facts.records import read_document
 from raydoctor.logs.lines import escapes
 from raydoctor.logs.lines.prefixes import without_foreign_prefixes
 from raydoctor.logs.model import Hit, Line, scan_for

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.history.trends import Point
-from raydoctor.facts.records import read_text
+from raydoctor.facts.json_files import read_text
 from raydoctor.logs.evidence import Evidence
 
 # Ray's processes update their metrics only every 10 s.

@@ -6,8 +6,8 @@ from msgspec import Struct, field
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.json_files import read_document
 from raydoctor.facts.performance.metrics import Series, select
-from raydoctor.facts.records import read_document
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers import serve_access_log

@@ -9,8 +9,8 @@ from msgspec import Struct, field
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.json_files import read_text
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, processes
-from raydoctor.facts.records import read_text
 
 _PY_SPY = re.compile(r"py-spy-(\d{1,10})\.folded")
 _PERF = "perf-record.folded"

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from raydoctor.facts.records import Record
+from raydoctor.facts.json_files import Record
 from raydoctor.logs.evidence import Evidence
 
 IDLE_TITLE = "ray::IDLE"

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.hosts.packages import packages
-from raydoctor.facts.records import Record, read_rows
+from raydoctor.facts.json_files import Record, read_rows
 from raydoctor.logs.evidence import Evidence
 
 _PRINTED_FRAME = re.compile(r"\s*(\S[^(]{0,300}) \(([^()]{1,500}):(\d{1,9})\)")

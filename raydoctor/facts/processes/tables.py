@@ -6,9 +6,9 @@ from functools import cached_property
 from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, Missing, optional, view
+from raydoctor.facts.json_files import read_rows
 from raydoctor.facts.processes.pasted import pasted_processes
 from raydoctor.facts.processes.rows import IDLE_TITLE, Process, Thread
-from raydoctor.facts.records import read_rows
 
 __all__ = ["IDLE_TITLE", "Process", "ProcessTable", "Thread", "process_tables", "processes"]
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from raydoctor import phrases
 from raydoctor.facts.base import Facts
-from raydoctor.facts.records import read_document
+from raydoctor.facts.json_files import read_document
 from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
 from raydoctor.facts.runs.output_events import IMPOSED

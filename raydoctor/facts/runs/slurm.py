@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raydoctor.bundle.model import SLURM_JOB, SLURM_OUTPUT
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.records import Record, read_rows
+from raydoctor.facts.json_files import Record, read_rows
 from raydoctor.facts.runs.command_record import RECORD
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
 from raydoctor.facts.runs.timeline import Strength

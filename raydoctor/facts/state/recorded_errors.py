@@ -6,8 +6,8 @@ from contextlib import suppress
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
+from raydoctor.facts.json_files import read_document
 from raydoctor.facts.kubernetes.failure_messages import failure_messages
-from raydoctor.facts.records import read_document
 from raydoctor.facts.state.tables import Task, actors, jobs, nodes_by_id, tasks
 
 _SERVE_STATUS = "cluster/serve.json"

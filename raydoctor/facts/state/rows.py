@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from raydoctor.facts.records import Record
+from raydoctor.facts.json_files import Record
 from raydoctor.parsers.autoscaler.snapshot import short_id as short_id
 
 SUPERVISOR_PREFIX = "_ray_internal_job_actor_"

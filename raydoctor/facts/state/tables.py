@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.facts.base import Facts, optional, view
-from raydoctor.facts.records import Record, read_rows
+from raydoctor.facts.json_files import Record, read_rows
 from raydoctor.facts.state.rows import (
     SUPERVISOR_PREFIX,
     Actor,

@@ -59,7 +59,7 @@ def frame(text: str) -> Frame | None:
 
 
 def pytest_ending(text: str) -> tuple[Frame, str] | None:
-    """pytest prints the innermost frame last, with the exception's type."""
+    """Parse the last line of a pytest failure into the innermost frame and the exception's type."""
     found = _PYTEST_END.match(text)
     return (Frame(found[1], int(found[2])), found[3]) if found else None
 

@@ -65,7 +65,7 @@ def _observation(facts: Facts, leaked: list[tuple[Holder, tables.Job, float]], d
 
 @check("placement-group-leaked")
 def unreturned_resources(facts: Facts) -> Iterator[Observation]:
-    """Negative usage, or a reservation of zero, remains when Ray removes a group but keeps its resources."""
+    """Report resources that Ray kept after removing their group: negative usage, or a reservation of 0."""
     status = last_printed(facts)
     if not status or not status.usage:
         raise Absent("`ray status` output")
