@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -24,7 +26,7 @@ R = TypeVar("R", bound="Record")
 
 
 class Record(msgspec.Struct, kw_only=True):
-    """A table row, with the file and line that it came from."""
+    """A table row or a document, with the file and line that it came from."""
 
     cited_file: str = ""
     cited_line: int | None = None
@@ -54,11 +56,33 @@ def read_rows(facts: Facts, path: str, row_type: type[R]) -> list[R]:
 
 def read_document(facts: Facts, path: str, document_type: type[T]) -> T:
     member, content = _content(facts, path)
-    return _decode(facts, member, content, document_type, _MAYBE_NOT_FINITE.search(content) is not None)
+    document = _decode(facts, member, content, document_type, _MAYBE_NOT_FINITE.search(content) is not None)
+    _set_cited_file([document], member.cited_as)
+    return document
+
+
+def read_per_host(facts: Facts, name: str, document_type: type[T]) -> dict[str, T]:
+    """Return each host's file of this name, such as `host.json`. A malformed one is left out, as a gap."""
+    found = {}
+    for member in facts.bundle.members:
+        if member.area == name and member.host:
+            with suppress(Missing):
+                found[member.host] = read_document(facts, member.path, document_type)
+    return found
 
 
 def read_text(facts: Facts, path: str) -> str:
     return decode(_content(facts, path)[1])
+
+
+def _set_cited_file(values: Iterable[object], file: str) -> None:
+    for value in values:
+        if isinstance(value, Record):
+            value.cited_file = file
+        if isinstance(value, msgspec.Struct):
+            _set_cited_file(msgspec.structs.astuple(value), file)
+        elif isinstance(value, _NESTED):
+            _set_cited_file(value.values() if isinstance(value, dict) else value, file)
 
 
 def _content(facts: Facts, path: str) -> tuple[Member, bytes]:

@@ -1,11 +1,9 @@
 """Each host's size, limits and load."""
 
-from contextlib import suppress
-
 from msgspec import Struct, field
 
-from raydoctor.facts.base import Absent, Facts, Missing, view
-from raydoctor.facts.json_files import Record, read_document
+from raydoctor.facts.base import Absent, Facts, view
+from raydoctor.facts.json_files import Record, read_per_host
 
 
 class Cgroup(Struct):
@@ -94,19 +92,14 @@ class Host(Record):
 
 @view
 def hosts(facts: Facts) -> list[Host]:
-    found = []
-    for member in facts.bundle.members:
-        if member.area == "host.json" and member.host:
-            with suppress(Missing):
-                host = read_document(facts, member.path, Host)
-                host.name, host.cited_file = member.host, member.cited_as
-                if not _has_local_gpu_pids(host):
-                    for gpu in host.gpus:
-                        gpu.processes = []
-                found.append(host)
-    if not found:
+    if not (found := read_per_host(facts, "host.json", Host)):
         raise Absent("host figures")
-    return found
+    for name, host in found.items():
+        host.name = name
+        if not _has_local_gpu_pids(host):
+            for gpu in host.gpus:
+                gpu.processes = []
+    return list(found.values())
 
 
 def _has_local_gpu_pids(host: Host) -> bool:

@@ -1,12 +1,11 @@
 """What `check` found on each host: Ray's start-up conditions, requirements and ports."""
 
-from contextlib import suppress
 from typing import TypeVar
 
 from msgspec import Struct
 
-from raydoctor.facts.base import Absent, Facts, Missing, view
-from raydoctor.facts.json_files import Record, read_document, read_rows
+from raydoctor.facts.base import Absent, Facts, view
+from raydoctor.facts.json_files import Record, read_per_host, read_rows
 
 R = TypeVar("R", bound=Record)
 CHECK_RESULTS = "results of `raydoctor check`"
@@ -59,13 +58,7 @@ class PortAttempt(Record):
 
 @view
 def setups(facts: Facts) -> dict[str, Setup]:
-    found = {}
-    for member in facts.bundle.members:
-        if member.area == "setup.json" and member.host:
-            with suppress(Missing):
-                setup = found[member.host] = read_document(facts, member.path, Setup)
-                setup.cited_file = member.cited_as
-    if not found:
+    if not (found := read_per_host(facts, "setup.json", Setup)):
         raise Absent(CHECK_RESULTS)
     return found
 
