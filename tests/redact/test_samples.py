@@ -63,6 +63,40 @@ def test_secrets_are_masked_in_output_that_a_json_record_quotes(name):
     assert record["pid"] == 1
 
 
+@pytest.mark.parametrize("password", ["dragonhouse1984", "Tiger_road2031", "Winterblue0417"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        'pika.PlainCredentials("ray", "§")',
+        "PlainTextAuthProvider(user, '§')",
+        'neo4j.basic_auth("neo4j", "§")',
+        'pw = os.getenv("DB_PASS", "§")',
+        "os.environ.get('SMTP_PW', default='§')",
+        "+ beeline -u jdbc:hive2://hive:10000 -n etl -p §",
+        "+ ipmitool -U admin -P § power status",
+        "+ influx --username=etl --ssl -p '§'",
+        "Could not parse URL from string 'postgres//etl:§@db/optuna'",
+        "proxy is etl:§@10.0.0.7:3128",
+    ],
+)
+def test_a_password_made_of_words_is_known_by_its_position(line, password):
+    assert Redactor().text(line.replace("§", password)) == line.replace("§", "[masked]")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "AuthenticationError('denied', 'expired')",
+        'os.getenv("MODEL", "llama3x70b"), os.getenv("HF_TOKEN", ""), os.getenv("TOKEN_FILE", "/run/t")',
+        "psql -U etl -h db -p 5432; squeue -u etl -p a100-80g; docker run -u 0 -p 8265:8265 -p $PORT:80",
+        "sudo -u ray mkdir -p run20260301; srun -n 8 -p gpu2024",
+        "rayproject/ray:2.61.0-py311cu128@sha256: serviceAccount:trainer01@corp.iam.gserviceaccount.com",
+    ],
+)
+def test_what_only_stands_where_a_password_could_is_kept(line):
+    assert Redactor().text(line) == line
+
+
 @pytest.mark.parametrize("name", SAMPLES["identity"])
 def test_a_name_that_is_recognised_once_is_replaced_everywhere(name):
     text, names = filled(SAMPLES["identity"][name], name)

@@ -18,7 +18,10 @@ _READS_A_PASSWORD = "--password-stdin|--with-token|sudo -S|chpasswd|passwd --std
 _LOGIN = (
     r"(?:[ ._]login[ (]|add-authtoken |(?:config|configure|token|secret) (?:set |(?=-)))([^\n;&|]{1,300})"
 )
-
+# As in `-U admin -H bmc -P x`. The flag can also give a port, a path or a Slurm partition.
+_AFTER_A_USER = (
+    rf" (?:-[uU]|--user(?:name)?)[ =]\S+(?: --?[\w-]+(?:[ =][^\s-]\S*)?){{0,6}}? -[pP] {_ARGUMENT}"
+)
 
 # A command as `subprocess` prints it. It is searched again with spaces between its arguments.
 ARGUMENT_LIST = r"""login\\*["'],|["'], ?\\*["'](-[a-zA-Z]|--user|--from-literal)"""
@@ -47,7 +50,14 @@ def _find_traced_input(text: str, start: int, end: int) -> Iterator[Span]:
             yield Span(*echo.span(1), _COMMAND)
 
 
+def _find_password_flags(text: str, start: int, end: int) -> Iterator[Span]:
+    for flag in compiled(_AFTER_A_USER).finditer(text, start, end):
+        if flag[1][0] not in "$-" and value_checks.may_be_chosen(flag[1].rstrip(";)")):
+            yield Span(*flag.span(1), _COMMAND)
+
+
 FINDERS = (
+    Finder(literals(" -p | -P "), _find_password_flags),
     Finder(literals(_READS_A_PASSWORD), _find_traced_input, lambda line: 1),
     Finder(literals(" -H |--header"), _find_headers),
     Finder((ARGUMENT_LIST,), lambda text, start, end: (), lambda line: 1),
@@ -79,8 +89,9 @@ FINDERS = (
     ),
     shape(
         _COMMAND,
-        "auth=(|auth = (|auth': (|Auth(|.login(",
-        rf"(?:auth(?: ?= ?|': )|(?:Basic|Digest)Auth|\.login)\([^\s,()]{{1,100}}, ?(?={_QUOTE}){_ARGUMENT}",
+        "auth=(|auth = (|auth': (|Auth(|_auth(|AuthProvider(|Authenticator(|redential(|redentials(|.login(",
+        rf"(?:auth(?: ?= ?|': )|Auth(?:Provider|enticator)?|_auth|Credentials?|\.login)"
+        rf"\([^\s,()]{{1,100}}, ?(?={_QUOTE}){_ARGUMENT}",
     ),
     shape(
         _COMMAND,

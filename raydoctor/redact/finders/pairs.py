@@ -79,6 +79,7 @@ _FOLDED = (
     r"""((?:\r?\n +[^"'\n]*?){1,12}?)"""
     r"""(?:["'](?:\+\d+)?[,)\]}]*|\xe2\x80\xa6)[ \r]*(?:\n|$)"""
 )
+_DEFAULT_OF = r"""(?:getenv|environ\.(?:get|setdefault))\([\\"'\w]+, ?(?:default=)?[\\"']+\Z"""
 # Judging a value takes only its beginning, which keeps a line of a million near misses linear.
 _PREVIEW = 512
 
@@ -210,6 +211,8 @@ def _is_assignment(text: str, name: str, pair: re.Match[str], value: Value) -> b
             return False
         if is_flag:
             return not content.startswith("-")
+        if compiled(_DEFAULT_OF).search(text, max(0, value.start - 200), value.start):
+            return True
         is_clear = name.isupper() or names.secrecy(name) is Secrecy.CERTAIN
         return is_clear and (value_checks.looks_random(content) or _is_chosen_password(name, content))
     if pair["space"]:
