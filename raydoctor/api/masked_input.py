@@ -11,6 +11,7 @@ from raydoctor.bundle.model import Bundle, Member
 from raydoctor.logs.paste.pasted import bytes_to_repair, wrapped_parts
 from raydoctor.probe.log_files.secret_sources import SECRET_LOG_PREFIXES, opening_length
 from raydoctor.redact.redactor import RedactionError, Redactor
+from raydoctor.redact.streaming import BlockCache
 from raydoctor.text.encoding import as_utf8, decode
 
 _LEARNT_PER_FILE = 2_000_000
@@ -25,8 +26,8 @@ def masked_view(bundle: Bundle, keep: Sequence[str] = ()) -> Bundle:
     raw = {m for m in bundle.members if (m.path, m.size) not in written and m.cited_as != "manifest.json"}
     if written and not raw:
         return bundle
-    redactor = redactor_for(bundle, keep=keep)
-    members = [_masked_member(member, redactor) if member in raw else member for member in bundle.members]
+    redactor, cache = redactor_for(bundle, keep=keep), BlockCache()
+    members = [_masked_member(each, redactor, cache) if each in raw else each for each in bundle.members]
     return replace(bundle, manifest=masked_manifest(bundle.manifest, redactor), members=members)
 
 
@@ -59,17 +60,17 @@ def redactor_for(
     return redactor
 
 
-def _masked_member(member: Member, redactor: Redactor) -> Member:
-    chunks = partial(_masked_chunks, member, redactor)
+def _masked_member(member: Member, redactor: Redactor, cache: BlockCache) -> Member:
+    chunks = partial(_masked_chunks, member, redactor, cache)
     return replace(
         member, path=redactor.text(member.path), origin=redactor.text(member.origin), chunks=chunks
     )
 
 
-def _masked_chunks(member: Member, redactor: Redactor) -> Iterator[bytes]:
+def _masked_chunks(member: Member, redactor: Redactor, cache: BlockCache) -> Iterator[bytes]:
     try:
         if (value := parsed_json(member)) is None:
-            yield from redactor.stream(member.chunks())
+            yield from redactor.stream(member.chunks(), cache)
         elif (masked := redactor.json(value)) == value:
             yield from member.chunks()
         else:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Literal
 
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 _MAX_PASSES = 16
 _MOST_SEEN = 1000
 _SMALL, _WORTH_A_THREAD = 64 * 1024, 512 * 1024
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _ENCODED = (encoded.BASE64, encoded.WIDE)
 # Names that findings are made of, in the cluster's tables and in the variables that Ray sets.
 _PUBLIC_NAME = (
@@ -166,14 +167,15 @@ class Redactor:
             self._anonymizer and any(self._anonymizer.name_spans(data))
         )
 
-    def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def stream(self, chunks: Iterable[bytes], cache: streaming.BlockCache | None = None) -> Iterator[bytes]:
         """Mask a file of any size. Its lines keep their numbers; UTF-16 and UTF-32 become UTF-8."""
         blocks = streaming.blocks(chunks)
         head = next(blocks, b"")
         if streaming.is_compressed(head):
             raise RedactionError("it is compressed, so secrets in it cannot be masked")
         is_utf16 = encoding_of(head).startswith("utf-16")
-        for piece in streaming.mask_blocks(as_utf8(chain([head], blocks)), self._mask, self._find):
+        mask = partial(cache.masked, self._mask) if cache else self._mask
+        for piece in streaming.mask_blocks(as_utf8(chain([head], blocks)), mask, self._find):
             yield self._anonymize(encoded.without_misread_text(piece) if is_utf16 else piece)
 
     def text(self, text: str, is_id: bool = False) -> str:
@@ -213,11 +215,11 @@ class Redactor:
         return text
 
     def _learn_from(self, data: bytes) -> None:
-        for span in unformatted_spans(self._recognize, data):
+        # A generated value is found wherever it stands, and where it is called an id it must stay.
+        for span in unformatted_spans(partial(self._recognize, by_look=False), data):
             found = without_colour(data[span.start : span.end])
             if span.kind in _ENCODED:
                 self._learn_from(encoded.decode(span.kind, found.decode("latin-1")).content)
-            # A generated value is found wherever it stands, and where it is called an id it must stay.
             elif span.kind != GENERATED:
                 self._remember(span.kind, span.name, found.decode(errors="replace"))
 
@@ -257,7 +259,7 @@ class Redactor:
                 if counted:
                     self._count(found)
                 # Checking only the masked lines avoids a second scan of the whole block.
-                if len(data) > _SMALL and self._is_settled(_masked_lines(data)):
+                if len(data) > _SMALL and self._is_settled(_masked_lines(data, bool(self._patterns))):
                     return data
         raise RedactionError("masking it did not finish")
 
@@ -282,11 +284,14 @@ class Redactor:
         text = data.decode("latin-1")
         return replace_spans(text, self._find(data), Counter()) == text
 
-    def _recognize(self, data: bytes) -> Iterator[Span]:
+    def _recognize(self, data: bytes, by_look: bool = True) -> Iterator[Span]:
         # The two scans take about as long as each other, and release the GIL.
-        scan = self._helper.submit(generated.anchored, data) if len(data) > _WORTH_A_THREAD else None
+        scan = (
+            self._helper.submit(generated.anchored, data) if by_look and len(data) > _WORTH_A_THREAD else None
+        )
         spans = list(find_secrets(self._search, data))
-        spans += generated.spans(data, scan.result() if scan else generated.anchored(data))
+        if by_look:
+            spans += generated.spans(data, scan.result() if scan else generated.anchored(data))
         return chain(without_kept(self._keep, data, spans), encoded.wide_runs(data))
 
     def _find(self, data: bytes) -> Iterator[Span]:
@@ -339,12 +344,14 @@ def _failing_safely() -> Iterator[None]:
         raise RedactionError(f"masking it failed with {type(error).__name__}") from error
 
 
-def _masked_lines(data: bytes) -> bytes:
-    lines, end = [], 0
+def _masked_lines(data: bytes, digits_matter: bool) -> bytes:
+    """Return the lines that have a mask. One stands for all those that differ only in their digits."""
+    lines, end = {}, 0
     while (mask := data.find(MASK.encode(), end)) >= 0:
         end = data.find(b"\n", mask) + 1 or len(data)
-        lines.append(data[data.rfind(b"\n", 0, mask) + 1 : end])
-    return b"".join(lines)
+        line = data[data.rfind(b"\n", 0, mask) + 1 : end]
+        lines[line if digits_matter else line.translate(_ZEROS)] = line
+    return b"".join(lines.values())
 
 
 def _through(change: Callable[[bytes], bytes], text: str) -> str:

@@ -1,8 +1,9 @@
 """Mask a stream block by block, in bounded memory, with the same result however it was chunked."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 
-from raydoctor.redact.spans import Span
+from raydoctor.redact.spans import MASK, Span
 
 BLOCK_SIZE = 256 * 1024
 # Held back and masked again with the next block, for secrets that take several lines.
@@ -11,6 +12,25 @@ OVERLAP = 20 * 1024
 LONGEST_LINE = 4 * 1024 * 1024
 
 _COMPRESSED = (b"\x1f\x8b\x08", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\x00", b"\x04\x22\x4d\x18")
+# A block with fewer masks is masked again sooner than it is deflated.
+_WORTH_CACHING, _CACHE_SIZE = 50, 16 * 1024 * 1024
+
+
+class BlockCache:
+    """Keeps blocks that are full of secrets, masked and deflated, for a redactor that learns no more."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[int, bytes] = {}
+        self._size = 0
+
+    def masked(self, mask: Callable[[bytes], bytes], data: bytes) -> bytes:
+        if self._blocks and (deflated := self._blocks.get(hash(data))):
+            return zlib.decompress(deflated)
+        masked = mask(data)
+        if masked is not data and self._size < _CACHE_SIZE and masked.count(MASK.encode()) >= _WORTH_CACHING:
+            self._blocks[hash(data)] = deflated = zlib.compress(masked, 1)
+            self._size += len(deflated)
+        return masked
 
 
 def is_compressed(head: bytes) -> bool:

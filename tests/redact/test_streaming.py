@@ -170,3 +170,15 @@ def test_a_failure_of_the_source_is_not_one():
 
     with pytest.raises(OSError, match="gone"):
         list(PLAIN.stream(unreadable()))
+
+
+def test_a_block_full_of_secrets_is_searched_once_and_read_again_the_same():
+    def signed(seed):
+        return "".join(f"GET /{n}?Signature={generated(seed + n, 30)}\n" for n in range(100)).encode()
+
+    redactor, cache = Redactor(), streaming.BlockCache()
+    expected = "".join(f"GET /{n}?Signature=[masked]\n" for n in range(100)).encode()
+    for _ in range(2):
+        assert b"".join(redactor.stream([signed(0)], cache)) == expected
+        assert redactor.masked.total() == 100
+    assert b"".join(redactor.stream([signed(100) + b"end"], cache)) == expected + b"end"
