@@ -47,6 +47,7 @@ def diff(
     from raydoctor.diagnosis.scope import Scope
     from raydoctor.diff import render
     from raydoctor.diff.compare import compare
+    from raydoctor.report.json import render_json
 
     chosen = format or format_of(output)
     if chosen == "html":
@@ -71,4 +72,4 @@ def diff(
         if chosen == "terminal":
             render.print_diff(result, file)
         else:
-            file.write(render.render_json(result) if chosen == "json" else render.render_markdown(result))
+            file.write(render_json(result) if chosen == "json" else render.render_markdown(result))

@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TextIO
 
-import msgspec
-
 from raydoctor import phrases
 from raydoctor.diagnosis.model import ClusterSummary, Finding
 from raydoctor.diff.model import Change, Diff, FindingChange, Value
@@ -18,10 +16,6 @@ _STYLES = {"new": "bold red", "grown": "bold yellow", "shrunk": "bold green", "g
 _MAX_ROWS, _MAX_TEXT = 100, 200
 # Seven lists of this many bytes fit in a GitHub comment.
 _LIST_BYTES = gfm.MAX_BODY // 8
-
-
-def render_json(diff: Diff) -> str:
-    return msgspec.json.format(msgspec.json.encode(diff), indent=2).decode() + "\n"
 
 
 def print_diff(diff: Diff, file: TextIO) -> None:

@@ -12,9 +12,6 @@ class Cgroup(Struct):
     version: int | None = None
     memory_limit: int | None = None
     memory_used: int | None = None
-    # Above `memory_high` the kernel slows the group down. Only cgroup v2 has it, and counts the times.
-    memory_high: int | None = None
-    memory_high_events: int | None = None
     oom_kills: int | None = None
     cpu_limit: float | None = None
     # Scheduler periods since the group was made, those in which it hit `cpu_limit`, and the time it waited.

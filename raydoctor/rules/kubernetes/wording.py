@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from raydoctor import phrases
 from raydoctor.facts.base import Facts
 from raydoctor.facts.kubernetes.objects import kubernetes_objects
 from raydoctor.facts.kubernetes.pods import Pod, PodRole
@@ -38,8 +39,7 @@ def capitalized(text: str) -> str:
 
 
 def quoted(text: str, limit: int = 300) -> str:
-    one_line = " ".join(text.replace("`", "'").split())
-    return f"`{shorten(one_line, limit)}`"
+    return phrases.quoted(text, limit)
 
 
 def with_reason(title: str, reason: str) -> str:
