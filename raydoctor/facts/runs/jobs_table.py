@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.runs.model import JOB_ENDINGS, Ending, Run, RunKind, run_source
+from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
 from raydoctor.facts.state.tables import Job, jobs, tasks
 from raydoctor.parsers import run_events
 from raydoctor.phrases import shorten
 
+_ENDINGS = {"SUCCEEDED": Ending.SUCCESS, "STOPPED": Ending.CANCELLED, "FAILED": Ending.FAILURE}
 _BEFORE_THE_ENTRYPOINT = (
     "RUNTIME_ENV_SETUP_FAILURE",
     "JOB_SUPERVISOR_ACTOR_START_TIMEOUT",
@@ -42,7 +43,7 @@ def _run(job: Job, recent_tasks: int) -> Run:
     run = Run(
         name=job.label,
         kind=RunKind.JOB if job.submission_id else RunKind.DRIVER,
-        ending=JOB_ENDINGS.get(job.status, Ending.RUNNING),
+        ending=_ENDINGS.get(job.status, Ending.RUNNING),
         ids={job.job_id, job.submission_id} - {""},
         started=job.start_time / 1000 or None,
         ended=(job.end_time / 1000 or None) if job.finished else None,

@@ -7,7 +7,7 @@ from math import inf
 
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.exceptions.chains import exception_chains
-from raydoctor.facts.runs.model import JOB_ENDINGS, Run, RunKind, run_source
+from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
 from raydoctor.facts.state.tables import jobs
 from raydoctor.logs.lines import origins
 from raydoctor.logs.model import Hit, Pattern, scan_for
@@ -33,6 +33,7 @@ _COMPLETED = scan_for(
     regex=r"Completed a ray job (?P<job>\S+) with a status (?P<status>SUCCEEDED|FAILED|STOPPED)",
     files=("event_JOBS*",),
 )
+_ENDINGS = {"SUCCEEDED": Ending.SUCCESS, "STOPPED": Ending.CANCELLED, "FAILED": Ending.FAILURE}
 # A driver registers with the GCS this soon after it logs that it has connected.
 _REGISTERS_WITHIN_SECONDS = 3
 
@@ -92,7 +93,7 @@ def _submitted_jobs(facts: Facts) -> dict[str, Run]:
             run_of(job).started = hit.time
     for hit in _hits(facts, _COMPLETED):
         run = run_of(hit.groups["job"])
-        run.ending, run.evidence = JOB_ENDINGS[hit.groups["status"]], [hit.cite()]
+        run.ending, run.evidence = _ENDINGS[hit.groups["status"]], [hit.cite()]
     for hit in _hits(facts, _EXITED):
         run = run_of(hit.groups["job"])
         run.record_exit(int(hit.groups["code"]))
