@@ -19,6 +19,7 @@ from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
 
+RANK_DUMPS = "flight recorder dumps"
 # The rank ends the name of a dump.
 _DUMP = re.compile(r"(?:.*\D)?(\d{1,6})(?:\.(?:json|pkl|pickle))?")
 _STACK = re.compile(r"rank_(\d{1,6})\.log")
@@ -94,7 +95,7 @@ def recorded_groups(facts: Facts) -> list[RecordedGroup]:
                         read_document(facts, member.path, _Dump),
                     )
     if not runs:
-        raise Absent("flight recorder dumps")
+        raise Absent(RANK_DUMPS)
     return [group for dumps in runs.values() for group in _groups(dumps)]
 
 

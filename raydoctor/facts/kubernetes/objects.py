@@ -34,6 +34,7 @@ _TYPES: dict[str, type[ApiObject]] = {
 }
 # Each table, and the kind of its rows where they do not say.
 _TABLES = {"kubernetes/pods.json": "Pod", "kubernetes/events.json": "Event", "kubernetes/resources.json": ""}
+_REFUSED_YAML = "some of its YAML is nested too deeply or has aliases that cannot be expanded"
 _DOCUMENT = scan_for(
     *("apiVersion", "ontainerStatuses", "jobDeploymentStatus", "ServiceStatus", "desiredWorkerReplicas"),
     files=("*.yaml", "*.yml", "*.json"),
@@ -164,6 +165,9 @@ def _pasted(facts: Facts) -> Iterator[ApiObject]:
         lines = (whole if is_long else []) or lines
         for parse, its_lines in ((parse_tables, lines), (parse_described, lines), (parse_documents, whole)):
             for parsed in parse([line.text for line in its_lines]):
+                if not parsed.fields:
+                    facts.problems[member.cited_as] = _REFUSED_YAML
+                    continue
                 yield from _typed(facts, parsed.fields, ReadFrom(member, lines=_lines_of(parsed, its_lines)))
 
 

@@ -42,6 +42,7 @@ class Actor(Record):
     job_id: str = ""
     node_id: str = ""
     pid: int = 0
+    num_restarts: int = 0
     is_detached: bool = False
     placement_group_id: str = ""
     required_resources: dict[str, float] = {}

@@ -23,6 +23,7 @@ _MAX_MESSAGE_LINES = 20
 # Lines of other output that may come between the parts of one traceback.
 _MAX_STRAY_LINES = 12
 _MAX_EXCEPTIONS = 60
+_OF_INTERPRETER = ("AttributeError", "IndexError", "NameError", "TypeError", "ZeroDivisionError")
 _MAY_START = re.compile(
     r"Traceback \(|Error|Exception|Interrupt|File |Cell In|\.py:| in |ray::|^(?:ray|pyarrow)\."
 )
@@ -156,8 +157,9 @@ class _ChainReader:
             return False
         current = unfinished or self._begin(line)
         current.type, current.message, current.lines = name, _LOG_FIELDS.sub("", message), [line]
-        # A KeyError's message is one `repr`.
-        self._in_message = name != "KeyError"
+        # A KeyError's message is one `repr`, and the interpreter's own messages are one clause.
+        is_one_line = name in _OF_INTERPRETER and message and not message.endswith((".", ":", ","))
+        self._in_message = name != "KeyError" and not is_one_line
         if (task := syntax.task(message)) or syntax.HEADER in message:
             self._begin(line, task, Relation.WRAPPED)
         if carried and not task:
