@@ -83,7 +83,7 @@ def show(
             show_output.print_tables(file, tables, 50 if limit is None else limit)
         else:
             print(
-                f"Found no {what} in the input{' for that job or node' * bool(jobs or nodes)}. {source}",
+                f"The input has no data on {what}{' for that job or node' * bool(jobs or nodes)}. {source}",
                 file=sys.stderr,
             )
         for gap in [*sorted(facts.partial), *(f"{name} {why}" for name, why in facts.problems.items())]:

@@ -13,14 +13,16 @@ from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.runs.merged import runs
 from raydoctor.facts.runs.model import Run, RunKind
-from raydoctor.facts.runs.timeline import Kind, RunTimeline
+from raydoctor.facts.runs.timeline import RunTimeline
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Position
 from raydoctor.rules.base import Observation, Severity, Subject
 from raydoctor.rules.catalogue import Rule
 from raydoctor.rules.families import Layer, layer_of
+from raydoctor.text.short_ids import is_short_for
 
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
+_DATED_ERROR = re.compile(r"\d\d:\d\d:\d\d.{0,40}\b(?:ERROR|WARNING)\b|\b(?:ERROR|WARNING) .{0,20}\d\d:\d\d")
 # Some faults are logged this long after their effects: a node is marked dead a minute after it went.
 NOTICED_LATE_SECONDS = 90
 
@@ -66,12 +68,11 @@ class Occurrence:
 
     @property
     def has_stale_time(self) -> bool:
-        """Whether its time is that of a line above it, since which a step or a notebook's cell has run."""
-        count = self.timeline.work_between(Position(), self.position)
-        has_run = (
-            count and self.span and self.timeline.of_kind(Kind.WORK)[count - 1].line.time == self.span[0]
-        )
-        return not self.exact_time and bool(has_run or any(e.chain.from_notebook for e in self.exceptions))
+        """Whether its time is only that of some line above it in a program's output, however long before."""
+        files = (cited.file.rpartition("/")[2] for cited in self.observation.evidence)
+        is_printed = self.pasted or all(name.startswith(("job-driver-", "worker-")) for name in files)
+        is_logged = any(_DATED_ERROR.search(e.chain.introduction) for e in self.exceptions[:1])
+        return not self.exact_time and is_printed and not is_logged
 
     @property
     def layer(self) -> Layer:
@@ -136,9 +137,7 @@ class Locator:
 
     def places_of_nodes(self, prefixes: tuple[str, ...]) -> list[str]:
         """Return the addresses and hosts of the nodes whose ids start with one of the prefixes."""
-        nodes = [
-            subject for subject in self._implied if subject[0] == "node" and subject[1].startswith(prefixes)
-        ]
+        nodes = [s for s in self._implied if s[0] == "node" and any(is_short_for(p, s[1]) for p in prefixes)]
         return [value for node in nodes for _, value in self._implied[node]]
 
     def _locate(self, rule: Rule, observation: Observation) -> Occurrence:

@@ -5,8 +5,7 @@ from datetime import datetime, timezone
 
 from msgspec import Struct
 
-# Fewer hexadecimal digits than this are more likely a typing error than the start of an id.
-_MIN_PREFIX = 4
+from raydoctor.text.short_ids import is_short_for
 
 
 class Scope(Struct, frozen=True):
@@ -42,9 +41,7 @@ class Scope(Struct, frozen=True):
 
 
 def _starts(prefix: str, ids: Iterable[str]) -> bool:
-    """Reports shorten an id that begins with many `f`s to `ff..` and its end."""
-    start, _, end = prefix.partition("..")
-    return len(prefix) >= _MIN_PREFIX and any(full.startswith(start) and full.endswith(end) for full in ids)
+    return any(is_short_for(prefix, full) for full in ids)
 
 
 def _names_job(wanted: str, jobs: set[str]) -> bool:

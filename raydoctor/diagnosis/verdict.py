@@ -1,5 +1,6 @@
 """Write the few sentences that open every report."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -19,6 +20,8 @@ from raydoctor.phrases import duration, listing, quoted, shorten
 # Three lines of a terminal, and what a finding's title may take of them.
 _MAX_LENGTH, _MAX_TITLE = 320, 220
 _UNEXPLAINED = (Ending.FAILURE, Ending.EXIT_CODE, Ending.SIGNAL, Ending.EXCEPTION)
+_NO_RAY_COMMAND = r": ray: (?:command )?not found|command not found: ray\b"
+_INSTALL_RAY = "Activate the environment that has Ray in that shell, or run `pip install 'ray[default]'`."
 # For one run, and for several.
 _OUTCOMES = {
     "failed": ("failed", "failed"),
@@ -242,7 +245,8 @@ def _without_finding(facts: Facts, report: Report) -> str:
     if report.narrowed_by and report.cluster.recognized:
         return "No fault matches the filters."
     if error := telling_error(facts):
-        return f"No rule explains this input. Its most telling error is {error}. {next_command(facts)}"
+        step = _INSTALL_RAY if re.search(_NO_RAY_COMMAND, error) else next_command(facts)
+        return f"No rule explains this input. Its most telling error is {error}. {step}"
     if report.unexplained:
         error = quoted(complaints.message(report.unexplained[0].evidence[0].text), 170)
         return (

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from raydoctor.diagnosis.model import SEVERITY_RANK, ClusterSummary, Finding, KnownIssue, NotChecked, Report
 from raydoctor.errors import RaydoctorError
+from raydoctor.facts.gpus.rank_dumps import RANK_DUMPS
 from raydoctor.facts.hosts.setup import CHECK_RESULTS
 from raydoctor.facts.processes.stack_groups import StackGroup
 from raydoctor.logs.evidence import Evidence
@@ -266,8 +267,10 @@ def not_checked(report: Report) -> list[str]:
 
 def _relevant_not_checked(report: Report) -> list[NotChecked]:
     """Logs and pastes never hold live state, so its absence is listed only for a live cluster."""
-    # A collection is whole without what only `check` reads.
-    expected = (entry for entry in report.not_checked if entry.lacking != CHECK_RESULTS)
+    # A collection is whole without what only `check` reads, and ranks leave dumps only at a hang.
+    has_hung = any(finding.rule.startswith(("collective-", "train-rank-")) for finding in report.findings)
+    needless = (CHECK_RESULTS,) if has_hung else (CHECK_RESULTS, RANK_DUMPS)
+    expected = (entry for entry in report.not_checked if entry.lacking not in needless)
     return [entry for entry in expected if report.cluster.live or entry.attempted]
 
 

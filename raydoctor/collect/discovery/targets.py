@@ -15,9 +15,9 @@ from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
 from raydoctor.probe.sessions import sessions_in
 from raydoctor.redact.redactor import Redactor
+from raydoctor.text.short_ids import is_short_for
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
-_SHORTEST_ID = 6
 
 
 @dataclass
@@ -190,9 +190,8 @@ def complete_entry(target: Target, nodes: list[Json]) -> None:
 
 
 def is_named(wanted: Collection[str], names: Collection[str | None], node_ids: Collection[str]) -> bool:
-    """Return True if --node names this host, or gives the start of one of its node ids."""
-    prefixes = tuple(each for each in wanted if len(each) >= _SHORTEST_ID)
-    return any(each in names for each in wanted) or any(each.startswith(prefixes) for each in node_ids)
+    """Return True if --node names this host, or gives one of its node ids in short."""
+    return any(each in names or any(is_short_for(each, full) for full in node_ids) for each in wanted)
 
 
 def session_name(cluster: Json) -> str:

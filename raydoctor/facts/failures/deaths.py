@@ -27,8 +27,11 @@ class Death(Struct, dict=True):
     @property
     def time(self) -> float | None:
         """The time of death. The GCS and the raylet notice at once, but a caller may ask much later."""
-        prompt = [n.time for n in self.notices if n.time and n.source in ("gcs", "raylet")]
-        return min(prompt or [n.time for n in self.notices if n.time], default=None)
+        timed = [n for n in self.notices if n.time]
+        prompt = [n for n in timed if n.source in ("gcs", "raylet")]
+        # The copy in a driver's log has no time of its own, only that of some line above it.
+        dated = [n for n in prompt if "job-driver-" not in n.evidence.file]
+        return min((n.time for n in dated or prompt or timed if n.time), default=None)
 
     def reported_by(self, *sources: Source) -> bool:
         return any(notice.source in sources for notice in self.notices)

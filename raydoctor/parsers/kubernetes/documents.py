@@ -20,7 +20,8 @@ _YAML_START = re.compile(r" *(?:- )?(?=apiVersion: \S+$|kind: [A-Z]\w+$|(?:metad
 _YAML_KEYS = re.compile(r"[a-z][A-Za-z]{0,40}:(?: |$)|- |#")
 _JSON_START = re.compile(r'\{\s*"(?:apiVersion|kind|items|metadata|status|action)"')
 _JSON_LIST = re.compile(r'\{(?:[^{}\[]|\{[^{}]{0,500}\}){0,200}?"items":\s*\[')
-_MAX_DEPTH = 100
+_MAX_DEPTH, _MAX_EXPANSION = 100, 20
+_REFUSED = object()
 # The field that tells the kind of an object of which only the status was pasted.
 _STATUS_FIELDS = {
     "Pod": ("containerStatuses", "initContainerStatuses", "qosClass"),
@@ -31,8 +32,13 @@ _STATUS_FIELDS = {
 
 
 def parse_documents(lines: Sequence[str]) -> Iterator[ParsedObject]:
-    """Yield the objects of every document. Each item of a List is read alone, and skipped if not valid."""
+    """Yield the objects of every document. Each item of a List is read alone, and skipped if not valid.
+
+    YAML that is too deep, or whose aliases cannot be expanded, yields an object without fields.
+    """
     for document, span, text in (*_json_documents(lines), *_yaml_documents(lines)):
+        if document is _REFUSED:
+            yield ParsedObject({}, span, text)
         for item in document if isinstance(document, list) else [document]:
             if isinstance(item, dict):
                 yield ParsedObject({"kind": kind_of_status(item.get("status")), **item}, span, text)
@@ -83,12 +89,26 @@ def _continues(line: str, margin: int, is_item: bool) -> bool:
 def _load_yaml(text: str) -> Any:
     import yaml
 
-    loader, depth = getattr(yaml, "CSafeLoader", yaml.SafeLoader), 0
+    loader, size = getattr(yaml, "CSafeLoader", yaml.SafeLoader), 0
+    # The expanded size of each anchor, and the anchor and offset of each open collection.
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
     with suppress(yaml.YAMLError, ValueError, RecursionError):
         for event in yaml.parse(text, loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, size))
+                sizes.pop(event.anchor, None)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, start = opened.pop()
+                sizes[anchor] = size - start
+            elif isinstance(event, yaml.ScalarEvent):
+                sizes[event.anchor] = len(event.value)
+                size += len(event.value)
+            elif isinstance(event, yaml.AliasEvent):
+                size += sizes.get(event.anchor, _MAX_EXPANSION * len(text))
+            size += 1
             # Nested aliases expand exponentially, and deep nesting overflows the C stack.
-            if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-                return None
+            if len(opened) > _MAX_DEPTH or size > _MAX_EXPANSION * len(text):
+                return _REFUSED
         return yaml.load(text, loader)
     return None

@@ -20,6 +20,7 @@ from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.object_holders import holdings
 from raydoctor.logs.model import BUILT_IN_PATTERNS
+from raydoctor.phrases import listing
 from raydoctor.report.html.names import job_name, node_name
 from raydoctor.report.views.selection import Selection, all_runs
 from raydoctor.resources import describe
@@ -83,6 +84,7 @@ def show_actors(facts: Facts, wanted: Selection) -> Iterable[Table]:
             "pid": actor.pid or None,
             "rank": ranks(facts).get(actor.actor_id),
             "name": actor.name,
+            "restarts": actor.num_restarts or None,
             "death": _message(actor.death_cause),
         }
         for actor in sorted(optional(tables.actors, facts), key=lambda a: (a.state == "DEAD", a.alive))
@@ -140,7 +142,10 @@ def show_packages(facts: Facts, wanted: Selection) -> Iterable[Table]:
         for version in (distinct := dict.fromkeys(versions.values())):
             hosts = [host for host in versions if versions[host] == version] if len(distinct) > 1 else []
             (differing if hosts else alike).append({"package": name, "version": version, "only_on": hosts})
-    yield Table("packages", "Packages, those that differ between hosts first", differing + alike)
+    hosts_read = f" on {listing(by_host)}" if all(by_host) else ""
+    order = ", those that differ first" if differing else ", alike on each" * (len(by_host) > 1)
+    others = ". No other host's were read" * bool(hosts_read)
+    yield Table("packages", f"Packages{hosts_read}{order}{others}", differing + alike)
 
 
 def show_stacks(facts: Facts, wanted: Selection) -> Iterable[Table]:

@@ -18,7 +18,7 @@ from raydoctor.facts.state.tables import actors, host_of_node, nodes_by_id
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.traceback.context import is_routine
-from raydoctor.phrases import shorten
+from raydoctor.phrases import plural, shorten
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.crashes.descriptions import (
     Reports,
@@ -121,7 +121,7 @@ def _blame_exception(facts: Facts, death: Death, raised: LoggedException, observ
     observation.summary = (
         f"{capitalized(described(facts, death.who))} logged that exception, and then exited."
     )
-    observation.summary += " Ray restarted it, without its state." * _was_restarted(facts, death)
+    observation.summary += _restarts(facts, death.who)
     observation.remedy = f"Fix `{place or root.type}`, or handle the error there."
     observation.if_uncaused = observation.remedy_if_caused = ""
     observation.details["exception"] = root.type
@@ -162,10 +162,16 @@ def _last_exceptions(facts: Facts) -> Counter[tuple[str, str]]:
     return Counter((d.who.name, last.key) for d in _failures(facts) if (last := _last_exception(facts, d)))
 
 
-def _was_restarted(facts: Facts, death: Death) -> bool:
-    return any(
-        a.actor_id == death.who.actor_id and a.pid not in (0, death.who.pid) for a in optional(actors, facts)
-    )
+def _restarts(facts: Facts, who: ProcessIdentity) -> str:
+    """The table has only an actor's latest process, so an earlier one may be known by its class alone."""
+    labels = roster(facts).job_labels
+    for actor in optional(actors, facts):
+        if actor.actor_id == who.actor_id and actor.pid not in (0, who.pid):
+            return " Ray restarted it, without its state."
+        is_of_job = who.job in (actor.job_id, labels.get(actor.job_id))
+        if actor.num_restarts and not who.actor_id and actor.class_name == who.name and is_of_job:
+            return f" Ray has restarted an actor of that class {plural(actor.num_restarts, 'time')}."
+    return ""
 
 
 @check("job-supervisor-died")
@@ -196,13 +202,14 @@ def dead_supervisors(facts: Facts) -> Iterator[Observation]:
 
 def _observe(facts: Facts, death: Death, title: str, summary: str, key: str) -> Observation:
     who = death.who
-    cited = _one_of_each_source(death)
+    cited, known = _one_of_each_source(death), "" if death.exit_kind in _HOW else _what_is_known(facts, death)
+    kind = "exited" if re.search(r"last line was .*\b[Ee]xiting\b", known) else death.exit_kind
     observation = Observation(
         severity="error",
         title=title,
         summary=summary,
-        remedy="" if who.is_supervisor else _REMEDIES.get(death.exit_kind, ""),
-        if_uncaused="" if death.exit_kind in _HOW else _what_is_known(facts, death),
+        remedy="" if who.is_supervisor else _REMEDIES.get(kind, ""),
+        if_uncaused=known,
         remedy_if_caused=_FIX_THE_CAUSE,
         evidence=cited,
         repeats=[notice.evidence for notice in death.notices],

@@ -184,7 +184,10 @@ def _shrink(top: Consumer) -> str:
             "node with `--num-cpus=0`, and try the latest Ray release."
         )
     if top.command.startswith("ray::"):
-        return f"Make {name} hold less at once, or give it a larger node. `memray` shows where it allocates."
+        return (
+            f"Make {name} hold less at once, or give it a larger node. That will not cure a leak: "
+            "`raydoctor watch` shows whether it grows steadily, and `memray` where it allocates."
+        )
     return (
         f"{name} is not a worker, so killing workers cannot help. Make it hold less, or move it off this"
         " node."

@@ -53,7 +53,9 @@ def stuck_ranks(facts: Facts) -> Iterator[Observation]:
         observation.evidence += [task.cite(task.description) for task in group.calls[:1]]
         observation.key = f"{group.job_id} {group.ranks[0].actor.placement_group_id}"
         observation.subjects = subjects(
-            ("job", group.job_id), *(("actor", r.actor.actor_id) for r in blame.odd)
+            ("job", group.job_id),
+            *(("actor", rank.actor.actor_id) for rank in blame.odd),
+            *(("node", rank.actor.node_id) for rank in blame.odd),
         )
         observation.nodes = [node_label(facts, rank.actor.node_id) for rank in blame.odd]
         observation.first_seen = facts.clock.now and facts.clock.now - seconds

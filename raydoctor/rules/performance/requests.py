@@ -36,24 +36,27 @@ def _failing(facts: Facts, key: str, deployment: Traffic, failed: list[Served]) 
     for logged in raised:
         kinds[logged.chain.root.type, str(logged.chain.place or "")] += logged.count
     usual = max(raised, key=lambda e: kinds[e.chain.root.type, str(e.chain.place or "")], default=None)
-    statuses = listing((served.outside or served.request).status for served in failed)
+    # A call through a handle has no HTTP status: the proxy's is that of its caller.
+    over_http = [served for served in failed if not served.request.route.startswith("CALL ")]
+    statuses = listing((served.outside or served.request).status for served in over_http) or "ERROR"
+    answer = " If the request is at fault, check it there and answer with a 4xx status." * bool(over_http)
     how = (
         f"{'most often ' * (len(kinds) > 1)}with {usual.describe(100)}"
         if usual
         else f"with status {statuses}"
     )
-    place = usual and usual.chain.place
+    place, called = usual and usual.chain.place, f":{deployment.name}.handle_request"
+    # Its callers log the same exceptions again.
+    passed_on = [e for e in exception_chains(facts) if any(called in at.text for at in e.message_lines)]
     observation = Observation(
         severity="warning" if len(failed) >= max(_MANY_FAILURES, _NOTICEABLE * total) else "info",
         title=f"{len(failed):,} of {total:,} requests to `{deployment.name}` failed, {how}",
         summary=f"That is {len(failed) / total:.0%} of the last requests in its replicas' logs. They were "
         f"{listing((f'`{served.request.route}`' for served in failed), 2)}, and ended with {statuses}. Serve "
         "still calls a deployment healthy when its handler raises.",
-        remedy=f"Fix `{place}`. If the request is at fault, check it there and answer with a 4xx status."
-        if place
-        else "",
+        remedy=f"Fix `{place}`.{answer}" if place else "",
         evidence=[*([usual.evidence] if usual else []), failed[-1].cite()],
-        repeats=[cited for logged in raised for cited in logged.message_lines],
+        repeats=[cited for logged in (*raised, *passed_on) for cited in logged.message_lines],
         table=[("Times", "Exception", "Where"), *((f"{n:,}", *kind) for kind, n in kinds.most_common(5))]
         * (len(kinds) > 1),
         count=len(failed),

@@ -116,11 +116,10 @@ def _whose_code(chain: ExceptionChain) -> str:
 
 def _rest_of_message(chain: ExceptionChain) -> str:
     message = " ".join(chain.root.message.split())
-    return (
-        f"The whole message is: {shorten(message, 600)}"
-        if len(str(chain.root)) > 200 or "\n" in chain.root.message.strip()
-        else ""
-    )
+    # Nothing marks the end of a message, so the later lines may be other output.
+    if "\n" in chain.root.message.strip():
+        return f"With the lines after it, it reads: {shorten(message, 600)}"
+    return f"The message is: {shorten(message, 600)}" if len(str(chain.root)) > 200 else ""
 
 
 def _where_to_start(chain: ExceptionChain) -> str:

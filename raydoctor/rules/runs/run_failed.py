@@ -18,7 +18,7 @@ _NATIVE = (
     "Run the program with `PYTHONFAULTHANDLER=1`, which prints the Python line at the crash.",
 )
 _BAD_COMMAND = (
-    "The command ended before the program did any work.",
+    "Python or the program rejected the command line.",
     "Check the command line. A submitted job runs on the cluster, so its files must be there too: "
     "`ray job submit --working-dir .` uploads them.",
 )

@@ -11,6 +11,7 @@ from raydoctor.parsers.traceback.context import is_routine, is_symptom
 from raydoctor.rules.base import Observation, check, subjects
 
 _MANY, _NOTICEABLE = 3, 0.05
+_LIMIT_RETRIES = " If a retry cannot help, list only the errors that pass in `retry_exceptions`."
 
 
 @check("work-retried")
@@ -49,7 +50,9 @@ def failing_calls(facts: Facts) -> Iterator[Observation]:
             summary=f"Ray ran {retried:,} of them again, so the job does not show the error."
             if retried
             else "Ray did not run them again. The caller caught the error, or never asked for the result.",
-            remedy=f"Fix `{usual.chain.place}`, or handle the error there." if usual.chain.place else "",
+            remedy=f"Fix `{usual.chain.place}`, or handle the error there.{_LIMIT_RETRIES * bool(retried)}"
+            if usual.chain.place
+            else "",
             evidence=[usual.evidence],
             repeats=[cited for logged in raised for cited in logged.message_lines],
             key=name,

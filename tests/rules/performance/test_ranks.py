@@ -19,7 +19,7 @@ PLACES = {
 }
 
 
-def titles(places, *, age=100, woke=False):
+def diagnose(places, *, age=100, woke=False):
     cluster, rows = Cluster(ray_version="2.61.0"), []
     node = cluster.node({"CPU": 8})
     for rank, place in enumerate(places.split()):
@@ -31,7 +31,15 @@ def titles(places, *, age=100, woke=False):
         cluster.task("Learner.learn", "RUNNING", age, actor=actor, start_time_ms=ms_ago(age))
         rows.append({"pid": pid, "role": "worker", "threads": [{"tid": pid, "woke": woke}]})
     cluster.files["hosts/head/processes.json"] = rows
-    return [f"{each.severity}: {each.title}" for each in found(cluster.diagnose(), "train-rank-stuck")]
+    return found(cluster.diagnose(), "train-rank-stuck")
+
+
+def titles(places, **options):
+    return [f"{each.severity}: {each.title}" for each in diagnose(places, **options)]
+
+
+def test_the_finding_is_located_on_the_odd_ranks_node():
+    assert len(diagnose("reduce load reduce")[0].located_on) == 1
 
 
 @pytest.mark.parametrize(
