@@ -11,7 +11,7 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.cluster_versions import versions
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.exceptions.reported import reported_exception
-from raydoctor.facts.state.tables import cut_files
+from raydoctor.facts.state.tables import cut_files, host_label
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.advice.choice import advise
@@ -26,10 +26,10 @@ def finding_of(facts: Facts, group: Group, whole: Group) -> Finding:
     lead, rule = group.lead.observation, group.lead.rule
     observations = [occurrence.observation for occurrence in group.occurrences]
     counted = [observation for observation in observations if observation.count]
-    count = _count(counted)
+    count = _count(facts, counted)
     dated = [occurrence.observation for occurrence in group.occurrences if not occurrence.has_stale_time]
-    times = [time for o in dated for time in (o.first_seen, o.last_seen) if time]
-    nodes = sorted({node for observation in observations for node in observation.nodes})
+    times = [time for o in dated for time in o.times if time]
+    nodes = sorted({node for observation in observations for node in _nodes(facts, observation)})
     was_cut = any(e.file in _cut_as_cited(facts) for o in observations for e in (*o.evidence[:1], *o.repeats))
     has_cause = bool(group.cause or hidden_cause)
 
@@ -94,12 +94,18 @@ def _located_on(group: Group) -> list[str]:
     return sorted(set(chain(*places))) if all(places) else []
 
 
-def _count(observations: list[Observation]) -> int:
+def _nodes(facts: Facts, observation: Observation) -> list[str]:
+    if observation.nodes is not None:
+        return observation.nodes
+    return sorted(host_label(facts, host) or host for kind, host in observation.subjects if kind == "host")
+
+
+def _count(facts: Facts, observations: list[Observation]) -> int:
     """Count the occurrences. A message that Ray wrote to several files counts once."""
     in_files: dict[object, Counter[str]] = defaultdict(Counter)
     for number, o in enumerate(observations):
         cited = o.evidence[0] if o.evidence and o.first_seen else None
-        alike = (o.first_seen, o.summary, tuple(o.nodes), _process(o)) if cited else number
+        alike = (o.first_seen, o.summary, tuple(_nodes(facts, o)), _process(o)) if cited else number
         in_files[alike][cited.file if cited else ""] += o.count
     return max(sum(max(counts.values()) for counts in in_files.values()), 1)
 

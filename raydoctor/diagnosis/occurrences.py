@@ -154,7 +154,7 @@ class Locator:
             occurrence.previous_session = bool(member and member.area == "previous-logs")
             inherited = bool(member and member.is_log) and not _TIME_OF_DAY.search(cited.text)
         ongoing = observation.ongoing and not occurrence.previous_session
-        times = [t for t in (observation.first_seen, observation.last_seen, ongoing and self._now) if t]
+        times = [t for t in (*observation.times, ongoing and self._now) if t]
         if times:
             occurrence.span, occurrence.exact_time = (min(times), max(times)), not inherited
         if not occurrence.previous_session:

@@ -135,6 +135,10 @@ class Hit(Struct):
             return self.line.position > other.line.position
         return bool(self.last_time and other.last_time and self.last_time >= other.last_time)
 
+    @property
+    def times(self) -> tuple[float | None, float | None]:
+        return self.time, self.last_time
+
     def cite(self, line: Line | None = None) -> Evidence:
         line = line or self.line
         return line.cite(self.member, self.anchor if line is self.line else "")

@@ -1,7 +1,7 @@
 """The `Observation` that a check yields, and the decorator that registers a check for its rule."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -30,18 +30,19 @@ class Observation(Struct, kw_only=True):
     severity: Severity
     title: str
     summary: str
-    remedy: str
     evidence: list[Evidence]
+    # If empty, the rule's.
+    remedy: str = ""
     key: str = ""
     # Who it happened to. Causes are linked, and --job and --node applied, through these.
     subjects: frozenset[Subject] = frozenset()
     # Its run, if the check knows. Otherwise that is found from the "job" subject and the cited file.
     run: Run | None = None
-    # Addresses or names that a user recognises.
-    nodes: list[str] = []
+    # Addresses or names that a user recognises. By default, those of its "host" subjects.
+    nodes: list[str] | None = None
     count: int = 1
-    first_seen: float | None = None
-    last_seen: float | None = None
+    # When it was seen, in any order. The finding gives the first and the last that are known.
+    times: Sequence[float | None] = ()
     # Still the case when the input was collected.
     ongoing: bool = False
     # Figures that support the finding, as a small table. The first row is its header.
@@ -62,6 +63,14 @@ class Observation(Struct, kw_only=True):
     # The exception that it reports. Its advice is looked up in `advice/`, unless the check knows the fix.
     exception: LoggedException | None = None
     knows_fix: bool = False
+
+    @property
+    def first_seen(self) -> float | None:
+        return min(filter(None, self.times), default=None)
+
+    @property
+    def last_seen(self) -> float | None:
+        return max(filter(None, self.times), default=None)
 
 
 Check = Callable[[Facts], Iterable[Observation]]

@@ -80,7 +80,7 @@ def _in_state(signatures: Sequence[Signature], facts: Facts) -> Iterator[tuple[_
                 Evidence(error.cited_file, error.cited_line, e.text) for e in match.evidence
             ]
             observation.count, observation.ongoing = error.count, error.ongoing
-            observation.first_seen = observation.last_seen = error.time
+            observation.times = [error.time]
             yield (signatures.index(match.signature), 0, error.cited_file), observation
 
 
@@ -122,8 +122,7 @@ def _observation(facts: Facts, match: Match) -> Observation:
         subjects=named if elsewhere else named | subjects_of(hit),
         nodes=[node] if node else [],
         count=hit.count,
-        first_seen=hit.time,
-        last_seen=hit.last_time,
+        times=hit.times,
         details=dict(captures),
         weak=signature.weak,
     )

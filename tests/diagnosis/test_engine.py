@@ -46,8 +46,8 @@ MANIFEST = {
 def seen(title="it", ago=None, file=LOG, line=1, severity="error", about=(), **fields):
     time = None if ago is None else NOW - ago
     evidence = [Evidence(file, line, "10:00:00" if time else "text")]
-    base = Observation(severity=severity, title=title, summary=f"{title}.", remedy="", evidence=evidence)
-    return replace(base, subjects=subjects(*dict(about).items()), first_seen=time, last_seen=time, **fields)
+    base = Observation(severity=severity, title=title, summary=f"{title}.", evidence=evidence)
+    return replace(base, subjects=subjects(*dict(about).items()), times=[time], **fields)
 
 
 def rule(rule_id, *observations, caused_by=(), checks=None):

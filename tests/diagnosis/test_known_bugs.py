@@ -20,11 +20,7 @@ def test_a_check_is_matched_by_its_condition():
 
 
 def test_a_bug_is_not_offered_to_a_release_that_has_its_fix():
-    held = [
-        Observation(
-            severity="warning", title="", summary="It holds secondary copies.", remedy="", evidence=[]
-        )
-    ]
+    held = [Observation(severity="warning", title="", summary="It holds secondary copies.", evidence=[])]
     for version in ("1.9.2", "2.0.0.dev0", None):
         assert [issue.fixed_in for issue in known_issues("node-idle-stuck", held, version)] == ["1.13.0"]
     for version in ("1.13.0", "2.9.3"):

@@ -116,9 +116,9 @@ def _observe(facts: Facts, key: str, failures: list[AutoscalerCrash]) -> Observa
         repeats=[f.hit.cite(line) for f in failures for line in (f.hit.line, f.exception)],
         key=key,
         subjects=subjects(("host", lead.hit.member.host)),
+        nodes=[],
         count=max(counts.values()),
-        first_seen=min(times, default=None),
-        last_seen=max(times, default=None),
+        times=times,
         ongoing=facts.bundle.manifest.live and not recovered,
         details={"exception": lead.message, "exited": exited},
     )
@@ -147,11 +147,10 @@ def silent_autoscaler(facts: Facts) -> Iterator[Observation]:
             severity="error",
             title="The autoscaler has stopped",
             summary=f"It last wrote its status {duration(age)} ago, and should do so every few seconds.",
-            remedy="",
             evidence=[
                 Evidence("cluster/autoscaler.json", None, f"v1_status.time: {facts.clock.iso(written)}")
             ],
             key="silent",
-            first_seen=written,
+            times=[written],
             ongoing=True,
         )

@@ -114,8 +114,7 @@ def _observe(
         ),
         nodes=[node.label for node in nodes],
         count=count or 1,
-        first_seen=period.end - period.seconds if period.end and period.seconds else None,
-        last_seen=period.end,
+        times=[period.end - period.seconds if period.end and period.seconds else None, period.end],
         ongoing=True,
         details={
             "held_by": reason.key,

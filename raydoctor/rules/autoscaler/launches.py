@@ -113,7 +113,6 @@ def _observe(cause: LaunchCause | None, errors: list[LaunchError], node_types: l
     counts: Counter[tuple[str, bool]] = Counter()
     for error in errors:
         counts[error.evidence.file, error.is_event] += error.count
-    times = [time for error in errors for time in (error.first_seen, error.last_seen) if time]
     return Observation(
         severity="error",
         title=f"The autoscaler cannot launch {what}{f': {clause}' if cause else ''}",
@@ -123,7 +122,6 @@ def _observe(cause: LaunchCause | None, errors: list[LaunchError], node_types: l
         repeats=[evidence for error in errors for _, evidence in error.lines],
         key=clause,
         count=max(1, *counts.values()),
-        first_seen=min(times, default=None),
-        last_seen=max(times, default=None),
+        times=[time for error in errors for time in (error.first_seen, error.last_seen)],
         details={"node_types": node_types},
     )

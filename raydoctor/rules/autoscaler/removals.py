@@ -64,8 +64,7 @@ def unfinished_removals(facts: Facts) -> Iterator[Observation]:
             key=summary,
             nodes=list(stuck),
             count=len(stuck),
-            first_seen=hits[0].time,
-            last_seen=hits[-1].last_time,
+            times=[hits[0].time, hits[-1].last_time],
             ongoing=True,
         )
 

@@ -94,7 +94,6 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
     if output:
         sentences.append(f'The output says: "{shorten(output.line.text.strip(), 300)}"')
     what = f"nodes of type {listing(f'`{name}`' for name in types)}" if types else "a new node"
-    times = [time for hit in hits for time in (hit.time, hit.last_time) if time]
     failure = Observation(
         severity="warning" if only_waiting else "error",
         title=f"Ray could not be set up on {what}{f': {clause}' if cause else ''}",
@@ -106,8 +105,7 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
         subjects=subjects(*(("address", address) for address in addresses)),
         nodes=addresses,
         count=1 if only_waiting else sum(hit.count for hit in by_pattern[0]),
-        first_seen=min(times, default=None),
-        last_seen=max(times, default=None),
+        times=[time for hit in hits for time in hit.times],
         details={"node_types": sorted(set(types))},
     )
     yield lower_if_past(facts, failure, types)
@@ -140,7 +138,6 @@ def _slow_setups(facts: Facts) -> Iterator[Observation]:
                 severity="warning",
                 title=f"Setting up nodes of type `{launch.node_type}` does not finish",
                 summary=f"Node {launch.address} is still `{launch.state}` after {duration(seconds)}.",
-                remedy="",
                 evidence=[launch.evidence],
                 key=launch.node_type,
                 nodes=[launch.address],

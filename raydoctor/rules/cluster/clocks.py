@@ -35,10 +35,8 @@ def skewed_hosts(facts: Facts) -> Iterator[Observation]:
                 title=f"The clock of {label} is {gap} the cluster's",
                 summary=f"It is {gap} {host_label(facts, usual_host)}, to within {margin:.1f} s. "
                 "Its times are wrong in Ray's logs, timeline and metrics.",
-                remedy="",
                 evidence=[Evidence(MANIFEST, None, f"{host}: clock_offset {offset}, clock_error {error}")],
                 subjects=subjects(("host", host)),
-                nodes=[label],
-                last_seen=facts.clock.now,
+                times=[facts.clock.now],
                 ongoing=True,
             )

@@ -52,7 +52,6 @@ def failed_imports(facts: Facts) -> Iterator[Observation]:
                 evidence=[setup.cite(error)],
                 key=error,
                 subjects=subjects(("host", host)),
-                nodes=_labels(facts, [host]),
                 ongoing=True,
                 exception=logged,
                 knows_fix=bool(remedy),
@@ -78,7 +77,6 @@ def unmet_requirements(facts: Facts) -> Iterator[Observation]:
                 evidence=[row.cite(text) for row, text in zip(unmet, needs, strict=True)],
                 key=f"{name} {unmet[0].installed}",
                 subjects=subjects(("host", host)),
-                nodes=[host_label(facts, host) or host],
                 ongoing=True,
             )
 
@@ -119,7 +117,6 @@ def differing_packages(facts: Facts) -> Iterator[Observation]:
                 *((*key, listing(_labels(facts, on))) for key, on in differing.items()),
             ],
             subjects=subjects(*(("host", host) for host in everywhere)),
-            nodes=_labels(facts, everywhere),
             ongoing=True,
         )
 
@@ -138,7 +135,6 @@ def differing_pythons(facts: Facts) -> Iterator[Observation]:
                 evidence=[setup.cite(f"{setup.python}: Python {setup.python_version}")],
                 key=f"Python {setup.python_version}",
                 subjects=subjects(("host", host)),
-                nodes=_labels(facts, [host]),
                 ongoing=True,
             )
 

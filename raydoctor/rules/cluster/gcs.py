@@ -38,7 +38,8 @@ def no_answer(facts: Facts) -> Iterator[Observation]:
         remedy=remedy,
         evidence=evidence,
         subjects=subjects(("host", server and server.host), ("pid", server and server.pid)),
-        last_seen=facts.clock.now,
+        nodes=[],
+        times=[facts.clock.now],
         ongoing=True,
     )
 

@@ -73,12 +73,10 @@ def _observations(
             severity=severity,
             title=title,
             summary=summary,
-            remedy="",
             evidence=[node.cite(f"node {node.label} is DEAD: {node.state_message}")],
             subjects=subjects(
                 ("node", node.node_id), ("address", node.node_ip), ("host", host_of_node(facts, node.node_id))
             ),
             nodes=[node.node_ip or node.node_id],
-            first_seen=time,
-            last_seen=time,
+            times=[time],
         )

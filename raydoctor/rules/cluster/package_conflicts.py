@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from raydoctor.facts.base import Absent, Facts
 from raydoctor.facts.hosts.packages import environments, main_imports
-from raydoctor.facts.state.tables import host_label
 from raydoctor.logs.evidence import Evidence
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.versions.breaks import breaks
@@ -63,8 +62,7 @@ def _observation(
         evidence=evidence,
         key=title,
         subjects=subjects(("host", host)),
-        nodes=[host_label(facts, host) or host],
-        last_seen=facts.clock.now,
+        times=[facts.clock.now],
         ongoing=True,
         knows_fix=True,
     )

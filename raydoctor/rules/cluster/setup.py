@@ -7,7 +7,6 @@ from typing import NamedTuple
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.hosts.figures import Host, hosts
 from raydoctor.facts.hosts.setup import Setup, setups
-from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
 
@@ -41,7 +40,6 @@ def _on_each_host(rule_id: str) -> Callable[[_Judge], None]:
                         **{**problem._asdict(), "evidence": [setup.cite(problem.evidence)]},
                         key=problem.title,
                         subjects=subjects(("host", name)),
-                        nodes=[host_label(facts, name) or name],
                         ongoing=True,
                     )
 

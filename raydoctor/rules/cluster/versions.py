@@ -72,8 +72,7 @@ def _refusal(hit: Hit, sides: list[tuple[str, str]], node: str | None) -> Observ
         subjects=subjects_of(hit),
         nodes=[node] if node else [],
         count=hit.count,
-        first_seen=hit.time,
-        last_seen=hit.last_time,
+        times=hit.times,
     )
 
 
@@ -100,8 +99,7 @@ def _installation(facts: Facts, version: str, hosts: list[str], expected: str, r
         evidence=[Evidence(f"hosts/{host}/packages.txt", None, f"ray=={version}") for host in hosts],
         key=version,
         subjects=subjects(*(("host", host) for host in hosts)),
-        nodes=labels,
         count=len(hosts),
-        last_seen=facts.clock.now,
+        times=[facts.clock.now],
         ongoing=True,
     )

@@ -63,7 +63,7 @@ def about_process(
     observation.details |= {name: value for name, value in known.items() if value}
     observation.subjects = subjects_of_process(who)
     observation.nodes = [place] if (place := roster(facts).place(who)) else []
-    observation.first_seen = observation.last_seen = time
+    observation.times = [time]
     return observation
 
 

@@ -63,10 +63,10 @@ def mismatched_sizes(facts: Facts) -> Iterator[Observation]:
             title="The ranks passed tensors of different sizes or types to a collective",
             summary=f"{capitalized(receiver)} had room for {int(hit.groups['expected']):,} bytes, and "
             f"another rank sent it {int(hit.groups['sent']):,}. A large tensor is sent in parts.",
-            remedy="",
             evidence=[hit.cite()],
             subjects=subjects_of_process(who),
-            first_seen=hit.time,
+            nodes=[],
+            times=[hit.time],
             details={"rank": rank},
         )
 
@@ -140,7 +140,6 @@ def _observation(
     for rank, report in reports.items():
         by_state[_state(timeout, report)].append(rank)
     hits = [report.hit for report in reports.values() if report]
-    times = [hit.time for hit in hits if hit.time]
     return Observation(
         severity="error",
         title=title,
@@ -149,9 +148,9 @@ def _observation(
         "`raydoctor collect` during the next hang, and look at that rank's stack.",
         evidence=[hit.cite() for hit in hits[:3]],
         subjects=subjects_of(hits[0]),
+        nodes=[],
         repeats=[hit.cite() for hit in hits[3:]],
-        first_seen=min(times, default=None),
-        last_seen=max(times, default=None),
+        times=[hit.time for hit in hits],
         table=[
             ("Ranks", "State"),
             *((listing(sorted(ranks), 8), state) for state, ranks in by_state.items()),

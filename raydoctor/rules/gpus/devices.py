@@ -161,7 +161,6 @@ def _observation(
         evidence=[host.cite(shorten(evidence, 300))],
         key=key,
         subjects=subjects(("host", host.name)),
-        nodes=[_name(facts, host)],
-        last_seen=facts.clock.now,
+        times=[facts.clock.now],
         ongoing=True,
     )

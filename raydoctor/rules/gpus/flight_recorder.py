@@ -102,7 +102,6 @@ def _observation(
         severity="error",
         title=title[0].upper() + title[1:],
         summary=summary,
-        remedy="",
         evidence=[
             Evidence(group.files[rank].cited_as, None, f"rank {rank}: {s}") for s, rank in cited.items()
         ],
@@ -112,8 +111,8 @@ def _observation(
         ],
         key=group.name,
         subjects=subjects(("job", job_of_dump(facts, group.files[first].path, calls[first]))),
-        first_seen=time
+        times=[time]
         if calls[first].time_created_ns and facts.clock.knows_zone(group.files[first].host)
-        else None,
+        else [],
         details={"ranks_at_fault": sorted(odd)},
     )

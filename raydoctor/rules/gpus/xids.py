@@ -7,7 +7,6 @@ from raydoctor.facts.gpus.devices import gpus_counted_by_ray
 from raydoctor.facts.gpus.xids import Action, Xid, xids
 from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.processes.tables import processes
-from raydoctor.facts.state.tables import host_label
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.gpus.devices import DRAIN, HARDWARE
 
@@ -48,7 +47,6 @@ def _observation(facts: Facts, xid: Xid) -> Observation:
             key, title = HARDWARE, f"{gpu} has a hardware fault: {fault}"
             summary = "The driver reported a failure of the device itself, not of the job's code."
             remedy = DRAIN
-    label = host_label(facts, hit.member.host)
     return Observation(
         severity=severity,
         title=title,
@@ -57,10 +55,8 @@ def _observation(facts: Facts, xid: Xid) -> Observation:
         evidence=[hit.cite()],
         key=key,
         subjects=subjects(("host", hit.member.host)),
-        nodes=[label] if label else [],
         count=hit.count,
-        first_seen=hit.time,
-        last_seen=hit.last_time,
+        times=hit.times,
     )
 
 

@@ -164,8 +164,7 @@ def _observe_termination(
         if is_sidecar
         else pod_subjects(facts, pod),
         nodes=_nodes(pod),
-        first_seen=ended.time,
-        last_seen=ended.time,
+        times=[ended.time],
         ongoing=ended.is_looping,
         struck=None if is_sidecar else main_process([pod]),
         details={"pod": pod.name, "container": ended.container, "exit_code": ended.exit_code},
@@ -287,17 +286,14 @@ def _observe_messages(
     facts: Facts, found: list[Message], severity: Severity, title: str, summary: str
 ) -> Observation:
     pod = _pod_of(found[0])
-    times = [time for message in found for time in (message.first_time, message.time) if time]
     return Observation(
         severity=severity,
         title=title,
         summary=summary,
-        remedy="",
         evidence=list(dict.fromkeys(message.evidence for message in found))[:3],
         subjects=pod_subjects(facts, pod),
         nodes=_nodes(pod),
-        first_seen=min(times, default=None),
-        last_seen=max(times, default=None),
+        times=[time for message in found for time in (message.first_time, message.time)],
         struck=main_process([pod]),
         details={"pod": pod.name},
     )

@@ -272,7 +272,6 @@ def _observe(
     if blocker.is_ongoing and blocker.seconds and blocker.seconds > 0:
         normal = ", which is normal while a cluster starts" if severity == "info" else ""
         summary += f" This has lasted {duration(blocker.seconds)}{normal}."
-    times = [time for message in found for time in (message.first_time, message.time) if time]
     evidence = list(dict.fromkeys(message.evidence for message in found))
     return Observation(
         severity=severity,
@@ -284,8 +283,7 @@ def _observe(
         key=f"{blocker.lead.topic.name.lower()} {blocker.key}".strip(),
         subjects=job_subjects(facts, *(message.name for message in found)),
         count=max(len(blocker.pods), 1),
-        first_seen=min(times, default=None),
-        last_seen=max(times, default=None),
+        times=[time for message in found for time in (message.first_time, message.time)],
         ongoing=blocker.is_ongoing,
         struck=main_process(blocker.pods),
         details={"pods": [pod.name for pod in blocker.pods if pod.name][:50]},

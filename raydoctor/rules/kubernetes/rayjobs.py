@@ -39,8 +39,7 @@ def failed_jobs(facts: Facts) -> Iterator[Observation]:
             evidence=[job.cite_status()],
             key=job.name,
             subjects=subjects(("job", job.job_id)),
-            first_seen=ended,
-            last_seen=ended,
+            times=[ended],
             details={"reason": status.reason},
         )
         if status.reason.endswith("DeadlineExceeded"):
@@ -84,8 +83,8 @@ def _explain_deadline(job: RayJob, observation: Observation) -> None:
     )
     observation.remedy = f"Raise `{field}`, or find out why the job took longer than you expected."
     # What happened before a job began can explain why it never did. Nothing shows why a running one was slow.
-    observation.first_seen = None if job.has_run else parse_time(job.status.start_time)
-    observation.last_seen = observation.first_seen and observation.last_seen
+    started = None if job.has_run else parse_time(job.status.start_time)
+    observation.times = [started, *observation.times] if started else []
     if not job.has_run:
         observation.summary += " The job had not started to run."
         observation.remedy = f"Find out why the cluster did not become ready in time, or raise `{field}`."

@@ -54,7 +54,7 @@ def _not_ready(facts: Facts, service: RayService, is_explained: bool) -> Iterato
         observation = _observe(
             "error", title, f"KubeRay says: {quoted(ready.message)}.{reason}", cited, service.name
         )
-        observation.first_seen = parse_time(ready.last_transition_time)
+        observation.times = [parse_time(ready.last_transition_time)]
         observation.remedy = (
             "KubeRay does not try again. Fix what delayed the start, or raise the annotation "
             "`ray.io/initializing-timeout`. Then delete the RayService and create it again."
@@ -110,5 +110,5 @@ def _name(unit: RayServiceUnit) -> str:
 
 def _observe(severity: Severity, title: str, summary: str, evidence: Evidence, key: str) -> Observation:
     return Observation(
-        severity=severity, title=title, summary=summary, remedy="", evidence=[evidence], key=key, ongoing=True
+        severity=severity, title=title, summary=summary, evidence=[evidence], key=key, ongoing=True
     )

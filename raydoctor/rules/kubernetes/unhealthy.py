@@ -164,8 +164,7 @@ def _observe_problem(facts: Facts, message: Message) -> Observation:
         key=f"{message.topic.name.lower()} {message.reason}".strip(),
         subjects=job_subjects(facts, message.name),
         count=message.count,
-        first_seen=message.first_time,
-        last_seen=message.time,
+        times=[message.first_time, message.time],
         fallback=True,
         weak=True,
     )

@@ -182,7 +182,6 @@ def not_reconciled(facts: Facts) -> Iterator[Observation]:
             severity="error",
             title=f"KubeRay has not acted on {resource.title}",
             summary=f"It was created {duration(age)} ago, and has no status and no pods.",
-            remedy="",
             evidence=[resource.cite(f"{resource.title}: no status")],
             subjects=job_subjects(facts, resource.name),
             ongoing=True,

@@ -48,13 +48,11 @@ def spilling(facts: Facts) -> Iterator[Observation]:
                 f" {plural(int(figures['objects']), 'object')} to disk{speed}{read_back}. That is how Ray"
                 " handles more objects than the store holds."
             ),
-            remedy="",
             evidence=[hit.cite() for hit in (spilled, restored) if hit],
             repeats=[hit.cite() for hit in by_place[place]],
             subjects=subjects(("address", spilled.line.origin.ip), ("host", spilled.member.host)),
             nodes=[place] if place else [],
-            first_seen=by_place[place][0].time,
-            last_seen=spilled.last_time,
+            times=[by_place[place][0].time, spilled.last_time],
             details={"spilled_bytes": int(figures["mib"]) * _MIB},
         )
 
@@ -84,7 +82,6 @@ def full_stores(facts: Facts) -> Iterator[Observation]:
                     f"The store on {label} holds {figures}, nearly all of it in copies that it must keep. "
                     "New objects wait for spilling."
                 ),
-                remedy="",
                 evidence=[stats.cite(f"node {label}: object store {figures}")],
                 key="now",
                 subjects=subjects(("node", stats.node_id)),
@@ -132,11 +129,10 @@ def stores_on_disk(facts: Facts) -> Iterator[Observation]:
                     f" in `{hit.groups['folder']}`. That works, but large objects are slower to write and"
                     " read."
                 ),
-                remedy="",
                 evidence=[hit.cite()],
                 subjects=subjects(("host", hit.member.host)),
                 nodes=[label],
-                first_seen=hit.time,
+                times=[hit.time],
                 ongoing=facts.bundle.manifest.live,
             )
 
@@ -154,10 +150,8 @@ def _observe(facts: Facts, host: Host, disk: Disk, what: str, then: str) -> Obse
         severity="warning",
         title=f"{what} is over {_FULL:.0%} full",
         summary=f"On {label}, `{disk.path}` has {figures}. When more room is needed, {then}.",
-        remedy="",
         evidence=[host.cite(f"{disk.path}: {figures}")],
         key="now" if disk.path == _SHM else "",
         subjects=subjects(("host", host.name)),
-        nodes=[label],
         ongoing=True,
     )

@@ -13,7 +13,6 @@ from raydoctor.facts.history.samples import (
 )
 from raydoctor.facts.history.trends import Trend, steady_growth
 from raydoctor.facts.processes.identity import ProcessIdentity
-from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import duration, size
 from raydoctor.rules.base import Observation, check, subjects
 
@@ -77,9 +76,7 @@ def _observation(
         ],
         key=f"growth {host.host}",
         subjects=subjects(("host", host.host), ("pid", last.pid)),
-        nodes=list(filter(None, [host_label(facts, host.host)])),
-        first_seen=growth.start,
-        last_seen=growth.end,
+        times=[growth.start, growth.end],
         ongoing=True,
         details={"bytes_per_hour": round(growth.per_hour), "seconds_to_limit": round(left)},
     )

@@ -138,12 +138,10 @@ def counted_kills(facts: Facts) -> Iterator[Observation]:
                 f"On {label}, the group has a limit of {size(limit)} and counts {plural(kills, 'OOM kill')}. "
                 f"The count does not say which processes, or when.{inference if explains else ''}"
             ),
-            remedy="",
             evidence=[host.cite(f"cgroup: oom_kills {kills}, memory_limit {limit}")],
             key="counted",
             subjects=subjects(
                 ("host", host.name), *(("worker", d.who.worker_id) for d in suspects if explains)
             ),
-            nodes=[label],
             count=kills,
         )

@@ -48,8 +48,7 @@ def refused_objects(facts: Facts) -> Iterator[Observation]:
             subjects=subjects_of(hit),
             nodes=[place] if place else [],
             count=hit.count,
-            first_seen=hit.time,
-            last_seen=hit.last_time,
+            times=hit.times,
             details={"object_bytes": wanted, "capacity_bytes": capacity or None},
         )
 

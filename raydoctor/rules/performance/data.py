@@ -237,8 +237,7 @@ def observe(
         table=[("Operator", "Busy tasks", "Actors", "Queued blocks"), *rows],
         key=f"{pipeline.job} {subject.name}",
         subjects=subjects(("job", pipeline.job)),
-        first_seen=pipeline.start,
-        last_seen=pipeline.end,
+        times=[pipeline.start, pipeline.end],
         ongoing=pipeline.ongoing,
         details={"dataset": pipeline.dataset, "operator": subject.name},
     )

@@ -34,6 +34,7 @@ def busiest_lines(facts: Facts) -> Iterator[Observation]:
             * (len(lines) > 1),
             key=job,
             subjects=subjects(("job", job), *(("host", who.host) for who in top.processes)),
+            nodes=[],
             ongoing=True,
             details={
                 "function": top.frame.name,

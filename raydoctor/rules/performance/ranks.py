@@ -58,8 +58,8 @@ def stuck_ranks(facts: Facts) -> Iterator[Observation]:
             *(("node", rank.actor.node_id) for rank in blame.odd),
         )
         observation.nodes = [node_label(facts, rank.actor.node_id) for rank in blame.odd]
-        observation.first_seen = facts.clock.now and facts.clock.now - seconds
-        observation.last_seen, observation.ongoing = facts.clock.now, True
+        observation.times = [facts.clock.now and facts.clock.now - seconds, facts.clock.now]
+        observation.ongoing = True
         observation.details |= {
             "waiting": len(group.calls) or _count_waiting(group.ranks),
             "seconds": round(seconds),

@@ -91,7 +91,6 @@ def slow_requests(facts: Facts) -> Iterator[Observation]:
             f"{shares[0][1]:.0%} of it in {shares[0][0]}",
             summary=f"That is the median of its last {len(timed):,} requests. Of their time, "
             f"{listing(f'{share:.0%} was in {place}' for place, share in shares)}.",
-            remedy="",
             evidence=[requests[-1].cite()],
             details={"deployment": deployment.name, "median_seconds": round(whole, 2)},
         )
@@ -102,7 +101,7 @@ def _about(
     facts: Facts, key: str, deployment: Traffic, requests: list[Served], observation: Observation
 ) -> Observation:
     times = [facts.clock.from_local(served.log.host, served.request.ended) for served in requests]
-    observation.key, observation.first_seen, observation.last_seen = key, min(times), max(times)
+    observation.key, observation.times = key, times
     observation.subjects = subjects(*(("job", job) for job in deployment.job_ids))
     observation.ongoing = (
         facts.bundle.manifest.live and max(times) > (facts.clock.now or 0) - 2 * LASTING_SECONDS

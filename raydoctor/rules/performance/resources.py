@@ -103,7 +103,6 @@ def unused_gpus(facts: Facts) -> Iterator[Observation]:
             evidence=[worker.evidence for _, worker, _ in holders[:3]],
             key=f"GPU {names}",
             subjects=subjects(("host", host), *(("job", held.job_id) for held, *_ in holders)),
-            nodes=[label],
             ongoing=True,
             details={"resource": "GPU", "reserved": reserved, "used": used},
         )
@@ -149,7 +148,6 @@ def _throttled(facts: Facts, host: Host, limit: float, percent: float, seconds: 
             host.cite(f"cpu_limit {limit:g}, cpu_throttled_periods {host.cgroup.cpu_throttled_periods}")
         ],
         subjects=subjects(("host", host.name), *(("job", job) for job in jobs)),
-        nodes=[label],
         ongoing=True,
         details={"cpu_limit": limit, "ray_cpus": cpus, "throttled_percent": round(percent)},
     )

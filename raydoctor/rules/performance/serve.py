@@ -63,8 +63,8 @@ def full_deployments(facts: Facts) -> Iterator[Observation]:
         )
         observation.evidence[:0] = [series.evidence for series in queues[:1]]
         observation.subjects = subjects(*(("job", job) for job in deployment.job_ids(facts)))
-        observation.ongoing, observation.last_seen = True, facts.clock.now
-        observation.first_seen = facts.clock.now and facts.clock.now - seconds
+        observation.times = [facts.clock.now and facts.clock.now - seconds, facts.clock.now]
+        observation.ongoing = True
         yield observation
 
 
@@ -118,11 +118,9 @@ def _queueing(key: str, name: str, setting: str, seconds: float, waits: list[Wai
         severity="warning" if lasted else "info",
         title=f"Requests queue for the deployment `{name}`, which is full at `{setting}`",
         summary=summary,
-        remedy="",
         evidence=list(waits[-1].evidence) if waits else [],
         key=key,
-        first_seen=waits[0].time if waits else None,
-        last_seen=waits[-1].time if waits else None,
+        times=[waits[0].time if waits else None, waits[-1].time if waits else None],
         details={"deployment": name, "seconds": round(seconds)},
     )
 
@@ -160,7 +158,6 @@ def blocked_event_loops(facts: Facts) -> Iterator[Observation]:
             title=f"The event loop of the deployment `{deployment.name}` is blocked"
             + (f" at `{found[0].frame}`" if found else ""),
             summary=f"{summary} Its replicas hold {requests:,.0f} requests, which cannot advance meanwhile.",
-            remedy="",
             evidence=[*([found[1]] if found else []), *(series.evidence for series in counts[:1])],
             key=deployment.log_name,
             subjects=subjects(*(("job", job) for job in deployment.job_ids(facts))),

@@ -78,7 +78,6 @@ def _straggler(facts: Facts, function: Function, late: list[Task], job: list[Fun
         severity="warning" if holds_job else "info",
         title=f"One `{function.name}` task has run for {duration(age)}, and its peers took {median}",
         summary=" ".join(sentences),
-        remedy="",
         evidence=[task.cite(task.description), *(found[1:] if found else ())],
         table=[
             ("Task", "Time", "Node"),
@@ -93,8 +92,7 @@ def _straggler(facts: Facts, function: Function, late: list[Task], job: list[Fun
         subjects=subjects(("job", function.job_id), ("task", task.task_id), ("node", task.node_id)),
         nodes=[node_label(facts, each.node_id) for each in late],
         count=len(late),
-        first_seen=task.start_time_ms / 1000,
-        last_seen=facts.clock.now,
+        times=[task.start_time_ms / 1000, facts.clock.now],
         ongoing=True,
         details={"function": function.name, "seconds": round(age), "median_seconds": function.percentile(50)},
     )
@@ -135,7 +133,6 @@ def _tiny(function: Function, count: int, age: float) -> Observation:
         summary=f"At least {count:,} of them finished in the job's {duration(age)}. The median task ran for "
         f"{median} after waiting {short_duration(waits[len(waits) // 2])}. The driver, the raylet and the "
         "workers spend most of their time on scheduling, and workers show as `ray::IDLE` between tasks.",
-        remedy="",
         evidence=[task.cite(task.description)],
         key=f"{function.job_id} {function.name}",
         subjects=subjects(("job", function.job_id)),
@@ -200,12 +197,10 @@ def _serial(facts: Facts, function: Function, chain: list[Task], resource: str) 
         summary=f"For {duration(seconds)}, each of {len(chain):,} tasks was submitted only after the one "
         f"before had ended. The median task took {short_duration(function.percentile(50))}. "
         + (where or "That is the pattern of `ray.get` inside a loop." + ("" if found else f" {NO_STACKS}")),
-        remedy="",
         evidence=[*(waits[1:] if waits else ()), *(task.cite(task.description) for task in chain[-2:])],
         key=f"{function.job_id} {function.name}",
         subjects=subjects(("job", function.job_id)),
-        first_seen=chain[0].start_time_ms / 1000,
-        last_seen=last.end_time_ms / 1000,
+        times=[chain[0].start_time_ms / 1000, last.end_time_ms / 1000],
         ongoing=True,
         details={"function": function.name, "tasks": len(chain), "seconds": round(seconds)},
     )
@@ -267,7 +262,6 @@ def _overloaded(
         f"{duration(len(queue) / rate)} to clear. Most calls are to `{method}`. The queue has lasted at "
         f"least {duration(lasted)}, with {describe_free(facts, 'GPU' if 'GPU' in shape else 'CPU')}."
         + (f" The actor is in {found[0].describe()}." if found else ""),
-        remedy="",
         evidence=[queue[0].cite(queue[0].description), *(found[1:] if found else ())],
         key=f"{actor.job_id} {actor.class_name}",
         subjects=subjects(("job", queue[0].job_id), ("actor", actor.actor_id), ("node", actor.node_id)),

@@ -107,12 +107,10 @@ def _restarting(facts: Facts, job: str, hits: list[Hit]) -> Observation:
         + (f" in {duration(seconds)}" if seconds else "")
         + ". Each restart loses the work since the last checkpoint."
         + (f" The last error was raised{place}." if place else ""),
-        remedy="",
         evidence=[hits[-1].cite(), hits[0].cite()],
         key=job,
         subjects=subjects(("job", job)),
-        first_seen=start,
-        last_seen=end,
+        times=[start, end],
         ongoing=ongoing,
         details={"restarts": count},
     )

@@ -11,7 +11,6 @@ from raydoctor.facts.history.samples import (
     series,
 )
 from raydoctor.facts.history.trends import Trend, steady_growth
-from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import duration
 from raydoctor.rules.base import Observation, check, subjects
 
@@ -83,9 +82,7 @@ def _observe(
         ],
         key=f"growth {last.host} {last.title}",
         subjects=subjects(("host", last.host), ("pid", last.pid)),
-        nodes=list(filter(None, [host_label(facts, last.host)])),
-        first_seen=growth.start,
-        last_seen=growth.end,
+        times=[growth.start, growth.end],
         ongoing=True,
         details={"per_hour": round(growth.per_hour), "seconds_to_limit": left and round(left)},
     )

@@ -7,7 +7,7 @@ from raydoctor.facts.base import Absent, Facts, optional
 from raydoctor.facts.processes.pasted import pasted_thread_usage
 from raydoctor.facts.processes.stack_groups import stacks_by_process
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, ProcessTable, Thread, process_tables
-from raydoctor.facts.state.tables import Actor, actors, host_label, host_of_node
+from raydoctor.facts.state.tables import Actor, actors, host_of_node
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Subject, check, subjects
@@ -67,12 +67,10 @@ def _mislabel(
             f" {min(cpu / (process.cpu_percent or cpu), 1):.0%} of the actor's CPU time, and"
             f" {min(cpu / (ray_cpu or cpu), 1):.0%} of Ray's on this host.{_held_back(busiest)}{running}"
         ),
-        remedy="",
         evidence=[_cite_thread(process, busiest), *frames],
         key=owner,
         subjects=_subjects(process)
         | subjects(("actor", actor and actor.actor_id), ("job", actor and actor.job_id)),
-        nodes=list(filter(None, [host_label(facts, process.host)])),
         ongoing=True,
         details={"actor": owner, "pid": process.pid, "tid": busiest.tid, "cpu_percent": round(cpu, 1)},
     )
@@ -99,7 +97,6 @@ def mislabel_in_pasted_profile(facts: Facts) -> Iterator[Observation]:
                     " before it became one. This output does not say which actor; `raydoctor collect` on the"
                     " node does."
                 ),
-                remedy="",
                 evidence=[row.evidence for row in sorted(rows, key=lambda row: -row.percent)[:3]],
                 ongoing=True,
             )
@@ -133,11 +130,9 @@ def _busy_when_sampled(facts: Facts, table: ProcessTable) -> Iterator[Observatio
                 f"Worker {process.pid} runs no task, yet its thread {thread.tid}, started by {origin}, "
                 f"used {thread.cpu_percent:.0f}% of a core.{_held_back(thread)}{running}"
             ),
-            remedy="",
             evidence=[_cite_thread(process, thread), *frames],
             key=running or thread.name,
             subjects=_subjects(process),
-            nodes=list(filter(None, [host_label(facts, process.host)])),
             ongoing=True,
             details={"pid": process.pid, "tid": thread.tid, "cpu_percent": thread.cpu_percent},
         )
@@ -156,7 +151,6 @@ def _busy_in_paste(table: ProcessTable) -> Iterator[Observation]:
                 " a task left a thread running. One sample cannot rule out a stream of very short tasks;"
                 " `raydoctor collect` on the node can."
             ),
-            remedy="",
             evidence=[process.cite_row() for process in busy[:3]],
             count=len(busy),
             ongoing=True,

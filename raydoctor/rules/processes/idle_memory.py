@@ -7,7 +7,6 @@ from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.gpus.processes import gpu_users
 from raydoctor.facts.processes.tables import IDLE_TITLE
 from raydoctor.facts.processes.worker_pools import pools
-from raydoctor.facts.state.tables import host_label
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Observation, check, subjects
@@ -47,7 +46,6 @@ def holding_memory(facts: Facts) -> Iterator[Observation]:
                 evidence=[evidence for _, evidence in workers.values()][:3],
                 key=f"{host} {kind}",
                 subjects=subjects(("host", host)),
-                nodes=list(filter(None, [host_label(facts, host)])),
                 count=len(workers),
                 ongoing=True,
             )

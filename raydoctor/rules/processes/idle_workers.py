@@ -47,7 +47,6 @@ def warm_pool(facts: Facts) -> Iterator[Observation]:
             " pool"
         ),
         summary=summary + _cost(workers),
-        remedy="",
         evidence=[worker.cite_row() for worker in workers[:2]],
         subjects=frozenset().union(
             *(subjects(("host", pool.host), ("node", pool.node_id)) for pool in normal)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.processes.tables import Process, processes
-from raydoctor.facts.state.tables import actors, host_label, host_of_node, nodes
+from raydoctor.facts.state.tables import actors, host_of_node, nodes
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
@@ -137,15 +137,12 @@ def _observation(
     evidence: Evidence,
     pid: int | None = None,
 ) -> Observation:
-    label = host_label(facts, host)
     return Observation(
         severity=severity,
         title=title,
         summary=summary.strip(),
-        remedy="",
         evidence=[evidence],
         subjects=subjects(("host", host), ("pid", pid)),
-        nodes=[label] if label else [],
-        last_seen=facts.clock.now,
+        times=[facts.clock.now],
         ongoing=True,
     )

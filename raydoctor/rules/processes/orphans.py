@@ -68,8 +68,7 @@ def _observation(facts: Facts, host: str | None, found: list[Process]) -> Observ
         evidence=[p.cite(f"pid {p.pid}, parent {p.ppid}: {p.title[:200]}") for p in found[:8]],
         key=host or "",
         subjects=subjects(("host", host)),
-        nodes=[label] if label else [],
         count=len(found),
-        last_seen=facts.clock.now,
+        times=[facts.clock.now],
         ongoing=True,
     )

@@ -9,7 +9,7 @@ from raydoctor.facts.history.samples import host_history, series
 from raydoctor.facts.history.trends import trend
 from raydoctor.facts.hosts.figures import Host, hosts
 from raydoctor.facts.processes.tables import Process, ProcessTable, process_tables
-from raydoctor.facts.state.tables import Job, host_label, jobs
+from raydoctor.facts.state.tables import Job, jobs
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
 from raydoctor.phrases import duration, listing, plural, shorten
@@ -117,10 +117,8 @@ def _observe(
         + samples,
         key=f"{table.host} {zombies[0].ppid}",
         subjects=subjects(("host", table.host)),
-        nodes=list(filter(None, [host_label(facts, table.host)])),
         count=len(zombies),
-        first_seen=min(starts, default=None),
-        last_seen=max(starts, default=None),
+        times=starts,
         ongoing=True,
         details={"parent_pid": zombies[0].ppid, "jobs": len(matched), "pids_used": used, "pid_limit": limit},
     )

@@ -82,8 +82,7 @@ def failed_runs(facts: Facts) -> Iterator[Observation]:
                 evidence=list(dict.fromkeys([*run.evidence, *last_line])),
                 key=" ".join(map(str, filter(None, (run.ending.name.lower(), run.signal or run.exit_code)))),
                 run=run,
-                first_seen=run.ended,
-                last_seen=run.ended,
+                times=[run.ended],
                 details={
                     "signature": run.message or run.how_it_ended,
                     "exit_code": run.exit_code,

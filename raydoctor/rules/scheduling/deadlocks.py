@@ -133,7 +133,6 @@ def _observation(
         severity="error" if confirmed else "warning",
         title=f"{'Deadlock' if confirmed else 'Likely deadlock'}: {title}",
         summary=" ".join([*steps, *([f"This has lasted {duration(waited)}."] if waited else []), basis]),
-        remedy="",
         evidence=[evidence for caller, call in cycle for evidence in _evidence(facts, caller, call)],
         key=" ".join(
             sorted(f"{method}>{call.name}" for method, (_, call) in zip(methods, cycle, strict=True))
@@ -144,8 +143,7 @@ def _observation(
             *(("node", actor.node_id) for actor in actors),
         ),
         nodes=[node.label for node in nodes],
-        first_seen=facts.clock.now - waited if facts.clock.now and waited else None,
-        last_seen=facts.clock.now,
+        times=[facts.clock.now - waited if facts.clock.now and waited else None, facts.clock.now],
         ongoing=True,
         details={
             "cycle": [

@@ -49,7 +49,6 @@ def _observation(facts: Facts, leaked: list[tuple[Holder, tables.Job, float]], d
             f"{duration(min(unused for _, _, unused in leaked))}, and job "
             f"{listing(job.label for _, job, _ in leaked)} has ended. {why}"
         ),
-        remedy="",
         evidence=[group.evidence for group in groups],
         key=f"detached={detached}",
         subjects=subjects(
@@ -57,7 +56,7 @@ def _observation(facts: Facts, leaked: list[tuple[Holder, tables.Job, float]], d
         ),
         nodes=[node.label for node in nodes if node],
         count=len(groups),
-        last_seen=facts.clock.now,
+        times=[facts.clock.now],
         ongoing=True,
         details={"groups": [group.id for group in groups], "detached": detached},
     )
@@ -86,9 +85,8 @@ def unreturned_resources(facts: Facts) -> Iterator[Observation]:
                 f"Ray counts {used}, with {reserved} reserved in placement groups. Negative use, or a "
                 "reservation of zero, means that a group's resources were not returned."
             ),
-            remedy="",
             evidence=[usage.evidence for usage in wrong.values()],
             key="unbalanced",
-            last_seen=status.time,
+            times=[status.time],
             ongoing=True,
         )

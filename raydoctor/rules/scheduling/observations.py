@@ -86,8 +86,7 @@ def observe(facts: Facts, pending: PendingRequest, cause: Cause) -> Observation:
             *(("request", describe(shape)) for shape in request.shapes),
         ),
         count=pending.count,
-        first_seen=min(times, default=None),
-        last_seen=max(times, default=None),
+        times=times,
         ongoing=bool(pending.listed) and not pending.ended,
         details={
             "resources": plain(request.total),

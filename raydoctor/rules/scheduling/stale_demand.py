@@ -41,7 +41,6 @@ def stale_demand(facts: Facts) -> Iterator[Observation]:
                 "is "
                 f"placed. Such a request starts no node and keeps none from scaling down. {fate}"
             ),
-            remedy="",
             evidence=evidence[:8],
             key="readiness",
             count=len(states),

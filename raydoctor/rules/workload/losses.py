@@ -49,7 +49,6 @@ def _observation(series: LossSeries, job: str) -> Observation:
         severity="warning",
         title=f"The metric {whose} {title}",
         summary=f"{summary} An optimizer step on such a loss ruins the weights, and every later checkpoint.",
-        remedy="",
         evidence=[cited, *([before[1]] if before else [])],
         subjects=subjects(("job", job)),
         details={"metric": series.name, "since": first.when, "values": series.length},

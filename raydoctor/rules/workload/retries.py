@@ -58,7 +58,9 @@ def failing_calls(facts: Facts) -> Iterator[Observation]:
             key=name,
             subjects=subjects(("job", job_id), ("runs", name.partition(".")[0])),
             count=len(failed),
-            first_seen=min(task.end_time_ms for task in failed) / 1000 or None,
-            last_seen=max(task.end_time_ms for task in failed) / 1000 or None,
+            times=[
+                min(task.end_time_ms for task in failed) / 1000 or None,
+                max(task.end_time_ms for task in failed) / 1000 or None,
+            ],
             details={"failed": len(failed), "attempts": len(ended), "retried": retried},
         )
