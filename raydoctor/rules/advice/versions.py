@@ -47,8 +47,10 @@ def version_advice(
         return None
     # Imported late, like the data: most failures are not about a name.
     from raydoctor.versions.names import explain_exception
+    from raydoctor.versions.overrides import explain_override
 
-    answer = explain_exception(message, frames, _environment(facts, logged, frames))
+    installed = _environment(facts, logged, frames)
+    answer = explain_exception(message, frames, installed) or explain_override(message, frames, installed)
     # A stub's own message knows the replacement best.
     if answer and logged and " instead" in message and (cure := printed_cure(facts, logged)[1]):
         answer.remedy = f"{cure} {answer.remedy.replace('Run `', 'Or run `', 1)}"
