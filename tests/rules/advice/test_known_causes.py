@@ -11,7 +11,7 @@ from raydoctor.rules.advice.choice import known_causes
 from raydoctor.rules.templates import needed_names
 from tests.support.analysis import catalogue, diagnose_text
 
-compiled = cache(scanner.Anchors)
+compiled = cache(scanner.LogAnchors)
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def chosen_for(monkeypatch):
     monkeypatch.setattr(choice, "_known_cause", lambda *given: found.append(look_up(*given)) or found[-1])
 
     # Compiling the anchors would take most of each diagnosis.
-    monkeypatch.setattr(scanner, "Anchors", lambda patterns: compiled(tuple(patterns)))
+    monkeypatch.setattr(scanner, "LogAnchors", lambda patterns: compiled(tuple(patterns)))
 
     def diagnose(text):
         found.clear()
