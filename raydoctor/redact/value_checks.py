@@ -148,11 +148,6 @@ def is_mixed(value: str) -> bool:
     return compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(value) is not None and " " not in value
 
 
-def may_be_chosen(value: str) -> bool:
-    """Return True for a password such as `dragonhouse1984`, and False for a port, a path, a tag or an id."""
-    return (is_mixed(value) or is_password_like(value)) and not (is_setting(value) or is_hex(value))
-
-
 def is_further_secret(argument: str) -> bool:
     """Return True if an argument after a flag's secret is another. A mask counts, so that passes agree."""
     return argument == MASK or is_generated_token(argument)

@@ -1,6 +1,7 @@
 """Passwords and keys that are known by their position in a command, a call or a connection string."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from raydoctor.redact import names, value_checks
 from raydoctor.redact.finders.shapes import shape
@@ -18,10 +19,9 @@ _READS_A_PASSWORD = "--password-stdin|--with-token|sudo -S|chpasswd|passwd --std
 _LOGIN = (
     r"(?:[ ._]login[ (]|add-authtoken |(?:config|configure|token|secret) (?:set |(?=-)))([^\n;&|]{1,300})"
 )
-# As in `-U admin -H bmc -P x`. The flag can also give a port, a path or a Slurm partition.
-_AFTER_A_USER = (
-    rf" (?:-[uU]|--user(?:name)?)[ =]\S+(?: --?[\w-]+(?:[ =][^\s-]\S*)?){{0,6}}? -[pP] {_ARGUMENT}"
-)
+# As in `-U admin -H bmc -P x`, and in `user:x@host` but not an image's `name:tag@sha256:`.
+_AFTER_A_USER = rf" (?:-[uU]|--user\w*)[ =]\S+(?: --?[\w-]+(?:[ =][^\s-]\S*)?){{0,6}}? -[pP] {_ARGUMENT}"
+_BEFORE_A_HOST = r"""\w:([^\s:/"'\\,=()\[\]{}]{6,100})@(?!sha\d+:)\w"""
 
 # A command as `subprocess` prints it. It is searched again with spaces between its arguments.
 ARGUMENT_LIST = r"""login\\*["'],|["'], ?\\*["'](-[a-zA-Z]|--user|--from-literal)"""
@@ -50,14 +50,18 @@ def _find_traced_input(text: str, start: int, end: int) -> Iterator[Span]:
             yield Span(*echo.span(1), _COMMAND)
 
 
-def _find_password_flags(text: str, start: int, end: int) -> Iterator[Span]:
-    for flag in compiled(_AFTER_A_USER).finditer(text, start, end):
-        if flag[1][0] not in "$-" and value_checks.may_be_chosen(flag[1].rstrip(";)")):
-            yield Span(*flag.span(1), _COMMAND)
+def _find_chosen(kind: str, pattern: str, text: str, start: int, end: int) -> Iterator[Span]:
+    """For places that can also hold a port, a path, a tag or an id."""
+    for match in compiled(pattern).finditer(text, start, end):
+        value = match[1].rstrip(";)")
+        is_plain = match[1][0] in "$-" or value_checks.is_setting(value) or value_checks.is_hex(value)
+        if not is_plain and (value_checks.is_mixed(value) or value_checks.is_password_like(value)):
+            yield Span(*match.span(1), kind)
 
 
 FINDERS = (
-    Finder(literals(" -p | -P "), _find_password_flags),
+    Finder(literals(" -p | -P "), partial(_find_chosen, _COMMAND, _AFTER_A_USER)),
+    Finder((r":[^\s:/]{6,}@",), partial(_find_chosen, _CONNECTION, _BEFORE_A_HOST)),
     Finder(literals(_READS_A_PASSWORD), _find_traced_input, lambda line: 1),
     Finder(literals(" -H |--header"), _find_headers),
     Finder((ARGUMENT_LIST,), lambda text, start, end: (), lambda line: 1),

@@ -14,8 +14,6 @@ _USER_INFO = (
     r"""(?::|:\\)/\\?/(?P<user>[^\s:/?#"'\\\[]{0,300}|\[masked\])"""
     r"""(?::(?!\d{1,5}[/?,])(?P<password>[^\s"\\/]{1,2000}|[^\s"'\\@]{1,300}))?@(?=[\w\[])"""
 )
-# `user:password@host`, but not an image's `name:tag@sha256:`.
-_WITHOUT_A_SCHEME = r"""\w:([^\s:/"'\\,=()\[\]{}]{6,100})@(?!sha\d+:)\w"""
 _SIGNATURES = "[Ss]ignature|sig|X-Amz-Credential|X-Goog-Credential|AWSAccessKeyId|GoogleAccessId"
 # urllib3's errors give the path without the host.
 _URL = r"""(?:(?:https?|wss?)://|with url: (?=/))[^\s"'\\<>]{16,2000}"""
@@ -49,12 +47,6 @@ def _find_passwords(text: str, start: int, end: int) -> Iterator[Span]:
             yield Span(*url.span("password"), _PASSWORD)
 
 
-def _find_logins(text: str, start: int, end: int) -> Iterator[Span]:
-    for login in compiled(_WITHOUT_A_SCHEME).finditer(text, start, end):
-        if value_checks.may_be_chosen(login[1]):
-            yield Span(*login.span(1), _PASSWORD)
-
-
 def _find_tokens(text: str, start: int, end: int) -> Iterator[Span]:
     for url in compiled(_URL).finditer(text, start, end):
         if compiled(_HAS_ONLY_IDS).match(url[0]):
@@ -73,7 +65,6 @@ def _find_tokens(text: str, start: int, end: int) -> Iterator[Span]:
 
 FINDERS = (
     Finder((r":\\*/\\*/[^\s]*@",), _find_passwords),
-    Finder((r":[^\s:/]{6,}@",), _find_logins),
     Finder(_TOKEN_ANCHORS, _find_tokens),
     shape(
         "signature in URL",
