@@ -85,7 +85,9 @@ def finding_of(facts: Facts, group: Group, whole: Group) -> Finding:
 def _about_exception(logged: LoggedException, is_quoted: bool) -> str:
     if not is_quoted:
         return f"The exception was {logged.describe()}."
-    return f"The {logged.chain.root.type} was raised{logged.where}." if logged.where else ""
+    chain = logged.chain
+    under = " under the call" if chain.place and chain.raised_by not in (None, chain.place) else ""
+    return f"The {chain.root.type} was raised{under}{logged.where}." if logged.where else ""
 
 
 def _located_on(group: Group) -> list[str]:
