@@ -161,7 +161,10 @@ def _without_cause(facts: Facts, report: Report, run: Run) -> list[str]:
         sentences = [f"{run.subject} is running and making progress{_how_far(run)}: {finished}."]
     elif run.ending is Ending.SUCCESS and run.strength is Strength.HINTED:
         sentences.append("Its output has no exit status, so that is inferred from how it ends.")
-    raised = [logged for logged in run.exceptions if logged.chain.from_notebook]
+    in_cells = (logged for logged in run.exceptions if logged.chain.from_notebook)
+    # The cell that was interrupted is the ending itself.
+    is_stop = run.ending is Ending.INTERRUPTED
+    raised = [e for e in in_cells if not (is_stop and e.chain.root.type == "KeyboardInterrupt")]
     if raised and run.ending is Ending.SUCCESS:
         return [f"The notebook went on to its end, but an earlier cell raised {raised[-1].describe(140)}."]
     if raised:

@@ -194,7 +194,9 @@ def circumstances(report: Report, finding: Finding) -> list[str]:
         finding.run and len(report.runs) > 1 and f"in run {shorten(finding.run, 80)}",
         finding.nodes and f"on {listing((shorten(node, 80) for node in finding.nodes), 3)}",
         finding.count > 1 and f"{'at least ' * finding.count_is_lower_bound}{finding.count:,} occurrences",
-        period(finding.first_seen, finding.last_seen),
+        # Of occurrences that were counted together, only the first may be dated.
+        "from " * bool(finding.count > 1 and finding.first_seen and finding.first_seen == finding.last_seen)
+        + period(finding.first_seen, finding.last_seen),
         finding.ongoing and "ongoing",
         finding.previous_session and "in the previous Ray session",
     ]

@@ -126,3 +126,23 @@ def test_a_cluster_without_a_hang_does_not_lack_rank_dumps():
     report = cluster.diagnose()
     assert "collective-diverged" in {entry.rule for entry in report.not_checked}
     assert "collective-diverged" not in str(outline.not_checked(report))
+
+
+def test_kills_that_are_counted_together_are_not_all_dated_at_the_first():
+    report = diagnose_text(
+        "".join(
+            f"(raylet) [2026-01-05 10:0{n}:00,000 E 8 8] (raylet) node_manager.cc:3007: {n} Workers (tasks / "
+            "actors) killed due to memory pressure (OOM), 0 Workers crashed due to other reasons at node "
+            f"(ID: {'c' * 56}, IP: 10.0.0.5) over the last time period.\n"
+            for n in (1, 2)
+        )
+    )
+    assert "from 2026-01-05 10:01:00" in str(outline.circumstances(report, only(report, "oom-ray-monitor")))
+
+
+def test_an_interrupted_cell_is_not_also_an_earlier_cell():
+    cell = (
+        "KeyboardInterrupt                         Traceback (most recent call last)\n"
+        "Cell In[4], line 2\n----> 2 train()\n\nKeyboardInterrupt: \n"
+    )
+    assert diagnose_text(START + cell).verdict == "The run was stopped with Ctrl-C."
