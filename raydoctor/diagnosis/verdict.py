@@ -257,7 +257,7 @@ def _without_finding(facts: Facts, report: Report) -> str:
         )
     if not report.cluster.recognized:
         return (
-            "Nothing in the input looks like Ray's output, so it says nothing about the cluster's health. "
+            "No line was recognised as Ray's output, so this says nothing about the cluster's health. "
             "Give raydoctor a bundle from `raydoctor collect`, Ray's log folder, or the error as printed."
         )
     if report.cluster.live:

@@ -132,7 +132,7 @@ def narrowing(report: Report) -> str:
 
 def nothing_found(report: Report) -> str:
     if not report.cluster.recognized:
-        return "Nothing in the input looks like Ray's output, so the lack of findings says nothing."
+        return "No line was recognised as Ray's output, so the lack of findings says nothing."
     return (
         "No rule found a fault"
         + ", but the input has errors that none explains" * bool(report.unexplained)

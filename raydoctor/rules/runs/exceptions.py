@@ -1,5 +1,6 @@
 """Report the exception that ended a run, and the exceptions of its failed Tune trials."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -108,7 +109,10 @@ def _whose_code(chain: ExceptionChain) -> str:
         return ""
     if frame.package is None:
         return "It was raised in your own code, outside any installed package."
-    owner = "Ray" if frame.package == RAY else f"The library `{frame.package}`"
+    # `google` is only a namespace, which many libraries share.
+    shared = re.search(r"-packages[/\\]google[/\\](\w+)", frame.file)
+    library = f"google.{shared[1]}" if shared else frame.package
+    owner = "Ray" if frame.package == RAY else f"The library `{library}`"
     caller = f", under your call in `{place}`" if place and place.package is None else ""
     return f"{owner} raised it, in `{frame}`{caller}."
 
