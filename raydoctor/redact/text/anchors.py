@@ -33,8 +33,7 @@ class Anchors:
         if self._scanner:
             return self._scanner.scan(data, limit)
         self._searched += len(data) + _PER_SCAN
-        # The lock is held while another thread compiles.
-        if self._searched > _WORTH_COMPILING or self._lock.locked() or _LONG_WORD.search(data):
+        if self._searched > _WORTH_COMPILING or _LONG_WORD.search(data):
             return self.compile().scan(data, limit)
         return list(self.scan_without_compiling(data))
 
