@@ -57,6 +57,14 @@ def reserved_name(path: Path) -> Iterator[Path]:
         raise
 
 
+def set_aside(bundle: Path, name: Path) -> None:
+    """Move a bundle, with its map of original names, to `name` or to the next free number."""
+    with reserved_name(name) as free:
+        bundle.replace(free)
+    with suppress(FileNotFoundError):
+        bundle.with_suffix(".private-map.json").replace(free.with_suffix(".private-map.json"))
+
+
 @contextmanager
 def atomic_file(path: Path) -> Iterator[IO[bytes]]:
     """Write a temporary file of mode 0600, and rename it to `path` if the block succeeds."""

@@ -21,8 +21,9 @@ def is_bundle(path: Path) -> bool:
 
     from raydoctor.bundle.model import MANIFEST
 
-    with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return b'"tool_version"' in archive.open(MANIFEST).read(_END_SIZE)
+    if os.path.isfile(path):
+        with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return b'"tool_version"' in archive.open(MANIFEST).read(_END_SIZE)
     return False
 
 

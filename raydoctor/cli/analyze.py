@@ -6,7 +6,6 @@ from pathlib import Path
 
 from raydoctor.api.arguments import parse_scope
 from raydoctor.cli import options
-from raydoctor.cli.options import option
 from raydoctor.cli.output import check_destination, format_of, open_output
 from raydoctor.cli.reporting import exit_if_severe, writer_for
 from raydoctor.phrases import listing
@@ -24,7 +23,7 @@ EXAMPLES = """
 @options.inputs
 @options.scope
 @options.report
-@option("--rule", value="ID", multiple=True, help="Show only this rule.")
+@options.rule
 @options.rules_dir
 @options.keep
 def analyze(

@@ -44,6 +44,8 @@ scope = together(
 )
 keep = option("--keep", value="REGEX", multiple=True, help="Do not mask a value that only looks secret.")
 rules_dir = option("--rules-dir", value="DIR", type=Path, help="Also load the *.toml rules in this folder.")
+ignore = option("--ignore", value="ID", multiple=True, help="Skip this rule.")
+rule = option("--rule", value="ID", multiple=True, help="Show only this rule.")
 text_or_json = click.option(
     "--format", type=click.Choice(["text", "json"]), default="text", show_default=True
 )
@@ -55,7 +57,7 @@ report = together(
     ),
     option("--output", "-o", value="FILE", type=Path, help="Write the report to this file."),
     click.option("--fail-on", type=SEVERITY, help="Exit with status 1 if a finding is at least this severe."),
-    option("--ignore", value="ID", multiple=True, help="Skip this rule."),
+    ignore,
 )
 bundle_file = option(
     "--output",

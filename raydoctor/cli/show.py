@@ -31,6 +31,8 @@ _WHAT = "a finding's id such as F1, stacks, profile, memory, packages, jobs, act
     help="Rows of each table: 50 by default, or all in JSON. 0 is all.",
 )
 @options.text_or_json
+@options.rule
+@options.ignore
 @options.rules_dir
 @options.keep
 def show(
@@ -41,13 +43,15 @@ def show(
     since: str | None,
     limit: int | None,
     format: str,
+    rule: Sequence[str],
+    ignore: Sequence[str],
     rules_dir: Path | None,
     keep: Sequence[str],
 ) -> None:
     """Print one finding whole, or one part of the input.
 
     WHAT is a finding's id such as F1, stacks, profile, memory, packages, jobs, actors, tasks or nodes.
-    Findings are numbered as by `analyze` with the same --job, --node, --since and --rules-dir.
+    Findings are numbered as by `analyze` with the same options.
     """
     from raydoctor.api.views import masked_facts
     from raydoctor.report.outline import finding_by_id
@@ -61,7 +65,7 @@ def show(
         from raydoctor.api.analysis import analyzed
 
         with (
-            analyzed(inputs, scope, rules_dir=rules_dir, keep=keep) as analysis,
+            analyzed(inputs, scope, rule, ignore, rules_dir, keep) as analysis,
             open_output(None, document=as_json) as file,
         ):
             finding = finding_by_id(analysis.report, what)

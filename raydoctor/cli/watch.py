@@ -45,6 +45,8 @@ def watch(
     Schedules nothing on Ray. The bundle is rewritten at least once a minute, and a last time on Ctrl-C, on
     SIGTERM or at the end of --duration.
     """
+    from raydoctor.bundle.archive import set_aside
+    from raydoctor.bundle.own_files import is_bundle
     from raydoctor.finishing import catalogue
     from raydoctor.report.terminal import print_report
     from raydoctor.watch.bundles import Bundler
@@ -63,6 +65,10 @@ def watch(
         watcher.collect_on(collect_on, destination or bundling.parse_destination(None) or Path())
     if given.address or given.hosts or settings.access.names_cluster:
         watcher.connect()
+    # After a container's restart, the last recording may be the only trace of why.
+    if destination and is_bundle(destination):
+        with suppress(OSError):
+            set_aside(destination, destination)
     bundling.say(f"Recording to {destination or 'standard output'}, a sample every {interval:g} s.")
     with _stopping(watcher.stop):
         watcher.record(duration)

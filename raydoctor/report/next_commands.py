@@ -27,7 +27,7 @@ def next_commands(report: Report, inputs: Sequence[str]) -> list[str]:
         flag: [w for value in values for w in (flag, value)] for flag, values in report.narrowed_by.items()
     }
     scope = [*flags.get("--job", ()), *flags.get("--node", ())]
-    # A finding's id depends on all the flags, and only `analyze` takes `--rule` and `--ignore`.
+    # A finding's id depends on all the flags, and `logs` takes neither `--rule` nor `--ignore`.
     numbering = None if flags.keys() & {"--rule", "--ignore"} else [*scope, *flags.get("--since", ())]
 
     def commands() -> Iterator[list[str]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
-from raydoctor.bundle.archive import reserved_name
+from raydoctor.bundle.archive import set_aside
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.masked_log import get_logger
 from raydoctor.bundle.masking import learn_own_credentials
@@ -100,11 +100,11 @@ def _destination(output: str | os.PathLike[str] | None, record: CommandRecord) -
             folder, path = path, path / default_name()
             folder.mkdir(parents=True)
         elif _started(path) == record.started:
-            _set_aside(path, path.with_stem(f"{path.stem}.stall"))
+            set_aside(path, path.with_stem(f"{path.stem}.stall"))
         # A newer file is another rank's.
         elif path.is_file() and path.stat().st_mtime < (record.started or 0):
             if is_bundle(path):
-                _set_aside(path, path)
+                set_aside(path, path)
             elif not path.stat().st_size:
                 path.unlink()
     return path
@@ -116,12 +116,6 @@ def _started(bundle: Path) -> object:
         with suppress(KeyError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(bundle) as archive:
             return json.loads(archive.read(RECORD))["started"]
     return None
-
-
-def _set_aside(bundle: Path, name: Path) -> None:
-    with reserved_name(name) as free:
-        bundle.replace(free)
-    bundle.with_suffix(".private-map.json").replace(free.with_suffix(".private-map.json"))
 
 
 def _leaving_room(settings: Settings, output_size: int) -> Settings:

@@ -78,3 +78,13 @@ def test_with_nothing_to_record_it_says_why(host):
     assert result.returncode == 2
     assert "Nothing was recorded" in result.stderr
     assert not list(host.folder.glob("*.zip"))
+
+
+def test_an_earlier_recording_is_kept(host):
+    log = make_log(host)
+    for text in ("first\n", "second\n"):
+        log.write_text(text)
+        host.raydoctor("watch", "--duration=1", "--interval=0.2", "-o", "head.zip")
+    bundles = [read_bundle(host.folder / name) for name in ("head-2.zip", "head.zip")]
+    texts = [member.read() for bundle in bundles for member in bundle.members if member.name == log.name]
+    assert texts == [b"first\n", b"second\n"]

@@ -118,3 +118,9 @@ def test_memory_and_profile_name_the_holder_and_the_line():
     tables = {table.name: table.rows for show in (show_memory, show_profile) for table in show(facts, wanted)}
     assert (tables["objects"][0]["pid"], tables["objects"][0]["size_bytes"]) == (412, 40_000_000)
     assert (tables["lines"][0]["line"], tables["lines"][0]["share"]) == ("Trainer (train.py:31)", 1)
+
+
+def test_a_finding_has_the_number_that_analyze_gave_it_under_the_same_flags():
+    flags = (FAILED_JOB, "--ignore", "python-exception", "--format=json")
+    first = json.loads(run("analyze", *flags))["findings"][0]
+    assert first["title"] in run("show", "F1", *flags)
