@@ -309,3 +309,8 @@ def test_kinds_are_counted_once():
     redactor = Redactor()
     redactor.text(redactor.text(f"{SHAPED['github']} password=hunter2x https://a:hunter2x@b/"))
     assert redactor.masked == {"GitHub token": 1, "secret by name": 1, "password in URL": 1}
+
+
+@pytest.mark.parametrize("line", ['ftp = FTP("files", "etl", "{}")', "+ rabbitmqctl add_user ray {}"])
+def test_a_password_beside_an_account_is_masked(line):
+    assert Redactor().text(line.format("Summerhouse2024")) == line.format("[masked]")

@@ -16,7 +16,8 @@ from raydoctor.redact.text.search import Finder, line_end, literals
 _WORDS = "passw|passphrase|pwd=|pwd:|pgpass|netrc|secret|credential|creds|login|authenticat|decrypt"
 _CALLS = "Auth(|auth(|auth=|Client(|connect(|Connection(|bind(|bind_s(|Driver(|driver(|AUTH |send "
 _COMMANDS = " -p | -P | -w | -a | -k | -u | -U |--user|net use |Pass:|storepass|keypass|echo |printf |<<< "
-_CUES = f"{_WORDS}|{_CALLS}|{_COMMANDS}".lower().split("|")
+_ACCOUNTS = "FTP(|FTP_TLS(|add_user|adduser|create_user|useradd|'AUTH'"
+_CUES = f"{_WORDS}|{_CALLS}|{_COMMANDS}|{_ACCOUNTS}".lower().split("|")
 _ESCAPE = r"\\+(?:[nrt]|u\w{4})|&\w{2,4};|%[23][\dA-F]|\.{2,}|(?<= )-[pP]|://\S*"
 _WORD = r"""[^\s"'`\\,;:=()\[\]{}<>|/\x00-\x1f\x80-\xff]{8,}"""
 _NAME_BEFORE = r"""([\w.-]{1,60}|@)[\\"' :=]*\Z"""
@@ -111,6 +112,6 @@ def _context(line: str) -> int:
 
 _ANCHORS = (
     *literals(f"{_WORDS}|api_key|apikey|api key", ignore_case=True),
-    *literals(f"{_CALLS}|{_COMMANDS}|{_PROMPTS}"),
+    *literals(f"{_CALLS}|{_COMMANDS}|{_ACCOUNTS}|{_PROMPTS}"),
 )
 FINDER = Finder(_ANCHORS, _find, _context)
