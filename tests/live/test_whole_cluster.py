@@ -205,7 +205,9 @@ def test_a_gcs_whose_main_loop_is_stuck_does_not_pass_for_alive_but_a_wrong_toke
         script += f"check_alive('{site.head.address}:6379', {seconds}, {token!r})"
         return site.head.run(sys.executable, "-c", script, env={"PYTHONPATH": str(ROOT)}, check=False).stderr
 
-    assert check("wrong", 60) == ""
+    # An older Ray asks for no token.
+    refusal = check("wrong", 60)
+    assert not refusal or "sources.Partial" in refusal.splitlines()[-1]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     tracer = site.head.spawn(sys.executable, "-c", STOP_ONE_THREAD, pid_of(site.head, "gcs_server"), **pipes)
     assert tracer.stdout.readline() == b"0 0\n"
