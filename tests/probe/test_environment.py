@@ -37,7 +37,7 @@ EITHER = np.bool8 if os.name else bool
 
 
 def ask(folder, query, *more):
-    command = [sys.executable, "-S", "-c", script_source("environment_script"), query]
+    command = [sys.executable, "-S", "-c", script_source("node.environment_script"), query]
     env = {"PYTHONPATH": ":".join(map(str, (folder, *more)))}
     return json.loads(subprocess.check_output(command, env=env, cwd=folder))
 

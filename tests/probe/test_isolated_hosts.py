@@ -22,8 +22,8 @@ if hide_proc:
     import psutil
     subprocess.check_call("mkdir proc && mount --bind /proc proc && mount -t tmpfs none /proc", shell=True)
     psutil.PROCFS_PATH = os.path.abspath("proc")
-from raydoctor.probe import discover, survey
-from raydoctor.probe.host_usage import Gauges
+from raydoctor.probe.steps import discover, survey
+from raydoctor.probe.node.host_usage import Gauges
 from raydoctor.probe.protocol import Output
 frames = []
 discover.run({{}}, Output(frames.append))
