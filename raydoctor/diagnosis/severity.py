@@ -41,7 +41,9 @@ def _why_harmless(occurrence: Occurrence, last: Run | None) -> str:
     if _is_during_shutdown(occurrence, run or last):
         return "It happened after the run had ended, while Ray was shutting its processes down."
     if run and run.ending is Ending.SUCCESS and not _began_after(occurrence, run.ended, SHUTDOWN_SECONDS):
-        return "The run succeeded all the same."
+        # A notebook's later cells say nothing of the work that the fault struck.
+        is_notebook = any(logged.chain.from_notebook for logged in run.exceptions)
+        return "Later cells ran after it." if is_notebook else "The run succeeded all the same."
     is_fatal = run and run.exception in occurrence.exceptions
     is_elsewhere = run and occurrence.span and occurrence.exact_time and run.worked_after(occurrence.span[1])
     if not is_fatal and (is_elsewhere or occurrence.timeline.went_on_after(occurrence.position)):

@@ -77,6 +77,10 @@ def parse(lines: Iterable[Line]) -> Trials | None:
             is_repeated |= summary["TERMINATED"] + summary["ERROR"] < ended
             advances.setdefault(summary["TERMINATED"], line)
         elif "_" in text and (row := _ROW.match(text)):
+            if rows and row[1].endswith("_00000") and row[1] not in rows and _NUMBER.search(min(rows)):
+                # A table can list its first trial late, but another search has another prefix.
+                own = {name: status for name, status in rows.items() if name[-11:-6] == row[1][-11:-6]}
+                rows, is_repeated = own, is_repeated or len(own) < len(rows)
             rows[row[1]] = row[2]
         elif "Trials did" in text and (names := _INCOMPLETE.search(text)):
             incomplete = names[1].replace(",", " ").split()

@@ -357,3 +357,14 @@ def test_the_verdict_is_about_the_job_that_was_asked_for():
     assert diagnose_bundle(bundle_of(files), scope=Scope(jobs=("etl",))).verdict.startswith(
         "Job etl succeeded."
     )
+
+
+def test_the_trials_of_two_searches_are_not_added_up():
+    first = "".join(f"| f_d8d14_0000{n} | TERMINATED |\n" for n in range(4))
+    second = "| f_81e1c_00001 | RUNNING |\n| f_81e1c_00000 | TERMINATED |\n"
+    assert "1 of 2 trials finished" in diagnose_text(START + first + second).verdict
+
+
+def test_an_episodes_turn_is_not_called_progress():
+    verdict = diagnose_text(START + "Step 12 - Env response: reward=0, done=False\n").verdict
+    assert "progress" not in verdict
