@@ -190,8 +190,9 @@ def _unknown_ending(facts: Facts, run: Run) -> list[str]:
     last = f"Its last line is {quoted(output.last_text, 120)}."
     if error := telling_error(facts, run):
         last = f"An error near its end is {error}."
-    elif run.progress and has_counter(output.last_text):
-        last = "Its last line is a progress report."
+    elif has_counter(output.last_text):
+        # Quoted, another counter would pass for the run's progress.
+        last = "Its last line is a progress report." if run.progress else "Its last line is ordinary output."
     command = next_command(facts, run.name if run.kind is RunKind.JOB else None)
     return [f"{log} stops{_how_far(run)} without showing how the run ended.", last, command]
 

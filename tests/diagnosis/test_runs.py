@@ -367,4 +367,4 @@ def test_the_trials_of_two_searches_are_not_added_up():
 
 def test_an_episodes_turn_is_not_called_progress():
     verdict = diagnose_text(START + "Step 12 - Env response: reward=0, done=False\n").verdict
-    assert "progress" not in verdict
+    assert ("progress" in verdict, "12" in verdict) == (False, False)
