@@ -28,7 +28,7 @@ test: test-quick test-live
 endif
 
 test-quick: setup
-	@echo "The quick tests take about 2 minutes on two cores. The tests on real Ray then take about 18 more."
+	@echo "The quick tests take about 5 minutes on two cores. The tests on real Ray then take about 25 more."
 	$(QUICK_PYTEST) -q -m 'not live'
 
 test-live: setup

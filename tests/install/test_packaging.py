@@ -19,6 +19,7 @@ def run(*command, **options):
 def host():
     with Host() as host:
         host.start_ray()
+        host.wait_for_status()
         yield host
 
 

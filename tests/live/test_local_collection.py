@@ -44,6 +44,7 @@ def host():
         (earlier / "raylet.out").write_text("the raylet before the restart\n")
         (earlier / f"worker-{'a' * 56}-01000000-9.out").write_text("old user output\n")
         host.start_ray("--temp-dir=/tmp/ray/custom", "--port=6400", env={"NCCL_DEBUG": "WARN"})
+        host.wait_for_status("127.0.0.1:6400")
         yield host
 
 

@@ -23,6 +23,7 @@ def site():
         head.start_ray("--include-dashboard=false", address=head.address, cpus=1)
         packages = {"PYTHONPATH": str(worker.folder)}
         worker.start_ray(address=worker.address, join=f"{head.address}:6379", cpus=1, env=packages)
+        head.wait_for_status(f"{head.address}:6379")
         network.start_sshd(worker)
         yield SimpleNamespace(head=head, worker=worker)
 

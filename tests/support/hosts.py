@@ -179,6 +179,14 @@ class Host:
                 shutil.rmtree(session, ignore_errors=True)
         pytest.fail(f"Ray did not start on {self.name}, twice:\n{output}")
 
+    def wait_for_status(self, address="127.0.0.1:6379"):
+        """Until the autoscaler's first report, `ray status` is a gap."""
+
+        def has_status():
+            return "Resources" in self.ray("status", f"--address={address}", check=False).stdout
+
+        wait_until(has_status, "the autoscaler's first status")
+
     def _has_agent(self):
         log = max(self._sessions(), key=lambda session: session.name) / "logs/dashboard_agent.log"
         return log.exists() and re.search(r"Loaded \d+ modules", log.read_text())

@@ -46,6 +46,7 @@ def start_site():
         worker.start_ray(
             '--resources={"far": 1}', address=worker.address, join=f"{head.address}:6379", cpus=1
         )
+        head.wait_for_status(f"{head.address}:6379")
         for host in (head, worker):
             network.start_sshd(host)
         head.drive(FAULTS)
