@@ -49,3 +49,7 @@ def shorten(text: str, limit: int) -> str:
 def quoted(text: str, limit: int = 200) -> str:
     """Put a line of the input in backticks."""
     return "`" + shorten(" ".join(text.replace("`", "'").split()), limit) + "`"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]

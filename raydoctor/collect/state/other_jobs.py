@@ -13,7 +13,7 @@ from raydoctor.bundle.model import Member
 from raydoctor.bundle.review import StagedFile, staged_files, whole_lines
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs.selection import ids_of, owner_in_name
-from raydoctor.collect.state.process_tree import render_tree
+from raydoctor.collect.state.process_tree import render_tree, with_descendants
 from raydoctor.probe.protocol import Json
 
 _NO_JOB = "ffffffff"
@@ -159,9 +159,7 @@ def _clean_processes(table: StagedFile, files: list[StagedFile], owners: _Owners
     logged = owners.pids_of_others([member for member in members if member.is_log])
     # The pid in an old log's name may be a daemon's by now, and a driver may have started the daemons.
     rows_of_jobs = [row for row in rows if row.get("role") in ("", "worker", "driver")]
-    others = found = {row["pid"] for row in rows_of_jobs if row["pid"] in logged}
-    while found := {row["pid"] for row in rows_of_jobs if row.get("ppid") in found} - others:
-        others = others | found
+    others = with_descendants({row["pid"] for row in rows_of_jobs} & logged, rows_of_jobs)
     for row in rows:
         if row["pid"] in others:
             row.pop("environment", None)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from raydoctor.collect.discovery.replies import Reply
+from raydoctor.collect.state.process_tree import with_descendants
 from raydoctor.collect.transports.tasks import RELAY_NAME
 from raydoctor.probe.protocol import Json
 
@@ -75,10 +76,7 @@ def _drop_processes(survey: Reply, logged: set[int]) -> None:
         idle_worker = row["pid"] in logged and command.startswith("ray::IDLE")
         return idle_worker or command.startswith(_OWN_TITLE) or _is_relay(command)
 
-    own = found = {row["pid"] for row in rows if is_own(row)}
-    while found:
-        found = {row["pid"] for row in rows if row.get("ppid") in found} - own
-        own = own | found
+    own = with_descendants({row["pid"] for row in rows if is_own(row)}, rows)
     if own:
         survey.replace_rows("processes.json", [row for row in rows if row["pid"] not in own])
     for pid in own:

@@ -1,4 +1,4 @@
-"""Render process-tree.txt, which shows the process table to a reader who only unzips the bundle."""
+"""The process table as a tree. process-tree.txt shows it to a reader who only unzips the bundle."""
 
 from collections import Counter, defaultdict
 
@@ -7,6 +7,13 @@ from raydoctor.probe.protocol import Json
 
 _KERNEL_THREADS = "kthreadd"
 _MAX_INDENT = 30
+
+
+def with_descendants(pids: set[int], processes: list[Json]) -> set[int]:
+    found = pids
+    while found := {process["pid"] for process in processes if process.get("ppid") in found} - pids:
+        pids = pids | found
+    return pids
 
 
 def render_tree(processes: list[Json]) -> str:

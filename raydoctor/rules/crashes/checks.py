@@ -8,12 +8,11 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.failures.check_failures import FailedCheck, failed_checks
 from raydoctor.facts.failures.crashes import Crash, crashes
 from raydoctor.parsers.failures.fatal_signals import BannerForm
-from raydoctor.phrases import shorten
+from raydoctor.phrases import capitalized, shorten
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.crashes.descriptions import (
     VARYING,
     about_process,
-    capitalized,
     count_by_key,
     described,
     kind_of,

@@ -85,7 +85,3 @@ def count_by_key(found: Iterable[tuple[Observation, Reports]]) -> Iterator[Obser
         alike[pair[0].key].append(pair)
     for pairs in alike.values():
         yield from count_folded([observation for observation, _ in pairs], (reports for _, reports in pairs))
-
-
-def capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]

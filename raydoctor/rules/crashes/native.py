@@ -12,13 +12,12 @@ from raydoctor.facts.processes.identity import ProcessesByPid
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.failures.fatal_signals import BannerForm
 from raydoctor.parsers.failures.stack_traces import PythonFrame
-from raydoctor.phrases import shorten
+from raydoctor.phrases import capitalized, shorten
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.crashes.checks import ends_a_failed_check
 from raydoctor.rules.crashes.descriptions import (
     VARYING,
     about_process,
-    capitalized,
     count_by_key,
     described,
     kind_of,

@@ -18,12 +18,11 @@ from raydoctor.facts.state.tables import actors, host_of_node, nodes_by_id
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.traceback.context import is_routine
-from raydoctor.phrases import plural, shorten
+from raydoctor.phrases import capitalized, plural, shorten
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.crashes.descriptions import (
     Reports,
     about_process,
-    capitalized,
     count_folded,
     described,
     kind_of,

@@ -15,9 +15,9 @@ from raydoctor.facts.gpus.collectives import (
 from raydoctor.facts.processes.identity import writer_of
 from raydoctor.facts.processes.ranks import named_ranks, rank_of
 from raydoctor.facts.processes.worker_lookup import roster
-from raydoctor.phrases import listing
+from raydoctor.phrases import capitalized, listing
 from raydoctor.rules.base import Observation, check, subjects_of, subjects_of_process
-from raydoctor.rules.crashes.descriptions import capitalized, kind_of
+from raydoctor.rules.crashes.descriptions import kind_of
 from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 

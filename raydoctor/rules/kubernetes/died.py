@@ -11,11 +11,10 @@ from raydoctor.facts.kubernetes.objects import kubernetes_objects
 from raydoctor.facts.kubernetes.pods import ContainerRole, Pod, PodRole, pod_named
 from raydoctor.facts.kubernetes.terminations import OOM_KILLED, Termination, terminations
 from raydoctor.parsers.kubernetes.messages import Topic
-from raydoctor.phrases import duration, plural
+from raydoctor.phrases import capitalized, duration, plural
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import (
-    capitalized,
     error_in,
     main_process,
     name_pods,

@@ -9,11 +9,10 @@ from raydoctor.facts.kubernetes.messages import messages
 from raydoctor.facts.kubernetes.objects import kubernetes_objects
 from raydoctor.facts.kubernetes.pods import Pod, PodRole
 from raydoctor.parsers.kubernetes.messages import NodeProblem, Topic, node_problems
-from raydoctor.phrases import duration, listing, plural
+from raydoctor.phrases import capitalized, duration, listing, plural
 from raydoctor.rules.base import Observation, Severity
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import (
-    capitalized,
     job_subjects,
     main_process,
     name_pods,

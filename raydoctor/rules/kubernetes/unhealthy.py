@@ -11,10 +11,10 @@ from raydoctor.facts.kubernetes.pods import ContainerRole, Pod, PodRole
 from raydoctor.facts.kubernetes.resources import RayCluster, RayJob, Resource
 from raydoctor.facts.kubernetes.terminations import terminations
 from raydoctor.parsers.kubernetes.messages import Topic
-from raydoctor.phrases import duration, plural
+from raydoctor.phrases import capitalized, duration, plural
 from raydoctor.rules.base import Observation, Severity
 from raydoctor.rules.kubernetes.checks import kuberay_check
-from raydoctor.rules.kubernetes.wording import capitalized, job_subjects, name_pods, quoted, with_reason
+from raydoctor.rules.kubernetes.wording import job_subjects, name_pods, quoted, with_reason
 
 _START_SECONDS, _RECENT_SECONDS, _MANY_RESTARTS = 15 * 60, 10 * 60, 3
 _FAULTS = (Topic.PROBE_FAILED, Topic.MEMORY_EVICTION, Topic.DISK_EVICTION, Topic.PREEMPTION, Topic.EVICTION)

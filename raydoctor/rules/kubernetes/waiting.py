@@ -12,10 +12,10 @@ from raydoctor.facts.kubernetes.objects import kubernetes_objects, ray_pods, ray
 from raydoctor.facts.kubernetes.pods import ContainerRole, Pod, PodRole, State
 from raydoctor.parsers.kubernetes.messages import Topic
 from raydoctor.parsers.kubernetes.values import parse_time
-from raydoctor.phrases import duration
+from raydoctor.phrases import capitalized, duration
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.kubernetes.checks import kuberay_check
-from raydoctor.rules.kubernetes.wording import capitalized, job_subjects, main_process, name_pods, quoted
+from raydoctor.rules.kubernetes.wording import job_subjects, main_process, name_pods, quoted
 
 _WAIT_GCS = "wait-gcs-ready"
 # KubeRay's own script starts to report errors after this long.

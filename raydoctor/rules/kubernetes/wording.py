@@ -34,10 +34,6 @@ def name_pods(pods: Sequence[Pod]) -> str:
     return f"{noun} {pods[0].name}" + (f" (group {groups})" if groups else "")
 
 
-def capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def quoted(text: str, limit: int = 300) -> str:
     return phrases.quoted(text, limit)
 

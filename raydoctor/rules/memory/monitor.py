@@ -9,9 +9,9 @@ from raydoctor.facts.failures.oom_kills import MonitorKill, monitor_kills
 from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.parsers.failures.memory_monitor import Consumer, MonitorReport
-from raydoctor.phrases import plural, shorten
+from raydoctor.phrases import capitalized, plural, shorten
 from raydoctor.rules.base import Observation, check
-from raydoctor.rules.crashes.descriptions import about_process, capitalized, described, kind_of
+from raydoctor.rules.crashes.descriptions import about_process, described, kind_of
 from raydoctor.rules.memory.growth import describe_growth
 
 # The share of the used memory above which one process, or the idle workers together, are the cause.

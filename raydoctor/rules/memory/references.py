@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.state.object_holders import Holding, holdings, store_capacity
-from raydoctor.phrases import plural, size
+from raydoctor.phrases import capitalized, plural, size
 from raydoctor.rules.base import Observation, check, subjects_of_process
-from raydoctor.rules.crashes.descriptions import capitalized, described, kind_of
+from raydoctor.rules.crashes.descriptions import described, kind_of
 
 # Ray's default `object_spilling_threshold`.
 _SPILLS_AT = 0.8

@@ -11,9 +11,8 @@ from raydoctor.facts.performance.train import Rank, WorkerGroup, last_activity, 
 from raydoctor.facts.processes.ranks import named_ranks
 from raydoctor.facts.processes.stack_groups import stacks_of
 from raydoctor.facts.state.tables import Actor
-from raydoctor.phrases import duration, listing, plural
+from raydoctor.phrases import capitalized, duration, listing, plural
 from raydoctor.rules.base import Observation, check, subjects
-from raydoctor.rules.crashes.descriptions import capitalized
 from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_label
 
 # A rank that saves a checkpoint or validates keeps the others waiting for minutes. NCCL gives up after ten.
