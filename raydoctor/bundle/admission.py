@@ -1,15 +1,15 @@
 """Keep files out of a bundle if masking would not find the secrets in them."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from raydoctor.redact.names import Secrecy, secrecy
 from raydoctor.redact.redactor import RedactionError
 from raydoctor.redact.streaming import blocks
 from raydoctor.text.encoding import has_text_name, is_text
+from raydoctor.text.lazy_regex import lazy_regex
 
 _SAMPLE = 4096
-_CREDENTIAL_STORE = re.compile(r"\.env\..+|.*\.(?:env|pem|key)|\.netrc|\.pgpass|secrets?\.ya?ml")
+_CREDENTIAL_STORE = lazy_regex(r"\.env\..+|.*\.(?:env|pem|key)|\.netrc|\.pgpass|secrets?\.ya?ml")
 
 
 def admitted(path: str, chunks: Iterable[bytes]) -> Iterator[bytes]:

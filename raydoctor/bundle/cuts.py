@@ -2,9 +2,11 @@
 
 import re
 
+from raydoctor.text.lazy_regex import lazy_regex
+
 MARKER_START = "[raydoctor cut "
-_MARKER = re.compile(r"\[raydoctor cut (?:(\d{1,15})|an unknown number of) lines\]")
-_MARKER_LINE = re.compile(f"^{_MARKER.pattern}\n".encode(), re.MULTILINE)
+_MARKER = lazy_regex(r"\[raydoctor cut (?:(\d{1,15})|an unknown number of) lines\]")
+_MARKER_LINE = lazy_regex(f"^{_MARKER.pattern}\n".encode(), re.MULTILINE)
 
 
 def marker(line_count: int | None) -> bytes:

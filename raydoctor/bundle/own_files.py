@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from raydoctor.errors import RaydoctorError
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Ends a report file of text or Markdown. A job's log can end with a report too, but never with this.
 REPORT_MARK = "<!-- Written by raydoctor -->\n"
-_REPORT_START = re.compile(
+_REPORT_START = lazy_regex(
     rb'\{\r?\n  "schema": \d+,\r?\n  "(?:verdict|before)":|<!doctype html>.*<title>raydoctor', re.DOTALL
 )
 _END_SIZE = 4096

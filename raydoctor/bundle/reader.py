@@ -16,12 +16,13 @@ from raydoctor.bundle.importers.opening import disk_file
 from raydoctor.bundle.manifest import FORMAT, HostEntry, Manifest
 from raydoctor.bundle.model import MANIFEST, REPORT, Bundle, Member
 from raydoctor.errors import RaydoctorError
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Logs are streamed, but everything else is parsed whole.
 MAX_DOCUMENT_SIZE = 100_000_000
 _AREAS = ("hosts", "cluster", "kubernetes", "text", "history", "command.json", MANIFEST, REPORT)
 # Only a bundle has these files, so they identify one that has lost its manifest.
-_BUNDLE_FILE = re.compile(r"(?:^|(?<=/))(?:hosts/[^/]+/(?:host|processes)\.json|cluster/nodes\.json)$")
+_BUNDLE_FILE = lazy_regex(r"(?:^|(?<=/))(?:hosts/[^/]+/(?:host|processes)\.json|cluster/nodes\.json)$")
 _DAY = 86_400
 _CENTURY = 36_500 * _DAY
 

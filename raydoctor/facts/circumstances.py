@@ -10,6 +10,7 @@ from raydoctor.facts.job_settings import runtime_settings
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.runs.model import Run
 from raydoctor.facts.state.tables import jobs
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Text that shows each to be in use, and not merely installed.
 MARKS = {
@@ -41,7 +42,7 @@ MARKS = {
     "xpu": ("XPU out of memory",),
 }
 # A sentence that mentions or proposes a setting does not show that it is in effect. Hydra's list does.
-_PROSE = re.compile(
+_PROSE = lazy_regex(
     r"(?i)\b(?:try|set(?:ting)?|pass(?:ing)?|use|please|run with)\s|(?:\b[a-z]+,? ){4}[a-z(`]"
 )
 _OVERRIDES = "with overrides: ["

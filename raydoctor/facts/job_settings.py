@@ -10,14 +10,15 @@ from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.state.tables import Actor, Job, Task, actors, tasks
 from raydoctor.phrases import listing
 from raydoctor.resources import describe
+from raydoctor.text.lazy_regex import lazy_regex
 
 # A setting's name, its value before and its value after. None is absent.
 Difference = tuple[str, str | None, str | None]
 
-_REQUIREMENT = re.compile(r"\s*([\w.-]+)\s*(?:==)?\s*(.*)", re.DOTALL)
+_REQUIREMENT = lazy_regex(r"\s*([\w.-]+)\s*(?:==)?\s*(.*)", re.DOTALL)
 # `--flag value` is one argument.
-_ARGUMENT = re.compile(r"--?[a-zA-Z][\w.-]* +(?!--?[a-zA-Z])\S+|\S+")
-_PROGRAM = re.compile(r"(?<!\S)(?:-m \S+|\S+\.(?:py|sh)(?!\S))")
+_ARGUMENT = lazy_regex(r"--?[a-zA-Z][\w.-]* +(?!--?[a-zA-Z])\S+|\S+")
+_PROGRAM = lazy_regex(r"(?<!\S)(?:-m \S+|\S+\.(?:py|sh)(?!\S))")
 # Ray sets these itself, differently for each job.
 _OWN_FIELDS = ("_ray_commit", "_inject_current_ray", "variable RAY_JOB_ID", "variable RAY_worker_niceness")
 

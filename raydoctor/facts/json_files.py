@@ -13,13 +13,14 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Absent, Facts, Missing
 from raydoctor.logs.evidence import Evidence
 from raydoctor.text.encoding import decode
+from raydoctor.text.lazy_regex import lazy_regex
 
 MAX_DEPTH = 100
 _NESTED = (dict, list)
 # No figure is larger, and sums of such numbers overflow.
 _LARGEST = 1e30
 # Ray writes some numbers as strings, and these would convert to floats that no arithmetic survives.
-_MAYBE_NOT_FINITE = re.compile(rb'"[+-]?(?:nan|inf|infinity|[\d.]+e\+?\d{3,})"', re.IGNORECASE)
+_MAYBE_NOT_FINITE = lazy_regex(rb'"[+-]?(?:nan|inf|infinity|[\d.]+e\+?\d{3,})"', re.IGNORECASE)
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,17 +12,18 @@ from raydoctor.facts.hosts.packages import packages
 from raydoctor.facts.processes.tables import Process, processes
 from raydoctor.facts.state.tables import host_of_node
 from raydoctor.phrases import listing, size
+from raydoctor.text.lazy_regex import lazy_regex
 
 Setting = tuple[str, object]
 
 # These differ between any two starts of the same cluster.
 _INSTANCE_VARIABLES = ("RAY_CLOUD_INSTANCE_ID", "RAY_RAYLET_PID", "RAY_JOB_ID", "RAY_NODE_ID", "RAY_ADDRESS")
-_SESSION = re.compile(r"session_\d{4}-[\d_-]+")
-_RAYLET_OPTION = re.compile(
+_SESSION = lazy_regex(r"session_\d{4}-[\d_-]+")
+_RAYLET_OPTION = lazy_regex(
     r" --(maximum_startup_concurrency|num_prestart_python_workers|m(?:in|ax)_worker_port|plasma_directory"
     r"|fallback_directory|temp_dir|huge_pages|enable_resource_isolation)=(\S*)"
 )
-_SYSTEM_CONFIG = re.compile(r" --config_list=([\w+/=]+)")
+_SYSTEM_CONFIG = lazy_regex(r" --config_list=([\w+/=]+)")
 
 
 def node_settings(facts: Facts, node_id: str) -> dict[str, dict[str, str]]:

@@ -4,8 +4,9 @@ import re
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.processes.identity import role_named
+from raydoctor.text.lazy_regex import lazy_regex
 
-_FILES = re.compile(r"monitor\.|log_monitor\.|debug_state|event_[A-Z]|runtime_env_|ray[_-]")
+_FILES = lazy_regex(r"monitor\.|log_monitor\.|debug_state|event_[A-Z]|runtime_env_|ray[_-]")
 _MARKS = (
     r"ray::|\bray\.(?:exceptions|init|get|remote|serve|data|train|tune)\b|/ray/|\\ray\\|raylet|gcs_server"
     r"|raysubmit_|\bRay (?:instance|runtime|cluster|dashboard)|Autoscaler status|Object references status"

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from raydoctor.bundle.model import Member
 from raydoctor.logs.evidence import Evidence, EvidenceWithin, Position, excerpt
+from raydoctor.text.lazy_regex import lazy_regex
 
-_JOB_FIELD = re.compile(r'\bjob_id"?[=:] ?"?(?!f{8})([0-9a-f]{8})\b')
+_JOB_FIELD = lazy_regex(r'\bjob_id"?[=:] ?"?(?!f{8})([0-9a-f]{8})\b')
 
 
 class Pattern(Struct, frozen=True, eq=False, dict=True):

@@ -1,6 +1,5 @@
 """Read a log in overlapping pages, and track the line number, writer and time while moving through them."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
@@ -12,6 +11,7 @@ from raydoctor.logs.lines.cleaning import MAX_LINE, as_lines, clean
 from raydoctor.logs.lines.times import Times
 from raydoctor.logs.model import Line, Origin
 from raydoctor.text.encoding import decode
+from raydoctor.text.lazy_regex import lazy_regex
 
 PAGE_SIZE = 1 << 20
 # How far a hit's neighbours can reach on each side.
@@ -21,7 +21,7 @@ _FLOOD = 1000
 _TIME_REACH = 1 << 14
 _CUT = cuts.MARKER_START.encode()
 _MARKERS = [marker.encode() for marker in origins.MARKERS]
-_LAST_DATE = re.compile(rb"(?s:.*)-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
+_LAST_DATE = lazy_regex(rb"(?s:.*)-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 
 
 class LogPage(Struct, frozen=True):

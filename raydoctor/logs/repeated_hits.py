@@ -1,6 +1,5 @@
 """Bound the cost of repeated lines. All are counted, but only some become hits of their own."""
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +8,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from raydoctor.logs.model import Hit, Pattern
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Lines have one shape if they differ only in ids and long numbers. A page's few are never folded;
 # of more, the first and the last are hits of their own.
@@ -22,8 +22,8 @@ MAX_TOTAL_WEIGHT = 64_000_000
 _MAX_SHAPES = 10_000
 _CONTEXT = 2000
 # Short numbers stay: an exit code or a count of 0 changes what a line means.
-_LONG_NUMBER = re.compile(rb"[0-9][0-9a-f:,.-]{3,}")
-_TIME = re.compile(rb"-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d,.]*")
+_LONG_NUMBER = lazy_regex(rb"[0-9][0-9a-f:,.-]{3,}")
+_TIME = lazy_regex(rb"-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d,.]*")
 _HEX = b"0123456789abcdef"
 
 

@@ -8,6 +8,8 @@ upstream connect: connection refused
 
 import re
 
+from raydoctor.text.lazy_regex import lazy_regex
+
 FATAL, ERROR, TROUBLE = 3, 2, 1
 
 _GRADES = {
@@ -20,10 +22,10 @@ _GRADES = {
     r"|dead|invalid|exceeded|terminated unexpectedly)\b"
     r"|(?-i:[a-z](?:Died|Failed|BackOff|Killed|Terminated)\b)",
 }
-_ANY = re.compile(
+_ANY = lazy_regex(
     "|".join(f"(?:{pattern.removeprefix('(?i)')})" for pattern in _GRADES.values()), re.IGNORECASE
 )
-_HARMLESS = re.compile(
+_HARMLESS = lazy_regex(
     # A count of none, a setting, source code or a table's heading.
     r"(?i)\b(?:no|0) (?:errors?|failed)\b|\b(?:errors?|failed|dead)\W{1,4}(?:0|none|null|false|nil)\b"
     r"|^\s*(?:raise|except|assert|if |#|//|-{0,2}\w+=)|\berror file\b|@ +(?:0x|\.\.\.)"
@@ -31,11 +33,11 @@ _HARMLESS = re.compile(
     r"|Unable to register cu|Could not (?:load dynamic library|find (?:TensorRT|cuda))|failed call to cuInit"
     r"|pip's dependency resolver|metrics (?:exporter )?agent|event_aggregator|\w+Warning: "
 )
-_QUIET_LEVEL = re.compile(
+_QUIET_LEVEL = lazy_regex(
     r"\b(?:INFO|DEBUG)\b|^\[?I\d{4} |^\[[^]]* [ID] \d+ \d+\]|\blevel\W{1,4}(?:info|debug)"
 )
-_WARNING_LEVEL = re.compile(r"\bWARN(?:ING)?\b|^\[?W\d{4} |^\[[^]]* W \d+ \d+\]")
-_HEADER = re.compile(r"^\[?(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d[ T])[\d:]{8}.{0,100}?\w\.\w+:\d+(?:\]|:| --) +")
+_WARNING_LEVEL = lazy_regex(r"\bWARN(?:ING)?\b|^\[?W\d{4} |^\[[^]]* W \d+ \d+\]")
+_HEADER = lazy_regex(r"^\[?(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d[ T])[\d:]{8}.{0,100}?\w\.\w+:\d+(?:\]|:| --) +")
 
 
 def grade(text: str) -> int:

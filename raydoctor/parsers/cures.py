@@ -8,26 +8,27 @@ ConfigAttributeError: Key 'lr' is not in struct
 import re
 
 from raydoctor.phrases import shorten
+from raydoctor.text.lazy_regex import lazy_regex
 
-_INSTALL = re.compile(r"(?:uv )?(?:pip|conda) install(?: +(?:-\S+|[\"'][^\"']+[\"']|[\w\[\]=<>.,+:/@-]+))+")
-_SENTENCES = re.compile(
+_INSTALL = lazy_regex(r"(?:uv )?(?:pip|conda) install(?: +(?:-\S+|[\"'][^\"']+[\"']|[\w\[\]=<>.,+:/@-]+))+")
+_SENTENCES = lazy_regex(
     r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z`(])|\n(?=\s*(?:[A-Z][a-z]+ |[-*] |\d[.)]))"
 )
-_PROPOSES = re.compile(
+_PROPOSES = lazy_regex(
     r"(?:^[-*\d.) ]*|[,;:] |\b(?:[Pp]lease|[Yy]ou (?:should|must|can|could|(?:may )?need to)|either) )"
     r"(?:also |first )?(?i:try|consider|set|pass|use|run|call|add|install|upgrade|downgrade|update|specify"
     r"|increase|decrease|reduce|lower|remove|enable|disable|provide|make sure|ensure|switch|replace|change"
     r"|export|unset|register|implement) |pip3? install "
 )
 # A name, a setting, a flag, a variable or a version.
-_IS_CONCRETE = re.compile(r"`|\w=|\w\(|\s--\w|[A-Za-z]_[A-Za-z]|\w\.[a-z]{2}|\d\.\d|pip3? install|'\w+'")
+_IS_CONCRETE = lazy_regex(r"`|\w=|\w\(|\s--\w|[A-Za-z]_[A-Za-z]|\w\.[a-z]{2}|\d\.\d|pip3? install|'\w+'")
 # These ask for more output or for a report, or hide the error.
-_IS_NO_CURE = re.compile(
+_IS_NO_CURE = lazy_regex(
     r"(?i)CUDA_LAUNCH_BLOCKING|TORCH_USE_CUDA_DSA|_DEBUG|_VERBOSE|TORCH_LOGS|FULL_ERROR|suppress|anomaly"
     r"|\b(?:for debugging|report|stack ?trace|traceback|more (?:details|information)|logs?|warnings?)\b"
 )
-_LEVEL = re.compile(r"\b(?:ERROR|CRITICAL)\b\W*(?P<error>.*)|\b(?:WARN|INFO|DEBUG)|Warning|\[notice]")
-_FULL_KEY = re.compile(r"full_key: (\S+)")
+_LEVEL = lazy_regex(r"\b(?:ERROR|CRITICAL)\b\W*(?P<error>.*)|\b(?:WARN|INFO|DEBUG)|Warning|\[notice]")
+_FULL_KEY = lazy_regex(r"full_key: (\S+)")
 
 
 def in_message(message: str) -> str:

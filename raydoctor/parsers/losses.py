@@ -8,16 +8,18 @@ step:15 - actor/pg_loss:0.197
 import re
 from typing import NamedTuple
 
-_LOSS = re.compile(
+from raydoctor.text.lazy_regex import lazy_regex
+
+_LOSS = lazy_regex(
     r"(?i)(?<![\w/])(?P<name>[\w/]{0,60}loss[\w/]{0,40})['\"]?(?: {0,40}[:=] ?| {1,60})"
     r"(?:tensor\(|np\.float\d\d\(|')?"
     r"(?P<value>-?(?:nan|inf(?:inity)?|\d{1,40}(?:\.\d{1,40})?(?:e[+-]?\d{1,3})?))(?![\w/])"
 )
 # These start at infinity, or are settings.
-_NO_LOSS = re.compile(r"(?i)best|min|max|scale|weight|coef|clip")
+_NO_LOSS = lazy_regex(r"(?i)best|min|max|scale|weight|coef|clip")
 # The most exact unit comes first.
 _COUNTERS = {
-    unit: re.compile(rf"(?i)(?<![a-z/])(?:{names})['\"]?[:= ] ?\[?(\d{{1,12}}(?:\.\d\d?)?)\b")
+    unit: lazy_regex(rf"(?i)(?<![a-z/])(?:{names})['\"]?[:= ] ?\[?(\d{{1,12}}(?:\.\d\d?)?)\b")
     for unit, names in (
         ("step", "step"),
         ("iteration", "iter(?:ation)?"),

@@ -7,18 +7,19 @@ vLLM Version                 : 0.8.5
 Successfully installed pyarrow-21.0.0 ray-2.6.3
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from raydoctor.text.lazy_regex import lazy_regex
+
 _NAME, _VERSION = r"([A-Za-z][\w.-]{0,60})", r"v?(\d+\.\d[\w.+]{0,40})"
 # A list's row stands alone. A requirement that pip or the user only asks for has other words before it.
-_ROW = re.compile(
+_ROW = lazy_regex(
     rf"[\s*|-]{{0,8}}(?:\[(?:pip3?|conda)\] )?`?{_NAME}(?:\[[\w, -]+\])?`?"
     rf"(?:==?| ?(?: [Vv]ersion)?\s*[:|] *|\s+){_VERSION}"
     r"(?:=\w+|\s+(?:\w*_\w+(?:\s+[\w/-]+)?|/\S+|\|))?\s*$"
 )
-_INSTALLED = re.compile(rf" {_NAME}-{_VERSION}(?= |$)")
+_INSTALLED = lazy_regex(rf" {_NAME}-{_VERSION}(?= |$)")
 _OTHER_NAMES = {"pytorch": "torch", "ray-core": "ray", "ray-default": "ray"}
 
 

@@ -4,17 +4,17 @@
   ray::IDLE:(12)  |  9021.4 ms |  4410 | avg:  0.1 ms | ...
 """
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from raydoctor.logs.model import Line
+from raydoctor.text.lazy_regex import lazy_regex
 
 # A name, then its pid or the number of threads that have the name.
-_SCHED_ROW = re.compile(r"\s*(?P<name>\S.{0,30}?):(?:\(\d+\)|\d+)\s*\|?\s+(?P<ms>\d{1,12}\.\d+) ms\b")
-_SCHED_TOTAL = re.compile(r"\s*TOTAL:\s*\|?\s*(?P<ms>\d{1,12}\.\d+) ms\b")
+_SCHED_ROW = lazy_regex(r"\s*(?P<name>\S.{0,30}?):(?:\(\d+\)|\d+)\s*\|?\s+(?P<ms>\d{1,12}\.\d+) ms\b")
+_SCHED_TOTAL = lazy_regex(r"\s*TOTAL:\s*\|?\s*(?P<ms>\d{1,12}\.\d+) ms\b")
 # The share with children if it is shown, the share without them, then a name.
-_REPORT_ROW = re.compile(
+_REPORT_ROW = lazy_regex(
     r"[\s+-]*(?:\d{1,3}\.\d+%\s+)?(?P<percent>\d{1,3}\.\d+)%\s+(?:\d+\s+)?(?:\d+:)?(?P<name>\S+)"
 )
 

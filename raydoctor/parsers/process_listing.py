@@ -11,6 +11,7 @@ from functools import cache
 from msgspec import Struct
 
 from raydoctor.logs.model import Line
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MAX_ROW_LENGTH = 500
 _STATE = r"(?P<state>[RSDZTIt])"
@@ -39,13 +40,13 @@ _LAYOUTS = (
     r"(?:[a-z_][\w+-]* )?(?P<pid>\d+) (?:[\w?/:.,+<-]+ ){0,10}?(?P<command>\[?\S+ <defunct>|ray::IDLE\w*)",
 )
 # What pstree draws before a pid.
-_BRANCHES = re.compile(r"^[|│├└─`\\+= -]*[|│├└─`+=-] ")
-_PSUTIL = re.compile(
+_BRANCHES = lazy_regex(r"^[|│├└─`\\+= -]*[|│├└─`+=-] ")
+_PSUTIL = lazy_regex(
     r"(?:psutil\.Process|(?P<raised>a zombie ))\(pid=(?P<pid>\d{1,9}), (?:ppid=(?P<ppid>\d{1,9}), )?"
     r"name='(?P<command>[^']*)'(?(raised)|, status='(?P<status>\w+)')"
 )
 # The table in Ray's out-of-memory message: a pid, gigabytes and a command.
-_MEMORY_RANKING = re.compile(r"\d+ \d+\.\d+(?:GiB)? \D")
+_MEMORY_RANKING = lazy_regex(r"\d+ \d+\.\d+(?:GiB)? \D")
 _COLUMNS = {
     **dict.fromkeys(("COMMAND", "CMD", "ARGS", "COMM"), "command"),
     **dict.fromkeys(("S", "STAT", "STATE"), "state"),
@@ -56,9 +57,9 @@ _COLUMNS = {
     "SHR": "shared",
 }
 _THREAD_COLUMNS = ("LWP", "SPID", "TID")
-_TREE_DRAWING = re.compile(r"^(?:[|│├└─` ]|\\_|- )+")
+_TREE_DRAWING = lazy_regex(r"^(?:[|│├└─` ]|\\_|- )+")
 # Only a list of threads shows these names.
-_THREAD_NAME = re.compile(
+_THREAD_NAME = lazy_regex(
     r"worker\.io|(?:client|server)\.poll\d|event_engine|grpc_global_tim|task_event_buff"
 )
 

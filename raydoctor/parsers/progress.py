@@ -14,34 +14,35 @@ from msgspec import Struct
 
 from raydoctor.logs.lines.prefixes import RAY_HEADER
 from raydoctor.logs.model import Line
+from raydoctor.text.lazy_regex import lazy_regex
 
 # The most exact unit comes first.
 _UNITS = ("step", "iteration", "round", "epoch")
-_MAY_COUNT = re.compile(r"(?i)step|iteration|round|epoch|\d(?:%\||/\d| of \d)")
-_COUNTER = re.compile(
+_MAY_COUNT = lazy_regex(r"(?i)step|iteration|round|epoch|\d(?:%\||/\d| of \d)")
+_COUNTER = lazy_regex(
     r"(?<![\w'\"./-])(?:global_|training_)?(?P<unit>step|iteration|round|epoch)(?:[:=] ?| \[?)"
     r"(?P<count>\d{1,9})(?![\w%]|[.,]\d)(?:(?: ?/ ?| of )(?P<total>\d{1,9}))?",
     re.IGNORECASE,
 )
 # A model's own output says "Step 2: ..." too, and so do a script's stages. A loop's line has a metric.
-_METRIC = re.compile(
+_METRIC = lazy_regex(
     r"(?i)(?:loss|reward|acc|timing|lr\b)[\w/ '\"]{0,30}[:= ] *\[?-?\d|finished iteration|\[ROUND|\w/\w+:\d"
     r"|^\W*(?:epoch|iteration|round)\W+\d+(?:(?:/| of )\d+|\W+step\W+\d+)|^step \d+/\d+$"
     r"|^ *training_iteration: \d+$"
 )
-_OF_AN_EPISODE = re.compile(r"(?i)\b(?:done|action|obs\w*|turn|episode|terminated)\b[ :=]")
-_BAR = re.compile(
+_OF_AN_EPISODE = lazy_regex(r"(?i)\b(?:done|action|obs\w*|turn|episode|terminated)\b[ :=]")
+_BAR = lazy_regex(
     r"(?P<percent>\d{1,3})%\|[^|]*\| *(?:(?P<count>\d{1,9})(?:\.0+)?/(?P<total>\d{1,9})(?:\.0+)? )?"
 )
-_LOOP_LABEL = re.compile(
+_LOOP_LABEL = lazy_regex(
     r"(?i)\W*(?:training(?: progress)?|running step \d"
     r"|(?:train\w* |running |global )?(step|iteration|round|epoch)s?)\W*$"
 )
-_FRACTION = re.compile(r"(?<![\w./-])(?P<count>\d{1,9})(?:/| of )(?P<total>\d{1,9})(?![\w./])")
-_VERL_STEP = re.compile(r"step:\d+ - ")
-_TRANSFORMERS_LOG = re.compile(r"\{'loss': .*'epoch': ")
+_FRACTION = lazy_regex(r"(?<![\w./-])(?P<count>\d{1,9})(?:/| of )(?P<total>\d{1,9})(?![\w./])")
+_VERL_STEP = lazy_regex(r"step:\d+ - ")
+_TRANSFORMERS_LOG = lazy_regex(r"\{'loss': .*'epoch': ")
 TOTAL_ANCHORS = ("Total training steps: ", "Total steps: ", "num_rounds=")
-_TOTAL = re.compile(
+_TOTAL = lazy_regex(
     r"Total (?:training )?steps: (?P<step>\d{1,9})|config: \S{0,20}num_rounds=(?P<round>\d{1,9})"
 )
 _REACH = 300

@@ -14,26 +14,26 @@ Every 10 s in the driver's output:
     ... --   Tasks: 1; Actors: 1; Queued blocks: 9 (720.0B); Resources: 1.0 CPU, 240.0B object store
 """
 
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from raydoctor.logs.model import Line
+from raydoctor.text.lazy_regex import lazy_regex
 
 _NUMBER = r"\d{1,15}(?:\.\d{1,20})?(?:e-\d{1,2})?"
-_STATUS = re.compile(
+_STATUS = lazy_regex(
     r"Tasks: (?P<tasks>\d{1,9})(?: \[(?P<backpressure>backpressured[^\]]*)\])?"
     r"(?:; Actors: (?P<actors>\d{1,9})[^;]*)?; Queued blocks: (?P<queued>\d{1,12})[^;]*"
     rf"; Resources: (?P<cpus>{_NUMBER}) CPU(?:, [\w.]+ memory)?(?:, (?P<gpus>{_NUMBER}) GPU)?"
 )
 # Ray 2.39 writes `3: - NAME: Tasks`.
-_NUMBERED = re.compile(r"(?:^|-- )\d{1,3}: (?:- )?(?P<name>.{1,300}?)(?: -|:) Tasks: ")
-_BLOCKS_DONE = re.compile(r"Blocks Outputted: (\d{1,15})/")
-_ROWS_DONE = re.compile(r"(?:^|-- )(?!.* -- )(?P<name>\S.{0,300}?): (?P<done>\d{1,15})/\S+\s*$")
-_LIMIT = re.compile(rf"(?:{_NUMBER})/({_NUMBER}) (CPU|GPU)")
+_NUMBERED = lazy_regex(r"(?:^|-- )\d{1,3}: (?:- )?(?P<name>.{1,300}?)(?: -|:) Tasks: ")
+_BLOCKS_DONE = lazy_regex(r"Blocks Outputted: (\d{1,15})/")
+_ROWS_DONE = lazy_regex(r"(?:^|-- )(?!.* -- )(?P<name>\S.{0,300}?): (?P<done>\d{1,15})/\S+\s*$")
+_LIMIT = lazy_regex(rf"(?:{_NUMBER})/({_NUMBER}) (CPU|GPU)")
 # The line is not a Python literal: its histograms are printed as `(samples: 11, avg: 0.93)`.
-_METRIC = re.compile(
+_METRIC = lazy_regex(
     rf"'(block_generation_time|average_bytes_per_output|num_external_outqueue_blocks)': ({_NUMBER})"
 )
 

@@ -4,14 +4,14 @@
 {CPU: 1.000000}, {memory: 2.000000 GiB}
 """
 
-import re
 from collections import Counter
 
 from raydoctor.resources import Resources, wanted
+from raydoctor.text.lazy_regex import lazy_regex
 
 NUMBER = r"-?\d{1,20}(?:\.\d{1,20})?(?:e[+-]?\d{1,2})?"
-_SHAPE = re.compile(r"\{(?P<items>[^{}]{1,4000})\}\)?(?: ?\* ?(?P<count>\d{1,9}))?")
-_ITEM = re.compile(
+_SHAPE = lazy_regex(r"\{(?P<items>[^{}]{1,4000})\}\)?(?: ?\* ?(?P<count>\d{1,9}))?")
+_ITEM = lazy_regex(
     rf"""\s*['"]?(?P<name>[^\s'"][^'"]{{0,200}}?)['"]?\s*:\s*(?P<amount>{NUMBER})(?P<unit> GiB)?\s*"""
 )
 

@@ -7,7 +7,9 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
-_REQUEST = re.compile(
+from raydoctor.text.lazy_regex import lazy_regex
+
+_REQUEST = lazy_regex(
     r"^INFO (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),\d{3} \S+ \S+ ([\w-]{8,64}) "
     r".{0,300}?(\S+ \S+) (\w+) (\d{1,12}\.\d)ms\r?$",
     re.MULTILINE,

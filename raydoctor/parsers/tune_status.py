@@ -14,18 +14,19 @@ from msgspec import Struct
 
 from raydoctor.logs.model import Line
 from raydoctor.phrases import plural
+from raydoctor.text.lazy_regex import lazy_regex
 
 _STATUS = "PENDING|RUNNING|PAUSED|TERMINATED|ERROR"
-_SUMMARY = re.compile(r"(?:Number of trials|Trial status): ")
-_PLANNED = re.compile(r"[|│ ]*Number of trials(?:: \d+/|  +)(\d{1,9})\b")
-_RESULT = re.compile(
+_SUMMARY = lazy_regex(r"(?:Number of trials|Trial status): ")
+_PLANNED = lazy_regex(r"[|│ ]*Number of trials(?:: \d+/|  +)(\d{1,9})\b")
+_RESULT = lazy_regex(
     r"Result for |Trial \S+ (?:reported|finished iteration|completed)|[|│ ]*Trial name .* iter "
 )
-_COUNT = re.compile(rf"(\d{{1,9}}) ({_STATUS})\b")
-_ROW = re.compile(rf"[|│ ]*(\S{{1,200}}_[0-9a-f]{{5,8}}(?:_\d{{5}})?)\*?[| ]+({_STATUS})\b")
-_INCOMPLETE = re.compile(r"Trials did not complete'?[:,] \[([^\]]*)")
+_COUNT = lazy_regex(rf"(\d{{1,9}}) ({_STATUS})\b")
+_ROW = lazy_regex(rf"[|│ ]*(\S{{1,200}}_[0-9a-f]{{5,8}}(?:_\d{{5}})?)\*?[| ]+({_STATUS})\b")
+_INCOMPLETE = lazy_regex(r"Trials did not complete'?[:,] \[([^\]]*)")
 # Tune numbers the trials of a grid or a random search from 0.
-_NUMBER = re.compile(r"_(\d{5})$")
+_NUMBER = lazy_regex(r"_(\d{5})$")
 
 
 class Trials(Struct, frozen=True):

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 from raydoctor.phrases import shorten
 from raydoctor.report.safe_text import blocks, is_web_address, one_line, printable, spans
+from raydoctor.text.lazy_regex import lazy_regex
 
 # GitHub's limit for an issue or a comment, in characters. Sizes here are in bytes, which are never fewer.
 MAX_BODY = 65_536
 _MAX_PROSE = 3000
 
 # GitHub finds mentions, references, links, emoji and maths after it undoes backslashes: only code is safe.
-_LIVE = re.compile(r"(?i)@|#\d|\bgh-\d|://|www\.|:[a-z+][\w+-]{0,40}:|\$")
-_RAY_DOCS = re.compile(r"https://docs\.ray\.io/[A-Za-z0-9_/.#-]*")
-_WORD = re.compile(r"\S+")
-_INLINE_SYNTAX = re.compile(r"[\\`*\[\]<>&~|#]|(?<![^\W_])_|_(?![^\W_])")
-_BLOCK_START = re.compile(r"^(?:[-+=]|\d{1,9}[.)](?!\S))")
+_LIVE = lazy_regex(r"(?i)@|#\d|\bgh-\d|://|www\.|:[a-z+][\w+-]{0,40}:|\$")
+_RAY_DOCS = lazy_regex(r"https://docs\.ray\.io/[A-Za-z0-9_/.#-]*")
+_WORD = lazy_regex(r"\S+")
+_INLINE_SYNTAX = lazy_regex(r"[\\`*\[\]<>&~|#]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_START = lazy_regex(r"^(?:[-+=]|\d{1,9}[.)](?!\S))")
 
 
 def prose(text: str, limit: int = _MAX_PROSE) -> str:

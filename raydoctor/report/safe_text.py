@@ -1,17 +1,18 @@
 """Make untrusted text safe to show. Every format does this before its own escaping."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from textwrap import dedent
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
+from raydoctor.text.lazy_regex import lazy_regex
+
+_COLOUR = lazy_regex(r"\x1b\[[0-9;]{0,40}m")
 # Control characters, line separators, lone surrogates, and the marks that reverse the order of text.
-UNPRINTABLE = re.compile(
+UNPRINTABLE = lazy_regex(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_CODE = re.compile(r"`([^`\n]+)`")
-_WEB_ADDRESS = re.compile(r"https?://[A-Za-z0-9_/.#?=&%+:~-]+")
+_CODE = lazy_regex(r"`([^`\n]+)`")
+_WEB_ADDRESS = lazy_regex(r"https?://[A-Za-z0-9_/.#?=&%+:~-]+")
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,6 @@
 """Write wrapped and styled lines to a terminal. Rich is slow to import, so ASCII text does without it."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -9,12 +8,13 @@ from itertools import zip_longest
 from typing import TextIO
 
 from raydoctor.report.safe_text import blocks, one_line, printable
+from raydoctor.text.lazy_regex import lazy_regex
 
 _WIDTH_IN_A_PIPE = 80
 _MIN_WIDTH, _MAX_WIDTH = 40, 100
 # A short command stays on one line, so that it can be copied.
-_WORD = re.compile(r"[^\s`]*`[^`]{1,60}`\S*|\S+")
-_CODE = re.compile(r"(`[^`]+`)")
+_WORD = lazy_regex(r"[^\s`]*`[^`]{1,60}`\S*|\S+")
+_CODE = lazy_regex(r"(`[^`]+`)")
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "blue": "34", "cyan": "36"}
 
 # A text and its style, such as "bold red".

@@ -2,7 +2,6 @@
 
 import importlib
 import pkgutil
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -19,6 +18,7 @@ from raydoctor.rules.families import FAMILIES
 from raydoctor.rules.matching import observe
 from raydoctor.rules.signatures import CustomSignature, Signature
 from raydoctor.rules.validation import signature_faults
+from raydoctor.text.lazy_regex import lazy_regex
 from raydoctor.text.toml import read_toml
 
 CUSTOM = "custom"
@@ -30,7 +30,7 @@ _OTHER_VIEWS = (
     "raydoctor.facts.failures.error_lines",
     "raydoctor.facts.state.timeline",
 )
-_ID = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
+_ID = lazy_regex(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
 
 # Whose problem it is: nobody's, the cluster's or machine's set-up, the user's code, or possibly Ray's.
 Nature = Literal["expected", "setup", "workload", "ray"]

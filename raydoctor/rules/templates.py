@@ -9,11 +9,12 @@ import re
 from collections.abc import Callable, Mapping
 
 from raydoctor.phrases import duration, size
+from raydoctor.text.lazy_regex import lazy_regex
 
 _UNITS: dict[str, Callable[[float], str]] = {"bytes": size, "ms": lambda ms: duration(ms / 1000)}
-_NUMBER = re.compile(r"\d{1,20}(?:\.\d+)?(?:e\+?\d\d?)?")
-_CAPTURE = re.compile(r"\{(?P<name>\w+)(?::(?P<unit>bytes|ms))?(?:\|(?P<default>[^{}]*))?\}")
-_OPTIONAL_PART = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
+_NUMBER = lazy_regex(r"\d{1,20}(?:\.\d+)?(?:e\+?\d\d?)?")
+_CAPTURE = lazy_regex(r"\{(?P<name>\w+)(?::(?P<unit>bytes|ms))?(?:\|(?P<default>[^{}]*))?\}")
+_OPTIONAL_PART = lazy_regex(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
 
 
 def fill(template: str, captures: Mapping[str, str]) -> str:

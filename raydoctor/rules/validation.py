@@ -1,14 +1,14 @@
 """Validate a rule's signatures. Each message completes "FILE is not a valid rule: ..."."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from raydoctor.phrases import shorten
 from raydoctor.rules.signatures import Signature, matches_in
 from raydoctor.rules.templates import names, needed_names
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MIN_ANCHOR_LENGTH = 4
-_GROUP_NAME = re.compile(r"\(\?P?<(\w+)>")
+_GROUP_NAME = lazy_regex(r"\(\?P?<(\w+)>")
 
 
 def signature_faults(signatures: Sequence[Signature]) -> Iterator[str]:

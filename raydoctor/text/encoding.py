@@ -2,17 +2,18 @@
 
 import codecs
 import json
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MARK_SIZE = 4
 # The code pages that Windows writes logs in.
 _CODE_PAGES = ("cp1252", "gb18030", "cp932", "cp949", "big5hkscs", "cp1250", "cp1251")
-_NON_ASCII_LINE = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*[\x80-\xff][^\r\n]*")
+_NON_ASCII_LINE = lazy_regex(rb"(?<![^\r\n])[^\r\n\x80-\xff]*[\x80-\xff][^\r\n]*")
 _LONGEST_LINE = 1 << 20
-_TEXT_NAME = re.compile(r"\.(?:out|err|log|txt|json|md|folded)(?:\.\d+)?$")
-_NOT_TEXT = re.compile(r"[\x01-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
+_TEXT_NAME = lazy_regex(r"\.(?:out|err|log|txt|json|md|folded)(?:\.\d+)?$")
+_NOT_TEXT = lazy_regex(r"[\x01-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
 
 
 def encoding_of(head: bytes) -> str:

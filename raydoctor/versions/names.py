@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from raydoctor.parsers.traceback.model import STANDARD_LIBRARY, Frame
+from raydoctor.text.lazy_regex import lazy_regex
 from raydoctor.versions import pins
 from raydoctor.versions.history import NameState, history_of, package_of
 from raydoctor.versions.model import Answer, Environment, title
 from raydoctor.versions.replacements import closest, homes, successor
 from raydoctor.versions.subjects import NO_OWNER, Subject, global_name, source_of, subjects
 
-_UNPICKLING = re.compile(r"pickle\w*\.\w*load|\bfind_class\b|[Uu]npickler|Can't get attribute|System error: ")
+_UNPICKLING = lazy_regex(r"pickle\w*\.\w*load|\bfind_class\b|[Uu]npickler|Can't get attribute|System error: ")
 
 
 class User(Struct):

@@ -8,11 +8,12 @@ from msgspec import Struct, structs
 
 from raydoctor.parsers.missing_names import Kind, MissingName, missing_name
 from raydoctor.parsers.traceback.model import STANDARD_LIBRARY, Frame
+from raydoctor.text.lazy_regex import lazy_regex
 from raydoctor.versions.history import Definition, NameHistory, NameState, history_of, package_of, packages
 
-_RETIRED = re.compile(r"(?i)deprecat|removed|no longer|moved|renamed")
+_RETIRED = lazy_regex(r"(?i)deprecat|removed|no longer|moved|renamed")
 # A name of several words is unlikely to be the user's own as well.
-DISTINCTIVE = re.compile(r"[a-z]_[a-z]|[a-z\d][A-Z]|[A-Z]{2}[a-z]|[A-Z]_[A-Z]|^LLM$")
+DISTINCTIVE = lazy_regex(r"[a-z]_[a-z]|[a-z\d][A-Z]|[A-Z]{2}[a-z]|[A-Z]_[A-Z]|^LLM$")
 _ALIASES = {"np": "numpy", "pd": "pandas", "pa": "pyarrow", "pq": "pyarrow", "gym": "gymnasium"}
 _FRAMES = ("DataFrame", "Series")
 # A release without the class or function cannot have raised an error about its member or keyword.

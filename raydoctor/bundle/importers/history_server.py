@@ -11,18 +11,19 @@ from raydoctor.bundle.importers.limits import Intake
 from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.bundle.reader import MAX_DOCUMENT_SIZE
+from raydoctor.text.lazy_regex import lazy_regex
 
 _SESSION = r"(?P<session>(?:.*/)?session_[^/]+/|)"
 _NODE = r"(?P<node>[0-9a-f]{56})"
 _LAYOUTS = (
-    re.compile(rf"{_SESSION}{_NODE}/logs/(?P<rest>.+)"),
-    re.compile(rf"{_SESSION}{_NODE}/(?P<rest>(?:node|job)_events/.+)"),
+    lazy_regex(rf"{_SESSION}{_NODE}/logs/(?P<rest>.+)"),
+    lazy_regex(rf"{_SESSION}{_NODE}/(?P<rest>(?:node|job)_events/.+)"),
     # KubeRay 1.6 puts the node id below `logs`, not above it.
-    re.compile(rf"{_SESSION}logs/{_NODE}/(?P<rest>.+)"),
-    re.compile(rf"{_SESSION}(?P<rest>(?:node_events|job_events/[^/]+)/{_NODE}-.+)"),
+    lazy_regex(rf"{_SESSION}logs/{_NODE}/(?P<rest>.+)"),
+    lazy_regex(rf"{_SESSION}(?P<rest>(?:node_events|job_events/[^/]+)/{_NODE}-.+)"),
 )
-_ENDPOINT = re.compile(r"(?:^|/)fetched_endpoints/(?:restful__)?(.+)")
-_OFFSET = re.compile(r"([+-])([01]\d):?([0-5]\d)", re.ASCII)
+_ENDPOINT = lazy_regex(r"(?:^|/)fetched_endpoints/(?:restful__)?(.+)")
+_OFFSET = lazy_regex(r"([+-])([01]\d):?([0-5]\d)", re.ASCII)
 
 
 def separate(files: Iterable[Member]) -> tuple[list[Member], list[Member]]:

@@ -1,25 +1,25 @@
 """Read a host's name, addresses, node ids and versions from the start of its logs."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 
 from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Member
 from raydoctor.text.encoding import as_utf8, decode
+from raydoctor.text.lazy_regex import lazy_regex
 
 _HEAD_SIZE = 1 << 17
-_STARTUP_LOG = re.compile(r"(?:raylet|gcs_server)(?:\.\d+)?\.out$|monitor\.log$|dashboard\.log$")
-_RAYLET = re.compile(
+_STARTUP_LOG = lazy_regex(r"(?:raylet|gcs_server)(?:\.\d+)?\.out$|monitor\.log$|dashboard\.log$")
+_RAYLET = lazy_regex(
     r"Raylet of id, (?P<id>[0-9a-f]{40,56}) started\.[^\n]{0,200}? address: "
     r"\[?(?P<address>[\w.:-]{1,100}?)\]?:\d+ "
     r"(?:[^\n]{0,200}?hostname: (?P<hostname>\w[\w.-]{0,100}))?"
 )
-_VERSION = re.compile(
+_VERSION = lazy_regex(
     r"""(?:ray_version['"]?[=:] ?['"]?|Ray version: |(?m:^ray==))(\d+\.\d+\.\d+[\w.]{0,10})"""
 )
-_PYTHON = re.compile(r"""python_version['"]?[=:] ?['"]?(\d+\.\d+\.\d+)""")
-_SESSION = re.compile(r"session_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d+_\d+")
+_PYTHON = lazy_regex(r"""python_version['"]?[=:] ?['"]?(\d+\.\d+\.\d+)""")
+_SESSION = lazy_regex(r"session_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d+_\d+")
 
 
 def of_logs(logs: Iterable[Member], packages: Member | None) -> tuple[HostEntry, Manifest]:

@@ -1,12 +1,12 @@
 """Limit how much of the inputs is read, and record what was left out."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from raydoctor import phrases
 from raydoctor.bundle.manifest import Outcome, Status
 from raydoctor.bundle.model import Member
 from raydoctor.bundle.spool import Spool
+from raydoctor.text.lazy_regex import lazy_regex
 
 MAX_FILES = 100_000
 # A .tar.gz is two layers, so `ray cluster-dump` makes four.
@@ -16,8 +16,8 @@ FREE_SIZE = 2_000_000_000
 MAX_RATIO = 200
 MAX_NAME = 1000
 _MAX_GAPS = 50
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-_DRIVE = re.compile("[A-Za-z]:")
+_UNPRINTABLE = lazy_regex(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_DRIVE = lazy_regex("[A-Za-z]:")
 
 
 class LimitError(OSError):

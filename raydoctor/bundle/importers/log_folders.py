@@ -1,6 +1,5 @@
 """Find Ray's log folders among files, and show each as a host's logs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,8 +10,9 @@ from raydoctor.bundle.importers.limits import Intake
 from raydoctor.bundle.manifest import HostEntry, Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.text.encoding import as_utf8
+from raydoctor.text.lazy_regex import lazy_regex
 
-RAY_LOG = re.compile(
+RAY_LOG = lazy_regex(
     r"(?:raylet|gcs_server|monitor|log_monitor|dashboard\w*|runtime_env_agent|ray_client_server\w*|ray-data"
     r"|(?:python-core-|io_)?(?:worker|driver)-[0-9a-f]{40}.*|(?:job-driver|runtime_env_setup|agent)-.+"
     r"|event_[A-Z_]+\d*)(?:\.\d+)?\.(?:out|err|log)(?:\.\d+)?$"
@@ -20,12 +20,12 @@ RAY_LOG = re.compile(
 SUBFOLDERS = ("old", "events", "export_events", "jobs", "serve", "ray-data", "train")
 _EXTRAS = {"pip_packages.txt": "packages.txt", "process_info.txt": "process-info.txt"}
 # What people save beside the logs, such as the output of `ps`.
-_SAVED_TEXT = re.compile(r"(?!debug_state)(?:[^.]+|.+\.(?:txt|md|ya?ml|ipynb))$")
-_SESSION = re.compile(r"session_(?:latest|\d{4}-\d\d-\d\d_[\d_-]+)")
-_DUMP = re.compile(r"ray_(?:head|node)_(.+)\.tar\.gz")
-_NODE_ID = re.compile(r"[0-9a-f]{56}")
-_ARCHIVE_SUFFIX = re.compile(r"(?:\.tar)?\.(?:zip|tgz|tar|tzst|gz|bz2|xz|zstd?)$")
-_GENERIC_NAME = re.compile(r"(?:prev-|ray[-_]?)?logs?|tmp|ray|local_node|session_.*")
+_SAVED_TEXT = lazy_regex(r"(?!debug_state)(?:[^.]+|.+\.(?:txt|md|ya?ml|ipynb))$")
+_SESSION = lazy_regex(r"session_(?:latest|\d{4}-\d\d-\d\d_[\d_-]+)")
+_DUMP = lazy_regex(r"ray_(?:head|node)_(.+)\.tar\.gz")
+_NODE_ID = lazy_regex(r"[0-9a-f]{56}")
+_ARCHIVE_SUFFIX = lazy_regex(r"(?:\.tar)?\.(?:zip|tgz|tar|tzst|gz|bz2|xz|zstd?)$")
+_GENERIC_NAME = lazy_regex(r"(?:prev-|ray[-_]?)?logs?|tmp|ray|local_node|session_.*")
 
 Parts = tuple[str, ...]
 

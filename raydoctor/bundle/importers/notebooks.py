@@ -1,7 +1,6 @@
 """Read the outputs of a Jupyter notebook as one text. The cells' source is left out."""
 
 import json
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from html.parser import HTMLParser
@@ -12,11 +11,12 @@ import msgspec
 
 from raydoctor import phrases
 from raydoctor.text.encoding import as_utf8, decode
+from raydoctor.text.lazy_regex import lazy_regex
 
 # A notebook is parsed whole, and images make up most of a large one.
 _MAX_SIZE = 200_000_000
-_NOTEBOOK = re.compile(rb'\s*\{\s*"(?:cells|metadata|nbformat\w*)"\s*:')
-_NOTEBOOK_KEY = re.compile(rb'"(?:cells|nbformat|kernelspec)"\s*:')
+_NOTEBOOK = lazy_regex(rb'\s*\{\s*"(?:cells|metadata|nbformat\w*)"\s*:')
+_NOTEBOOK_KEY = lazy_regex(rb'"(?:cells|nbformat|kernelspec)"\s*:')
 # Written into the text, since the outputs alone do not show that a notebook ran to its end.
 EVERY_CELL_RAN = "[every cell of the notebook was run to its end]"
 # After this many more cells, the author has moved on from an exception.

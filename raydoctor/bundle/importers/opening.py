@@ -1,7 +1,6 @@
 """Step 1: list the files of a folder, a single file or a pipe, without looking inside them."""
 
 import os
-import re
 import stat
 import sys
 from collections import deque
@@ -15,10 +14,11 @@ from raydoctor.bundle.deflate import CHUNK_SIZE
 from raydoctor.bundle.importers.limits import Intake, printable, safe_path
 from raydoctor.bundle.model import Member
 from raydoctor.errors import RaydoctorError
+from raydoctor.text.lazy_regex import lazy_regex
 
 STDIN = "stdin"
 # Environments, code and data that Ray keeps beside its logs, and what archivers and editors leave behind.
-IGNORED = re.compile(
+IGNORED = lazy_regex(
     r"(?:^|/)(?:session_[^/]+/(?:runtime_resources|sockets|metrics|artifacts|ray_spilled_objects[^/]*)"
     r"|\w+_port_[0-9a-f]{56}|(?:node_ip_address|ports_by_node|\w+_service_discovery)\.json|ray_current_cluster"
     r"|runtime_resources|site-packages|node_modules|__pycache__|__MACOSX|\.ipynb_checkpoints"

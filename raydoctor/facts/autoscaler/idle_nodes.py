@@ -1,7 +1,6 @@
 """The worker nodes that have no work, what keeps each in the cluster, and for how long that has been so."""
 
 import math
-import re
 from collections import defaultdict
 from enum import Enum
 from itertools import takewhile
@@ -23,9 +22,10 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.autoscaler.debug_log import BEFORE_1_13, IdleSample
 from raydoctor.parsers.autoscaler.snapshot import NodeState, Snapshot, is_generated_type
 from raydoctor.resources import OBJECT_STORE, Resources, fits, group_of, plain
+from raydoctor.text.lazy_regex import lazy_regex
 
 # The long-lived actors that Ray's libraries start for themselves, on any node.
-_HELPER_ACTOR = re.compile(
+_HELPER_ACTOR = lazy_regex(
     r"_?(AutoscalingRequester|AutoscalingCoordinatorActor|StatsActor|ActorLocationTracker|TrainStateActor"
     r"|(HTTP)?ProxyActor)"
 )

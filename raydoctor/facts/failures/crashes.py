@@ -18,10 +18,11 @@ from raydoctor.parsers.failures.stack_traces import (
     python_frames,
     role_in_frames,
 )
+from raydoctor.text.lazy_regex import lazy_regex
 
 _TOP_FRAMES = 3
 # A fault in these is their caller's.
-_SYSTEM = re.compile(r"lib(?:c|m|pthread|stdc\+\+|gcc_s|python[\d.]*|ffi)[.-]|(?:std|boost|absl|__\w+)$")
+_SYSTEM = lazy_regex(r"lib(?:c|m|pthread|stdc\+\+|gcc_s|python[\d.]*|ffi)[.-]|(?:std|boost|absl|__\w+)$")
 
 
 class Crash(Struct, dict=True):

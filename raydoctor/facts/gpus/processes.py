@@ -1,7 +1,5 @@
 """The processes that hold GPU memory, whether collected or in a pasted `nvidia-smi`."""
 
-import re
-
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts, optional, view
@@ -9,9 +7,10 @@ from raydoctor.facts.hosts.figures import hosts
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.processes.tables import processes
 from raydoctor.logs.evidence import Evidence
+from raydoctor.text.lazy_regex import lazy_regex
 
 # "|  0  N/A  N/A  4121  C  ray::IDLE  9731MiB |"; older drivers have no instance columns.
-_ROW = re.compile(r"\s(?P<pid>\d{1,9})\s+(?:M\+)?C(?:\+G)?\s+(?P<title>\S.{0,60}?)\s+(?P<mib>\d{1,9}) ?MiB")
+_ROW = lazy_regex(r"\s(?P<pid>\d{1,9})\s+(?:M\+)?C(?:\+G)?\s+(?P<title>\S.{0,60}?)\s+(?P<mib>\d{1,9}) ?MiB")
 
 
 class GpuUser(Struct):

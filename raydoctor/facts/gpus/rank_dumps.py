@@ -18,14 +18,15 @@ from raydoctor.facts.processes.stacks import Stack, StackFrame, printed_frame
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
+from raydoctor.text.lazy_regex import lazy_regex
 
 RANK_DUMPS = "flight recorder dumps"
 # The rank ends the name of a dump.
-_DUMP = re.compile(r"(?:.*\D)?(\d{1,6})(?:\.(?:json|pkl|pickle))?")
-_STACK = re.compile(r"rank_(\d{1,6})\.log")
+_DUMP = lazy_regex(r"(?:.*\D)?(\d{1,6})(?:\.(?:json|pkl|pickle))?")
+_STACK = lazy_regex(r"rank_(\d{1,6})\.log")
 _FOLDER = scan_for("/hang_detector/", regex=r"/(?P<run>[^/\s]{1,200})/hang_detector/")
-_THREAD = re.compile(r"^(?:# )?Thread .*", re.MULTILINE)
-_TRACEBACK_FRAME = re.compile(r'^ *File "(.{1,500})", line (\d{1,9}), in (\S+)', re.MULTILINE)
+_THREAD = lazy_regex(r"^(?:# )?Thread .*", re.MULTILINE)
+_TRACEBACK_FRAME = lazy_regex(r'^ *File "(.{1,500})", line (\d{1,9}), in (\S+)', re.MULTILINE)
 
 
 class Collective(Struct):

@@ -4,13 +4,13 @@ NVRM: Xid (PCI:0000:3b:00): 79, pid=4121, name=ray::Trainer, GPU has fallen off 
 nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30 LTSSM Fault Up
 """
 
-import re
 from enum import Enum, auto
 
 from msgspec import Struct
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.logs.model import Hit, scan_for
+from raydoctor.text.lazy_regex import lazy_regex
 
 
 class Action(Enum):
@@ -70,13 +70,13 @@ _FALLEN_OFF_BUS = 79
 _XID = scan_for("NVRM: Xid", regex=r"Xid \((?:PCI:)?(?P<bus>[\da-fA-F:]+)[^)]*\): (?P<code>\d{1,4}),")
 # The driver may report a lost GPU without an Xid, on up to three lines.
 _LOST = scan_for("fallen off the bus", before=2)
-_LOST_GPU = re.compile(
+_LOST_GPU = lazy_regex(
     r"NVRM: (?:The NVIDIA )?GPU (?:at )?([\da-fA-F:]+)\.0(?:.*\n){0,2}.*fallen off the bus.*\Z"
 )
 _SWITCH = scan_for(": SXid (", regex=r"SXid \((?:PCI:)?(?P<bus>[\da-fA-F:]+)[^)]*\): (?P<code>\d{5}), Fatal")
 # An NVLink error that the link recovered from, or a recovery action that is no longer needed.
-_HARMLESS = re.compile(r"\bNonfatal\b| to 0x0 \(None\)")
-_RAY_PROCESS = re.compile(r"name=(ray::[^,\s]*)")
+_HARMLESS = lazy_regex(r"\bNonfatal\b| to 0x0 \(None\)")
+_RAY_PROCESS = lazy_regex(r"name=(ray::[^,\s]*)")
 
 
 class Xid(Struct):

@@ -1,7 +1,5 @@
 """The end of a container's log, and the error with which the container ended."""
 
-import re
-
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts
 from raydoctor.facts.kubernetes.terminations import Termination
@@ -9,11 +7,12 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.excerpts import tail_lines
 from raydoctor.logs.model import Line
 from raydoctor.parsers.traceback.chains import parse_lines
+from raydoctor.text.lazy_regex import lazy_regex
 
 _TAIL_BYTES = 32_000
 # An error further from the end is one that the container survived.
 _LAST_LINES = 25
-_ERROR = re.compile(
+_ERROR = lazy_regex(
     r"(?i)\b(?:error|fatal|panic|cannot|can't|unable to)\b|Check failed|\[exit code=|command not found"
     r"|no such (?:file|option)|permission denied"
 )

@@ -18,12 +18,13 @@ from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.kubernetes.messages import ANCHORS, Topic, parse_message
 from raydoctor.parsers.kubernetes.operator_log import OperatorLine, parse_operator_line
 from raydoctor.parsers.kubernetes.values import parse_time
+from raydoctor.text.lazy_regex import lazy_regex
 
 _IN_LOGS = scan_for(*ANCHORS, files=("*operator*",))
-_OPERATOR_ERROR = re.compile(r'(?:\sERROR\s|"level": ?"error").*(?:(?i:ray)|controller-runtime|\bsetup\b)')
+_OPERATOR_ERROR = lazy_regex(r'(?:\sERROR\s|"level": ?"error").*(?:(?i:ray)|controller-runtime|\bsetup\b)')
 _OPERATOR_TAIL_BYTES, _LONGEST_HEADER = 200_000, 500
 # A program that calls the Kubernetes API logs the same messages about objects of its own.
-_OF_A_PROGRAM = re.compile(r"HTTP response body|\w+(?:Error|Exception): ")
+_OF_A_PROGRAM = lazy_regex(r"HTTP response body|\w+(?:Error|Exception): ")
 
 
 class Message(Struct, kw_only=True, eq=False):

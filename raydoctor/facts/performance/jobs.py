@@ -1,13 +1,12 @@
 """The job that wrote a log line, and whether that job still runs."""
 
-import re
-
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.state import tables
 from raydoctor.logs.model import Hit
+from raydoctor.text.lazy_regex import lazy_regex
 
-_DRIVER_LOG = re.compile(r"job-driver-(.+)\.log")
-_JOB_FIELD = re.compile(r'"job_id": "([0-9a-f]{8})"')
+_DRIVER_LOG = lazy_regex(r"job-driver-(.+)\.log")
+_JOB_FIELD = lazy_regex(r'"job_id": "([0-9a-f]{8})"')
 
 
 def job_of(facts: Facts, hit: Hit) -> str:

@@ -1,6 +1,5 @@
 """The last requests that each Serve deployment answered, from its replicas' logs."""
 
-import re
 from collections import defaultdict
 
 from msgspec import Struct
@@ -11,8 +10,9 @@ from raydoctor.facts.performance.serve import last_requests, proxied
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.serve_access_log import LoggedRequest
+from raydoctor.text.lazy_regex import lazy_regex
 
-_REPLICA_LOG = re.compile(r"replica_(.+)_[^_]+\.log")
+_REPLICA_LOG = lazy_regex(r"replica_(.+)_[^_]+\.log")
 
 
 class Served(Struct):

@@ -1,6 +1,5 @@
 """The user's tasks by job and function, with their timings."""
 
-import re
 from collections import defaultdict
 from functools import cached_property
 
@@ -10,9 +9,10 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.processes.identity import OWN_NAME
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.rows import Task
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Ray's libraries run these for their own purposes, also while a job hangs. Their rules read other sources.
-_INTERNAL = re.compile(
+_INTERNAL = lazy_regex(
     r"(?:JobSupervisor|_StatsActor|ActorLocationTracker|_?Autoscaling(?:Coordinator|Requester)\w*|MapWorker\(.*"
     r"|_MapWorker|SplitCoordinator|_?RayTrainWorker|TrainController|SynchronizationActor|TrainStateActor"
     r"|PreemptionWatcher|PlacementGroupCleaner|DatasetManager|ImplicitFunc|_Inner|ServeController|ServeReplica:.*|\w*ProxyActor"

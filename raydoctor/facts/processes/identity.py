@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from raydoctor.logs.model import Hit
+from raydoctor.text.lazy_regex import lazy_regex
 
 T = TypeVar("T")
 Role = Literal["worker", "driver", "raylet", "gcs", "agent", "dashboard"]
@@ -25,7 +26,7 @@ _ROLES: tuple[tuple[Role, str], ...] = (
     ("driver", r"python-core-driver|job-driver"),
     ("worker", r"(?:python-core-|io_)?worker-|ray::"),
 )
-_HEADER = re.compile(r"\[[\d-]+ [\d:,]+ [A-Z] (?P<pid>\d{1,9}) \d+\](?: \((?P<component>\w+)\))?")
+_HEADER = lazy_regex(r"\[[\d-]+ [\d:,]+ [A-Z] (?P<pid>\d{1,9}) \d+\](?: \((?P<component>\w+)\))?")
 # Many pods have the same pids; this bounds the search among them.
 _MAX_NAMESAKES = 16
 

@@ -1,6 +1,5 @@
 """py-spy's and perf's folded profiles, with each sample under the process that it really belongs to."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,13 +10,14 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.json_files import read_text
 from raydoctor.facts.processes.tables import IDLE_TITLE, Process, processes
+from raydoctor.text.lazy_regex import lazy_regex
 
-_PY_SPY = re.compile(r"py-spy-(\d{1,10})\.folded")
+_PY_SPY = lazy_regex(r"py-spy-(\d{1,10})\.folded")
 _PERF = "perf-record.folded"
-_PERF_THREAD = re.compile(r"(.{0,64}) (\d{1,10})/\d{1,10}")
+_PERF_THREAD = lazy_regex(r"(.{0,64}) (\d{1,10})/\d{1,10}")
 # What a full path has before its package, or before the file itself.
-_FOLDERS = re.compile(r"\(/(?:[^();]{0,500}(?:-packages|/python3[\d.t]*)/|[^();]{0,500}/)")
-_COUNT = re.compile(r"[0-9]{1,18}")
+_FOLDERS = lazy_regex(r"\(/(?:[^();]{0,500}(?:-packages|/python3[\d.t]*)/|[^();]{0,500}/)")
+_COUNT = lazy_regex(r"[0-9]{1,18}")
 
 # Outermost frame first.
 Path = tuple[str, ...]

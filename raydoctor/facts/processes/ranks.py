@@ -11,6 +11,7 @@ from raydoctor.facts.processes.tables import processes
 from raydoctor.facts.state import tables
 from raydoctor.logs.model import scan_for
 from raydoctor.phrases import listing
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Ray Train lists its workers when it starts a group.
 _LISTED = scan_for(
@@ -18,9 +19,9 @@ _LISTED = scan_for(
 )
 # vLLM's workers announce their own.
 _ANNOUNCED = scan_for(" in world size ", regex=r"rank (?P<rank>\d{1,9}) in world size \d+ is assigned")
-_MENTION = re.compile(rb"(?i)(?<![a-z_])(?<!local )(?<!node )(?:world_|global_)?rank[ =:]{0,2}(\d{1,6})\b")
-_VARIABLE = re.compile(r'"RANK": ?"(\d{1,9})"')
-_OUTPUT = re.compile(r"worker-[0-9a-f]{56}(?:-[0-9a-f]{8})?-(\d{1,9})\.(?:out|err)")
+_MENTION = lazy_regex(rb"(?i)(?<![a-z_])(?<!local )(?<!node )(?:world_|global_)?rank[ =:]{0,2}(\d{1,6})\b")
+_VARIABLE = lazy_regex(r'"RANK": ?"(\d{1,9})"')
+_OUTPUT = lazy_regex(r"worker-[0-9a-f]{56}(?:-[0-9a-f]{8})?-(\d{1,9})\.(?:out|err)")
 
 
 @view

@@ -1,6 +1,5 @@
 """Find where each worker and driver is in the user's code, and group those at the same line."""
 
-import re
 from collections import defaultdict
 from itertools import groupby
 from typing import Literal
@@ -14,26 +13,27 @@ from raydoctor.facts.processes.tables import processes
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import plural
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MAX_NAMED = 20
 _MAX_FRAMES = 12
 _USERS_ROLES = ("worker", "driver", "descendant", "gpu", "")
 
 # `/home/ray/` and `/tmp/ray/` hold the user's code, so `/ray/` alone is not enough.
-_RAY = re.compile(r"(?:^|-packages/|(?:^|/)python/)ray/")
-_LIBRARY = re.compile(r"(?:site|dist)-packages/")
-_PYTHON = re.compile(r"/lib(?:64)?/python3[\d.t]*/|^<frozen ")
-_RAY_SERVICE = re.compile(
+_RAY = lazy_regex(r"(?:^|-packages/|(?:^|/)python/)ray/")
+_LIBRARY = lazy_regex(r"(?:site|dist)-packages/")
+_PYTHON = lazy_regex(r"/lib(?:64)?/python3[\d.t]*/|^<frozen ")
+_RAY_SERVICE = lazy_regex(
     r"ray/(?:dashboard|autoscaler|util/client/server|_private/(?:log_mon|runtime_env/agent))"
 )
-_WRAPPER = re.compile(
+_WRAPPER = lazy_regex(
     r"_?(?:\w*wrapper|wrapped\w*|inner|decorate_context|__call__|_wrapped_call_impl|_call_impl)"
 )
-_COLLECTIVE = re.compile(
+_COLLECTIVE = lazy_regex(
     r"_?(?:all_?reduce|all_?gather|all_?to_?all|reduce_?scatter|broadcast|(?:monitored_)?barrier|gather|scatter"
     r"|reduce|recv|init_process_group|init_collective_group|sync_global_devices|process_allgather)\w*"
 )
-_COLLECTIVE_LIBRARY = re.compile(r"/(?:distributed|collective|horovod|deepspeed/comm|multihost_utils)")
+_COLLECTIVE_LIBRARY = lazy_regex(r"/(?:distributed|collective|horovod|deepspeed/comm|multihost_utils)")
 
 Owner = Literal["user", "library", "ray", "python"]
 

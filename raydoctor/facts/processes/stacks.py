@@ -1,6 +1,5 @@
 """py-spy's dumps of Ray's Python processes."""
 
-import re
 import sys
 from contextlib import suppress
 
@@ -10,8 +9,9 @@ from raydoctor.facts.base import Absent, Facts, Missing, view
 from raydoctor.facts.hosts.packages import packages
 from raydoctor.facts.json_files import Record, read_rows
 from raydoctor.logs.evidence import Evidence
+from raydoctor.text.lazy_regex import lazy_regex
 
-_PRINTED_FRAME = re.compile(r"\s*(\S[^(]{0,300}) \(([^()]{1,500}):(\d{1,9})\)")
+_PRINTED_FRAME = lazy_regex(r"\s*(\S[^(]{0,300}) \(([^()]{1,500}):(\d{1,9})\)")
 # Libraries to recognise without a list of packages, or that are installed under another name.
 _LIBRARIES = (
     "ray torch numpy pandas pyarrow scipy sklearn PIL cv2 yaml google grpc dateutil jax tensorflow"

@@ -10,9 +10,10 @@ from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.processes.identity import SUPERVISOR_CLASS, ProcessIdentity
 from raydoctor.facts.state import tables
+from raydoctor.text.lazy_regex import lazy_regex
 
-_STDERR_FILE = re.compile(r"worker-(?P<worker>[0-9a-f]{56})(?:-[0-9a-f]{8})?-(?P<pid>\d{1,9})\.err")
-_MARKER = re.compile(rb"^:(actor_name|task_name|job_id):(.{1,200})$", re.MULTILINE)
+_STDERR_FILE = lazy_regex(r"worker-(?P<worker>[0-9a-f]{56})(?:-[0-9a-f]{8})?-(?P<pid>\d{1,9})\.err")
+_MARKER = lazy_regex(rb"^:(actor_name|task_name|job_id):(.{1,200})$", re.MULTILINE)
 
 
 class Roster:

@@ -14,11 +14,12 @@ from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.object_references import references
 from raydoctor.logs.model import scan_for
+from raydoctor.text.lazy_regex import lazy_regex
 
 PUT = "ray.put"
 # An object id ends with its index, little-endian. A process numbers its puts upwards from this one.
 _FIRST_PUT = 100_000_001
-_CALL_SITE = re.compile(r"([^\s|)]+):([^\s:]+):(\d{1,9})")
+_CALL_SITE = lazy_regex(r"([^\s|)]+):([^\s:]+):(\d{1,9})")
 _STORE = scan_for(
     "Plasma memory usage ",
     regex=r"usage (?P<mib>\d{1,12}) MiB, \d+ objects, (?P<percent>\d{1,6}\.?\d*)% full",

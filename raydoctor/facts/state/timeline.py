@@ -1,6 +1,5 @@
 """What happened when: nodes joining and dying, workers dying, scaling and jobs, all on one clock."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
@@ -11,6 +10,7 @@ from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.history.samples import history_events
 from raydoctor.facts.state import tables
 from raydoctor.logs.model import scan_for
+from raydoctor.text.lazy_regex import lazy_regex
 
 Kind = Literal[
     "node-joined", "node-left", "node-died", "worker-died", "scaled-up", "scaled-down", "job", "watched"
@@ -23,7 +23,7 @@ _SCALING = scan_for(
 )
 # The autoscaler's message reaches its log, its event file and every driver, a moment apart.
 _SAME_MESSAGE_SECONDS = 3
-_ON_PURPOSE = re.compile(r"(?i)^expected termination|due to idle")
+_ON_PURPOSE = lazy_regex(r"(?i)^expected termination|due to idle")
 _ABNORMAL_EXITS = ("SYSTEM_ERROR", "NODE_OUT_OF_MEMORY", "USER_ERROR")
 
 

@@ -1,6 +1,5 @@
 """Turn one line of a file into the lines that Ray wrote. Repairs across lines are in `pasted.py`."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,11 +8,12 @@ from raydoctor.logs.lines.prefixes import strip_prefixes
 from raydoctor.logs.lines.times import Times
 from raydoctor.logs.model import Line, Origin
 from raydoctor.logs.paste import joined_lines
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Patterns see this much of a line, which bounds what a regex can cost.
 MAX_LINE = 1 << 16
 _MAX_NESTING = 5
-_REPEATED = re.compile(r" ?\[repeated (\d{1,9})x across cluster\](?: \(Ray deduplicates logs[^)]{0,400}\)?)?")
+_REPEATED = lazy_regex(r" ?\[repeated (\d{1,9})x across cluster\](?: \(Ray deduplicates logs[^)]{0,400}\)?)?")
 
 
 class Piece(NamedTuple):

@@ -1,13 +1,13 @@
 """Undo what terminals, editors, Markdown and `repr` do to characters."""
 
 import html
-import re
 
 from raydoctor.text import colour_codes
+from raydoctor.text.lazy_regex import lazy_regex
 
 _LINK_OR_TITLE = r"\x1b[\]_][^\x07\x1b]{0,500}(?:\x07|\x1b\\)"
-_COLOUR = re.compile(f"{colour_codes.INTACT}|{_LINK_OR_TITLE}|{colour_codes.DAMAGED}")
-_MAY_HAVE_COLOUR = re.compile(r"\[[\d;]*[mAK]")
+_COLOUR = lazy_regex(f"{colour_codes.INTACT}|{_LINK_OR_TITLE}|{colour_codes.DAMAGED}")
+_MAY_HAVE_COLOUR = lazy_regex(r"\[[\d;]*[mAK]")
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’‚‛", "'")
     | dict.fromkeys("“”„‟", '"')
@@ -16,15 +16,15 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\u2010\u2011\u2212", "-")
     | {"…": "...", "→": "->", "\u2028": "\n", "\u2029": "\n"}
 )
-_LONG_DASH = re.compile(r"(?<!\S)[–—]")
-_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|nbsp|#39|#x27|#34);")
+_LONG_DASH = lazy_regex(r"(?<!\S)[–—]")
+_ENTITY = lazy_regex(r"&(?:lt|gt|amp|quot|apos|nbsp|#39|#x27|#34);")
 # Markdown's `[text](url)` and Slack's `<url|text>`.
-_LINK = re.compile(
+_LINK = lazy_regex(
     r"\[([^\[\]\s]{1,300})\]\((?:https?://|mailto:)[^()\s]{1,500}\)|<https?://[^|<>\s]{1,500}\|([^<>]{1,300})>"
 )
 # The first two choices step over Windows paths, where `\n` and `\t` start a folder's name.
-_LITERAL = re.compile(r"""(?<![\w\\])[A-Za-z]:\\[^\s"']*|\\[A-Za-mo-qsv-z_.][^\s"']*|(\\\\|\\[nrt"'])""")
-_QUOTED = re.compile(r"""b?(['"])((?:(?!\1)[^\\]|\\.)*)\1,?""")
+_LITERAL = lazy_regex(r"""(?<![\w\\])[A-Za-z]:\\[^\s"']*|\\[A-Za-mo-qsv-z_.][^\s"']*|(\\\\|\\[nrt"'])""")
+_QUOTED = lazy_regex(r"""b?(['"])((?:(?!\1)[^\\]|\\.)*)\1,?""")
 _MEANING = {"\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'", "\\\\": "\\"}
 
 

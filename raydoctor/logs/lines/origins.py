@@ -1,21 +1,20 @@
 """Find the process that wrote a line, from the file's name, Ray's markers in it, and the driver's prefix."""
 
-import re
-
 from msgspec.structs import replace
 
 from raydoctor.logs.model import Origin
 from raydoctor.text import line_prefixes
+from raydoctor.text.lazy_regex import lazy_regex
 
 MARKERS = (":job_id:", ":actor_name:", ":task_name:")
 _NO_JOB = "ffffffff"
 
-_WORKER_FILE = re.compile(
+_WORKER_FILE = lazy_regex(
     r"(?:worker|(?P<driver>driver))-(?P<worker>[0-9a-f]{40,56})(?:-(?P<job>[0-9a-f]{4,8}))?[-_](?P<pid>\d{1,9})\."
 )
-_JOB_FILE = re.compile(r"(?:job-driver|supervisor|runtime_env_setup)-(?P<job>[^/]+?)\.log")
+_JOB_FILE = lazy_regex(r"(?:job-driver|supervisor|runtime_env_setup)-(?P<job>[^/]+?)\.log")
 
-_DRIVER_PREFIX = re.compile(line_prefixes.RAY)
+_DRIVER_PREFIX = lazy_regex(line_prefixes.RAY)
 
 
 def of_file(name: str) -> Origin:

@@ -1,21 +1,20 @@
 """Remove what Ray, containers, schedulers, log viewers and Markdown put before each line."""
 
-import re
-
 from msgspec.structs import replace
 
 from raydoctor.logs.lines import origins
 from raydoctor.logs.model import Origin
 from raydoctor.text import line_prefixes
+from raydoctor.text.lazy_regex import lazy_regex
 from raydoctor.text.line_prefixes import CLOCK, DATE, ZONE
 
 CPP_HEADER = rf"\[{DATE} {CLOCK},\d{{3}} [A-Z] \d+ \d+\]"
 PYTHON_HEADER = rf"{DATE} {CLOCK},\d{{3}}\s+[A-Z]{{4,9}} +[\w.-]{{1,80}}:\d+ --"
-RAY_HEADER = re.compile(f"{CPP_HEADER}|{PYTHON_HEADER}")
+RAY_HEADER = lazy_regex(f"{CPP_HEADER}|{PYTHON_HEADER}")
 EXCEPTION = r"(?:[a-z_]\w{0,40}\.){0,8}\w{0,60}(?:Error|Exception|Interrupt)\b"
 _TRACEBACK_PART = rf"(?= *$|  |Traceback \(|The above exception|During handling|{EXCEPTION}[:(])"
 
-_FOREIGN = re.compile(
+_FOREIGN = lazy_regex(
     "|".join(
         (
             *line_prefixes.STAMPS,
@@ -32,9 +31,9 @@ _FOREIGN = re.compile(
         )
     )
 )
-_RANK = re.compile(line_prefixes.RANK)
-_GREP = re.compile(r"([\w./-]{1,300}\.(?:out|err|log))(?::\d+:|-\d+-|:(?!\d+\b))")
-_ROW = re.compile(r" {0,8}[|│] (.*) [|│]$")
+_RANK = lazy_regex(line_prefixes.RANK)
+_GREP = lazy_regex(r"([\w./-]{1,300}\.(?:out|err|log))(?::\d+:|-\d+-|:(?!\d+\b))")
+_ROW = lazy_regex(r" {0,8}[|│] (.*) [|│]$")
 _MAX_DEPTH = 8
 
 

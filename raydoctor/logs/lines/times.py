@@ -5,23 +5,24 @@ from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 
 from raydoctor.logs.lines.clock import Clock
+from raydoctor.text.lazy_regex import lazy_regex
 
 # A date further into a line is part of its message.
 HEAD = 64
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
 _TIME = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?"
-_DATED = re.compile(
+_DATED = lazy_regex(
     rf"(?P<year>[12]\d{{3}})[-/](?P<month>\d\d)[-/](?P<day>\d\d)[ T]{_TIME}(?P<zone>Z|[+-]\d\d:?\d\d)?",
     re.ASCII,
 )
 # glog's `E0721 13:23:42.2` and vLLM's `ERROR 06-16 10:59:13`.
-_YEARLESS = re.compile(rf"\[?(?:[IWEF]|[A-Z]{{4,8}} )(?P<month>[01]\d)-?(?P<day>[0-3]\d) {_TIME}", re.ASCII)
+_YEARLESS = lazy_regex(rf"\[?(?:[IWEF]|[A-Z]{{4,8}} )(?P<month>[01]\d)-?(?P<day>[0-3]\d) {_TIME}", re.ASCII)
 # `dmesg -T`, and syslog's, which has no year.
-_WORDED = re.compile(
+_WORDED = lazy_regex(
     rf"\[?(?:\w{{3}} )?(?P<month>{'|'.join(_MONTHS)}) +(?P<day>\d\d?) {_TIME}(?: (?P<year>\d{{4}}))?",
     re.ASCII,
 )
-_EPOCH = re.compile(
+_EPOCH = lazy_regex(
     r'(?:received at time=|[IWEF]0000 00:00:|"time_?stamp(?:_ns)?": ?"?)(\d{10})(?:\.?(\d{1,9}))?', re.ASCII
 )
 # A JSON record's time is among its first or its last keys.

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 
 from raydoctor.logs.lines.prefixes import CPP_HEADER, EXCEPTION, PYTHON_HEADER, RAY_HEADER, strip_prefixes
+from raydoctor.text.lazy_regex import lazy_regex
 
 # What Ray puts at the start of a line; whatever precedes it there was added by something else.
-_LINE_START = re.compile(
+_LINE_START = lazy_regex(
     rf"{CPP_HEADER}|{PYTHON_HEADER}|\([A-Za-z_]\S{{0,200}} pid=\d|\(raylet[,)]"
     r'|Traceback \(most|  File "|======== Autoscaler|\*\*\* SIG|ray\.exceptions\.'
 )
@@ -14,7 +15,7 @@ _MAX_LEAD = 160
 _MIN_LINES = 3
 _WORD = r"[^\s:|\[\]()]"
 # A message that ends in a traceback, and a log header that is repeated on each line of a trace.
-_PART_OF_THE_LINE = re.compile(rf"{EXCEPTION}:|\.(?:cc|h|py):\d")
+_PART_OF_THE_LINE = lazy_regex(rf"{EXCEPTION}:|\.(?:cc|h|py):\d")
 
 
 def without_common_lead(lines: list[str]) -> list[str]:

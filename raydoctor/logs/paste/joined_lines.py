@@ -5,18 +5,19 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from raydoctor.logs.lines.prefixes import EXCEPTION, RAY_HEADER
+from raydoctor.text.lazy_regex import lazy_regex
 
-_BAR_END = re.compile(r"\[\d\d:\d\d(?::\d\d)?(?:<[\d:?]+)?, [^\[\]]{0,200}\](?! \[repeated )")
+_BAR_END = lazy_regex(r"\[\d\d:\d\d(?::\d\d)?(?:<[\d:?]+)?, [^\[\]]{0,200}\](?! \[repeated )")
 # `ray::f() (pid=1)` is a message's own, so in mid-line a prefix must have a name or touch what precedes it.
-_PREFIX = re.compile(
+_PREFIX = lazy_regex(
     r"\((?:[A-Za-z_][\w:.<>-]{0,200} pid=\d+|(?<=[^\s\w]\()(?:pid=\d+|raylet))(?:, ip=[\d.]+)?\) "
 )
-_TRACE_PART = re.compile(
+_TRACE_PART = lazy_regex(
     r' {0,2}File "[^"]{1,500}", line \d|(?<!PC:)(?<! ) {1,4}@ +0x[0-9a-f]+ |PC: @'
     r"|Fatal Python error: |Stack \(most recent call first\)|\*\*\* (?:SIG[A-Z]+ received|StackTrace Inf)"
 )
-_RAISED = re.compile(rf"(?<![\w.])(?<!raise ){EXCEPTION}(?:\(\w+\))?: ")
-_FRAME = re.compile(r'\s*File "[^"]{1,500}", line \d+, in(?: <\w+>| (?!\w+Error:)\w+|(?= |$))')
+_RAISED = lazy_regex(rf"(?<![\w.])(?<!raise ){EXCEPTION}(?:\(\w+\))?: ")
+_FRAME = lazy_regex(r'\s*File "[^"]{1,500}", line \d+, in(?: <\w+>| (?!\w+Error:)\w+|(?= |$))')
 
 
 def is_bar(text: str) -> bool:
@@ -36,7 +37,7 @@ def split_records(text: str) -> list[str]:
     return _split_at(text, starts)
 
 
-_DATE_TAIL = re.compile(r"-\d\d-\d\d \d\d:\d\d:\d\d,")
+_DATE_TAIL = lazy_regex(r"-\d\d-\d\d \d\d:\d\d:\d\d,")
 
 
 def _headers(text: str) -> list[re.Match[str]]:
@@ -77,10 +78,10 @@ class _Chain(NamedTuple):
     previous: "_Chain | None"
 
 
-_NUMBER = re.compile(
+_NUMBER = lazy_regex(
     r"\d+?(?=20\d\d-\d\d-\d\d)|\d+(?=[\sA-Z\[(*]|:[a-z_]+:|[a-z]+\.[a-z]|- |---|===|$)", re.ASCII
 )
-_LINE_START = re.compile(r"\t|  +\S| @|[\[(*:]|[A-Z][a-z]{2}|[A-Z]+:|20\d\d-|[a-z]+\.[a-z]|---|===")
+_LINE_START = lazy_regex(r"\t|  +\S| @|[\[(*:]|[A-Z][a-z]{2}|[A-Z]+:|20\d\d-|[a-z]+\.[a-z]|---|===")
 _MIN_LIKELY = 4
 # Chance often supplies a run of single digits, but hardly one this long.
 _NO_CHANCE = 13

@@ -1,6 +1,5 @@
 """Repair pasted text as a whole, which can undo damage that no single line shows."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, groupby, pairwise
 
@@ -17,17 +16,18 @@ from raydoctor.logs.lines.times import Times, has_local_time
 from raydoctor.logs.model import Line
 from raydoctor.logs.paste import csv_exports, custom_prefixes, joined_lines, wrapped_lines
 from raydoctor.redact.redactor import Redactor
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Of longer text, only the end is repaired and the rest is searched like a log. The sizes are totals.
 MAX_PASTE_SIZE = 4_000_000
 MAX_PASTE_LINES = 50_000
 _ENDS_SIZE, _SMALLEST_END = 1_000_000, 10_000
 
-_FENCE = re.compile(r"[\s>]*(?:```+|~~~+)[\w+-]{0,20}\s*$")
+_FENCE = lazy_regex(r"[\s>]*(?:```+|~~~+)[\w+-]{0,20}\s*$")
 _BOX_EDGE = " \t─╭╮╰╯"
-_FILE_HEADING = re.compile(r"==> (.+) <==$")
+_FILE_HEADING = lazy_regex(r"==> (.+) <==$")
 # A whole line set as code or in bold, or with a fence or tag at one end.
-_MARKUP = re.compile(
+_MARKUP = lazy_regex(
     r"^\s*(?:(`|\*\*)(?!\*)((?:(?!\1).)+)\1$|```+|(?:<(?:pre|code)>)+)|(?:```|</pre>|</code>){1,2}$"
 )
 

@@ -1,15 +1,15 @@
 """Find lines that a terminal, a mail program or an editor broke at a fixed width."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from raydoctor.logs.lines.prefixes import EXCEPTION, RAY_HEADER, strip_prefixes
+from raydoctor.text.lazy_regex import lazy_regex
 
 _WIDTHS = range(70, 400)
 _NARROWEST = 30
 _TERMINAL_WIDTHS = (80, 100, 120, 132)
 _WIDTHS_TRIED = 12
-_NEW_RECORD = re.compile(
+_NEW_RECORD = lazy_regex(
     rf'\s*(?:File "|Traceback \(|{EXCEPTION}(?:[:(]|$)|@ +0x|PC: @|\*\*\* |```|[-=^~]{{4}})'
     r"|\s*(?:ray::\S+\(\)|Fatal Python)|\t|  +\S|\[[A-Z][a-z]{2} [A-Z]"
     r"|\[? *\d+\.\d{6}\] |\[?\d{4}-\d\d-\d\d[ T]\d\d:|[A-Z]{4,8} \d|\[?[IWEF]\d{4} "
@@ -17,18 +17,18 @@ _NEW_RECORD = re.compile(
     r"|s(?:run|lurmstepd): |Job '|Killed$|\^C|\S+: line \d+: |\[every cell|[╭├╰]"
     r"|\S+\.py:\d+: \w*Warning: "
 )
-_COLUMNS = re.compile(r"\S {2,}[\d?].* {2,}\S|(?: [\d.:]+[gmt]?(?= )){4}")
-_WHOLE_FRAME = re.compile(r'File ".*", line \d+,? in (?:<\w+>|[\w.]+)$')
+_COLUMNS = lazy_regex(r"\S {2,}[\d?].* {2,}\S|(?: [\d.:]+[gmt]?(?= )){4}")
+_WHOLE_FRAME = lazy_regex(r'File ".*", line \d+,? in (?:<\w+>|[\w.]+)$')
 # Lower-case words go on with a sentence, but `key: value` and `name = value` start a line.
-_GOES_ON = re.compile(r" ?(?![\w.-]+(?::(?: |$)| = |\())[a-z\d]")
+_GOES_ON = lazy_regex(r" ?(?![\w.-]+(?::(?: |$)| = |\())[a-z\d]")
 # No message ends in one of these.
 _LINKING_WORDS = {
     *("a", "an", "and", "are", "as", "at", "be", "by", "for", "from", "has", "have", "if", "in", "is", "of"),
     *("or", "that", "the", "to", "was", "were", "with"),
 }
 _SHORT_WORDS = _LINKING_WORDS | {"do", "id", "ip", "it", "ms", "no", "not", "on", "s", "so", "up", "us", "we"}
-_HEX_END = re.compile(r"(?<![g-z])[0-9a-f]+$")
-_HEX_START = re.compile(r"[0-9a-f]+\b")
+_HEX_END = lazy_regex(r"(?<![g-z])[0-9a-f]+$")
+_HEX_START = lazy_regex(r"[0-9a-f]+\b")
 
 
 def joints(lines: Sequence[str], is_one_message: Callable[[str, str], bool]) -> dict[int, str]:

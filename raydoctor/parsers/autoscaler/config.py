@@ -6,7 +6,6 @@ idle_timeout_minutes: 1.0
 """
 
 import ast
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -16,15 +15,16 @@ from msgspec import Struct
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.resources import Resources
+from raydoctor.text.lazy_regex import lazy_regex
 
 CONFIG_PATTERNS = (
     scan_for("StandardAutoscaler: {'", regex=r"StandardAutoscaler: (?P<config>\{.*)"),
     scan_for("Using Autoscaling Config:", after=600),
 )
-_YAML_ENTRY = re.compile(r"(?P<indent> *)(?P<key>[^\s#-]\S*):(?: +(?P<value>.*))?")
-_LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d")
+_YAML_ENTRY = lazy_regex(r"(?P<indent> *)(?P<key>[^\s#-]\S*):(?: +(?P<value>.*))?")
+_LOG_LINE = lazy_regex(r"\d{4}-\d\d-\d\d")
 # What can still be read from a dict that was cut short or masked.
-_V1_SETTINGS = re.compile(r"'(idle_timeout_minutes|head_node_type)': '?([\w.-]+)")
+_V1_SETTINGS = lazy_regex(r"'(idle_timeout_minutes|head_node_type)': '?([\w.-]+)")
 
 
 class NodeType(Struct):

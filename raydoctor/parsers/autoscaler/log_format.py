@@ -8,9 +8,10 @@ import re
 from itertools import takewhile
 
 from raydoctor.logs.model import Hit, Line
+from raydoctor.text.lazy_regex import lazy_regex
 
 AUTOSCALER_FILES = ("monitor.*", "autoscaler*.log", "event_AUTOSCALER.log")
-_NEW_RECORD = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?!.*Traceback)|=====")
+_NEW_RECORD = lazy_regex(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?!.*Traceback)|=====")
 
 
 def rest_of_record(hit: Hit) -> list[Line]:

@@ -1,14 +1,13 @@
 """The cluster's resources and demands at one moment. Every format of the autoscaler is read into this."""
 
-import re
-
 from msgspec import Struct
 
 from raydoctor.logs.evidence import Evidence
 from raydoctor.resources import OBJECT_STORE, Resources, minus, summed, wanted
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Without an autoscaler, Ray generates a node type for each node.
-_GENERATED_TYPE = re.compile(r"node_[0-9a-f.]{6,}.*")
+_GENERATED_TYPE = lazy_regex(r"node_[0-9a-f.]{6,}.*")
 
 
 def short_id(node_id: str) -> str:

@@ -13,6 +13,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Line
 from raydoctor.parsers.autoscaler.snapshot import Demand, GroupDemand, Launch, NodeState, Snapshot, Usage
 from raydoctor.parsers.resource_shapes import NUMBER, parse_shapes
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MAX_LINE = 20_000
 
@@ -38,7 +39,7 @@ USAGE = (
     rf"(?P<used>{_AMOUNT})/(?P<total>{_AMOUNT}) (?P<name>[^\s,]+)"
     rf"(?: \((?P<group_used>{_AMOUNT}) used(?: of|,) (?P<reserved>{_AMOUNT}) reserved in placement groups\))?"
 )
-_LOG_HEADER = re.compile(r"autoscaler\.py:\d+ --")
+_LOG_HEADER = lazy_regex(r"autoscaler\.py:\d+ --")
 _STANDARD_RESOURCES = ("CPU", "GPU", "TPU", "memory", "object_store_memory")
 _COUNT = r"(?P<count>\d{1,9})"
 _HEADING = "|".join(sorted(_SECTIONS, key=len, reverse=True))

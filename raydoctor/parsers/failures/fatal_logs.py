@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.failures.stack_traces import NativeFrame, native_frames
+from raydoctor.text.lazy_regex import lazy_regex
 
 PATTERNS = (
     scan_for("Check failed: ", regex=r"Check failed: (?P<condition>\S.{0,400})", after=30),
@@ -22,10 +23,10 @@ PATTERNS = (
         after=30,
     ),
 )
-_SOURCE = re.compile(r"\b(?P<file>\w+\.(?:cc|h)):(?P<line>\d+)")
+_SOURCE = lazy_regex(r"\b(?P<file>\w+\.(?:cc|h)):(?P<line>\d+)")
 # Other libraries print "Check failed" too, after the full path of a source file or in an exception.
-_OTHER_LIBRARY = re.compile(r"/[\w.-]+\.(?:cc|cu|cuh|cpp|h|hpp)[:(]\d|Error: |\[Fatal\]|^[FE]0000 ")
-_RAY = re.compile(r"discovered a bug in Ray|\(PID: \d+, TID|src/ray/|\[[\d-]+ [\d:,]+ [A-Z] \d+ \d+\]")
+_OTHER_LIBRARY = lazy_regex(r"/[\w.-]+\.(?:cc|cu|cuh|cpp|h|hpp)[:(]\d|Error: |\[Fatal\]|^[FE]0000 ")
+_RAY = lazy_regex(r"discovered a bug in Ray|\(PID: \d+, TID|src/ray/|\[[\d-]+ [\d:,]+ [A-Z] \d+ \d+\]")
 
 
 class FatalLog(Struct):

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
+from raydoctor.text.lazy_regex import lazy_regex
 
 # One kill is logged in several of these forms. The last is from Kubernetes.
 KILL = scan_for(
@@ -19,7 +20,7 @@ KILL = scan_for(
     before=3,
 )
 LIMIT = scan_for("memory: usage ", regex=r"\bmemory: usage \d+kB, limit (?P<kb>\d{1,12})kB")
-_RESIDENT = re.compile(r"(?:anon|file|shmem)-rss: ?(\d{1,12})kB")
+_RESIDENT = lazy_regex(r"(?:anon|file|shmem)-rss: ?(\d{1,12})kB")
 # The kernel lists every task of the group between its limit and the kill.
 _REPORT_LINES = 2000
 

@@ -13,6 +13,7 @@ from itertools import takewhile
 from msgspec import Struct
 
 from raydoctor.logs.model import Hit, Line, scan_for
+from raydoctor.text.lazy_regex import lazy_regex
 
 _START = r"Memory on the node \(IP|More than \d+% of the memory on node"
 REPORT = scan_for("Memory on the node (IP", "% of the memory on node", regex=_START, after=110)
@@ -37,15 +38,15 @@ MENTION = scan_for(
 # Every retry of a task logs these words with a 0, so they are kept apart from the slow regex above.
 RETRY = scan_for("failed due to oom", regex=r"failed due to oom(?!: *(?:0|false))", after=30)
 _NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
-_USAGE = re.compile(rf"(?:was |is used \()({_NUMBER})(?:GB)?(?: used)? / ({_NUMBER}) ?GB")
-_THRESHOLD = re.compile(
+_USAGE = lazy_regex(rf"(?:was |is used \()({_NUMBER})(?:GB)?(?: used)? / ({_NUMBER}) ?GB")
+_THRESHOLD = lazy_regex(
     rf"usage threshold of ({_NUMBER})|B \(({_NUMBER})% of|More than (\d\d?)% of the memory"
 )
-_IN_STORE = re.compile(r"- bytes (?:in use|evictable): (\d{1,18})")
-_VICTIM = re.compile(r"Selected to kill: \(.*|where the (?:task|lease|actor) \(.*")
+_IN_STORE = lazy_regex(r"- bytes (?:in use|evictable): (\d{1,18})")
+_VICTIM = lazy_regex(r"Selected to kill: \(.*|where the (?:task|lease|actor) \(.*")
 # Since Ray 2.56, one list can name several workers.
-_LISTED_VICTIM = re.compile(r"\((?:Task|Actor)\b.{0,600}?\bpid=[^()\n]*")
-_CONSUMER = re.compile(rf"\s*(?P<pid>\d{{1,9}})\s+(?P<gb>{_NUMBER})(?:GiB)?\s+(?P<command>\S.*)")
+_LISTED_VICTIM = lazy_regex(r"\((?:Task|Actor)\b.{0,600}?\bpid=[^()\n]*")
+_CONSUMER = lazy_regex(rf"\s*(?P<pid>\d{{1,9}})\s+(?P<gb>{_NUMBER})(?:GiB)?\s+(?P<command>\S.*)")
 
 
 class Consumer(Struct, frozen=True):

@@ -13,6 +13,7 @@ from typing import Literal
 
 from raydoctor.logs.model import Line
 from raydoctor.parsers.traceback.model import STANDARD_LIBRARY, Frame
+from raydoctor.text.lazy_regex import lazy_regex
 
 _NATIVE_FORMS = (
     # Abseil and glog: `@ 0x7f 128 symbol`
@@ -24,15 +25,15 @@ _NATIVE_FORMS = (
     # macOS: `0 _raylet.so 0x01 symbol + 12`
     r"^\s*\d+\s+\S+\s+0x[0-9a-f]{8,} (?P<symbol>\S+) \+ \d",
 )
-_PYTHON_FRAME = re.compile(r'^\s*File "(?P<path>[^"]+)", line (?P<line>\d{1,9}) in (?P<function>\S+)')
-_REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
+_PYTHON_FRAME = lazy_regex(r'^\s*File "(?P<path>[^"]+)", line (?P<line>\d{1,9}) in (?P<function>\S+)')
+_REPEATED = lazy_regex(r"\s*\[repeated \d+x across cluster\].*")
 # Frames of the code that reports a crash, which say nothing about its cause.
-_CRASH_HANDLER = re.compile(
+_CRASH_HANDLER = lazy_regex(
     r"\(unknown\)|\?\?|_*(?:GI_+)?(?:raise|abort|gsignal|pthread_kill\w*|restore_rt|sigtramp|cxa_\w+"
     r"|cxxabiv1.*)$|absl::.*(?:Failure|Signal)|ray::(?:operator<<|RayLog|SpdLog|GetCallTrace|TerminateHandler"
     r"|StackTrace)|google::Log|std::terminate|__gnu_cxx::__verbose|_ZN3ray(?:6RayLog|ls|13SpdLog|12GetCall)"
 )
-_RAY_WORKER_LOOP = re.compile(r"/ray/(?:_private/|util/tracing/|worker|workers/)")
+_RAY_WORKER_LOOP = lazy_regex(r"/ray/(?:_private/|util/tracing/|worker|workers/)")
 _Program = Literal["worker", "gcs", "raylet"]
 _PROGRAMS: tuple[tuple[_Program, str], ...] = (
     ("worker", r"RunTaskExecutionLoop|CoreWorker::ExecuteTask"),

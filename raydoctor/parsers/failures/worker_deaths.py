@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import Literal
 
 from raydoctor.logs.model import Hit, Line, scan_for
+from raydoctor.text.lazy_regex import lazy_regex
 
 ExitKind = Literal[
     "intended",
@@ -64,11 +65,11 @@ _FIELDS = {
 }
 _ACTOR_DIED = "The actor died unexpectedly"
 _REASON = r"The actor (?:is dead|died) because (?:its|it was|all|because)"
-_CONTINUATION = re.compile(
+_CONTINUATION = lazy_regex(
     rf"\s*(?:$|(?:class_name|actor_id|pid|name|namespace|ip): |{_REASON}|Worker exit )"
 )
-_WRAPPED = re.compile(r"\s*(?:Worker|Node|RayTask|Lease) ")
-_JOB_FAILED = re.compile(
+_WRAPPED = lazy_regex(r"\s*(?:Worker|Node|RayTask|Lease) ")
+_JOB_FAILED = lazy_regex(
     r"Job supervisor actor (?:for \S+ )?died|to get job supervisor|JOB_SUPERVISOR_ACTOR_DIED"
     r"|Job supervisor for job \S+ failed unexpectedly: The actor died"
 )

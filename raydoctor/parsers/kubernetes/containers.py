@@ -1,13 +1,14 @@
 """Find a pod's Ray container. KubeRay's template has it first, but a sidecar may be injected before it."""
 
-import re
 from typing import Any
 
+from raydoctor.text.lazy_regex import lazy_regex
+
 # KubeRay gives this variable and this command to the Ray container alone.
-_STARTS_RAY = re.compile(r"KUBERAY_GEN_RAY_START_CMD|\bray start\b")
+_STARTS_RAY = lazy_regex(r"KUBERAY_GEN_RAY_START_CMD|\bray start\b")
 # For a pod that is shown without its commands and environment.
-_USUAL_NAME = re.compile(r"ray-(?:head|worker)|kuberay-operator")
-_SIDECAR_NAME = re.compile(r"autoscaler|envoy|daprd|vault-agent|.*-(?:proxy|sidecar|dataplane)")
+_USUAL_NAME = lazy_regex(r"ray-(?:head|worker)|kuberay-operator")
+_SIDECAR_NAME = lazy_regex(r"autoscaler|envoy|daprd|vault-agent|.*-(?:proxy|sidecar|dataplane)")
 
 
 def main_first(containers: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -15,15 +15,16 @@ from typing import Any
 
 from raydoctor.parsers.kubernetes import ParsedObject
 from raydoctor.parsers.kubernetes.documents import kind_of_status
+from raydoctor.text.lazy_regex import lazy_regex
 
 Fields = dict[str, Any]
 
-_ENTRY = re.compile(r"( *)([\w./-]+(?: [\w-]+){0,7}):(?:\s+(.*))?$")
-_START = re.compile(r"Name:\s+[a-z0-9][\w.-]*$")
-_LABEL = re.compile(r"(?:Labels:)? +([\w./-]+)=(\S*)$")
-_POD_MARK = re.compile(r" *(?:(?:Last )?State: +(?:Waiting|Running|Terminated)|Status: +(?:Pending|Failed))$")
-_RESOURCE_MARK = re.compile(r"API Version: +ray\.io/|Status:$")
-_CONDITION = re.compile(r" +([A-Z]\w+) +(True|False) *$")
+_ENTRY = lazy_regex(r"( *)([\w./-]+(?: [\w-]+){0,7}):(?:\s+(.*))?$")
+_START = lazy_regex(r"Name:\s+[a-z0-9][\w.-]*$")
+_LABEL = lazy_regex(r"(?:Labels:)? +([\w./-]+)=(\S*)$")
+_POD_MARK = lazy_regex(r" *(?:(?:Last )?State: +(?:Waiting|Running|Terminated)|Status: +(?:Pending|Failed))$")
+_RESOURCE_MARK = lazy_regex(r"API Version: +ray\.io/|Status:$")
+_CONDITION = lazy_regex(r" +([A-Z]\w+) +(True|False) *$")
 
 _POD_FIELDS = {"Status": "phase", "Reason": "reason", "Message": "message", "IP": "podIP"}
 _STATE_FIELDS = {

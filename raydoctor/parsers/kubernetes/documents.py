@@ -9,17 +9,17 @@ items:
 """
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from raydoctor.parsers.kubernetes import ParsedObject
+from raydoctor.text.lazy_regex import lazy_regex
 
-_YAML_START = re.compile(r" *(?:- )?(?=apiVersion: \S+$|kind: [A-Z]\w+$|(?:metadata|status):$)")
-_YAML_KEYS = re.compile(r"[a-z][A-Za-z]{0,40}:(?: |$)|- |#")
-_JSON_START = re.compile(r'\{\s*"(?:apiVersion|kind|items|metadata|status|action)"')
-_JSON_LIST = re.compile(r'\{(?:[^{}\[]|\{[^{}]{0,500}\}){0,200}?"items":\s*\[')
+_YAML_START = lazy_regex(r" *(?:- )?(?=apiVersion: \S+$|kind: [A-Z]\w+$|(?:metadata|status):$)")
+_YAML_KEYS = lazy_regex(r"[a-z][A-Za-z]{0,40}:(?: |$)|- |#")
+_JSON_START = lazy_regex(r'\{\s*"(?:apiVersion|kind|items|metadata|status|action)"')
+_JSON_LIST = lazy_regex(r'\{(?:[^{}\[]|\{[^{}]{0,500}\}){0,200}?"items":\s*\[')
 _MAX_DEPTH, _MAX_EXPANSION = 100, 20
 _REFUSED = object()
 # The field that tells the kind of an object of which only the status was pasted.

@@ -8,6 +8,8 @@ Deleted worker Pod ml/demo-gpu-worker-x7k2p; Pod status: Failed; ... &ContainerS
 import re
 from enum import Enum, auto
 
+from raydoctor.text.lazy_regex import lazy_regex
+
 
 class Topic(Enum):
     """What a message is about."""
@@ -192,7 +194,7 @@ _REASONS = (
 )
 # KubeRay retries the first two at once, and goes on after the third.
 _HARMLESS = ("already exists", "the object has been modified", "RayCluster spec warning")
-_NODE_COUNT = re.compile(r"(?:^|, )(\d{1,6}) (?=[A-Za-z])")
+_NODE_COUNT = lazy_regex(r"(?:^|, )(\d{1,6}) (?=[A-Za-z])")
 _NODE_PROBLEMS = (
     (NodeProblem.RESOURCE, r"Insufficient (\S+)"),
     (NodeProblem.SELECTOR, r"match (?:Pod's )?node (affinity|selector)"),

@@ -5,14 +5,14 @@
 """
 
 import json
-import re
 from typing import NamedTuple
 
 from raydoctor.parsers.kubernetes.values import parse_time
+from raydoctor.text.lazy_regex import lazy_regex
 
 _KINDS = ("RayCluster", "RayJob", "RayService")
-_QUALIFIED = re.compile(r"([a-z0-9-]{1,63})/[a-z0-9.-]{1,253}")
-_CONSOLE = re.compile(
+_QUALIFIED = lazy_regex(r"([a-z0-9-]{1,63})/[a-z0-9.-]{1,253}")
+_CONSOLE = lazy_regex(
     r"(?P<ts>\d{4}-\S{10,30})\s+(?P<level>DEBUG|INFO|ERROR)\s+"
     r"(?:(?:controller|raycluster-|setup\b)\S*\s+|(?=Reconciler error))(?P<msg>[^{]*)"
 )

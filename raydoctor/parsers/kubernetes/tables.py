@@ -13,35 +13,36 @@ from typing import Any
 
 from raydoctor.parsers.kubernetes import ParsedObject
 from raydoctor.parsers.kubernetes.values import AGE, parse_age
+from raydoctor.text.lazy_regex import lazy_regex
 
 _NAME = r"[a-z0-9][\w.-]{0,252}"
 _ROW = rf"\s*(?:(?P<namespace>{_NAME})\s+)??(?:\w+(?:\.ray\.io)?/)?(?P<name>[a-z][\w.-]{{0,252}})\s+"
 _SEEN = rf"(?P<age>{AGE}|<\w+>)(?: \(x(?P<count>\d{{1,9}}) over (?P<first_age>{AGE}|<\w+>)\))?"
 _TYPE = r"(?P<type>Normal|Warning)\s+(?P<reason>[A-Z]\w+)"
-_POD = re.compile(
+_POD = lazy_regex(
     rf"\s*(?:{_NAME}\s+)?(?:pod/)?(?P<name>{_NAME})\s+(?P<ready>\d+)/(?P<all>\d+)\s+(?P<init>Init:)?"
     rf"(?P<status>[A-Z][\w:]+|\d+/\d+)(?:\s+(?P<restarts>\d{{1,6}})(?: \(\S+ ago\))?\s+(?P<age>{AGE})\b)?"
 )
-_RAY_JOB = re.compile(
+_RAY_JOB = lazy_regex(
     rf"{_ROW}(?:(?P<jobStatus>[A-Z]{{6,9}})\s+)?"
     rf"(?P<jobDeploymentStatus>[A-Z][a-z]\w+)(?:\s+(?P<rayClusterName>[a-z][\w.-]+))?"
     r"(?:\s+(?P<startTime>\d{4}-\S+))?(?:\s+(?P<endTime>\d{4}-\S+))?" + rf"(?:\s+(?P<age>{AGE})\b)?"
 )
-_RAY_CLUSTER = re.compile(rf"{_ROW}(?P<figures>(?:\d\w*\s+){{0,6}})(?:(?P<state>[a-z]+)\s+)?(?P<age>{AGE})\b")
-_RAY_SERVICE = re.compile(rf"{_ROW}(?P<serviceStatus>[A-Z][a-z]\w+)(?:\s+\d+)?\s*$")
+_RAY_CLUSTER = lazy_regex(rf"{_ROW}(?P<figures>(?:\d\w*\s+){{0,6}})(?:(?P<state>[a-z]+)\s+)?(?P<age>{AGE})\b")
+_RAY_SERVICE = lazy_regex(rf"{_ROW}(?P<serviceStatus>[A-Z][a-z]\w+)(?:\s+\d+)?\s*$")
 # Each resource, by a column of its header.
 _RESOURCES = {
     "DEPLOYMENT STATUS": ("RayJob", _RAY_JOB),
     "DESIRED WORKERS": ("RayCluster", _RAY_CLUSTER),
     "SERVICE STATUS": ("RayService", _RAY_SERVICE),
 }
-_LISTED_EVENT = re.compile(
+_LISTED_EVENT = lazy_regex(
     rf"\s*(?:{_NAME}\s+)?{_SEEN}\s+{_TYPE}\s+(?P<kind>\w+)/(?P<name>{_NAME})\s+(?P<message>.+)"
 )
-_DESCRIBED_EVENT = re.compile(rf"\s*{_TYPE}\s+{_SEEN}\s+(?:[a-z][\w./-]*(?:, \S+)?\s+)?(?P<message>.+)")
-_DESCRIBED_NAME = re.compile(rf"Name:\s+({_NAME})$")
+_DESCRIBED_EVENT = lazy_regex(rf"\s*{_TYPE}\s+{_SEEN}\s+(?:[a-z][\w./-]*(?:, \S+)?\s+)?(?P<message>.+)")
+_DESCRIBED_NAME = lazy_regex(rf"Name:\s+({_NAME})$")
 
-_WAITING = re.compile(
+_WAITING = lazy_regex(
     r"\w*BackOff|ErrImage\w+|\w+(?:Container|Hook)\w*Error|InvalidImageName|ContainerCreating"
 )
 _TERMINATED = ("OOMKilled", "Error", "StartError", "ContainerCannotRun")

@@ -9,7 +9,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-_QUANTITY = re.compile(r"(\d{1,20}(?:\.\d{1,12})?(?:[eE]\+?\d{1,2})?)([mkMGTP]|[KMGTP]i)?")
+from raydoctor.text.lazy_regex import lazy_regex
+
+_QUANTITY = lazy_regex(r"(\d{1,20}(?:\.\d{1,12})?(?:[eE]\+?\d{1,2})?)([mkMGTP]|[KMGTP]i)?")
 _SCALES = {
     "m": 0.001,
     **{prefix: 1000**power for power, prefix in enumerate("kMGTP", 1)},

@@ -18,21 +18,22 @@ from raydoctor.logs.model import Line, Origin
 from raydoctor.parsers.traceback import syntax
 from raydoctor.parsers.traceback.model import ExceptionChain, Frame, NamedTask, PrintedException, Relation
 from raydoctor.parsers.traceback.root import WRAPPERS, choose_root
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MAX_MESSAGE_LINES = 20
 # Lines of other output that may come between the parts of one traceback.
 _MAX_STRAY_LINES = 12
 _MAX_EXCEPTIONS = 60
 _OF_INTERPRETER = ("AttributeError", "IndexError", "NameError", "TypeError", "ZeroDivisionError")
-_MAY_START = re.compile(
+_MAY_START = lazy_regex(
     r"Traceback \(|Error|Exception|Interrupt|File |Cell In|\.py:| in |ray::|^(?:ray|pyarrow)\."
 )
 # Ray's logger appends these to the last line of a record.
-_LOG_FIELDS = re.compile(r" job_id=[0-9a-f]{8}(?: \w+_id=[0-9a-f]+){0,6}$")
-_PROGRESS_BAR = re.compile(r"\d%\|")
+_LOG_FIELDS = lazy_regex(r" job_id=[0-9a-f]{8}(?: \w+_id=[0-9a-f]+){0,6}$")
+_PROGRESS_BAR = lazy_regex(r"\d%\|")
 # The line before, between and after the members of an exception group.
-_GROUP_BORDER = re.compile(r"(?:\+-)?\+-{16}(?: \S+ -{16}|-{20})")
-_LOG_RECORD = re.compile(
+_GROUP_BORDER = lazy_regex(r"(?:\+-)?\+-{16}(?: \S+ -{16}|-{20})")
+_LOG_RECORD = lazy_regex(
     r"\W?(?:\d{4}-\d\d-\d\d|[IWEF]\d{4} |(?:INFO|WARN(?:ING)?|ERROR|DEBUG|CRITICAL)\b)|\*\*\* SIG|```"
     r"|s(?:run|lurmstepd): |Set the environment variable HYDRA|Exception (?:ignored|in thread)|\S*\$ "
     r"|\S+:\d+: \w*Warning: |-{75}$"

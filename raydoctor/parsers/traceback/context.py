@@ -6,20 +6,21 @@ from itertools import pairwise
 from raydoctor.parsers.traceback.model import RAY, ExceptionChain, Relation
 from raydoctor.parsers.traceback.root import WRAPPERS
 from raydoctor.parsers.traceback.syntax import HEADER
+from raydoctor.text.lazy_regex import lazy_regex
 
 # What Python, asyncio, multiprocessing, Ray and Tune print before a traceback that the program outlives.
-_SURVIVED = re.compile(
+_SURVIVED = lazy_regex(
     r"Exception (?:in thread|ignored|in callback)|Error in (?:atexit|sys\.excepthook)|--- Logging error|"
     r"exception was never retrieved|Process [\w:-]+:$|Unhandled error \(suppress|Trial task failed"
     # It is inside a string that the program printed, such as a tool's answer to a model.
     r"|[=:(,] ?b?['\"]$",
     re.MULTILINE,
 )
-_LOGGED = re.compile(r"\b(?:ERROR|WARN(?:ING)?|INFO|DEBUG)\b")
+_LOGGED = lazy_regex(r"\b(?:ERROR|WARN(?:ING)?|INFO|DEBUG)\b")
 # Hydra removes the outer frames, prints the rest and exits.
 _HYDRA = "Error executing job with overrides"
 _ENTRY_POINTS = ("<module>", "_run_module_as_main")
-_TRIAL = re.compile(r"(?:Trial task failed for trial|Trial) (\S+?)(?::? Error |$)", re.MULTILINE)
+_TRIAL = lazy_regex(r"(?:Trial task failed for trial|Trial) (\S+?)(?::? Error |$)", re.MULTILINE)
 
 DEATHS = ("ActorDiedError", "RayActorError", "ActorUnavailableError", "WorkerCrashedError", "NodeDiedError")
 # Two of the wrappers are also raised with a message of their own.
@@ -42,30 +43,30 @@ _SYMPTOM_TYPES = (WRAPPERS - {"RaySystemError", "TuneError"}) | {
         "SystemExit",
     ),
 }
-_SYMPTOM_MESSAGE = re.compile(
+_SYMPTOM_MESSAGE = lazy_regex(
     r"(?i)\b(?:see|check|inspect)\b.{0,30}\b(?:above|logs?|previous)\b|root cause|exited unexpectedly"
     r"|(?:closed|reset) by (?:remote )?peer|Timed out waiting|communicator was aborted"
     r"|collective operation timeout"
     r"|Deploying application .* failed|failed to start \d+ times|No best trial found|did not complete"
 )
-_FAILED_REQUEST = re.compile(
+_FAILED_REQUEST = lazy_regex(
     r"(?i)time[d ]*out|connect|rpc|unavailable|\b(?:failed|unable|could not|died|dead|lost)\b|^Ray\w+Error"
 )
 _CONTROL_FLOW = ("KeyboardInterrupt", "SystemExit", "CancelledError", "GeneratorExit", "TaskCancelledError")
-_ROUTINE_MESSAGE = re.compile(
+_ROUTINE_MESSAGE = lazy_regex(
     r"Failed to look up actor with name|Cannot write to closing transport"
     r"|killed by `ray\.kill`|INTENDED_|all references to the actor were removed|because its job has finished"
     # Train tries again for ever, and the scheduling rules report the wait.
     r"|The worker group startup timed out"
 )
 # An agent logs these for as long as there is no dashboard or no internet.
-_ROUTINE_INTRODUCTION = re.compile(
+_ROUTINE_INTRODUCTION = lazy_regex(
     r"Report event failed|Connect to dashboard failed|Usage report (?:failed|request)"
     r"|Error updating node stats|Exception ignored|Error in atexit"
 )
 # Older dashboards trip over any node that has left, or one that shared its address.
 _ROUTINE_SOURCE = ("assert len(node_ids) == len(responses)", "assert ip in self._ip_to_node_id")
-_ENDS_ACTOR = re.compile("in its creation task|failed to import on the worker|Worker exits unexpectedly")
+_ENDS_ACTOR = lazy_regex("in its creation task|failed to import on the worker|Worker exits unexpectedly")
 
 
 def ends_program(chain: ExceptionChain) -> bool | None:

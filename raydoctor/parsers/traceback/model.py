@@ -6,23 +6,24 @@ from enum import Enum, auto
 from functools import cached_property
 
 from raydoctor.logs.model import Line
+from raydoctor.text.lazy_regex import lazy_regex
 
 RAY, STANDARD_LIBRARY = "ray", "Python"
 
-_PACKAGE = re.compile(r"(?s:.*)(?:site|dist)-packages/(\w+)|(?:\./)?(\w+)/[\w/]+\.p(?:yx|xi)$")
-_RAY_SOURCE = re.compile(
+_PACKAGE = lazy_regex(r"(?s:.*)(?:site|dist)-packages/(\w+)|(?:\./)?(\w+)/[\w/]+\.p(?:yx|xi)$")
+_RAY_SOURCE = lazy_regex(
     r"(?:^|/)python/ray/|/bin/(?:ray|serve)$|/ray/(?:_private|air|autoscaler|dashboard|rllib|serve|tune)/"
 )
 # People run these from a git checkout. Only a library's own folders count, not scripts that lie beside them.
-_CHECKOUT = re.compile(
+_CHECKOUT = lazy_regex(
     r"(?s:.*/)?(?:(verl)/(?:trainer|workers|utils|single_controller|models|third_party|experimental|protocol)"
     r"|(vllm)/(?:v1|engine|executor|entrypoints|workers?|model_executor|distributed|config|utils|platforms)"
     r"|(openrlhf)/(?:cli|trainer|models|utils|datasets)|(sglang)/srt|(megatron)/(?:core|training|bridge)"
     r"|src/(transformers)|(deepspeed)/(?:runtime|comm|ops)|(nemo_rl|skyrl_train|flwr)|(slime)/(?:ray|backends))"
     r"(?:/|\.py$)"
 )
-_STANDARD = re.compile(r"/[Ll]ib/python\d[\d.]*/|/Python\d+/[Ll]ib/|/Lib/|^<(?:frozen|string|__array)")
-_UPLOADED = re.compile(r"(?s:.*)/_ray_pkg_\w+/")
+_STANDARD = lazy_regex(r"/[Ll]ib/python\d[\d.]*/|/Python\d+/[Ll]ib/|/Lib/|^<(?:frozen|string|__array)")
+_UPLOADED = lazy_regex(r"(?s:.*)/_ray_pkg_\w+/")
 
 
 @dataclass(frozen=True)

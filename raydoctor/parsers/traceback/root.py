@@ -3,6 +3,7 @@
 import re
 
 from raydoctor.parsers.traceback.model import ExceptionChain, Frame, PrintedException, Relation
+from raydoctor.text.lazy_regex import lazy_regex
 
 _IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError", "PackageNotFoundError")
 # Programs try these operations and take another path when they fail.
@@ -15,7 +16,7 @@ _CONTROL_FLOW = (
     "GeneratorExit",
     "WouldBlock",
 )
-_CLEAN_UP = re.compile(
+_CLEAN_UP = lazy_regex(
     r"(?i)exit|clos|clean|shut_?down|tear_?down|stop|final|__del__|abort|destroy|kill|rmtree"
 )
 # These report another exception, and add nothing of their own.

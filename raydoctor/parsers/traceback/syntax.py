@@ -10,6 +10,7 @@ Ray               ray::Trainer.step() (pid=7, ip=10.0.0.1, actor_id=ab12, repr=<
 import re
 
 from raydoctor.parsers.traceback.model import Frame, NamedTask, Relation
+from raydoctor.text.lazy_regex import lazy_regex
 
 HEADER = "Traceback (most recent call last)"
 FAILED_ARGUMENT = "At least one of the input arguments for this task could not be computed"
@@ -20,7 +21,7 @@ ANCHORED_LINE = (
 )
 
 _FRAMES = [
-    re.compile(pattern)
+    lazy_regex(pattern)
     for pattern in (
         r'File "(?P<file>[^"]{1,500})", line (?P<line>\d{1,9})(?:, in ?(?P<function>[\w.<>]*)|$)',
         r"File (?P<file>[^\"]{1,500}?):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+)|$)",
@@ -29,21 +30,21 @@ _FRAMES = [
         r"(?P<file>\S{1,500}\.pyx?):(?P<line>\d{1,9})(?::? in (?P<function>[\w.<>]+)| in|:)$",
     )
 ]
-_PYTEST_END = re.compile(r"(\S{1,500}\.py):(\d{1,9}): ([A-Z]\w{2,80})$")
-_TASK = re.compile(r"\bray::(?P<name>[^\s].{0,300}?)\(\)(?: \((?P<fields>pid=.*)|$)")
-_TASK_FIELD = re.compile(r"\b(pid|ip|actor_id|repr)=([^,)]{1,200})")
-_EXCEPTION = re.compile(
+_PYTEST_END = lazy_regex(r"(\S{1,500}\.py):(\d{1,9}): ([A-Z]\w{2,80})$")
+_TASK = lazy_regex(r"\bray::(?P<name>[^\s].{0,300}?)\(\)(?: \((?P<fields>pid=.*)|$)")
+_TASK_FIELD = lazy_regex(r"\b(pid|ip|actor_id|repr)=([^,)]{1,200})")
+_EXCEPTION = lazy_regex(
     r"(?P<module>(?:[\w<>]{1,80}\.){0,12})(?P<type>_?[A-Za-z]\w{1,80})(?:\((?P<carried>[\w.]{1,120})\))?"
     r"(?::(?: +|$)(?P<message>.*)|$)"
 )
-_EXCEPTION_NAME = re.compile(r"\w(?:Error|Exception|ExceptionGroup|Interrupt)$|^Exception(?:Group)?$")
-_EXCEPTION_MODULE = re.compile(r"pyarrow\.lib\.Arrow|ray\.(?:\w+\.)*(?:exceptions|error)\.")
+_EXCEPTION_NAME = lazy_regex(r"\w(?:Error|Exception|ExceptionGroup|Interrupt)$|^Exception(?:Group)?$")
+_EXCEPTION_MODULE = lazy_regex(r"pyarrow\.lib\.Arrow|ray\.(?:\w+\.)*(?:exceptions|error)\.")
 # Any class can be raised, but these are the labels of ordinary log lines.
-_OTHER_NAME = re.compile(
+_OTHER_NAME = lazy_regex(
     r"(?!(?:Note|Warning|Error|Info|Hint|Tip|None|True|False|Killed|Aborted|Terminated)$)_?[A-Z]\w*[a-z]"
 )
-_IPYTHON_SOURCE = re.compile(r"(?:(-*> *|❱ +)(\d{1,7})|\d{1,7})(?: |$)|\(\.\.\.\)")
-_GROUP_MEMBER = re.compile(r"\+(?:-\+)?-{4,} (\d+) -{4,}")
+_IPYTHON_SOURCE = lazy_regex(r"(?:(-*> *|❱ +)(\d{1,7})|\d{1,7})(?: |$)|\(\.\.\.\)")
+_GROUP_MEMBER = lazy_regex(r"\+(?:-\+)?-{4,} (\d+) -{4,}")
 _RELATIONS = {
     "During handling of the above exception": Relation.WHILE_HANDLING,
     "The above exception was the direct cause": Relation.RAISED_FROM,

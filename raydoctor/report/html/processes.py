@@ -1,6 +1,5 @@
 """Each host's process tree. Zombies and similar workers are grouped, and busy threads are listed."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -11,13 +10,14 @@ from raydoctor.facts.processes.tables import IDLE_TITLE, Process, processes
 from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import listing, plural, shorten
 from raydoctor.report.html.names import natural_order
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MAX_ROWS = 300
 _MAX_DEPTH = 12
 _BUSY_PERCENT = 5
 _FOLD_FROM = 3
 # Long options, and the script that `python -c` or `sh -c` runs.
-_ARGUMENTS = re.compile(r" --|(?<= -c) ")
+_ARGUMENTS = lazy_regex(r" --|(?<= -c) ")
 
 
 class ProcessRow(Struct, frozen=True):

@@ -1,6 +1,5 @@
 """Format the output of `raydoctor issue`: advice, a block for each field, and where to file it."""
 
-import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote, urlencode
@@ -11,6 +10,7 @@ from raydoctor.report import outline
 from raydoctor.report.issue.forms import YOURS, Form
 from raydoctor.report.safe_text import one_line
 from raydoctor.rules.catalogue import Nature
+from raydoctor.text.lazy_regex import lazy_regex
 
 _WIDTH = 80
 _ADVISED = 5
@@ -20,7 +20,7 @@ _NOT_A_BUG: dict[Nature, str] = {
     "expected": "Expected behaviour, not a Ray bug:",
 }
 # No punctuation, which GitHub's search would read as qualifiers, and no `<placeholder>` of a template.
-_SEARCH_WORD = re.compile(r"(?<![\w<])[A-Za-z_]\w{2,80}")
+_SEARCH_WORD = lazy_regex(r"(?<![\w<])[A-Za-z_]\w{2,80}")
 _SEARCH_WORDS = 8
 
 

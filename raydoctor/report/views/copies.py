@@ -1,6 +1,5 @@
 """Put lines from several files in order of time, with each of Ray's copies of a line once."""
 
-import re
 from collections import Counter, defaultdict
 from itertools import groupby
 
@@ -10,9 +9,10 @@ from raydoctor.bundle.model import Member
 from raydoctor.logs.lines.prefixes import PYTHON_HEADER
 from raydoctor.logs.model import Line
 from raydoctor.report.views.writers import Writer, relays
+from raydoctor.text.lazy_regex import lazy_regex
 
-_ROTATION = re.compile(r"\.\d{1,3}(?=\.(?:out|err|log)$|$)")
-_HEADER = re.compile(rf"^{PYTHON_HEADER} ")
+_ROTATION = lazy_regex(r"\.\d{1,3}(?=\.(?:out|err|log)$|$)")
+_HEADER = lazy_regex(rf"^{PYTHON_HEADER} ")
 _WORKER = "worker-"
 
 

@@ -1,6 +1,5 @@
 """Find the lines of a page that match regular expressions, at Hyperscan's speed."""
 
-import re
 from contextlib import suppress
 
 import hyperscan
@@ -8,6 +7,7 @@ import hyperscan
 from raydoctor.logs.lines.cleaning import MAX_LINE, clean
 from raydoctor.logs.pages import LogPage
 from raydoctor.text.encoding import decode
+from raydoctor.text.lazy_regex import lazy_regex
 from raydoctor.text.multisearch import Scanner
 from raydoctor.text.user_regex import UserRegex
 
@@ -20,8 +20,8 @@ ERRORS = (
     r"|\*\*\* SIG[A-Z]+ received|Fatal Python error|Segmentation fault|terminate called|what\(\): |\bKilled\b"
     r'|killed due to|died or was killed|"levelname": ?"[EC]'
 )
-_LINE = re.compile(rb"[^\n]+")
-_ANCHOR = re.compile(r"[$^]|\\[AZ]|(\\.|\[\^?\]?(?:\\.|[^]])*\])")
+_LINE = lazy_regex(rb"[^\n]+")
+_ANCHOR = lazy_regex(r"[$^]|\\[AZ]|(\\.|\[\^?\]?(?:\\.|[^]])*\])")
 # Cleaning changes these, or they are several bytes to a character: an escape, a colour after the prefix.
 _UNLIKE_ITS_TEXT = r"[\x80-\xff\\]|[^\n)]\x1b"
 

@@ -1,6 +1,5 @@
 """Merge the wanted lines of all logs on one clock, with each of Ray's copies of a line once."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
@@ -20,13 +19,14 @@ from raydoctor.report.views.copies import MergedLine, without_copies
 from raydoctor.report.views.grep import ERRORS, Grep, Span, all_spans
 from raydoctor.report.views.selection import Selection, Wanted
 from raydoctor.text.encoding import as_utf8, decode
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Up to this many lines are all parsed. Beyond that, only the earliest and the latest are.
 _MAX_PARSED = 20_000
 # How many times Ray may write one line: to a worker's two files, a library's log and the driver's.
 _COPIES = 4
 _SIGNPOSTS = [text.encode() for text in (*origins.MARKERS, cuts.MARKER_START)]
-_ADDED_IDS = re.compile(r"(?: (?:job|worker|node|actor|task)_id=[0-9a-f]+)+$")
+_ADDED_IDS = lazy_regex(r"(?: (?:job|worker|node|actor|task)_id=[0-9a-f]+)+$")
 
 
 class MergedLogs(Struct):

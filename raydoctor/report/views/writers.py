@@ -1,7 +1,5 @@
 """Name the process that wrote a log line, from the file's name, the line's prefix and the state tables."""
 
-import re
-
 from msgspec import Struct
 
 from raydoctor.bundle.model import Member
@@ -12,11 +10,12 @@ from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.logs.lines.origins import of_file
 from raydoctor.logs.model import Origin
+from raydoctor.text.lazy_regex import lazy_regex
 
-_LIBRARY_FILE = re.compile(
+_LIBRARY_FILE = lazy_regex(
     r"ray-train-\w+-\w+-(?P<worker>[0-9a-f]{56})\.|replica_.*[_#](?P<replica>\w+)\.log"
 )
-_SUFFIX = re.compile(r"(?:[-_.][\d.]+)?\.(?:out|err|log|txt)(?:\.\d+)?$")
+_SUFFIX = lazy_regex(r"(?:[-_.][\d.]+)?\.(?:out|err|log|txt)(?:\.\d+)?$")
 
 
 class Writer(Struct, frozen=True):

@@ -1,23 +1,22 @@
 """Take out of a remedy what is meant for another platform, and what the input shows was already tried."""
 
-import re
-
 from raydoctor.facts.circumstances import Circumstances
 from raydoctor.rules.advice.windows import for_windows
+from raydoctor.text.lazy_regex import lazy_regex
 
-_SENTENCE = re.compile(r"(?s)(?:`[^`]*`|.)+?(?:[.!?](?:\s+|$)|$)")
+_SENTENCE = lazy_regex(r"(?s)(?:`[^`]*`|.)+?(?:[.!?](?:\s+|$)|$)")
 # What each aside is meant for, and what in an input rules that out.
 _ASIDES = {
-    ("kubernetes", "slurm"): re.compile(
+    ("kubernetes", "slurm"): lazy_regex(
         r"^On Kube(?:rnetes|Ray)\b(?s:.*)| \(on Kube(?:rnetes|Ray)\b[^()]*\)"
     ),
-    ("slurm", "kubernetes"): re.compile(r"^(?:On|Under) Slurm\b(?s:.*)"),
-    ("verl", "frames"): re.compile(r"^In verl\b(?s:.*)"),
+    ("slurm", "kubernetes"): lazy_regex(r"^(?:On|Under) Slurm\b(?s:.*)"),
+    ("verl", "frames"): lazy_regex(r"^In verl\b(?s:.*)"),
 }
 _GPU_TOOLS = {"rocm": "rocm-smi", "ascend": "npu-smi info", "xpu": "xpu-smi"}
-_SETTING = re.compile(r"(?<![\w.-])([\w.-]{3,})=([\w.:/*-]+)")
+_SETTING = lazy_regex(r"(?<![\w.-])([\w.-]{3,})=([\w.:/*-]+)")
 # A sentence that names a setting in order to undo it, or to explain it.
-_IS_NO_PROPOSAL = re.compile(r"(?i)\b(?:remove|unset|instead|not|because|than)\b")
+_IS_NO_PROPOSAL = lazy_regex(r"(?i)\b(?:remove|unset|instead|not|because|than)\b")
 
 
 def fitted(remedy: str, shown: Circumstances) -> str:

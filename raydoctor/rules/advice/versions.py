@@ -1,23 +1,22 @@
 """Advise a change of version, from the table of breaks or the history of names."""
 
-import re
-
 from raydoctor.facts.base import Facts
 from raydoctor.facts.exceptions.cures import printed_cure
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.hosts.packages import common_environment, environments
 from raydoctor.parsers.traceback.model import Frame
 from raydoctor.rules.base import Observation
+from raydoctor.text.lazy_regex import lazy_regex
 from raydoctor.versions.breaks import breaks_shown_by
 from raydoctor.versions.model import Answer, Environment
 
-_ABOUT_A_NAME = re.compile(
+_ABOUT_A_NAME = lazy_regex(
     r"No module named|cannot import name|has no attribute|Can't get attribute|unexpected keyword"
     r"|(?i:deprecat|removed|no longer|moved|renamed)"
 )
-_NO_WHEEL = re.compile(r"No matching distribution found for ray(?:\[[\w, -]+\])?==(\d[\w.]*\w)")
-_PYTHON_IN_PATH = re.compile(r"[/\\][Pp]ython3\.?(\d{1,2})[/\\]")
-_OWN_ENVIRONMENT = re.compile(r"runtime_resources/(?:pip|uv|conda)/|/runtime_resources/.*/\.venv/")
+_NO_WHEEL = lazy_regex(r"No matching distribution found for ray(?:\[[\w, -]+\])?==(\d[\w.]*\w)")
+_PYTHON_IN_PATH = lazy_regex(r"[/\\][Pp]ython3\.?(\d{1,2})[/\\]")
+_OWN_ENVIRONMENT = lazy_regex(r"runtime_resources/(?:pip|uv|conda)/|/runtime_resources/.*/\.venv/")
 
 
 def version_advice(

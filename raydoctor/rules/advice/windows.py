@@ -2,6 +2,8 @@
 
 import re
 
+from raydoctor.text.lazy_regex import lazy_regex
+
 # Each path or command, and what replaces it. Ray's `session_latest` is a symbolic link,
 # which most Windows accounts may not create.
 _EQUIVALENTS = {
@@ -16,7 +18,7 @@ _EQUIVALENTS = {
     r"ss -ltnp.*": "netstat -ano",
     r"which (\w+)": r"where.exe \1",
 }
-_LINUX_ONLY = re.compile(r"`(?:ulimit|sysctl)\b|/dev/shm|/proc/")
+_LINUX_ONLY = lazy_regex(r"`(?:ulimit|sysctl)\b|/dev/shm|/proc/")
 
 
 def for_windows(sentences: list[str]) -> list[str]:

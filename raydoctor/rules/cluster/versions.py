@@ -11,10 +11,11 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation, check, subjects, subjects_of
+from raydoctor.text.lazy_regex import lazy_regex
 
 _COMPARISON = scan_for("The cluster was started with", after=10)
-_VERSIONS = re.compile(r"Ray: (?P<ray>\d[\w.+]*\w)\W{1,40}Python: (?P<python>\d[\d.]*\d)")
-_NODE = re.compile(r"This process on node ([\w.-]*\w)")
+_VERSIONS = lazy_regex(r"Ray: (?P<ray>\d[\w.+]*\w)\W{1,40}Python: (?P<python>\d[\d.]*\d)")
+_NODE = lazy_regex(r"This process on node ([\w.-]*\w)")
 
 
 @check("version-mismatch")

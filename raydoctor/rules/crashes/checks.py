@@ -1,6 +1,5 @@
 """check-failure: a process ended on one of Ray's assertions or fatal errors."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -17,8 +16,9 @@ from raydoctor.rules.crashes.descriptions import (
     described,
     kind_of,
 )
+from raydoctor.text.lazy_regex import lazy_regex
 
-_SOCKET_CLOSED = re.compile(r"IOError: .{0,80}(?:Broken pipe|Connection reset by peer|End of file)")
+_SOCKET_CLOSED = lazy_regex(r"IOError: .{0,80}(?:Broken pipe|Connection reset by peer|End of file)")
 _LOOK_AT_THE_RAYLET = (
     "The check only reports that the node's raylet, which also runs the object store, closed its socket. Read"
     " the end of `raylet.out` on that node: a raylet does so when it exits, and when it drops a worker."

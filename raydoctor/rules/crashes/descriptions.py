@@ -1,6 +1,5 @@
 """Name and count dead processes in the same way in every rule."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -9,9 +8,10 @@ from raydoctor.facts.processes.identity import ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state import tables
 from raydoctor.rules.base import Observation, subjects_of_process
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Addresses, ids and numbers, which differ between two reports of one fault.
-VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|(?<![\w.])\d[\d.:]{2,}\b")
+VARYING = lazy_regex(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|(?<![\w.])\d[\d.:]{2,}\b")
 
 # The file and the count of each line that reports one process's death.
 Reports = list[tuple[str, int]]

@@ -22,6 +22,7 @@ from raydoctor.rules.crashes.descriptions import (
     described,
     kind_of,
 )
+from raydoctor.text.lazy_regex import lazy_regex
 
 _MEANINGS = {
     "SIGSEGV": "a segmentation fault",
@@ -37,7 +38,7 @@ _SIGNAL_ADVICE = {
     "SIGILL": "The code was built for another CPU: compare `lscpu` on that node with what the wheel or image "
     "needs.",
 }
-_RAYS_SYMBOL = re.compile(r"ray::|plasma::|grpc|_raylet|boost::|opencensus|opentelemetry")
+_RAYS_SYMBOL = lazy_regex(r"ray::|plasma::|grpc|_raylet|boost::|opencensus|opentelemetry")
 _SHOWN_FRAMES = 3
 
 

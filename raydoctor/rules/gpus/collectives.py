@@ -1,6 +1,5 @@
 """collective-failed: name the rank that made the others time out. collective-mismatch: unequal tensors."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -20,10 +19,11 @@ from raydoctor.rules.base import Observation, check, subjects_of, subjects_of_pr
 from raydoctor.rules.crashes.descriptions import kind_of
 from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
+from raydoctor.text.lazy_regex import lazy_regex
 
 # If the job's size is unknown, this many ranks must have reported for each one that is missing.
 _REPORTS_PER_GAP = 3
-_WATCHDOG = re.compile("ProcessGroupNCCL|WorkNCCL|c10::DistBackendError")
+_WATCHDOG = lazy_regex("ProcessGroupNCCL|WorkNCCL|c10::DistBackendError")
 
 
 @view

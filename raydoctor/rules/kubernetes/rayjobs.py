@@ -15,9 +15,10 @@ from raydoctor.phrases import duration, shorten
 from raydoctor.rules.base import Observation, subjects
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import quoted, with_reason
+from raydoctor.text.lazy_regex import lazy_regex
 
 # An operator outside quotes, at which the submitter's shell ends the `ray job submit` command.
-_SHELL_OPERATOR = re.compile(r"""(?:[^'";&|\\]|\\.|'[^']*'|"[^"]*")*(&&|\|\|?|;)\s*\S""")
+_SHELL_OPERATOR = lazy_regex(r"""(?:[^'";&|\\]|\\.|'[^']*'|"[^"]*")*(&&|\|\|?|;)\s*\S""")
 
 
 @kuberay_check("rayjob-failed")

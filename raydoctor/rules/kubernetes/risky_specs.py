@@ -16,9 +16,10 @@ from raydoctor.parsers.kubernetes.values import parse_quantity
 from raydoctor.phrases import size
 from raydoctor.rules.base import Observation
 from raydoctor.rules.kubernetes.checks import kuberay_check
+from raydoctor.text.lazy_regex import lazy_regex
 
 _SHM_FULL = scan_for("instead of /dev/shm", "exceeds /dev/shm size", "insufficient shared memory")
-_RAY_IMAGE = re.compile(r"(?:.*/)?(?:rayproject|anyscale)/ray[\w-]*:(\d+\.\d+\.\d+)(?:\S*?-(py\d+))?")
+_RAY_IMAGE = lazy_regex(r"(?:.*/)?(?:rayproject|anyscale)/ray[\w-]*:(\d+\.\d+\.\d+)(?:\S*?-(py\d+))?")
 # Ray's default size of the object store, as a share of the container's memory.
 _STORE_SHARE = 0.3
 

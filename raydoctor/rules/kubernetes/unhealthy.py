@@ -15,10 +15,11 @@ from raydoctor.phrases import capitalized, duration, plural
 from raydoctor.rules.base import Observation, Severity
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import job_subjects, name_pods, quoted, with_reason
+from raydoctor.text.lazy_regex import lazy_regex
 
 _START_SECONDS, _RECENT_SECONDS, _MANY_RESTARTS = 15 * 60, 10 * 60, 3
 _FAULTS = (Topic.PROBE_FAILED, Topic.MEMORY_EVICTION, Topic.DISK_EVICTION, Topic.PREEMPTION, Topic.EVICTION)
-_SERVICE_NAME = re.compile(r"[a-z][a-z0-9-]*")
+_SERVICE_NAME = lazy_regex(r"[a-z][a-z0-9-]*")
 
 
 @view

@@ -1,6 +1,5 @@
 """Clusters that wait without an error: for the GCS, for a node's work, to be resumed, or for the operator."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -16,6 +15,7 @@ from raydoctor.phrases import capitalized, duration
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import job_subjects, main_process, name_pods, quoted
+from raydoctor.text.lazy_regex import lazy_regex
 
 _WAIT_GCS = "wait-gcs-ready"
 # KubeRay's own script starts to report errors after this long.
@@ -23,7 +23,7 @@ _GCS_SECONDS = 120
 # Enough for a new node and a large image.
 _POD_START_SECONDS = 15 * 60
 _RECONCILE_SECONDS = 120
-_HEALTH_CHECK_ERROR = re.compile(
+_HEALTH_CHECK_ERROR = lazy_regex(
     r"DNS resolution failed|[Ff]ailed to connect|Unauthenticated|handshake|command not found"
 )
 

@@ -1,6 +1,5 @@
 """CPU time under the name ray::IDLE: an actor's mislabelled thread, or a thread that a task left behind."""
 
-import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Absent, Facts, optional
@@ -11,11 +10,12 @@ from raydoctor.facts.state.tables import Actor, actors, host_of_node
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.base import Observation, Subject, check, subjects
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Percent of one core. A measured thread is judged by its demand; a pasted figure may be a lifetime average.
 _AWAKE, _BUSY, _BUSY_AT_A_GLANCE = 5, 15, 40
 # These actors use some CPU even on a healthy cluster.
-_SERVES_OWN_ACTOR = re.compile(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b")
+_SERVES_OWN_ACTOR = lazy_regex(r"ray::(?:ServeController|(?:HTTP)?ProxyActor)\b")
 _QUIET_MAIN_THREAD = 5
 # The percent of all CPU time in a pasted profile.
 _NOTABLE_SHARE = 20

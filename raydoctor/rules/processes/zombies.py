@@ -1,6 +1,5 @@
 """zombie-processes: how many, who should reap them, and where they come from."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -14,6 +13,7 @@ from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import scan_for
 from raydoctor.phrases import duration, listing, plural, shorten
 from raydoctor.rules.base import Observation, Severity, check, subjects
+from raydoctor.text.lazy_regex import lazy_regex
 
 # Fewer than this, from no job, are more likely waiting to be reaped than piling up.
 _PILE = 5
@@ -21,7 +21,7 @@ _NEARLY_FULL = 0.9
 # The shell starts a moment after Ray marks the job's start, and a short job may be marked over by then.
 _START_SLACK = 1
 # Names that Ray or a job can leave, and no name at all.
-_LEFT_BY_RAY = re.compile(r"ray|gcs_server|python|(?:sh|bash|sleep)$|$")
+_LEFT_BY_RAY = lazy_regex(r"ray|gcs_server|python|(?:sh|bash|sleep)$|$")
 
 _TOP_SUMMARY = scan_for(
     " zombie", regex=r"Tasks: .{1,80} stopped, +(?P<count>\d{2,9}) zombie", files=("*.txt",)
