@@ -84,7 +84,7 @@ _SHELL_WORDS = {
     "Hangup": 1,
 }
 _JOB = r"Job '(?P<job>[^'\s]{1,200})' "
-_SLURM = r"\*\*\* (?:JOB|STEP) (?P<slurm>\d+)\S* ON \S+ CANCELLED AT \S+ "
+_SLURM = r"\*\*\* (?:JOB|STEP) (?P<slurm>\d{1,10})\S* ON \S+ CANCELLED AT \S+ "
 OLD_START = "-- View the Ray dashboard at"
 _CODE = r"(?P<code>-?\d{1,10})\b"
 
@@ -124,7 +124,7 @@ _NOTICES: list[tuple[Said, tuple[str, ...], str]] = [
     (
         Said.OUT_OF_MEMORY,
         ("oom-kill event", "oom_kill event"),
-        r"event\S* in (?:StepId=|step )(?P<slurm>\d+)",
+        r"event\S* in (?:StepId=|step )(?P<slurm>\d{1,10})",
     ),
     (
         Said.OUT_OF_MEMORY,

@@ -153,3 +153,22 @@ def test_a_fault_that_begins_when_slurm_kills_the_job_is_only_a_note(slurm, tmp_
         " agent_name = runtime_env_agent.\n"
     )
     assert only(diagnose_path(slurm("TIMEOUT").path), "agent-died").severity == severity
+
+
+@pytest.mark.parametrize("state", ["TIMEOUT", "CANCELLED"])
+@pytest.mark.parametrize(
+    "output",
+    [
+        "slurmstepd: error: *** STEP 8.1 ON gpu-02 CANCELLED AT 2026-03-01T12:00:00 ***\n",
+        "srun: error: gpu-02: task 0: Exited with exit code 1\n"
+        "slurmstepd: error: *** STEP 8.1 ON gpu-02 CANCELLED AT 2026-03-01T12:00:00 DUE TO TIME LIMIT ***\n",
+        "SystemExit: 15\n",
+        'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nConnectionError: closed\n',
+        "*** SIGSEGV received at time=1 on cpu 3 ***\n",
+    ],
+)
+def test_the_output_is_the_recorded_jobs_whichever_steps_it_names(slurm, tmp_path, state, output):
+    (tmp_path / "job.out").write_text(output)
+    report = diagnose_path(slurm(state).path)
+    assert [run.name for run in report.runs] == ["7"]
+    assert ("time limit" if state == "TIMEOUT" else "cancelled") in report.verdict

@@ -1,6 +1,7 @@
 """How runs ended, from their output."""
 
 import json
+from itertools import permutations
 
 import pytest
 
@@ -368,3 +369,22 @@ def test_the_trials_of_two_searches_are_not_added_up():
 def test_an_episodes_turn_is_not_called_progress():
     verdict = diagnose_text(START + "Step 12 - Env response: reward=0, done=False\n").verdict
     assert ("progress" in verdict, "12" in verdict) == (False, False)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    list(
+        permutations(
+            [
+                # The second component of a heterogeneous job has an id of its own.
+                slurm("DUE TO TIME LIMIT ").replace("JOB 77", "STEP 78.1"),
+                slurm("DUE TO TIME LIMIT "),
+                "*** SIGTERM received at time=1 on cpu 3 ***\nSystemExit: 15\n"
+                "srun: error: gpu-08: task 0: Exited with exit code 1\n",
+            ]
+        )
+    ),
+)
+def test_the_lines_of_a_time_limit_may_come_in_any_order(ending):
+    report = diagnose_text(START + steps(1, 3) + "".join(ending))
+    assert report.verdict.startswith("Slurm job 77 was killed at its time limit")

@@ -168,7 +168,8 @@ def _begins_a_run(part: _Part, start: RunNotice, line: Line, is_notebook: bool) 
 def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job: str | None) -> Run:
     notices = [notice for notice, _ in part.notices]
     job = job or next((notice.job for notice in notices if notice.job), None)
-    slurm_job = next((notice.slurm_job for notice in notices if notice.slurm_job), None)
+    # Steps of a heterogeneous job have the ids of its components, which follow the job's own.
+    slurm_job = min((notice.slurm_job for notice in notices if notice.slurm_job), key=int, default=None)
     kind = RunKind.JOB if job else RunKind.SLURM_JOB if slurm_job else RunKind.PROGRAM
     name = job or slurm_job or member.cited_as.rpartition("/")[2]
     run = Run(name=name, kind=kind, ids={name} if job or slurm_job else set(), output=output)

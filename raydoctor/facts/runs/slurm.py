@@ -58,11 +58,8 @@ def slurm_runs(facts: Facts) -> Iterator[Run]:
         run = Run(name=job.job_id, kind=RunKind.SLURM_JOB, started=job.start_time, ended=job.end_time)
         # Unless Slurm ended the job, its state is the script's, and a traceback in the output says more.
         run.strength = Strength.RECORDED if state in _IMPOSED else Strength.PRINTED
-        run.ids, detail = {job.job_id, *outputs}, ""
-        if state in ("TIMEOUT", "CANCELLED"):
-            # The output's program may have ended long before. If not, slurmstepd's line there names the job.
-            run.ids = {job.job_id}
-            detail = f"; its time limit is {job.time_limit}" if state == "TIMEOUT" else ""
+        run.ids = {job.job_id, *outputs}
+        detail = f"; its time limit is {job.time_limit}" if state == "TIMEOUT" else ""
         if state in _IMPOSED:
             run.ending = _IMPOSED[state]
             run.ids.add(RECORD)

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from enum import Enum, IntEnum, auto
 from functools import cached_property
+from itertools import takewhile
 from operator import attrgetter
 from typing import Literal
 
@@ -156,9 +157,10 @@ def _first_failure(failures: list[RunEvent]) -> RunEvent:
     imposed = next((e for e in failures if e.ending.is_imposed or e.ending is Ending.NODE_FAILURE), None)
     own = [event for event in failures if not imposed or event.position < imposed.position]
     if imposed:
-        # The signal with which it is ended can be reported before the reason is.
+        # The signal with which it is ended, and the exits that follow, can come before the reason does.
+        own = list(takewhile(lambda e: not (e.notice and e.notice.signal == "SIGTERM"), own))
         own = [e for e in own if e.strength > Strength.HINTED]
-        own = [e for e in own if not (e.notice and e.notice.signal in ("SIGTERM", "SIGKILL"))]
+        own = [e for e in own if not (e.notice and e.notice.signal == "SIGKILL")]
     if raised := [event for event in own if event.exception]:
         return max(reversed(raised), key=_strength)
     # A status says that it failed, and an exit code or a rejected command says how.
