@@ -40,3 +40,9 @@ for module in pkgutil.walk_packages(raydoctor.facts.__path__, "raydoctor.facts."
 print(len(Catalogue().patterns) - before)
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "0\n"
+
+
+def test_no_check_declares_a_log_format():
+    """Those are in `parsers/` and `facts/`, where other rules and the report can read them too."""
+    modules = (ROOT / "raydoctor" / "rules").rglob("*.py")
+    assert [path.name for path in modules if "scan_for" in path.read_text("utf-8")] == []

@@ -16,6 +16,9 @@ _ERROR = lazy_regex(
     r"(?i)\b(?:error|fatal|panic|cannot|can't|unable to)\b|Check failed|\[exit code=|command not found"
     r"|no such (?:file|option)|permission denied"
 )
+_HEALTH_CHECK_ERROR = lazy_regex(
+    r"DNS resolution failed|[Ff]ailed to connect|Unauthenticated|handshake|command not found"
+)
 
 
 def container_log(
@@ -39,3 +42,8 @@ def last_error(facts: Facts, ended: Termination) -> tuple[str, Evidence] | None:
             if _ERROR.search(line.text):
                 return line.text.strip(), line.cite(member)
     return None
+
+
+def health_check_error(lines: list[Line]) -> Line | None:
+    """Return the last error of `ray health-check`."""
+    return next((line for line in reversed(lines) if _HEALTH_CHECK_ERROR.search(line.text)), None)

@@ -1,5 +1,6 @@
 """KubeRay's custom resources, with the fields of versions 1.1 and later."""
 
+import re
 from typing import NamedTuple
 
 from msgspec import field
@@ -8,6 +9,9 @@ from raydoctor.facts.kubernetes.base import ApiObject, Part, Status
 from raydoctor.facts.kubernetes.pods import ContainerSpec, PodSpec
 from raydoctor.logs.evidence import Evidence
 from raydoctor.parsers.kubernetes.values import parse_quantity
+from raydoctor.text.lazy_regex import lazy_regex
+
+_SHELL_OPERATOR = lazy_regex(r"""(?:[^'";&|\\]|\\.|'[^']*'|"[^"]*")*(&&|\|\|?|;)\s*\S""")
 
 
 class PodTemplate(Part):
@@ -105,6 +109,12 @@ class JobSpec(Spec):
     ttl_seconds_after_finished: int = 0
     ray_cluster_spec: ClusterSpec = field(default_factory=ClusterSpec)
 
+    @property
+    def unquoted_operator(self) -> str | None:
+        """An operator in the entrypoint at which the submitter's shell ends the `ray job submit` command."""
+        found = _SHELL_OPERATOR.match(self.entrypoint[:5000])
+        return found[1] if found else None
+
 
 class JobStatus(Status):
     # Ray's submission id.
@@ -115,6 +125,12 @@ class JobStatus(Status):
     job_deployment_status: str = ""
     start_time: str = ""
     end_time: str = ""
+
+    @property
+    def deadline_seconds(self) -> int | None:
+        """The deadline that the message says has passed."""
+        stated = re.search(r"DeadlineSeconds: (\d{1,9})", self.message)
+        return int(stated[1]) if stated else None
 
 
 class RayJob(CustomResource):

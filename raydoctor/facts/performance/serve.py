@@ -7,12 +7,20 @@ from msgspec import Struct, field
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.json_files import read_document
+from raydoctor.facts.performance.jobs import of_this_session
 from raydoctor.facts.performance.metrics import Series, select
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers import serve_access_log
 from raydoctor.parsers.serve_access_log import LoggedRequest
 
+_AT_CAPACITY = scan_for(
+    "Replica at capacity of max_ongoing_requests=",
+    regex=r",\d{3} (?P<name>\S+) .*? Replica at capacity of max_ongoing_requests=(?P<limit>\d{1,9})",
+    files=("replica_*",),
+)
+_REPLICA_SETTLED = scan_for(" started successfully on node", ", the replica will be stopped")
 # About 2,000 requests.
 _TAIL_BYTES = 250_000
 
@@ -82,6 +90,14 @@ class Wait(Struct):
     evidence: list[Evidence]
 
 
+class Refusal(Struct):
+    """A replica turned a request away, since it had `limit` of them already."""
+
+    hit: Hit
+    log_name: str
+    limit: int
+
+
 @view
 def deployments(facts: Facts) -> list[Deployment]:
     actors = optional(tables.actors, facts)
@@ -93,6 +109,20 @@ def deployments(facts: Facts) -> list[Deployment]:
             deployment.application = name
             found.append(deployment)
     return found
+
+
+def refusals(facts: Facts) -> list[Refusal]:
+    hits = of_this_session(facts.hits(_AT_CAPACITY))
+    return [Refusal(hit, hit.groups["name"], int(hit.groups["limit"])) for hit in hits]
+
+
+def replica_settled_after(facts: Facts, deployment: str, earlier: Hit) -> bool:
+    """Return whether a replica of the deployment later started, or failed for good."""
+    marks = (f"deployment='{deployment}'", f"{deployment}#")
+    return any(
+        hit.follows(earlier) and any(mark in hit.line.text for mark in marks)
+        for hit in facts.hits(_REPLICA_SETTLED)
+    )
 
 
 def recent_waits(facts: Facts, log_name: str) -> list[Wait]:

@@ -9,7 +9,12 @@ from raydoctor.facts.base import Absent, Facts, view
 from raydoctor.facts.pasted import pastes
 from raydoctor.facts.processes.rows import Process
 from raydoctor.logs.evidence import Evidence
+from raydoctor.logs.model import scan_for
 from raydoctor.parsers import perf_output, process_listing
+
+_TOP_SUMMARY = scan_for(
+    " zombie", regex=r"Tasks: .{1,80} stopped, +(?P<count>\d{2,9}) zombie", files=("*.txt",)
+)
 
 
 class ThreadUsage(Struct, frozen=True):
@@ -65,3 +70,7 @@ def pasted_thread_usage(facts: Facts) -> list[ThreadUsage]:
     if not usage:
         raise Absent("CPU time per thread")
     return usage
+
+
+def zombies_counted_by_top(facts: Facts) -> list[tuple[int, Evidence]]:
+    return [(int(hit.groups["count"]), hit.cite()) for hit in facts.hits(_TOP_SUMMARY)]

@@ -1,13 +1,15 @@
-"""Quantities, ages and times.
+"""Quantities, ages, times and the tags of Ray's images.
 
 500m   2Gi   1e9
 45s   3m20s   2d4h
 2026-03-01T10:00:00Z   Sun, 01 Mar 2026 10:00:00 +0000   2026-03-01 10:00:00 +0000 UTC
+rayproject/ray:2.46.0-py311-gpu
 """
 
 import re
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from raydoctor.text.lazy_regex import lazy_regex
 
@@ -20,6 +22,17 @@ _SCALES = {
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
 AGE = r"(?:\d{1,5}[smhdy]){1,3}"
 _TIME_FORMATS = ("%Y-%m-%dT%H:%M:%S%z", "%a, %d %b %Y %H:%M:%S %z", "%Y-%m-%d %H:%M:%S %z %Z")
+_RAY_IMAGE = lazy_regex(r"(?:.*/)?(?:rayproject|anyscale)/ray[\w-]*:(\d+\.\d+\.\d+)(?:\S*?-(py\d+))?")
+
+
+class RayImage(NamedTuple):
+    ray: str
+    python: str | None
+
+
+def parse_ray_image(image: str) -> RayImage | None:
+    match = _RAY_IMAGE.match(image)
+    return RayImage(match[1], match[2]) if match else None
 
 
 def parse_quantity(text: str) -> float | None:

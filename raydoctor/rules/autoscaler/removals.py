@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.logged import end_of_log, session_hits
 from raydoctor.facts.base import Facts
-from raydoctor.logs.model import Hit, scan_for
+from raydoctor.logs.model import Hit
+from raydoctor.parsers.autoscaler.removals import AWAITS_OPERATOR, NOT_TERMINATED
 from raydoctor.phrases import duration, listing
 from raydoctor.rules.base import Observation, check
 
@@ -27,17 +28,8 @@ _PROVIDER = (
     "Read the error in `monitor.log`, check that the head may terminate instances (on KubeRay, patch the "
     "RayCluster), and remove the node by hand meanwhile.",
 )
-_MESSAGES = [
-    (
-        scan_for("Waiting for operator to remove worker", regex=r"remove worker (?P<who>\S+?)\.?(?:\s|$)"),
-        _OPERATOR,
-    ),
-    (
-        scan_for("There are workers to be deleted from", regex=r"deleted from: (?P<who>.{1,200}?)\. Waiting"),
-        _OPERATOR,
-    ),
-    (scan_for("->TERMINATION_FAILED", regex=r"cloud_instance_id=(?P<who>[^\s,]+)"), _PROVIDER),
-    (scan_for("is stuck in RAY_STOP", "is stuck in TERMINAT", regex=r"Instance (?P<who>[\w-]+)"), _PROVIDER),
+_MESSAGES = [(pattern, _OPERATOR) for pattern in AWAITS_OPERATOR] + [
+    (pattern, _PROVIDER) for pattern in NOT_TERMINATED
 ]
 
 

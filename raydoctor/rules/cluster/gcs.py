@@ -4,15 +4,12 @@ from collections.abc import Iterator
 
 from raydoctor.bundle.model import MANIFEST
 from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.daemons import gcs_stopped_before, raylet_joined_after
 from raydoctor.facts.processes.tables import Process, processes
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import scan_for
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
-
-_GCS_STOPPED = scan_for("GCS server received SIGTERM", files=("gcs_server*",))
-_RAYLET_JOINED = scan_for("Raylet of id, ", files=("raylet*",))
 
 
 @check("gcs-unreachable")
@@ -53,17 +50,7 @@ def orderly_start_or_stop(facts: Facts, match: Match) -> bool:
         return True
     if hit.member.is_pasted or hit.member.name.startswith("job-driver"):
         return False
-    stopped = any(
-        stop.member.area == hit.member.area and (stop.time or 0) <= (hit.time or float("inf"))
-        for stop in facts.hits(_GCS_STOPPED)
-    )
-    joined = any(
-        (join.member.host, join.member.area) == (hit.member.host, hit.member.area)
-        and hit.time
-        and (join.time or 0) >= hit.time
-        for join in facts.hits(_RAYLET_JOINED)
-    )
-    return stopped or joined
+    return gcs_stopped_before(facts, hit) or raylet_joined_after(facts, hit)
 
 
 def _state_of(server: Process | None) -> tuple[str, str]:

@@ -8,25 +8,14 @@ from raydoctor.facts.base import Facts, Missing
 from raydoctor.facts.hosts.packages import packages
 from raydoctor.facts.state.tables import host_label
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, scan_for
+from raydoctor.parsers.version_mismatch import COMPARISON, VersionMismatch, parse
 from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation, check, subjects, subjects_of
-from raydoctor.text.lazy_regex import lazy_regex
-
-_COMPARISON = scan_for("The cluster was started with", after=10)
-_VERSIONS = lazy_regex(r"Ray: (?P<ray>\d[\w.+]*\w)\W{1,40}Python: (?P<python>\d[\d.]*\d)")
-_NODE = lazy_regex(r"This process on node ([\w.-]*\w)")
 
 
 @check("version-mismatch")
 def refused_processes(facts: Facts) -> Iterator[Observation]:
-    for hit in facts.hits(_COMPARISON):
-        text = hit.window.partition("The cluster was started with")[2]
-        sides = _VERSIONS.findall(text)
-        # Ray's source, quoted in a traceback, has the words without the figures.
-        if sides or re.search(r"Error: Version mismatch", hit.line.text):
-            node = _NODE.search(text)
-            yield _refusal(hit, sides, node[1] if node else None)
+    return map(_refusal, filter(None, map(parse, facts.hits(COMPARISON))))
 
 
 @check("version-mismatch")
@@ -48,10 +37,9 @@ def installed_versions(facts: Facts) -> Iterator[Observation]:
             yield _installation(facts, version, hosts, expected, bool(running))
 
 
-def _refusal(hit: Hit, sides: list[tuple[str, str]], node: str | None) -> Observation:
+def _refusal(mismatch: VersionMismatch) -> Observation:
+    hit, sides, node, refused = mismatch.hit, mismatch.sides, mismatch.node, mismatch.was_refused
     title, remedy = "A process and the cluster run different versions of Ray or Python", ""
-    # Ray only warns about some differences, such as a client's patch release.
-    refused = not re.search(r"WARNING|patch version mismatch", hit.line.text)
     summary = (
         "Ray refused the connection." if refused else "Ray let it connect, but pickled code may not load."
     )
@@ -66,10 +54,7 @@ def _refusal(hit: Hit, sides: list[tuple[str, str]], node: str | None) -> Observ
         title=title,
         summary=f"A driver or node{f' on {node}' if node else ''} does not match the head. {summary}",
         remedy=remedy,
-        evidence=[
-            hit.cite(),
-            *(hit.cite(line) for line in hit.after if re.search(r"(Ray|Python): \d", line.text)),
-        ],
+        evidence=[hit.cite(), *map(hit.cite, mismatch.version_lines)],
         subjects=subjects_of(hit),
         nodes=[node] if node else [],
         count=hit.count,

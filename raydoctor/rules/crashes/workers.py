@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from raydoctor.facts.base import Facts, optional, view
+from raydoctor.facts.daemons import shutdowns
 from raydoctor.facts.exceptions.chains import exception_chains
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.failures.crashes import crashes
@@ -16,7 +17,6 @@ from raydoctor.facts.processes.identity import ProcessesByPid, ProcessIdentity
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.facts.state.tables import actors, host_of_node, nodes_by_id
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, scan_for
 from raydoctor.parsers.traceback.context import is_routine
 from raydoctor.phrases import capitalized, plural, shorten
 from raydoctor.rules.base import Observation, check, subjects
@@ -28,7 +28,6 @@ from raydoctor.rules.crashes.descriptions import (
     kind_of,
 )
 
-_SHUTDOWN = scan_for("received SIGTERM", regex=r"\((?:raylet|gcs_server)\)|(?:Raylet|GCS server) received")
 # `ray stop` signals every process at once, and kills those that are left after its grace period.
 _SHUTDOWN_SECONDS = (-3, 60)
 # The longest that a worker takes from an exception to its exit.
@@ -266,11 +265,6 @@ def _node_was_retired(facts: Facts, death: Death) -> bool:
     return death.exit_kind == "node" and bool(expected)
 
 
-@view
-def _shutdowns(facts: Facts) -> list[Hit]:
-    return facts.hits(_SHUTDOWN)
-
-
 def _during_shutdown(facts: Facts, death: Death) -> bool:
     if death.exit_kind == "node":
         return False
@@ -278,7 +272,7 @@ def _during_shutdown(facts: Facts, death: Death) -> bool:
     early, late = _SHUTDOWN_SECONDS
     return any(
         time and hit.time and early <= time - hit.time <= late and host in (None, hit.member.host)
-        for hit in optional(_shutdowns, facts)
+        for hit in optional(shutdowns, facts)
     )
 
 

@@ -1,6 +1,5 @@
 """RayJobs that KubeRay has marked as failed."""
 
-import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, optional
@@ -15,10 +14,6 @@ from raydoctor.phrases import duration, shorten
 from raydoctor.rules.base import Observation, subjects
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import quoted, with_reason
-from raydoctor.text.lazy_regex import lazy_regex
-
-# An operator outside quotes, at which the submitter's shell ends the `ray job submit` command.
-_SHELL_OPERATOR = lazy_regex(r"""(?:[^'";&|\\]|\\.|'[^']*'|"[^"]*")*(&&|\|\|?|;)\s*\S""")
 
 
 @kuberay_check("rayjob-failed")
@@ -76,8 +71,7 @@ def _keeping_the_cluster(job: RayJob) -> str:
 
 def _explain_deadline(job: RayJob, observation: Observation) -> None:
     field = "preRunningDeadlineSeconds" if job.status.reason.startswith("Pre") else "activeDeadlineSeconds"
-    stated = re.search(r"DeadlineSeconds: (\d{1,9})", job.status.message)
-    limit = f" of {duration(int(stated[1]))}" if stated else ""
+    limit = "" if (seconds := job.status.deadline_seconds) is None else f" of {duration(seconds)}"
     observation.title = f"The RayJob passed its deadline{limit}"
     observation.summary = (
         f"KubeRay ended {job.title} because of `{field}`, which also counts the cluster's start."
@@ -106,9 +100,9 @@ def _explain_submission(facts: Facts, job: RayJob, observation: Observation) -> 
             observation.summary = f"Its last error is {quoted(error[0])}. {observation.summary}"
             observation.evidence.append(error[1])
             break
-    if operator := _SHELL_OPERATOR.match(job.spec.entrypoint[:5000]):
+    if operator := job.spec.unquoted_operator:
         observation.summary += (
-            f" The entrypoint has `{operator[1]}` outside quotes, so what follows it runs in the "
+            f" The entrypoint has `{operator}` outside quotes, so what follows it runs in the "
             "submitter's container and not on the Ray cluster."
         )
         observation.remedy = "Put the whole entrypoint in a script, or in `bash -c '...'`."

@@ -9,17 +9,14 @@ from raydoctor.facts.kubernetes.messages import messages
 from raydoctor.facts.kubernetes.objects import ray_resources
 from raydoctor.facts.kubernetes.resources import ClusterSpec, GroupSpec
 from raydoctor.facts.kubernetes.terminations import OOM_KILLED, terminations
+from raydoctor.facts.object_store import shm_complaints
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import scan_for
 from raydoctor.parsers.kubernetes.messages import Topic
-from raydoctor.parsers.kubernetes.values import parse_quantity
+from raydoctor.parsers.kubernetes.values import parse_quantity, parse_ray_image
 from raydoctor.phrases import size
 from raydoctor.rules.base import Observation
 from raydoctor.rules.kubernetes.checks import kuberay_check
-from raydoctor.text.lazy_regex import lazy_regex
 
-_SHM_FULL = scan_for("instead of /dev/shm", "exceeds /dev/shm size", "insufficient shared memory")
-_RAY_IMAGE = lazy_regex(r"(?:.*/)?(?:rayproject|anyscale)/ray[\w-]*:(\d+\.\d+\.\d+)(?:\S*?-(py\d+))?")
 # Ray's default size of the object store, as a share of the container's memory.
 _STORE_SHARE = 0.3
 
@@ -93,28 +90,28 @@ def _of_group(facts: Facts, group: GroupSpec) -> Iterator[_Risk]:
             "Raise the `sizeLimit` of the volume at `/dev/shm`, or remove the volume so that KubeRay adds "
             "its own.",
             "sizeLimit",
-            [hit.cite() for hit in optional(lambda facts: facts.hits(_SHM_FULL), facts)],
+            optional(shm_complaints, facts),
         )
 
 
 def _of_images(facts: Facts, spec: ClusterSpec) -> Iterator[_Risk]:
     head_image = spec.head_group_spec.ray_container.image
-    head = _RAY_IMAGE.match(head_image)
+    head = parse_ray_image(head_image)
     crashes = [each for each in optional(terminations, facts) if each.reason != OOM_KILLED]
-    if head and re.fullmatch(r"\d+\.\d+\.\d+", spec.ray_version) and spec.ray_version != head[1]:
+    if head and re.fullmatch(r"\d+\.\d+\.\d+", spec.ray_version) and spec.ray_version != head.ray:
         yield _Risk(
-            f"rayVersion is {spec.ray_version}, but the head's image has Ray {head[1]}",
+            f"rayVersion is {spec.ray_version}, but the head's image has Ray {head.ray}",
             "KubeRay chooses features and health checks by `rayVersion`, so it may use ones that this Ray "
             "lacks.",
-            f'Set `rayVersion: "{head[1]}"`.',
+            f'Set `rayVersion: "{head.ray}"`.',
             "rayVersion",
             [each.evidence[0] for each in crashes if each.container == "autoscaler"],
         )
     for group in spec.worker_group_specs:
         image = group.ray_container.image
-        worker = _RAY_IMAGE.match(image)
+        worker = parse_ray_image(image)
         # Ray's CPU and GPU images of one version work together.
-        if head and worker and head[1] == worker[1] and (head[2] == worker[2] or not (head[2] and worker[2])):
+        if head and worker and head.ray == worker.ray and len({head.python, worker.python} - {None}) <= 1:
             continue
         if head_image and image not in ("", head_image):
             yield _Risk(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts, view
 from raydoctor.facts.kubernetes.blockers import all_blockers, blockers
-from raydoctor.facts.kubernetes.container_logs import container_log
+from raydoctor.facts.kubernetes.container_logs import container_log, health_check_error
 from raydoctor.facts.kubernetes.messages import messages
 from raydoctor.facts.kubernetes.objects import kubernetes_objects, ray_pods, ray_resources
 from raydoctor.facts.kubernetes.pods import ContainerRole, Pod, PodRole, State
@@ -15,7 +15,6 @@ from raydoctor.phrases import capitalized, duration
 from raydoctor.rules.base import Observation, check
 from raydoctor.rules.kubernetes.checks import kuberay_check
 from raydoctor.rules.kubernetes.wording import job_subjects, main_process, name_pods, quoted
-from raydoctor.text.lazy_regex import lazy_regex
 
 _WAIT_GCS = "wait-gcs-ready"
 # KubeRay's own script starts to report errors after this long.
@@ -23,9 +22,6 @@ _GCS_SECONDS = 120
 # Enough for a new node and a large image.
 _POD_START_SECONDS = 15 * 60
 _RECONCILE_SECONDS = 120
-_HEALTH_CHECK_ERROR = lazy_regex(
-    r"DNS resolution failed|[Ff]ailed to connect|Unauthenticated|handshake|command not found"
-)
 
 
 @check("gcs-unreachable")
@@ -57,9 +53,7 @@ def workers_waiting_for_the_gcs(facts: Facts) -> Iterator[Observation]:
             remedy = "Fix the head pod first. The workers then start by themselves."
         evidence = [pods[0].cite(f"pod {pods[0].name}: {_WAIT_GCS} is still running", _WAIT_GCS, "Init:")]
         member, lines = container_log(facts, pods[0].name, _WAIT_GCS)
-        if member and (
-            error := next((ln for ln in reversed(lines) if _HEALTH_CHECK_ERROR.search(ln.text)), None)
-        ):
+        if member and (error := health_check_error(lines)):
             summary += f" Its last error is {quoted(error.text)}."
             evidence.append(error.cite(member))
         yield Observation(

@@ -1,70 +1,52 @@
 """Spilling, and stores and disks that were full when the bundle was collected."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.hosts.figures import Disk, Host, hosts
+from raydoctor.facts.object_store import Transfer, stores_on_disk, transfers
 from raydoctor.facts.state.tables import host_label, node_stats, nodes_by_id, short_id
-from raydoctor.logs.model import Hit, scan_for
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects
 
 # Ray's own limit for a disk. It starts to spill at 80% of the store, so one that is this full cannot.
 _FULL = 0.95
 _SHM = "/dev/shm"
-_MIB = 2**20
-
-_SPILLED = scan_for(
-    "Spilled ",
-    "Restored ",
-    regex=r"(?P<verb>Spilled|Restored) (?P<mib>\d{1,12}) MiB, (?P<objects>\d{1,12}) objects"
-    r"(?:, (?:avg )?\w+ throughput (?P<speed>\d+) MiB/s)?",
-    files=("raylet*.out*", "job-driver-*"),
-)
-_STORE_START = scan_for(
-    "Starting object store with directory ",
-    regex=r"directory (?P<folder>(?!/dev/shm)[^\s,]+), .*huge page support disabled",
-    before=2,
-)
 
 
 @check("object-spilling")
 def spilling(facts: Facts) -> Iterator[Observation]:
     by_place = defaultdict(list)
-    for hit in facts.hits(_SPILLED):
-        by_place[hit.line.origin.ip or host_label(facts, hit.member.host) or ""].append(hit)
-    totals = {place: spilled for place, hits in by_place.items() if (spilled := _total(hits, "Spilled"))}
-    for place, spilled in sorted(totals.items(), key=lambda pair: -int(pair[1].groups["mib"])):
-        restored, figures = _total(by_place[place], "Restored"), spilled.groups
-        speed = f" at {figures['speed']} MiB/s" if "speed" in figures else ""
-        read_back = f", and read {_amount(restored)} back" if restored else ""
+    for each in transfers(facts):
+        by_place[each.hit.line.origin.ip or host_label(facts, each.hit.member.host) or ""].append(each)
+    totals = {
+        place: spilled for place, own in by_place.items() if (spilled := _largest(own, is_restore=False))
+    }
+    for place, spilled in sorted(totals.items(), key=lambda pair: -pair[1].size):
+        restored, hit = _largest(by_place[place], is_restore=True), spilled.hit
+        speed = f" at {spilled.mib_per_second} MiB/s" if spilled.mib_per_second else ""
+        read_back = f", and read {size(restored.size)} back" if restored else ""
         yield Observation(
             severity="info",
             title="Ray spilled objects to disk",
             summary=(
-                f"{f'Node {place}' if place else 'Ray'} wrote at least {_amount(spilled)} in"
-                f" {plural(int(figures['objects']), 'object')} to disk{speed}{read_back}. That is how Ray"
+                f"{f'Node {place}' if place else 'Ray'} wrote at least {size(spilled.size)} in"
+                f" {plural(spilled.objects, 'object')} to disk{speed}{read_back}. That is how Ray"
                 " handles more objects than the store holds."
             ),
-            evidence=[hit.cite() for hit in (spilled, restored) if hit],
-            repeats=[hit.cite() for hit in by_place[place]],
-            subjects=subjects(("address", spilled.line.origin.ip), ("host", spilled.member.host)),
+            evidence=[each.hit.cite() for each in (spilled, restored) if each],
+            repeats=[each.hit.cite() for each in by_place[place]],
+            subjects=subjects(("address", hit.line.origin.ip), ("host", hit.member.host)),
             nodes=[place] if place else [],
-            times=[by_place[place][0].time, spilled.last_time],
-            details={"spilled_bytes": int(figures["mib"]) * _MIB},
+            times=[by_place[place][0].hit.time, hit.last_time],
+            details={"spilled_bytes": spilled.size},
         )
 
 
-def _total(hits: list[Hit], verb: str) -> Hit | None:
-    """Return the line with the largest running total."""
-    reports = [hit for hit in hits if hit.groups["verb"] == verb and int(hit.groups["objects"])]
-    return max(reports, key=lambda hit: int(hit.groups["mib"]), default=None)
-
-
-def _amount(hit: Hit) -> str:
-    return size(int(hit.groups["mib"]) * _MIB)
+def _largest(totals: list[Transfer], is_restore: bool) -> Transfer | None:
+    wanted = [each for each in totals if each.is_restore == is_restore and each.objects]
+    return max(wanted, key=lambda each: each.size, default=None)
 
 
 @check("object-store-full")
@@ -110,15 +92,11 @@ def full_shared_memory(facts: Facts) -> Iterator[Observation]:
 
 
 @check("shm-too-small")
-def stores_on_disk(facts: Facts) -> Iterator[Observation]:
+def stores_outside_shm(facts: Facts) -> Iterator[Observation]:
     """Report an object store that is on disk. Ray warns of this only in the terminal that started it."""
     shm = {host.name: disk for host in hosts(facts) for disk in host.disks if disk.path == _SHM}
-    for hit in facts.hits(_STORE_START):
-        disk, stated = (
-            shm.get(hit.member.host or ""),
-            re.search(r"use up to (\d{1,6}(?:\.\d+)?)GB", hit.window),
-        )
-        wanted = float(stated[1]) * 1e9 if stated else 0
+    for store in stores_on_disk(facts):
+        hit, wanted, disk = store.hit, store.size, shm.get(store.hit.member.host or "")
         if disk and disk.total < wanted and hit.member.area == "logs":
             label = host_label(facts, hit.member.host) or ""
             yield Observation(
@@ -126,7 +104,7 @@ def stores_on_disk(facts: Facts) -> Iterator[Observation]:
                 title="The object store is on disk because /dev/shm is too small",
                 summary=(
                     f"On {label}, `/dev/shm` has {size(disk.total)}, so Ray keeps its store of {size(wanted)}"
-                    f" in `{hit.groups['folder']}`. That works, but large objects are slower to write and"
+                    f" in `{store.folder}`. That works, but large objects are slower to write and"
                     " read."
                 ),
                 evidence=[hit.cite()],

@@ -1,26 +1,20 @@
 """object-store-full, where Ray refused an object and gave its size."""
 
-import re
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
+from raydoctor.facts.object_store import gives_object_size, refused_objects
 from raydoctor.facts.state.tables import host_label
-from raydoctor.logs.model import scan_for
 from raydoctor.phrases import size
 from raydoctor.rules.base import Observation, check, subjects_of
 from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
-_SIZED = r"Object size is (?P<bytes>\d{1,18}) bytes"
-_REFUSED = scan_for("Object size is ", regex=_SIZED, before=14, after=14)
-
 
 @check("object-store-full")
-def refused_objects(facts: Facts) -> Iterator[Observation]:
-    for hit in facts.hits(_REFUSED):
-        wanted = int(hit.groups["bytes"])
-        stated = re.search(r"\(global lru\) capacity: (\d{1,18})", hit.window)
-        capacity = int(stated[1]) if stated else 0
+def objects_that_did_not_fit(facts: Facts) -> Iterator[Observation]:
+    for refused in refused_objects(facts):
+        hit, wanted, capacity = refused.hit, refused.size, refused.capacity
         too_large = 0 < capacity < wanted
         why = (
             "It could never fit, and Ray could not map it from disk either."
@@ -55,4 +49,4 @@ def refused_objects(facts: Facts) -> Iterator[Observation]:
 
 @ignore_match_if("object-store-full")
 def _has_figures(facts: Facts, match: Match) -> bool:
-    return re.search(_SIZED, match.hit.window) is not None
+    return gives_object_size(match.hit)

@@ -1,23 +1,18 @@
 """Ray Data: the operator or consumer that limits a pipeline, starved operators, and blocks that spill."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from statistics import median
 
 from raydoctor.facts.base import Facts, Missing, optional
+from raydoctor.facts.object_store import spilled_between
 from raydoctor.facts.performance.pipelines import Operator, Pipeline, pipelines
 from raydoctor.facts.performance.train import train_jobs
 from raydoctor.facts.state import tables
-from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import scan_for
 from raydoctor.phrases import duration, plural, short_duration, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.rules.performance.common import LASTING_SECONDS, free_resources
 
-_SPILLED = scan_for(
-    ":info_message:Spilled ", regex=r"Spilled (?P<mebibytes>\d{1,12}) MiB", files=("raylet.*",)
-)
 # Three times `DataContext.target_max_block_size`.
 _LARGE_BLOCK = 3 * 128 * 2**20
 
@@ -179,7 +174,7 @@ def spilling_blocks(facts: Facts) -> Iterator[Observation]:
         block = _block_bytes(operator)
         if block < min(_LARGE_BLOCK, store / 4 or _LARGE_BLOCK) or pipeline.seconds < LASTING_SECONDS:
             continue
-        spilled, lines = _spilled_between(facts, pipeline.start, pipeline.end)
+        spilled, lines = spilled_between(facts, pipeline.start, pipeline.end)
         if spilled >= 3 * block:
             observation = observe(
                 pipeline,
@@ -195,18 +190,6 @@ def spilling_blocks(facts: Facts) -> Iterator[Observation]:
 
 def _block_bytes(operator: Operator) -> float:
     return operator.last.metrics.get("average_bytes_per_output", 0)
-
-
-def _spilled_between(facts: Facts, start: float, end: float) -> tuple[float, list[Evidence]]:
-    """Return the bytes that all raylets spilled in a period, and the last line of each."""
-    before, after = defaultdict[object, int](int), {}
-    for hit in facts.hits(_SPILLED):
-        if hit.time and hit.time < start:
-            before[hit.member] = int(hit.groups["mebibytes"])
-        elif hit.time and hit.time <= end:
-            after[hit.member] = hit
-    mebibytes = sum(int(hit.groups["mebibytes"]) - before[member] for member, hit in after.items())
-    return mebibytes * 2**20, [hit.cite() for hit in after.values()]
 
 
 def observe(

@@ -1,26 +1,19 @@
 """Ray Serve: deployments whose requests queue, and replicas whose event loop is blocked."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.performance.jobs import of_this_session
 from raydoctor.facts.performance.metrics import total
-from raydoctor.facts.performance.serve import Deployment, Wait, deployments, recent_waits
+from raydoctor.facts.performance.serve import Deployment, Wait, deployments, recent_waits, refusals
 from raydoctor.facts.processes.stack_groups import ThreadPosition, position_of, stacks_by_process
 from raydoctor.facts.state import tables
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, scan_for
+from raydoctor.logs.model import Hit
 from raydoctor.phrases import duration, plural, short_duration
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_label
 
-_AT_CAPACITY = scan_for(
-    "Replica at capacity of max_ongoing_requests=",
-    regex=r",\d{3} (?P<name>\S+) .*? Replica at capacity of max_ongoing_requests=(?P<limit>\d{1,9})",
-    files=("replica_*",),
-)
 _SHORT_QUEUE = 5
 
 
@@ -40,12 +33,10 @@ def full_deployments(facts: Facts) -> Iterator[Observation]:
         waits = _long_waits(facts, deployment.log_name)
         if not queues and not (waits and waits[-1].time > (facts.clock.now or 0) - LASTING_SECONDS):
             continue
-        refusals = optional(_refusals, facts)
+        refused = [each for each in optional(refusals, facts) if each.log_name == deployment.log_name]
         seconds = max(
             waits[-1].time - waits[0].time if waits else 0,
-            _seconds_refusing(
-                [hit for hit in refusals if hit.groups["name"] == deployment.log_name], facts.clock.now
-            ),
+            _seconds_refusing([each.hit for each in refused], facts.clock.now),
             *(series.seconds for series in queues),
             0,
         )
@@ -72,19 +63,13 @@ def full_deployments(facts: Facts) -> Iterator[Observation]:
 def full_deployments_in_logs(facts: Facts) -> Iterator[Observation]:
     if optional(deployments, facts):
         return
-    by_name = defaultdict(list)
-    for hit in _refusals(facts):
-        by_name[hit.groups["name"]].append(hit)
-    for name, hits in by_name.items():
+    last = {refusal.log_name: refusal for refusal in refusals(facts)}
+    for name, refusal in last.items():
         if waits := _long_waits(facts, name):
-            setting = f"max_ongoing_requests={hits[-1].groups['limit']}"
+            setting = f"max_ongoing_requests={refusal.limit}"
             observation = _queueing(name, name, setting, waits[-1].time - waits[0].time, waits)
-            observation.evidence.append(hits[-1].cite())
+            observation.evidence.append(refusal.hit.cite())
             yield observation
-
-
-def _refusals(facts: Facts) -> list[Hit]:
-    return of_this_session(facts.hits(_AT_CAPACITY))
 
 
 def _seconds_refusing(hits: list[Hit], now: float | None) -> float:

@@ -1,26 +1,19 @@
 """Ray Train: ranks that wait for data, and workers that keep restarting."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
-from raydoctor.facts.performance.jobs import job_of, may_be_running, of_this_session
+from raydoctor.facts.performance.jobs import may_be_running
 from raydoctor.facts.performance.pipelines import pipelines
+from raydoctor.facts.performance.restarts import last_error, train_restarts
 from raydoctor.facts.performance.tasks import seconds_since
-from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import Hit, scan_for
-from raydoctor.parsers.traceback.chains import parse_lines
-from raydoctor.parsers.traceback.model import ExceptionChain
-from raydoctor.parsers.traceback.root import WRAPPERS
+from raydoctor.logs.model import Hit
 from raydoctor.phrases import duration, shorten
 from raydoctor.rules.base import Observation, check, subjects
 from raydoctor.rules.performance import data
 from raydoctor.rules.performance.common import LASTING_SECONDS
 
-_RETRY = scan_for("[FailurePolicy] RETRY", after=80)
-_GAVE_UP = scan_for("[FailurePolicy] RAISE")
 _RESTARTS, _RESTART_WINDOW_SECONDS = 3, 1800
-_MAX_CITED = 20
 
 
 @check("train-waiting-for-data")
@@ -54,37 +47,14 @@ def waiting_for_data(facts: Facts) -> Iterator[Observation]:
 
 @check("train-workers-restarting")
 def restarting_workers(facts: Facts) -> Iterator[Observation]:
-    by_file = defaultdict(list)
-    for hit in of_this_session(facts.hits(_RETRY)):
-        # The controller also retries while it waits for resources, which `placement-group-pending` reports.
-        if any("Source: worker group" in line.text for line in hit.after[:2]):
-            by_file[hit.member].append(hit)
-    # Several logs have a copy. The driver's has no times, and Ray splits the tracebacks in it.
-    best: dict[str, list[Hit]] = {}
-    for hits in sorted(by_file.values(), key=lambda hits: hits[0].member.name.startswith("ray-train-")):
-        best[job_of(facts, hits[0])] = hits
-    if len(best) > 1:
-        best.pop("", None)
-    for job, hits in best.items():
+    for restarts in train_restarts(facts):
+        hits = restarts.hits
         last = hits[-1].last_time or 0
         recent = [hit for hit in hits if (hit.last_time or 0) >= last - _RESTART_WINDOW_SECONDS]
-        gave_up = any(hit.member is hits[-1].member and hit.follows(hits[-1]) for hit in facts.hits(_GAVE_UP))
-        if sum(hit.count for hit in recent) >= _RESTARTS and not gave_up:
-            observation = _restarting(facts, job, recent)
-            copies = (copy for copy in by_file.values() if job_of(facts, copy[0]) in (job, ""))
-            observation.repeats = [cited for copy in copies for cited in _error_lines(copy)]
+        if sum(hit.count for hit in recent) >= _RESTARTS and not restarts.gave_up:
+            observation = _restarting(facts, restarts.job, recent)
+            observation.repeats = list(restarts.error_lines())
             yield observation
-
-
-def _names_error(chain: ExceptionChain) -> bool:
-    return bool(chain.root.type) and chain.root.type not in WRAPPERS
-
-
-def _error_lines(hits: list[Hit]) -> Iterator[Evidence]:
-    for hit in hits[:_MAX_CITED] + hits[_MAX_CITED:][-_MAX_CITED:]:
-        yield hit.cite()
-        for chain in parse_lines(hit.after)[:2]:
-            yield from (hit.cite(line) for exception in chain.exceptions for line in exception.lines[:1])
 
 
 def _restarting(facts: Facts, job: str, hits: list[Hit]) -> Observation:
@@ -94,9 +64,7 @@ def _restarting(facts: Facts, job: str, hits: list[Hit]) -> Observation:
     quiet = seconds_since(facts, 1000 * (end or 0))
     ongoing = may_be_running(facts, job) and quiet < max(4 * LASTING_SECONDS, 3 * seconds / count)
     recovered = facts.bundle.manifest.live and not ongoing
-    chain = next(
-        (chain for hit in hits[::-1][:5] for chain in parse_lines(hit.after) if _names_error(chain)), None
-    )
+    chain = last_error(hits)
     error = f"`{shorten(str(chain.root), 120)}`" if chain else ""
     place = f" in `{chain.place}`" if chain and chain.place else ""
     return Observation(

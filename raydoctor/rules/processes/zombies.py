@@ -7,10 +7,10 @@ from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.history.samples import host_history, series
 from raydoctor.facts.history.trends import trend
 from raydoctor.facts.hosts.figures import Host, hosts
+from raydoctor.facts.processes.pasted import zombies_counted_by_top
 from raydoctor.facts.processes.tables import Process, ProcessTable, process_tables
 from raydoctor.facts.state.tables import Job, jobs
 from raydoctor.logs.evidence import Evidence
-from raydoctor.logs.model import scan_for
 from raydoctor.phrases import duration, listing, plural, shorten
 from raydoctor.rules.base import Observation, Severity, check, subjects
 from raydoctor.text.lazy_regex import lazy_regex
@@ -22,10 +22,6 @@ _NEARLY_FULL = 0.9
 _START_SLACK = 1
 # Names that Ray or a job can leave, and no name at all.
 _LEFT_BY_RAY = lazy_regex(r"ray|gcs_server|python|(?:sh|bash|sleep)$|$")
-
-_TOP_SUMMARY = scan_for(
-    " zombie", regex=r"Tasks: .{1,80} stopped, +(?P<count>\d{2,9}) zombie", files=("*.txt",)
-)
 
 _FIND_THE_PARENT = (
     "Count them by parent and name with `ps -eo stat,ppid,comm | grep ^Z | sort | uniq -c`. If the parent is"
@@ -64,14 +60,13 @@ def counted_by_top(facts: Facts) -> Iterator[Observation]:
     rows = [process for table in tables for process in table.rows]
     if any(process.is_zombie for process in rows) or not any(process.concerns_ray for process in rows):
         return
-    for hit in facts.hits(_TOP_SUMMARY)[-1:]:
-        count = int(hit.groups["count"])
+    for count, line in zombies_counted_by_top(facts)[-1:]:
         yield Observation(
             severity="warning",
             title=plural(count, "zombie process", "zombie processes"),
             summary="`top` counts them on a machine that runs Ray, but does not show whose they are.",
             remedy=_FIND_THE_PARENT,
-            evidence=[hit.cite()],
+            evidence=[line],
             count=count,
             ongoing=True,
         )

@@ -8,12 +8,11 @@ from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.performance.jobs import job_of
 from raydoctor.facts.performance.pipelines import DATASET_FINISHED, pipelines
 from raydoctor.facts.performance.requests import traffic
+from raydoctor.facts.performance.serve import replica_settled_after
 from raydoctor.facts.state.recorded_errors import serve_applications
-from raydoctor.logs.model import scan_for
 from raydoctor.rules.matching import ignore_match_if
 from raydoctor.rules.signatures import Match
 
-_REPLICA_SETTLED = scan_for(" started successfully on node", ", the replica will be stopped")
 _PROMPT_SECONDS = 1
 
 
@@ -25,12 +24,7 @@ def replica_started_or_failed(facts: Facts, match: Match) -> bool:
     with suppress(Missing):
         serve_applications(facts)
         return True
-    name = match.captures.get("deployment", "")
-    marks = (f"deployment='{name}'", f"{name}#")
-    return any(
-        hit.follows(match.hit) and any(mark in hit.line.text for mark in marks)
-        for hit in facts.hits(_REPLICA_SETTLED)
-    )
+    return replica_settled_after(facts, match.captures.get("deployment", ""), match.hit)
 
 
 def _was_one_probe(facts: Facts, match: Match) -> bool:
