@@ -18,7 +18,7 @@ _SYSTEM = [
     "(gcs_server) gcs_actor_manager.cc:398: Registering actor job_id=01000000 actor_id={short}",
     "(gcs_server) gcs_actor_scheduler.cc:313: Leasing worker for actor actor_id={short} node_id={id}",
     "(gcs_server) gcs_placement_group_manager.cc:328: Successfully created placement group, id: {short}",
-    "core_worker.cc:2875: Finished executing task {short}{short}, status=OK, took {float} ms",
+    "core_worker.cc:2875: Finished executing task {short}{short:.16}01000000, status=OK, took {float} ms",
     "task_event_buffer.cc:287: Task Event stats: {n} events sent, {small} dropped",
     "accessor.cc:770: Received notification for node, IsAlive = 1 node_id={id}",
 ]

@@ -34,7 +34,7 @@ _NOT_A_CREDENTIAL = (
     r"(^|_)(eos|bos|pad|unk|sep|cls|mask|eot|eod|stop|start|end|first|last|next|new|max|min|num|per|special"
     r"|image|video|audio|decoded|startup|to|page|continuation|cancellation)_token$"
     r"|(^|_)(public|cache|sort|primary|partition|group|hash|metric|topology|label|scheduling)_key$"
-    r"|(^|_)pull_secrets?$|^(old)?pwd$"
+    r"|(^|_)pull_secrets?$"
 )
 _DESCRIPTIVE = (
     r"(^|_)(ids?|names?|namespace|host|hostname|nodes?|nodelist|ip|addr|address|port|endpoint|dir|path|file|home|root|prefix"
@@ -91,7 +91,7 @@ def secrecy(name: str) -> Secrecy:
     if not compiled(r"[\w./-]{1,200}").fullmatch(name):
         return Secrecy.NONE
     words = _snake_case(name).rstrip("0123456789_")
-    if compiled(_NOT_A_CREDENTIAL).search(words) and name != "Pwd":
+    if compiled(_NOT_A_CREDENTIAL).search(words) or name in ("PWD", "OLDPWD"):
         return Secrecy.NONE
     if compiled(rf"{_SECRET}$").search(words):
         return Secrecy.CERTAIN

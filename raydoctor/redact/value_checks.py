@@ -33,13 +33,13 @@ _ORDINARY = "|".join(
         r"(?:[A-Z][a-z]{2,12}){2,4}",
         r"[A-Za-z_-]{0,20}\d+(?:\.\d+)+[\w.+-]{0,16}",  # python3.11, 2.9.3+cu121
         r"[a-z]{2}(?:-[a-z]+){1,2}-?\d[a-z]?",  # a cloud region
-        r"[0-9a-f]{48}|[0-9a-f]{56}",  # a task's, node's or worker's id
+        r"[0-9a-f]{44}(?:0000|ffff)|[0-9a-f]{56}",  # a task's, node's or worker's id
     )
 )
-# A node's, worker's, object's or task's id; an actor's or placement group's, which ends with its job's id;
+# A node's, worker's or object's id; an actor's, placement group's or task's, which ends with its job's id;
 # a submitted job's; and the name of an uploaded package.
 _RAY_ID = (
-    r"(?<![0-9a-f])(?:[0-9a-f]{56}|[0-9a-f]{48}|(?:[0-9a-f]{28}|[0-9a-f]{32})(?:0000|ffff))(?![0-9a-f])"
+    r"(?<![0-9a-f])(?:[0-9a-f]{56}|(?:[0-9a-f]{28}|[0-9a-f]{32}|[0-9a-f]{44})(?:0000|ffff))(?![0-9a-f])"
     r"|raysubmit_\w+|_ray_pkg_\w+"
 )
 _CLASS_NAME = r"[A-Za-z]+\d{1,5}[A-Z]*(?:[A-Z][a-z]{2,})+"

@@ -28,7 +28,7 @@ ALPHABETS = {
 
 
 @pytest.mark.parametrize("alphabet", ALPHABETS)
-@pytest.mark.parametrize("length", [32, 40, 64])
+@pytest.mark.parametrize("length", [32, 40, 48, 64])
 def test_keys_of_any_alphabet_are_masked_without_a_name(alphabet, length):
     dice = random.Random(length)
     keys = ["".join(dice.choices(ALPHABETS[alphabet], k=length)) for _ in range(200)]
@@ -36,6 +36,13 @@ def test_keys_of_any_alphabet_are_masked_without_a_name(alphabet, length):
     assert sum(key in masked for key in keys) <= (
         3 if length < 64 and alphabet[:6] in ("base64", "base32") else 0
     )
+
+
+def test_short_url_safe_keys_are_masked_in_a_sentence_about_a_token():
+    dice = random.Random(0)
+    keys = ["".join(dice.choices(ALPHABETS["base64url"], k=22)) for _ in range(200)]
+    masked = Redactor().text("".join(f"Invalid token passed: {key}\n" for key in keys))
+    assert [key for key in keys if key in masked] == []
 
 
 def test_a_key_is_found_among_an_id_on_every_line():

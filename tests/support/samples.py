@@ -2,6 +2,7 @@
 
 import re
 import string
+import uuid
 from pathlib import Path
 
 import msgspec
@@ -19,6 +20,9 @@ def filled(template, seed):
         "KEY": generated(seed, 30) + "7xQ",
         "HEX32": hexadecimal(f"{seed} short", 32),
         "HEX40": hexadecimal(f"{seed} long", 40),
+        "HEX48": hexadecimal(f"{seed} longer", 48),
+        "UUID": str(uuid.UUID(hexadecimal(f"{seed} uuid", 32))),
+        "WORDS": f"{letters}42",
         "HOST": f"gpu-{letters[:5]}-07",
         "USER": letters,
     }

@@ -15,7 +15,7 @@ _WORD = r"\\+(?:u[\da-fA-F]{4}|x[\da-f]{2}|[nrt])|%[\dA-F]{2}|\[[\d;]+m|(?<= )-[
 # C++ symbols; JSON in base64, which is decoded and searched; and a node's id in base64.
 _NOT_A_KEY = r"_+Z[A-Z\d]|[PK]*N\d+[a-z]+\d|eyJ|0x[\dA-Fa-f]{1,31}$|[A-Za-z0-9+/]{38}==$"
 _PLAIN = r"[\W_]*(?:(?:[A-Z]?[a-z]{1,14}|\d[\da-f]{0,14})(?:[\W_]+|$))+"
-_RAY_ID = r".{48}|.{56}|.*(?:0{5}|f{6}).*|.*0000"
+_RAY_ID = r".{56}|.*(?:0{5}|f{6}).*|.*0000"
 # These say what an id belongs to, as in `train-<id>` and `Channel for client <id>`.
 _OWNER = (
     r"(?i:(?<![a-z])(?:client|run|train|dataset|request|req|trace|span|lease|[a-z]*job|task|actor|node|worker"
@@ -34,10 +34,9 @@ _REACH = 200
 
 _HEX, _ALNUM = "[0-9a-f]", "[A-Za-z0-9]"
 _NO_JOB_ID = f"({_HEX}{{3}}[1-9a-f]|{_HEX}{{2}}[1-9a-f]0|{_HEX}[1-9a-f]00|[1-9a-f]000)"
-# From 32 digits on, but not the 48 or 56 of Ray's ids, nor the 32 or 36 that end with a job's id.
-_HEX_KEY = (
-    f"{_HEX}{{28}}({_NO_JOB_ID}|{_HEX}{{4}}({_NO_JOB_ID}|{_HEX}{{5,15}}|{_HEX}{{17,23}}|{_HEX}{{25,}}))"
-)
+# From 32 digits on, but not the 56 of Ray's ids, nor the 32, 36 or 48 that end with a job's id.
+_LONGER = f"{_HEX}{{5,15}}|{_HEX}{{12}}{_NO_JOB_ID}|{_HEX}{{17,23}}|{_HEX}{{25,}}"
+_HEX_KEY = f"{_HEX}{{28}}({_NO_JOB_ID}|{_HEX}{{4}}({_NO_JOB_ID}|{_LONGER}))"
 _ODD = "([0-9][g-wyzA-SU-Y]|[g-wyzA-SU-Y][0-9]|[a-z][A-Z][A-Z]|[A-Z][a-z][A-Z]|[jqz][jqzxkvw])"
 _MIXED_KEY = f"{_ALNUM}{{7}}{_ODD}{_ALNUM}*"
 _RARE_ANCHORS = (
@@ -122,7 +121,7 @@ def _is_word(letters: str) -> bool:
 
 
 def _is_rays(hexadecimal: str) -> bool:
-    """Ray's ids have lengths of their own, or hold a job's id or a counter."""
+    """Ray's ids have a length of their own, or hold a job's id or a counter."""
     return compiled(_RAY_ID).fullmatch(hexadecimal) is not None
 
 

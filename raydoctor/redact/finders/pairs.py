@@ -14,7 +14,7 @@ from raydoctor.redact.text.syntax import GAP, QUOTE, SPELLED_QUOTE, Value
 
 # Every name that `names.secrecy` knows holds one of these. Healthy logs are full of the common ones.
 _RARE_STEMS = "passw|pass.word|phrase|requirepass|masterauth|secret|cred|authorization|cookie|conn[a-z]*.?str"
-_COMMON_STEMS = rf"token|key|pass|auth|pwd|_pw|jwt|_pat|dsn|bearer|(?<![a-z])[as]k\b|{names.SERVICES}"
+_COMMON_STEMS = rf"token|key|pass|auth|pwd|_pw|jwt|_pat|dsn|bearer|(?<![a-z])(?:[as]k|pw)\b|{names.SERVICES}"
 _RARE_WORDS = (
     "passw|pass_w|phrase|requirepass|masterauth|secret|credential|creds|cookie|authorization"
     "|connection_string|connectionstring|connection-string|conn_str"
@@ -28,10 +28,10 @@ _SIGN = r"""[\\"'\]]* *[:=][ \\"'\[]*"""
 _ANCHORS = (
     *literals(_RARE_WORDS, ignore_case=True),
     *literals(_FLAGS),
-    r"""--[\w-]+[_-](token|keys?|pass|pwd?|auth|pat|dsn)[\s"'\\]""",
+    r"""--[\w.-]+[_.-](token|keys?|pass|pwd?|auth|pat|dsn)[\s"'\\]""",
     *literals("TOKEN|KEY|PASS|AUTH|_PW|PWD|JWT|_PAT|DSN"),
     # The common stems count only before a value that could be a secret: not `token=12` or `key=value`.
-    rf"(?i)(token|[\w-]key|_pass|auth|pwd|_pw|jwt|_pat|dsn){_SIGN}([^\d \n][^ \n]|\d\w)[^ \n]{{4}}",
+    rf"(?i)(token|[\w-]key|_pass|auth|pwd|[^a-z]pw|jwt|_pat|dsn){_SIGN}([^\d \n][^ \n]|\d\w)[^ \n]{{4}}",
     rf"([Kk]ey|pass){_SIGN}[^ \n]*([A-Z]|[g-z]\d)",
     rf"(?i)(keys?|tokens|bearer|[^a-z][as]k){_SIGN}[\w-]{{20}}",
     rf"""(?i)({names.SERVICES})[\\"',:= ]+[\w-]{{20}}""",
@@ -40,7 +40,7 @@ _ANCHORS = (
     # The value is on the next line.
     r"""(?i)(token|key)s?["']?( =|:| is:)[ |>-]*[\r\n\xe2\\]""",
     r"""(?i)token( is)? [\\"']*[\w+/-]{16}""",
-    r"""(?i)token [a-z ]+:? [\\"']*[0-9a-f]{8}""",
+    r"""(?i)token [a-z ]+:? [\\"']*[\w+/-]{20}""",
 )
 
 _ASSIGNS = r"=>|:=|=(?!=)|:(?!:)|%3[ad]|>(?=[^<\s]{1,400}</)"
@@ -71,7 +71,7 @@ _COMMON_WORDS = (
 _FAILURE = r"(?:[\w.]{0,80}(?:Error|Exception|Timeout|ConnectionPool)[:(\s]|[45]\d\d [A-Z][a-z])"
 _SENTENCE = (
     r"(?i)\b(?:(?:api|access|secret|auth|license)[ _-]?(?:key|token)|password|secret|credential|token)s?"
-    r"""[ ,.(][\w ,.()'`-]{0,100}?\b(?P<word>\w{1,30})\)?:? [\\"'`(]*"""
+    r"""(?:[ ,.(][\w ,.()'`-]{0,100}?\b(?P<word>\w{1,30})\)?)??:? [\\"'`(]*"""
     r"""(?P<value>[\w+/-]{20,300}=*)(?![\w:=/-]|\.\w)"""
 )
 # The rest of a string that rich or a terminal folded.
@@ -111,7 +111,12 @@ def _find(text: str, start: int, end: int) -> Iterator[Span]:
 def _in_sentences(text: str, start: int, end: int) -> Iterator[Span]:
     """Yield generated values that an error quotes, as in `API key is too short: abc123`."""
     for sentence in compiled(_SENTENCE).finditer(text, start, end):
-        if value_checks.is_generated_token(sentence["value"]) and not names.is_label(sentence["word"]):
+        value = sentence["value"]
+        # URL-safe base64 has `-` and `_` anywhere.
+        is_key = value_checks.is_generated_token(value) or (
+            not value.islower() and value_checks.is_random_run(compiled("[_-]").sub("", value))
+        )
+        if is_key and not names.is_label(sentence["word"] or ""):
             yield Span(*sentence.span("value"), NAMED)
 
 
