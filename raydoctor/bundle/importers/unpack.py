@@ -13,9 +13,15 @@ from raydoctor.bundle.manifest import Status
 from raydoctor.bundle.model import Member
 from raydoctor.probe.node import flight_recorder
 from raydoctor.text.encoding import has_text_name, is_text
+from raydoctor.text.lazy_regex import lazy_regex
 
 _HEAD_SIZE = 4096
 _UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}
+# What a job saves beside its logs. These hold no messages, so leaving them out is not a gap.
+_RESULT = lazy_regex(
+    r"(?:^|/)events\.out\.tfevents\.[^/]*$"
+    r"|\.(?:png|jpe?g|gif|mp4|pdf|pt|pth|ckpt|safetensors|h5|onnx|npy|npz|parquet)$"
+)
 
 
 def unpack(opened: Input, intake: Intake) -> Input:
@@ -32,6 +38,8 @@ def _unpack_all(files: Iterable[Member], parent: str, depth: int, intake: Intake
         # Trusting the name saves opening each log twice.
         if has_text_name(file.path) and not notebooks.has_notebook_name(file.path):
             yield file
+            continue
+        if _RESULT.search(file.path):
             continue
         source, prefix = (f"{parent}/{file.path}", f"{file.path}/") if file.path else (parent, "")
         status: Status = "skipped"

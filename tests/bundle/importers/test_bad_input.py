@@ -19,7 +19,7 @@ from raydoctor.bundle.archive import write_zip
 from raydoctor.bundle.importers.compression import zstd
 from raydoctor.bundle.importers.limits import MAX_FILES
 from raydoctor.bundle.spool import Spool
-from tests.support.analysis import ROOT
+from tests.support.analysis import ROOT, diagnose_path
 from tests.support.archives import folder_of, tar_of, zip_of
 
 FAULT = b"ray::load() (pid=7, ip=10.0.0.7)\nModuleNotFoundError: No module named 'pyarrow'\n"
@@ -212,3 +212,16 @@ def test_unusable_input_is_refused_with_the_cause(results, name):
     result = results[name]
     assert (result["status"], result["stdout"], result["stderr"].count("\n")) == (2, "", 1)
     assert REFUSED[name][1] in result["stderr"].replace(name, "", 1)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_jobs_results_are_not_gaps_but_other_binary_files_are(tmp_path, is_packed):
+    results = ["events.out.tfevents.1700000000.gpu1", "videos/0.mp4", "checkpoint_1/model.pt"]
+    files = dict.fromkeys([*results, "trace.dat"], NOISE) | {"from-base.pt/job.log": FAULT}
+    if is_packed:
+        (tmp_path / "job").write_bytes(tar_of(files))
+    else:
+        folder_of(tmp_path / "job", files)
+    report = diagnose_path(tmp_path / "job")
+    assert [finding.rule for finding in report.findings] == ["import-failed"]
+    assert [gap.source.rpartition("/")[2] for gap in report.gaps] == ["trace.dat"]
