@@ -6,7 +6,8 @@ from textwrap import dedent
 
 from raydoctor.text.lazy_regex import lazy_regex
 
-_COLOUR = lazy_regex(r"\x1b\[[0-9;]{0,40}m")
+# Progress bars also hide the cursor and clear their line.
+_COLOUR = lazy_regex(r"\x1b\[(?:[0-9;]{0,40}m|\?25[hl]|[012]?K)")
 # Control characters, line separators, lone surrogates, and the marks that reverse the order of text.
 UNPRINTABLE = lazy_regex(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"

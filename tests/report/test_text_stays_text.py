@@ -13,6 +13,7 @@ from raydoctor.report import github_markdown as gfm
 from raydoctor.report.html.document import render_html
 from raydoctor.report.json import render_json
 from raydoctor.report.markdown import render_markdown
+from raydoctor.report.safe_text import printable
 from raydoctor.report.terminal import print_report
 from tests.support.made_up_cluster import cluster_facts
 from tests.support.reports import issue_text, report_saying, terminal
@@ -116,6 +117,10 @@ def test_a_colour_terminal_gets_only_our_own_styles(monkeypatch):
     assert not STEERING.search(plain)
     assert "[bold red]markup[/]" in plain
     assert r"\x1b[2J" in plain
+
+
+def test_a_progress_bars_cursor_codes_are_dropped():
+    assert printable("\x1b[?25l\x1b[2K\x1b[?25h\x1b[31mERROR: no wheel\x1b[K") == "ERROR: no wheel"
 
 
 def test_html():
