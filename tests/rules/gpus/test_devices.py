@@ -195,3 +195,10 @@ def test_gpu_memory_is_pinned_only_on_a_pid_of_this_host(host, is_pinned):
         "hosts/a/processes.json": [{"pid": 412, "role": "worker", "command": "ray::IDLE"}],
     }
     assert bool(gpu_users(facts_of(bundle_of(files)))) == is_pinned
+
+
+def test_a_program_too_large_to_compile_is_not_blamed_on_a_second_process():
+    error = "RuntimeError: Ran out of memory in memory space hbm. Used 21.40G of 15.75G hbm."
+    summary = only(diagnose_text(error), "gpu-oom").summary
+    assert "needs 21.40G, and the device has 15.75G" in summary
+    assert "second process" not in summary
