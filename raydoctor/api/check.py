@@ -12,7 +12,7 @@ from raydoctor.bundle.masking import learn_own_credentials
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.collector import Collector
 from raydoctor.collect.connections import Connections
-from raydoctor.collect.connectors.registry import AUTO
+from raydoctor.collect.connectors.registry import AUTO, traits
 from raydoctor.collect.environment import collect_environment, likeliest_python
 from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.diagnosis.engine import diagnose
@@ -29,7 +29,9 @@ def checked(options: CollectOptions, python: str | None, ignore: Sequence[str]) 
     access, catalogue = options.access(), Catalogue()
     for rule_id in ignore:
         catalogue.get(rule_id)
-    names_cluster = bool(access.address or access.selected not in (AUTO, "local"))
+    names_cluster = bool(
+        access.address or (access.selected != AUTO and traits(access.selected).reaches_other_hosts)
+    )
     if python and names_cluster:
         raise RaydoctorError(
             "--python checks an environment on this host; drop the options that name a cluster."

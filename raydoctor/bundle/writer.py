@@ -14,7 +14,6 @@ import msgspec
 
 from raydoctor import __version__
 from raydoctor.bundle import tables
-from raydoctor.bundle.admission import admitted
 from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, reserved_name, write_zip
 from raydoctor.bundle.deflate import Deflated
 from raydoctor.bundle.importers.limits import safe_path
@@ -24,6 +23,7 @@ from raydoctor.bundle.masking import masked_manifest
 from raydoctor.bundle.model import MANIFEST, Bundle, Member
 from raydoctor.bundle.own_files import check_replaceable
 from raydoctor.bundle.spool import Spool
+from raydoctor.bundle.unmaskable_files import admitted
 from raydoctor.errors import RaydoctorError, WriteError
 from raydoctor.redact.redactor import RedactionError, Redactor, shared_search
 

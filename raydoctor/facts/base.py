@@ -54,6 +54,13 @@ class Facts:
             raise Absent("logs")
         return self.scan.hits[pattern]
 
+    def any_hits(self, *patterns: Pattern) -> list[Hit]:
+        """Like `hits`, for lines that only add to another source: an input without logs has none."""
+        try:
+            return [hit for pattern in patterns for hit in self.hits(pattern)]
+        except Absent:
+            return []
+
 
 def view(parse: Callable[[Facts], T]) -> Callable[[Facts], T]:
     """Compute a view at most once per `Facts`, also when it turns out to be `Missing`."""

@@ -34,7 +34,7 @@ def versions(facts: Facts) -> Versions:
     manifest = facts.bundle.manifest
     if manifest.ray_version and manifest.python_version:
         return Versions(manifest.ray_version, manifest.python_version)
-    lines = [hit.line for pattern in (_IN_LOGS, _WORKER_COMMAND) for hit in facts.scan.hits[pattern]]
+    lines = [hit.line for hit in facts.any_hits(_IN_LOGS, _WORKER_COMMAND)]
     lines += [
         line
         for paste in facts.scan.pastes

@@ -72,6 +72,16 @@ def read_per_host(facts: Facts, name: str, document_type: type[T]) -> dict[str, 
     return found
 
 
+def read_rows_per_host(facts: Facts, name: str, row_type: type[R]) -> dict[str, list[R]]:
+    """Return each host's table of this name. A malformed one is left out, as a gap."""
+    found = {}
+    for member in facts.bundle.members:
+        if member.area == name and member.host:
+            with suppress(Missing):
+                found[member.host] = read_rows(facts, member.path, row_type)
+    return found
+
+
 def read_text(facts: Facts, path: str) -> str:
     return decode(_content(facts, path)[1])
 

@@ -10,7 +10,7 @@ from raydoctor.bundle.manifest import Manifest
 from raydoctor.bundle.model import Bundle, Member
 from raydoctor.collect.discovery.replies import timed
 from raydoctor.collect.discovery.targets import Target
-from raydoctor.facts.autoscaler.collected import live_snapshot
+from raydoctor.facts.autoscaler.live_snapshot import live_snapshot
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.state.tables import node_stats
 from raydoctor.probe.protocol import Json, WireFrame

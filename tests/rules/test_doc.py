@@ -1,5 +1,4 @@
-from raydoctor.report.rule_list import render_rules
-from scripts.rules_doc import PATH
+from scripts.rules_doc import PATH, render_rules
 from tests.support.analysis import catalogue
 
 

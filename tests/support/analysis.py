@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+from raydoctor.api.masked_input import masked_view
 from raydoctor.bundle import tables
 from raydoctor.bundle.importers.inputs import open_inputs
 from raydoctor.bundle.manifest import Manifest
@@ -43,7 +44,8 @@ def diagnose_files(files, **manifest):
 
 
 def diagnose_text(text):
-    return diagnose_files({"text/stdin": text})
+    """Mask the text first, as the commands do."""
+    return diagnose_bundle(masked_view(bundle_of({"text/stdin": text})))
 
 
 def diagnose_path(*paths, **options):

@@ -13,13 +13,14 @@ class Via(NamedTuple):
     # Its options choose the cluster, so Ray's environment variables and this host's sessions do not.
     names_cluster: bool = False
     starts_tasks: bool = False
+    reaches_other_hosts: bool = True
     # The environment variable that holds the id of the batch job that raydoctor runs in.
     job_variable: str = ""
 
 
 # A host that Ray lists is tried with each one in this order.
 CONNECTORS = {
-    "local": Via("connectors.local:LocalConnector", needs_gcs=True),
+    "local": Via("connectors.local:LocalConnector", needs_gcs=True, reaches_other_hosts=False),
     "ray": Via("connectors.ray_tasks:RayTaskConnector", needs_gcs=True, starts_tasks=True),
     "dashboard": Via("connectors.dashboard:DashboardConnector", uses_http=True),
     "kubernetes": Via("platforms.kubernetes.connector:KubernetesConnector", names_cluster=True),

@@ -1,6 +1,6 @@
 """The autoscaler's configuration. No API returns it, so it is read from the autoscaler's log."""
 
-from raydoctor.facts.autoscaler.logged import optional_hits
+from raydoctor.facts.autoscaler.log_hits import optional_hits
 from raydoctor.facts.base import Facts, view
 from raydoctor.parsers.autoscaler.config import CONFIG_PATTERNS, Config, parse_config
 

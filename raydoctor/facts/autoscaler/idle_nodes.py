@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.logged import optional_hits
+from raydoctor.facts.autoscaler.log_hits import optional_hits
 from raydoctor.facts.autoscaler.snapshots import debug_nodes, idle_samples, latest_snapshot, printed_snapshots
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.cluster_versions import is_before, versions

@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from raydoctor.facts.autoscaler.collected import live_snapshot
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.logged import is_autoscaler_log, optional_hits
+from raydoctor.facts.autoscaler.live_snapshot import live_snapshot
+from raydoctor.facts.autoscaler.log_hits import is_autoscaler_log, optional_hits
 from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.pasted import pastes
 from raydoctor.logs.excerpts import tail_lines

@@ -1,6 +1,8 @@
 """Find a clue to a worker's death among the last lines that it wrote."""
 
+import re
 from bisect import bisect_left
+from typing import NamedTuple
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.failures.deaths import Death
@@ -15,8 +17,14 @@ from raydoctor.phrases import quoted
 _BYTES, _LINES = 16_000, 60
 
 
-def last_words(facts: Facts, death: Death) -> str:
-    """Return a sentence about the stack trace or the error that came just before the death, or ""."""
+class LastWords(NamedTuple):
+    sentence: str = ""
+    # Its last line says that it exits, and no crash trace comes before that.
+    announces_exit: bool = False
+
+
+def last_words(facts: Facts, death: Death) -> LastWords:
+    """Describe the stack trace or the error that came just before the death, if there is one."""
     stderr = roster(facts).stderr_files.get(death.who.worker_id)
     lines = tail_lines(stderr, facts.clock, _BYTES)[-_LINES:] if stderr else _relayed_before(facts, death)
     whose = f"Near its end, `{stderr.name}` has" if stderr else "Just before it, a worker printed"
@@ -24,11 +32,12 @@ def last_words(facts: Facts, death: Death) -> str:
     clues = [quoted(complaints.message(fatal.text))] if fatal else []
     clues += [f"a native stack trace through {quoted(frame.symbol)}" for frame in native_frames(lines)[:1]]
     if clues:
-        return f"{whose} {' and '.join(clues)}."
-    said = [line for line in lines if line.text.strip() and not stderr][-1:]
-    return "".join(
-        f"No crash trace comes before it. A worker's last line was {quoted(o.text)}." for o in said
-    )
+        return LastWords(f"{whose} {' and '.join(clues)}.")
+    last = next((line.text for line in reversed(lines) if line.text.strip()), "")
+    if stderr or not last:
+        return LastWords()
+    sentence = f"No crash trace comes before it. A worker's last line was {quoted(last)}."
+    return LastWords(sentence, bool(re.search(r"\b[Ee]xiting\b", last)))
 
 
 def _relayed_before(facts: Facts, death: Death) -> list[Line]:

@@ -40,11 +40,11 @@ def kernel_kills(facts: Facts) -> list[kernel_oom.KernelKill]:
 @view
 def monitor_kills(facts: Facts) -> list[MonitorKill]:
     reports = list(_from_table(facts))
-    hits = optional(lambda facts: facts.hits(REPORT), facts) if reports else facts.hits(REPORT)
+    hits = facts.any_hits(REPORT) if reports else facts.hits(REPORT)
     reports += [kill for hit in hits for kill in _from_log(hit)]
     reports = [replace(kill, who=roster(facts).complete(kill.who)) for kill in reports]
     kills = [_merge(who, copies) for who, copies in by_process(reports, lambda kill: kill.who)]
-    mentioned = optional(lambda facts: [*facts.hits(MENTION), *facts.hits(RETRY)], facts)
+    mentioned = facts.any_hits(MENTION, RETRY)
     # The raylet also lists the largest processes when it finds nothing to kill.
     mentions = [hit for hit in mentioned if hit.member.is_pasted or "Top 10" not in hit.anchor]
     if not kills:

@@ -108,11 +108,7 @@ def _run_of(path: str) -> str:
 def job_of_dump(facts: Facts, file: str, call: Collective | None = None) -> str:
     """Return the one job whose log names the dump's folder, or a failure of its call. A dump names no job."""
     run = _run_of(file)
-    jobs = {
-        job_of(facts, hit)
-        for hit in optional(lambda facts: facts.hits(_FOLDER), facts)
-        if hit.groups["run"] == run
-    }
+    jobs = {job_of(facts, hit) for hit in facts.any_hits(_FOLDER) if hit.groups["run"] == run}
     if call and not jobs:
         timeouts = (each for each in optional(collective_timeouts, facts) if each.number == call.number)
         jobs = {job_of(facts, report.hit) for each in timeouts for report in each.timed_out.values()}

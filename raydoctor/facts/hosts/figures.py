@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from raydoctor.facts.base import Absent, Facts, view
+from raydoctor.facts.base import Absent, Facts, optional, view
 from raydoctor.facts.json_files import Record, read_per_host
 
 
@@ -97,6 +97,10 @@ def hosts(facts: Facts) -> list[Host]:
             for gpu in host.gpus:
                 gpu.processes = []
     return list(found.values())
+
+
+def host_named(facts: Facts, name: str | None) -> Host | None:
+    return next((host for host in optional(hosts, facts) if host.name == name), None)
 
 
 def _has_local_gpu_pids(host: Host) -> bool:

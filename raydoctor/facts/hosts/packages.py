@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from raydoctor.facts.base import Facts, Missing, view
 from raydoctor.facts.cluster_versions import versions
-from raydoctor.facts.json_files import Record, read_rows, read_text
+from raydoctor.facts.json_files import Record, read_rows, read_rows_per_host, read_text
 from raydoctor.facts.pasted import pastes
 from raydoctor.parsers.package_lists import listed_versions, package_name
 from raydoctor.versions.model import Environment
@@ -65,11 +65,9 @@ def common_environment(facts: Facts) -> Environment:
 def main_imports(facts: Facts) -> dict[str, list[ImportedName]]:
     """Return by host what a package's top level, or a library of Ray, imports. The rest may never load."""
     libraries = ("ray.data", "ray.serve", "ray.train", "ray.tune")
-    members = [member for member in facts.bundle.members if member.area == "imports.json"]
-    tables = {member.host or "": read_rows(facts, member.path, ImportedName) for member in members}
     return {
         host: [row for row in rows if "." not in row.entry or row.entry in libraries]
-        for host, rows in tables.items()
+        for host, rows in read_rows_per_host(facts, "imports.json", ImportedName).items()
     }
 
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from raydoctor.facts.base import Absent, Facts, view
-from raydoctor.facts.json_files import Record, read_per_host, read_rows
+from raydoctor.facts.json_files import Record, read_per_host, read_rows_per_host
 
 R = TypeVar("R", bound=Record)
 CHECK_RESULTS = "results of `raydoctor check`"
@@ -72,7 +72,6 @@ def port_attempts(facts: Facts) -> dict[str, list[PortAttempt]]:
 
 
 def _tables(facts: Facts, name: str, row_type: type[R]) -> dict[str, list[R]]:
-    members = [member for member in facts.bundle.members if member.area == name]
-    if not members:
+    if not (found := read_rows_per_host(facts, name, row_type)):
         raise Absent(CHECK_RESULTS)
-    return {member.host: read_rows(facts, member.path, row_type) for member in members if member.host}
+    return found

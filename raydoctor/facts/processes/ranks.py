@@ -37,7 +37,7 @@ def ranks_by_process(facts: Facts) -> dict[tuple[str, int], int]:
     for (address, pid), actor in _actors(facts).items():
         if address and pid and (variable := _VARIABLE.search(actor.serialized_runtime_env)):
             found[address, pid] = int(variable[1])
-    for hit in optional(lambda facts: [*facts.hits(_ANNOUNCED), *facts.hits(_LISTED)], facts):
+    for hit in facts.any_hits(_ANNOUNCED, _LISTED):
         address = hit.groups.get("ip") or hit.line.origin.ip or addresses.get(hit.member.host, "")
         if (
             pid := int(hit.groups.get("pid") or hit.line.origin.pid or 0)

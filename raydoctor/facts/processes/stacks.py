@@ -35,7 +35,6 @@ class Stack(Record):
     host: str | None = None
     os_thread_id: int | None = None
     thread_name: str = ""
-    active: bool = False
     frames: list[StackFrame] = []
 
     def cite_frames(self, first: StackFrame) -> Evidence:

@@ -1,12 +1,11 @@
 """Process tables: one for each collected host, and one for each paste of `ps` or `top`."""
 
-from contextlib import suppress
 from functools import cached_property
 
 from msgspec import Struct
 
-from raydoctor.facts.base import Absent, Facts, Missing, optional, view
-from raydoctor.facts.json_files import read_rows
+from raydoctor.facts.base import Absent, Facts, optional, view
+from raydoctor.facts.json_files import read_rows_per_host
 from raydoctor.facts.processes.pasted import pasted_processes
 from raydoctor.facts.processes.rows import IDLE_TITLE, Process, Thread
 
@@ -52,13 +51,10 @@ class ProcessTable(Struct, dict=True):
 
 @view
 def process_tables(facts: Facts) -> list[ProcessTable]:
-    tables = []
-    for member in facts.bundle.members:
-        if member.area == "processes.json":
-            with suppress(Missing):
-                tables.append(ProcessTable(member.host, read_rows(facts, member.path, Process)))
-                for process in tables[-1].rows:
-                    process.host = member.host
+    tables = [ProcessTable(*pair) for pair in read_rows_per_host(facts, "processes.json", Process).items()]
+    for table in tables:
+        for process in table.rows:
+            process.host = table.host
     tables += [ProcessTable(None, rows, pasted=True) for rows in optional(pasted_processes, facts)]
     if not tables:
         raise Absent("process table")

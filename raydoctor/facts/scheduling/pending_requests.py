@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.logged import is_autoscaler_log, optional_hits, session_hits
+from raydoctor.facts.autoscaler.log_hits import is_autoscaler_log, optional_hits, session_hits
 from raydoctor.facts.autoscaler.snapshots import latest_snapshot, printed_snapshots
 from raydoctor.facts.base import Facts, optional, view
 from raydoctor.facts.scheduling.capacity import Capacity

@@ -89,7 +89,7 @@ def store_capacity(facts: Facts) -> float:
     """Return the bytes that the object stores of all nodes hold together, or 0 if that is unknown."""
     if nodes := optional(tables.node_stats, facts):
         return sum(node.object_store_capacity for node in nodes)
-    figures = (hit.groups for hit in optional(lambda facts: facts.hits(_STORE), facts))
+    figures = (hit.groups for hit in facts.any_hits(_STORE))
     return max((100 * 2**20 * int(f["mib"]) / max(float(f["percent"]), 1) for f in figures), default=0)
 
 

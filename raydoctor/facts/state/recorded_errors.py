@@ -7,8 +7,10 @@ from msgspec import Struct
 
 from raydoctor.facts.base import Facts, Missing, optional, view
 from raydoctor.facts.json_files import read_document
-from raydoctor.facts.kubernetes.failure_messages import failure_messages
+from raydoctor.facts.kubernetes.objects import kubernetes_objects
+from raydoctor.facts.kubernetes.resources import RayJob, RayService
 from raydoctor.facts.state.tables import Task, actors, jobs, nodes_by_id, tasks
+from raydoctor.parsers.kubernetes.values import parse_time
 
 _SERVE_STATUS = "cluster/serve.json"
 _TASK_ERRORS = ("TASK_EXECUTION_EXCEPTION", "RUNTIME_ENV_SETUP_FAILED")
@@ -52,11 +54,24 @@ def serve_applications(facts: Facts) -> dict[str, ServeUnit]:
 
 @view
 def reported_errors(facts: Facts) -> list[ReportedError]:
-    of_kuberay = [
-        ReportedError(m.text, m.row.file, m.row.line, m.about, m.time, ongoing=m.ongoing)
-        for m in failure_messages(facts)
-    ]
-    return [*of_kuberay, *_of_serve(facts), *_of_jobs(facts), *_of_actors(facts), *_of_tasks(facts)]
+    sources = (_of_kuberay, _of_serve, _of_jobs, _of_actors, _of_tasks)
+    return [error for source in sources for error in source(facts)]
+
+
+def _of_kuberay(facts: Facts) -> Iterator[ReportedError]:
+    """Yield the errors in collected resources. Pasted ones are already read as part of the text."""
+    if not facts.bundle.get("kubernetes/resources.json"):
+        return
+    for each in (each for each in kubernetes_objects(facts).resources if not each.source.lines):
+        row = each.source.member.cited_as, each.source.row
+        if isinstance(each, RayJob) and each.has_failed and each.status.message:
+            yield ReportedError(
+                each.status.message, *row, {"job": each.job_id}, parse_time(each.status.end_time)
+            )
+        for unit in each.unready_units if isinstance(each, RayService) else ():
+            about: dict[str, object] = {"application": unit.application, "deployment": unit.deployment}
+            text = f"{unit.message}\nstatus: {unit.status}"
+            yield ReportedError(text, *row, about, facts.clock.now, ongoing=True)
 
 
 def _of_serve(facts: Facts) -> Iterator[ReportedError]:

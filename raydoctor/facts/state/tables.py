@@ -36,6 +36,7 @@ __all__ = [
 ]
 
 R = TypeVar("R", bound=Record)
+H = TypeVar("H", bound=str | None)
 # The tables whose source has another name in the manifest.
 _SOURCES = {"worker-stats": "raylet figures", "node-stats": "raylet figures"}
 
@@ -145,7 +146,7 @@ def cut_files(facts: Facts) -> set[str]:
     return {entry.path for entry in facts.bundle.manifest.files if entry.cuts}
 
 
-def host_label(facts: Facts, host: str | None) -> str | None:
+def host_label(facts: Facts, host: H) -> str | H:
     """Return the host's Ray address if it is known, and otherwise its name."""
     addresses = next((entry.addresses for entry in facts.bundle.manifest.hosts if entry.name == host), [])
     return addresses[0] if addresses else host

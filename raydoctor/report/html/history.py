@@ -73,7 +73,7 @@ def _nodes(facts: Facts) -> Iterator[Plot | None]:
 
 
 def _hosts(facts: Facts) -> Iterator[Plot | None]:
-    hosts = {host_label(facts, host) or host: life for host, life in history.host_history(facts).items()}
+    hosts = {host_label(facts, host): life for host, life in history.host_history(facts).items()}
     for title, curves, scale in (
         ("Zombies", _each(hosts, lambda s: s.zombies), _COUNT),
         ("Processes", _each(hosts, lambda s: s.processes), _COUNT),

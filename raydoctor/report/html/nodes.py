@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from raydoctor.diagnosis.model import Report
-from raydoctor.facts.autoscaler.collected import live_snapshot
+from raydoctor.facts.autoscaler.live_snapshot import live_snapshot
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.hosts.figures import Host, hosts
 from raydoctor.facts.state import tables

@@ -14,9 +14,9 @@ from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.exceptions.reported import cited_exception
 from raydoctor.facts.runs.model import Run
 from raydoctor.logs.model import Hit, Line
-from raydoctor.rules.advice.contrasts import failing_nodes, since_last_success
 from raydoctor.rules.advice.fitting import fitted
 from raydoctor.rules.advice.versions import version_advice
+from raydoctor.rules.advice.what_differs import failing_nodes, since_last_success
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Rule
 from raydoctor.rules.signatures import Signature, hit_on

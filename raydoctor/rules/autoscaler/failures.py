@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from raydoctor.facts.autoscaler.collected import autoscaler_document
 from raydoctor.facts.autoscaler.config import autoscaler_config
-from raydoctor.facts.autoscaler.logged import end_of_log, optional_hits, session_hits
+from raydoctor.facts.autoscaler.live_snapshot import autoscaler_document
+from raydoctor.facts.autoscaler.log_hits import end_of_log, optional_hits, session_hits
 from raydoctor.facts.autoscaler.snapshots import printed_snapshots
 from raydoctor.facts.base import Facts
 from raydoctor.facts.state.tables import clock_lead

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from raydoctor.facts.autoscaler.config import autoscaler_config
 from raydoctor.facts.autoscaler.idle_nodes import HeldBy, NodeIdleState, idle_snapshot, idle_states
-from raydoctor.facts.autoscaler.logged import session_hits
+from raydoctor.facts.autoscaler.log_hits import session_hits
 from raydoctor.facts.base import Absent, Facts
 from raydoctor.parsers.autoscaler.config import CONFIG_PATTERNS, Config
 from raydoctor.parsers.autoscaler.snapshot import Snapshot

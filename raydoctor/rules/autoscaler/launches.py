@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from raydoctor.facts.autoscaler.logged import optional_hits, session_hits
+from raydoctor.facts.autoscaler.log_hits import optional_hits, session_hits
 from raydoctor.facts.autoscaler.snapshots import latest_snapshot, overdue_launches, printed_snapshots
 from raydoctor.facts.base import Facts
 from raydoctor.parsers.autoscaler import launch_errors

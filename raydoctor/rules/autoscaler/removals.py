@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from raydoctor.facts.autoscaler.logged import end_of_log, session_hits
+from raydoctor.facts.autoscaler.log_hits import end_of_log, session_hits
 from raydoctor.facts.base import Facts
 from raydoctor.logs.model import Hit
 from raydoctor.parsers.autoscaler.removals import AWAITS_OPERATOR, NOT_TERMINATED

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from raydoctor.facts.autoscaler.logged import session_hits
+from raydoctor.facts.autoscaler.log_hits import session_hits
 from raydoctor.facts.autoscaler.snapshots import overdue_launches
 from raydoctor.facts.base import Facts
 from raydoctor.logs.model import Hit

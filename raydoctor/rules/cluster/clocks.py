@@ -28,7 +28,7 @@ def skewed_hosts(facts: Facts) -> Iterator[Observation]:
     for offset, error, host in sorted(clocks, key=lambda clock: -abs(clock[0] - usual)):
         skew, margin = offset - usual, error + usual_error
         if abs(skew) - margin > _TOLERATED_SECONDS:
-            label = host_label(facts, host) or host
+            label = host_label(facts, host)
             gap = f"{duration(abs(skew))} {'ahead of' if skew > 0 else 'behind'}"
             yield Observation(
                 severity="warning",

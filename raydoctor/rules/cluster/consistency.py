@@ -184,4 +184,4 @@ def _head(facts: Facts) -> str:
 
 
 def _labels(facts: Facts, hosts: list[str]) -> list[str]:
-    return [host_label(facts, host) or host for host in dict.fromkeys(hosts)]
+    return [host_label(facts, host) for host in dict.fromkeys(hosts)]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.hosts.figures import Host, hosts
+from raydoctor.facts.base import Facts
+from raydoctor.facts.hosts.figures import Host, host_named
 from raydoctor.facts.hosts.setup import Setup, setups
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, Severity, check, subjects
@@ -34,7 +34,7 @@ def _on_each_host(rule_id: str) -> Callable[[_Judge], None]:
         @check(rule_id)
         def observe(facts: Facts) -> Iterator[Observation]:
             for name, setup in setups(facts).items():
-                host = next((host for host in optional(hosts, facts) if host.name == name), Host())
+                host = host_named(facts, name) or Host()
                 for problem in judge(setup, host):
                     yield Observation(
                         **{**problem._asdict(), "evidence": [setup.cite(problem.evidence)]},

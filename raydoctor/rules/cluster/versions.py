@@ -74,7 +74,7 @@ def _remedy(ray: str, python: str, local_ray: str, local_python: str) -> str:
 
 
 def _installation(facts: Facts, version: str, hosts: list[str], expected: str, running: bool) -> Observation:
-    labels = [host_label(facts, host) or host for host in hosts]
+    labels = [host_label(facts, host) for host in hosts]
     others = "the cluster runs" if running else "other hosts have"
     return Observation(
         severity="warning",

@@ -200,16 +200,16 @@ def dead_supervisors(facts: Facts) -> Iterator[Observation]:
 
 def _observe(facts: Facts, death: Death, title: str, summary: str, key: str) -> Observation:
     who = death.who
-    cited, known = _one_of_each_source(death), "" if death.exit_kind in _HOW else _what_is_known(facts, death)
-    kind = "exited" if re.search(r"last line was .*\b[Ee]xiting\b", known) else death.exit_kind
+    words = None if death.exit_kind in _HOW else last_words(facts, death)
+    kind = "exited" if words and words.announces_exit else death.exit_kind
     observation = Observation(
         severity="error",
         title=title,
         summary=summary,
         remedy="" if who.is_supervisor else _REMEDIES.get(kind, ""),
-        if_uncaused=known,
+        if_uncaused=_what_is_known(facts, death, words.sentence) if words else "",
         remedy_if_caused=_FIX_THE_CAUSE,
-        evidence=cited,
+        evidence=_one_of_each_source(death),
         repeats=[notice.evidence for notice in death.notices],
         key=key,
         struck="worker",
@@ -224,9 +224,9 @@ def _one_of_each_source(death: Death) -> list[Evidence]:
     return [first[source] for source in ("job", "caller", "raylet", "table", "gcs") if source in first][:3]
 
 
-def _what_is_known(facts: Facts, death: Death) -> str:
+def _what_is_known(facts: Facts, death: Death, clue: str) -> str:
     guesses = " The causes that Ray's message lists are guesses." if death.fields["guesses"] else ""
-    if clue := last_words(facts, death):
+    if clue:
         return clue + guesses
     if stderr := roster(facts).stderr_files.get(death.who.worker_id):
         return (

@@ -31,7 +31,7 @@ def memory_errors(facts: Facts) -> Iterator[Observation]:
                     facts,
                     host,
                     "warning",
-                    title=f"GPU {gpu.index} of {_name(facts, host)} has {found}",
+                    title=f"GPU {gpu.index} of {host_label(facts, host.name)} has {found}",
                     summary="Part of its memory is faulty, and work that uses that part will fail.",
                     remedy="Drain the node and replace the GPU." if gpu.row_remap_failed else DRAIN,
                     evidence=f"{_describe(gpu)}: {found}",
@@ -42,7 +42,7 @@ def memory_errors(facts: Facts) -> Iterator[Observation]:
 @check("gpu-fault")
 def lost_or_hung_gpus(facts: Facts) -> Iterator[Observation]:
     for host in hosts(facts):
-        error, name = host.nvidia_smi_error, _name(facts, host)
+        error, name = host.nvidia_smi_error, host_label(facts, host.name)
         if error and smi_failure(error) is SmiFailure.GPU_LOST:
             yield _observation(
                 facts,
@@ -104,7 +104,7 @@ def unusable_drivers(facts: Facts) -> Iterator[Observation]:
                 facts,
                 host,
                 "error" if counted and failure else "warning",
-                title=title.format(_name(facts, host)),
+                title=title.format(host_label(facts, host.name)),
                 summary=f"`nvidia-smi` failed. {effect}"
                 if failure
                 else "It listed no GPU, but Ray counts some.",
@@ -117,6 +117,7 @@ def unusable_drivers(facts: Facts) -> Iterator[Observation]:
 @check("gpu-throttled")
 def thermal_slowdowns(facts: Facts) -> Iterator[Observation]:
     for host in hosts(facts):
+        name = host_label(facts, host.name)
         for gpu in (gpu for gpu in host.gpus if gpu.thermal_slowdown):
             speed = gpu.clock_mhz / gpu.max_clock_mhz if gpu.clock_mhz and gpu.max_clock_mhz else None
             heat = f" at {gpu.temperature} °C" if gpu.temperature else ""
@@ -126,16 +127,12 @@ def thermal_slowdowns(facts: Facts) -> Iterator[Observation]:
                 facts,
                 host,
                 "info" if is_minor else "warning",
-                title=f"GPU {gpu.index} of {_name(facts, host)} is slowed down because it is too hot",
+                title=f"GPU {gpu.index} of {name} is slowed down because it is too hot",
                 summary=f"The driver had lowered its clock speed when it was read{heat}.{clock}",
                 remedy="",
                 evidence=f"{_describe(gpu)}: thermal slowdown is active{heat}",
                 key="",
             )
-
-
-def _name(facts: Facts, host: Host) -> str:
-    return host_label(facts, host.name) or host.name
 
 
 def _describe(gpu: Gpu) -> str:

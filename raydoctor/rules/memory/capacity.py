@@ -121,7 +121,7 @@ def _full(host: Host) -> list[Disk]:
 
 def _observe(facts: Facts, host: Host, disk: Disk, what: str, then: str) -> Observation:
     label, figures = (
-        host_label(facts, host.name) or host.name,
+        host_label(facts, host.name),
         f"{size(disk.free)} free of {size(disk.total)}",
     )
     return Observation(

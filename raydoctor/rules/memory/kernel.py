@@ -7,7 +7,7 @@ from raydoctor.facts.failures.check_failures import failed_checks
 from raydoctor.facts.failures.crashes import crashes
 from raydoctor.facts.failures.deaths import Death, deaths
 from raydoctor.facts.failures.oom_kills import kernel_kills
-from raydoctor.facts.hosts.figures import hosts
+from raydoctor.facts.hosts.figures import host_named, hosts
 from raydoctor.facts.processes.identity import ProcessIdentity, role_named
 from raydoctor.facts.state.tables import host_label
 from raydoctor.parsers.failures.kernel_oom import KernelKill
@@ -38,7 +38,7 @@ def killed_processes(facts: Facts) -> Iterator[Observation]:
 def _rays_process(facts: Facts, kill: KernelKill) -> ProcessIdentity | None:
     """Return the Ray process that was killed, or None if nothing ties it to this cluster."""
     name = kill.hit.member.host or ""
-    host = next((host for host in optional(hosts, facts) if host.name == name), None)
+    host = host_named(facts, name)
     # In a container, the kernel's pids are not the ones that Ray logs, and its log covers other containers.
     own_pids = host.root_pid_namespace if host else None
     if host and own_pids is False and host.cgroup.oom_kills == 0:
@@ -124,7 +124,7 @@ def counted_kills(facts: Facts) -> Iterator[Observation]:
         # Without a limit, the group may be a whole login session that is older than Ray.
         if not (kills and limit) or host.name in logged:
             continue
-        label = host_label(facts, host.name) or host.name
+        label = host_label(facts, host.name)
         explains = 0 < len(suspects) <= kills
         inference = (
             f" {plural(len(suspects), 'worker')} ended there without a crash trace, so those were probably "

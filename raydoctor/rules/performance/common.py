@@ -1,6 +1,6 @@
 """What the performance rules share: how long waste must last, free resources, and a process's stack."""
 
-from raydoctor.facts.autoscaler.collected import live_snapshot
+from raydoctor.facts.autoscaler.live_snapshot import live_snapshot
 from raydoctor.facts.base import Facts
 from raydoctor.facts.state import tables
 from raydoctor.resources import Resources

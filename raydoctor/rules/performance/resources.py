@@ -92,7 +92,7 @@ def unused_gpus(facts: Facts) -> Iterator[Observation]:
         if reserved - used < max(1, reserved / 2):
             continue
         seconds, names = min(age for *_, age in holders), listing(f"`{held.name}`" for held, *_ in holders)
-        label = tables.host_label(facts, host) or host
+        label = tables.host_label(facts, host)
         yield Observation(
             severity="warning" if seconds >= _GPU_WARNING_SECONDS else "info",
             title=f"{reserved:g} of the GPUs on {label} are reserved by {names}, and {used} in use",
@@ -131,7 +131,7 @@ def _throttled(facts: Facts, host: Host, limit: float, percent: float, seconds: 
     # The kernel adds up the time that each core was held back.
     cores = (host.cgroup.cpu_throttled_seconds or 0) / seconds
     jobs = {f.job_id for f in optional(functions, facts) if any(task.node_id in ids for task in f.running)}
-    label = tables.host_label(facts, host.name) or host.name
+    label = tables.host_label(facts, host.name)
     oversold = cpus >= 1.5 * limit
     cause = f"Ray schedules {cpus:g} CPUs here. " if oversold else ""
     return Observation(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts, Missing, optional
 from raydoctor.facts.history.samples import host_history, series
 from raydoctor.facts.history.trends import trend
-from raydoctor.facts.hosts.figures import Host, hosts
+from raydoctor.facts.hosts.figures import Host, host_named
 from raydoctor.facts.processes.pasted import zombies_counted_by_top
 from raydoctor.facts.processes.tables import Process, ProcessTable, process_tables
 from raydoctor.facts.state.tables import Job, jobs
@@ -75,7 +75,7 @@ def counted_by_top(facts: Facts) -> Iterator[Observation]:
 def _observe(
     facts: Facts, table: ProcessTable, zombies: list[Process], parent: Process | None
 ) -> Observation:
-    host = next((host for host in optional(hosts, facts) if host.name == table.host), None)
+    host = host_named(facts, table.host)
     own_children = bool(parent and parent.concerns_ray and parent.pid != 1)
     matched = [] if own_children else _jobs_behind(facts, zombies)
     used, limit = _pid_usage(table, host)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from raydoctor.facts.autoscaler.logged import optional_hits
+from raydoctor.facts.autoscaler.log_hits import optional_hits
 from raydoctor.facts.base import Facts
 from raydoctor.facts.scheduling.pending_requests import PendingRequest
 from raydoctor.facts.scheduling.resource_holders import Holder, holders

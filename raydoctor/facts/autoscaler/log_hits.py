@@ -2,6 +2,7 @@
 
 from raydoctor.bundle.model import Member
 from raydoctor.facts.base import Facts, Missing, view
+from raydoctor.facts.performance.jobs import of_this_session
 from raydoctor.logs.excerpts import tail_lines
 from raydoctor.logs.model import Hit, Pattern
 
@@ -11,7 +12,7 @@ _END_BYTES = 20_000
 def session_hits(facts: Facts, *patterns: Pattern) -> list[Hit]:
     """Return the matches in the current session. Raise `Missing` if there are neither logs nor state."""
     try:
-        return [hit for p in patterns for hit in facts.hits(p) if hit.member.area != "previous-logs"]
+        return of_this_session([hit for pattern in patterns for hit in facts.hits(pattern)])
     except Missing:
         if any(
             facts.bundle.get(f"cluster/{name}")
@@ -23,10 +24,7 @@ def session_hits(facts: Facts, *patterns: Pattern) -> list[Hit]:
 
 def optional_hits(facts: Facts, *patterns: Pattern) -> list[Hit]:
     """Like `session_hits`, but return no matches if the input has no logs."""
-    try:
-        return session_hits(facts, *patterns)
-    except Missing:
-        return []
+    return of_this_session(facts.any_hits(*patterns))
 
 
 def is_autoscaler_log(member: Member) -> bool:

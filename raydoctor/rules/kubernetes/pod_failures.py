@@ -132,8 +132,8 @@ def _name_container(ended: Termination) -> str:
     pod = name_pods([ended.pod])
     if ended.role is ContainerRole.MAIN:
         return pod
-    kind = "init container" if ended.role is ContainerRole.INIT else "sidecar"
-    return f"{kind} {ended.container} of {pod}" if ended.container else f"an {kind} of {pod}"
+    article, kind = ("an", "init container") if ended.role is ContainerRole.INIT else ("a", "sidecar")
+    return f"{kind} {ended.container} of {pod}" if ended.container else f"{article} {kind} of {pod}"
 
 
 def _observe_termination(
