@@ -25,7 +25,8 @@ from raydoctor.bundle.own_files import check_replaceable
 from raydoctor.bundle.spool import Spool
 from raydoctor.bundle.unmaskable_files import admitted
 from raydoctor.errors import RaydoctorError, WriteError
-from raydoctor.redact.redactor import RedactionError, Redactor, shared_search
+from raydoctor.redact.recognition import shared_search
+from raydoctor.redact.redactor import RedactionError, Redactor
 
 logger = get_logger(__name__)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Literal
 
@@ -14,25 +14,12 @@ import msgspec
 
 from raydoctor.errors import RaydoctorError
 from raydoctor.redact import names, streaming, value_checks
-from raydoctor.redact.finders import (
-    commands,
-    environments,
-    error_displays,
-    generated,
-    neighbours,
-    next_lines,
-    pairs,
-    private_keys,
-    shapes,
-    urls,
-)
 from raydoctor.redact.known_secrets import KnownSecrets
+from raydoctor.redact.recognition import may_have_secrets, recognize
 from raydoctor.redact.spans import CUSTOM, ENVIRONMENT, GENERATED, KNOWN, MASK, Span, compiled, replace_spans
 from raydoctor.redact.structure import Walk
 from raydoctor.redact.text import encoded
-from raydoctor.redact.text.formatting import forms_in, unformatted_spans, without_colour
-from raydoctor.redact.text.messages import find_secrets
-from raydoctor.redact.text.search import Search
+from raydoctor.redact.text.formatting import unformatted_spans, without_colour
 from raydoctor.redact.user_patterns import custom_spans, without_kept
 from raydoctor.text.encoding import as_utf8, encoding_of
 from raydoctor.text.user_regex import UserRegex
@@ -43,7 +30,7 @@ if TYPE_CHECKING:
 # Masking one secret can reveal the end of another, so masking repeats until nothing changes.
 _MAX_PASSES = 16
 _MOST_SEEN = 1000
-_SMALL, _WORTH_A_THREAD = 64 * 1024, 512 * 1024
+_SMALL = 64 * 1024
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _ENCODED = (encoded.BASE64, encoded.WIDE)
 # Names that findings are made of, in the cluster's tables and in the variables that Ray sets.
@@ -57,25 +44,6 @@ class RedactionError(RaydoctorError):
     """The content could not be masked, so it must be left out."""
 
 
-@cache
-def shared_search() -> Search:
-    return Search(
-        [
-            *shapes.FINDERS,
-            *urls.FINDERS,
-            *commands.FINDERS,
-            private_keys.FINDER,
-            pairs.FINDER,
-            next_lines.KUBERNETES_SECRETS,
-            *error_displays.FINDERS,
-            *environments.FINDERS,
-            encoded.FINDER,
-            neighbours.FINDER,
-            generated.FINDER,
-        ]
-    )
-
-
 class Redactor:
     """Learns secrets from the small sources, then masks from any thread. Masking twice changes nothing."""
 
@@ -86,7 +54,6 @@ class Redactor:
         self._patterns = [UserRegex(pattern, "--redact") for pattern in patterns]
         self._anonymizer = _new_anonymizer() if anonymize else None
         self._known = KnownSecrets()
-        self._search = shared_search()
         self._seen_while_masking: dict[str, Span] = {}
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -124,7 +91,7 @@ class Redactor:
                 self._learn_from(data)
             else:
                 walk = Walk(
-                    self._learn_value, self._learn_text, lambda row: self._has_no_anchor(_encode(row))
+                    self._learn_value, self._learn_text, lambda row: not may_have_secrets(_encode(row))
                 )
                 walk.value(source)
                 data = _encode(source)
@@ -204,11 +171,7 @@ class Redactor:
 
     def _is_clean(self, value: object) -> bool:
         data = _encode(value)
-        return self._has_no_anchor(data) and not any(self._known.spans(data))
-
-    def _has_no_anchor(self, data: bytes) -> bool:
-        has_anchor = self._search.anchors.scan(data, limit=1) or generated.anchored(data) or forms_in(data)
-        return not (has_anchor or b"\\u0000" in data)
+        return not (may_have_secrets(data) or any(self._known.spans(data)))
 
     def _learn_text(self, text: str, is_id: bool = False) -> str:
         self._learn_from(_to_bytes(text))
@@ -285,13 +248,7 @@ class Redactor:
         return replace_spans(text, self._find(data), Counter()) == text
 
     def _recognize(self, data: bytes, by_look: bool = True) -> Iterator[Span]:
-        # The two scans take about as long as each other, and release the GIL.
-        scan = (
-            self._helper.submit(generated.anchored, data) if by_look and len(data) > _WORTH_A_THREAD else None
-        )
-        spans = list(find_secrets(self._search, data))
-        if by_look:
-            spans += generated.spans(data, scan.result() if scan else generated.anchored(data))
+        spans = recognize(data, by_look, self._helper)
         return chain(without_kept(self._keep, data, spans), encoded.wide_runs(data))
 
     def _find(self, data: bytes) -> Iterator[Span]:

@@ -7,7 +7,8 @@ import pytest
 
 import raydoctor
 from raydoctor.redact.finders import generated as finder
-from raydoctor.redact.redactor import Redactor, shared_search
+from raydoctor.redact.recognition import shared_search
+from raydoctor.redact.redactor import Redactor
 from raydoctor.redact.text import formatting
 from raydoctor.redact.text.anchors import Anchors
 from tests.redact.test_samples import TEMPLATES
