@@ -11,7 +11,7 @@ from raydoctor.facts.base import Facts, view
 from raydoctor.facts.cluster_versions import versions
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.exceptions.reported import reported_exception
-from raydoctor.facts.state.tables import cut_files, host_label
+from raydoctor.facts.state.tables import cut_files, host_label, node_label
 from raydoctor.logs.evidence import Evidence
 from raydoctor.phrases import listing, plural
 from raydoctor.rules.advice.choice import advise
@@ -99,7 +99,11 @@ def _located_on(group: Group) -> list[str]:
 def _nodes(facts: Facts, observation: Observation) -> list[str]:
     if observation.nodes is not None:
         return observation.nodes
-    return sorted(host_label(facts, host) or host for kind, host in observation.subjects if kind == "host")
+    addresses, hosts, nodes = (
+        sorted(name for kind, name in observation.subjects if kind == wanted)
+        for wanted in ("address", "host", "node")
+    )
+    return addresses or [host_label(facts, host) for host in hosts] or [node_label(facts, n) for n in nodes]
 
 
 def _count(facts: Facts, observations: list[Observation]) -> int:

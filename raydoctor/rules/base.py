@@ -38,7 +38,7 @@ class Observation(Struct, kw_only=True):
     subjects: frozenset[Subject] = frozenset()
     # Its run, if the check knows. Otherwise that is found from the "job" subject and the cited file.
     run: Run | None = None
-    # Addresses or names that a user recognises. By default, those of its "host" subjects.
+    # Addresses or names that a user recognises. By default, its subjects' addresses, else hosts, else nodes.
     nodes: list[str] | None = None
     count: int = 1
     # When it was seen, in any order. The finding gives the first and the last that are known.

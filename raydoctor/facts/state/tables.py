@@ -152,6 +152,11 @@ def host_label(facts: Facts, host: H) -> str | H:
     return addresses[0] if addresses else host
 
 
+def node_label(facts: Facts, node_id: str) -> str:
+    node = nodes_by_id(facts).get(node_id)
+    return node.label if node else short_id(node_id)
+
+
 def host_of_node(facts: Facts, node_id: str) -> str | None:
     return next((entry.name for entry in facts.bundle.manifest.hosts if node_id in entry.node_ids), None)
 

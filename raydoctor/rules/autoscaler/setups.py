@@ -103,7 +103,6 @@ def failed_setups(facts: Facts) -> Iterator[Observation]:
         repeats=[hit.cite() for hit in hits],
         key="launcher",
         subjects=subjects(*(("address", address) for address in addresses)),
-        nodes=addresses,
         count=1 if only_waiting else sum(hit.count for hit in by_pattern[0]),
         times=[time for hit in hits for time in hit.times],
         details={"node_types": sorted(set(types))},

@@ -173,7 +173,6 @@ def blocked_ports(facts: Facts) -> Iterator[Observation]:
             ),
         ],
         subjects=subjects(*(("address", row.address) for _, row in failed)),
-        nodes=list(dict.fromkeys(row.address for _, row in failed)),
         ongoing=True,
     )
 

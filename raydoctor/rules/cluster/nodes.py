@@ -77,6 +77,5 @@ def _observations(
             subjects=subjects(
                 ("node", node.node_id), ("address", node.node_ip), ("host", host_of_node(facts, node.node_id))
             ),
-            nodes=[node.node_ip or node.node_id],
             times=[time],
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from raydoctor.facts.base import Facts
 from raydoctor.facts.hosts.figures import Disk, Host, hosts
 from raydoctor.facts.object_store import Transfer, stores_on_disk, transfers
-from raydoctor.facts.state.tables import host_label, node_stats, nodes_by_id, short_id
+from raydoctor.facts.state.tables import host_label, node_label, node_stats
 from raydoctor.phrases import plural, size
 from raydoctor.rules.base import Observation, check, subjects
 
@@ -38,7 +38,6 @@ def spilling(facts: Facts) -> Iterator[Observation]:
             evidence=[each.hit.cite() for each in (spilled, restored) if each],
             repeats=[each.hit.cite() for each in by_place[place]],
             subjects=subjects(("address", hit.line.origin.ip), ("host", hit.member.host)),
-            nodes=[place] if place else [],
             times=[by_place[place][0].hit.time, hit.last_time],
             details={"spilled_bytes": spilled.size},
         )
@@ -52,10 +51,10 @@ def _largest(totals: list[Transfer], is_restore: bool) -> Transfer | None:
 @check("object-store-full")
 def full_stores(facts: Facts) -> Iterator[Observation]:
     for stats in node_stats(facts):
-        node, capacity = nodes_by_id(facts).get(stats.node_id), stats.object_store_capacity
+        capacity = stats.object_store_capacity
         # Secondary copies fill a store too, but are evicted at no cost.
         if capacity and min(stats.object_store_used, stats.object_store_primary or 0) >= _FULL * capacity:
-            label = node.label if node else short_id(stats.node_id)
+            label = node_label(facts, stats.node_id)
             figures = f"{size(stats.object_store_used)} of {size(capacity)}"
             yield Observation(
                 severity="warning",
@@ -67,7 +66,6 @@ def full_stores(facts: Facts) -> Iterator[Observation]:
                 evidence=[stats.cite(f"node {label}: object store {figures}")],
                 key="now",
                 subjects=subjects(("node", stats.node_id)),
-                nodes=[node.node_ip] if node else [],
                 ongoing=True,
             )
 
@@ -109,7 +107,6 @@ def stores_outside_shm(facts: Facts) -> Iterator[Observation]:
                 ),
                 evidence=[hit.cite()],
                 subjects=subjects(("host", hit.member.host)),
-                nodes=[label],
                 times=[hit.time],
                 ongoing=facts.bundle.manifest.live,
             )

@@ -63,7 +63,6 @@ def _observation(facts: Facts, holding: Holding, capacity: float) -> Observation
         ],
         key=f"{kind_of(who)} {holding.maker} {site or ''}",
         subjects=subjects_of_process(who),
-        nodes=[who.address] if who.address else [],
         ongoing=facts.bundle.manifest.live,
         details={"pid": who.pid, "bytes": holding.bytes, "objects": len(rows), "made_by": holding.maker},
     )

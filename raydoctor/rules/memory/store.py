@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.object_store import gives_object_size, refused_objects
-from raydoctor.facts.state.tables import host_label
 from raydoctor.phrases import size
 from raydoctor.rules.base import Observation, check, subjects_of
 from raydoctor.rules.matching import ignore_match_if
@@ -21,7 +20,6 @@ def objects_that_did_not_fit(facts: Facts) -> Iterator[Observation]:
             if too_large
             else "What is there is still in use, and could be neither evicted nor spilled."
         )
-        place = hit.line.origin.ip or host_label(facts, hit.member.host)
         yield Observation(
             severity="error",
             title=(
@@ -40,7 +38,6 @@ def objects_that_did_not_fit(facts: Facts) -> Iterator[Observation]:
             evidence=[hit.cite()],
             repeats=[hit.cite(line) for line in (*hit.before, *hit.after) if "store is full" in line.text],
             subjects=subjects_of(hit),
-            nodes=[place] if place else [],
             count=hit.count,
             times=hit.times,
             details={"object_bytes": wanted, "capacity_bytes": capacity or None},

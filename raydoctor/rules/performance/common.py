@@ -2,7 +2,6 @@
 
 from raydoctor.facts.autoscaler.live_snapshot import live_snapshot
 from raydoctor.facts.base import Facts
-from raydoctor.facts.state import tables
 from raydoctor.resources import Resources
 
 # Workers start, caches fill and queues form in less time than this.
@@ -22,8 +21,3 @@ def describe_free(facts: Facts, resource: str = "CPU") -> str:
     """Return a phrase such as "7 of 8 CPUs free"."""
     free, total = (amounts(facts).get(resource, 0) for amounts in (free_resources, total_resources))
     return f"{round(free, 1):g} of {total:g} {resource}s free"
-
-
-def node_label(facts: Facts, node_id: str) -> str:
-    node = tables.nodes_by_id(facts).get(node_id)
-    return node.label if node else tables.short_id(node_id)

@@ -10,10 +10,10 @@ from raydoctor.facts.performance.tasks import seconds_since
 from raydoctor.facts.performance.train import Rank, WorkerGroup, last_activity, worker_groups
 from raydoctor.facts.processes.ranks import named_ranks
 from raydoctor.facts.processes.stack_groups import stacks_of
-from raydoctor.facts.state.tables import Actor
+from raydoctor.facts.state.tables import Actor, node_label
 from raydoctor.phrases import capitalized, duration, listing, plural
 from raydoctor.rules.base import Observation, check, subjects
-from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_label
+from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS
 
 # A rank that saves a checkpoint or validates keeps the others waiting for minutes. NCCL gives up after ten.
 _HUNG_SECONDS = 600

@@ -8,11 +8,12 @@ from raydoctor.facts.performance.metrics import total
 from raydoctor.facts.performance.serve import Deployment, Wait, deployments, recent_waits, refusals
 from raydoctor.facts.processes.stack_groups import ThreadPosition, position_of, stacks_by_process
 from raydoctor.facts.state import tables
+from raydoctor.facts.state.tables import node_label
 from raydoctor.logs.evidence import Evidence
 from raydoctor.logs.model import Hit
 from raydoctor.phrases import duration, plural, short_duration
 from raydoctor.rules.base import Observation, check, subjects
-from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS, node_label
+from raydoctor.rules.performance.common import LASTING_SECONDS, NO_STACKS
 
 _SHORT_QUEUE = 5
 

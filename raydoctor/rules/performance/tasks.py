@@ -11,6 +11,7 @@ from raydoctor.facts.processes.stack_groups import find_position
 from raydoctor.facts.processes.tables import processes
 from raydoctor.facts.state import tables
 from raydoctor.facts.state.rows import Task
+from raydoctor.facts.state.tables import node_label
 from raydoctor.phrases import duration, plural, short_duration
 from raydoctor.resources import fits, plain, times
 from raydoctor.rules.base import Observation, check, subjects
@@ -19,7 +20,6 @@ from raydoctor.rules.performance.common import (
     NO_STACKS,
     describe_free,
     free_resources,
-    node_label,
 )
 
 # Fewer tasks than this show no pattern.
@@ -265,7 +265,6 @@ def _overloaded(
         evidence=[queue[0].cite(queue[0].description), *(found[1:] if found else ())],
         key=f"{actor.job_id} {actor.class_name}",
         subjects=subjects(("job", queue[0].job_id), ("actor", actor.actor_id), ("node", actor.node_id)),
-        nodes=[node_label(facts, actor.node_id)],
         ongoing=True,
         details={"actor": actor.class_name, "queued": len(queue), "calls_per_second": round(rate, 2)},
     )

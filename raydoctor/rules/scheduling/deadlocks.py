@@ -128,7 +128,6 @@ def _observation(
         )
     else:
         basis = "The waits are inferred from the task table alone: a caller may not be waiting for its call."
-    nodes = [node for actor in actors if (node := tables.nodes_by_id(facts).get(actor.node_id))]
     return Observation(
         severity="error" if confirmed else "warning",
         title=f"{'Deadlock' if confirmed else 'Likely deadlock'}: {title}",
@@ -142,7 +141,6 @@ def _observation(
             *(("job", actor.job_id) for actor in actors),
             *(("node", actor.node_id) for actor in actors),
         ),
-        nodes=[node.label for node in nodes],
         times=[facts.clock.now - waited if facts.clock.now and waited else None, facts.clock.now],
         ongoing=True,
         details={
