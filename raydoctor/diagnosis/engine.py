@@ -21,7 +21,7 @@ from raydoctor.facts.processes.job_stacks import stacks_of_jobs
 from raydoctor.facts.processes.stack_groups import stack_groups
 from raydoctor.facts.runs.apart import runs_apart
 from raydoctor.facts.runs.merged import runs
-from raydoctor.facts.runs.model import Run
+from raydoctor.facts.runs.model import Ending, Run
 from raydoctor.phrases import listing
 from raydoctor.rules.base import Observation
 from raydoctor.rules.catalogue import Catalogue, Rule
@@ -53,6 +53,10 @@ def diagnose(
     causes = choose_causes(runs(facts).all, groups)
     direct = {cause.group for cause in causes.values()}
     groups = [group for group in groups if not group.lead.rule.is_generic or group in direct]
+    # A warning is worth showing beside a log that merely stops, but did not stop it.
+    causes = {
+        r: c for r, c in causes.items() if r.ending is not Ending.UNKNOWN or c.group.severity == "error"
+    }
 
     scope_filter = ScopeFilter(facts, locator, scope or Scope(), occurrences)
     visible = {g: [o for o in g.occurrences if o.rule.id in shown and scope_filter.holds(o)] for g in groups}

@@ -18,6 +18,12 @@ from raydoctor.rules.advice.choice import advise
 from raydoctor.rules.base import Observation, Subject
 
 _MAX_EVIDENCE = 8
+_INFERRED = {
+    Link.PLACE: "inferred: the two happened on the same node",
+    Link.TIME: "inferred: the two happened close together",
+    Link.PASTE: "a guess: they were pasted together, but the process or time differs",
+    Link.RUN: "inferred: it is part of the same run's failure",
+}
 
 
 def finding_of(facts: Facts, group: Group, whole: Group) -> Finding:
@@ -51,12 +57,13 @@ def finding_of(facts: Facts, group: Group, whole: Group) -> Finding:
         sentences.append(f"That is one of {'at least ' * was_cut}{plural(count, 'occurrence')}{spread}.")
     elif was_cut and count > 1:
         sentences.append("Part of the input was cut, so its count is a lower bound.")
-    sentences.append(_inference(group) if group.cause else "")
+    if group.cause and group.is_inferred:
+        sentences.append(f"The link to its cause is {_INFERRED[group.link]}.")
     if hidden_cause:
         sentences.append(f"Its cause is left out of this report: {hidden_cause.lead.observation.title}.")
     if group.lead.previous_session:
         title += " (in the previous session)"
-        sentences.append("This is from the logs of the Ray session before the present one.")
+        sentences.append("This is from the logs of an earlier Ray session.")
     return Finding(
         id="",
         rule=rule.id,
@@ -118,18 +125,6 @@ def _count(facts: Facts, observations: list[Observation]) -> int:
 
 def _process(observation: Observation) -> frozenset[Subject]:
     return frozenset(subject for subject in observation.subjects if subject[0] in ("pid", "worker"))
-
-
-def _inference(group: Group) -> str:
-    if group.follows_in_run:
-        return "The link to its cause is inferred: it is part of the same run's failure."
-    surest = min((occurrence.link_rank[0] for occurrence in group.occurrences if occurrence.cause), default=0)
-    if surest == Link.PASTE:
-        return "The link to its cause is a guess: they were pasted together, but the process or time differs."
-    if surest > Link.PROCESS:
-        where = "on the same node" if surest == Link.PLACE else "close together"
-        return f"The link to its cause is inferred: the two happened {where}."
-    return ""
 
 
 def _evidence(group: Group) -> list[Evidence]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from raydoctor.diagnosis.model import SEVERITY_RANK
-from raydoctor.diagnosis.occurrences import Occurrence
+from raydoctor.diagnosis.occurrences import Link, Occurrence
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.model import Run
 from raydoctor.rules.base import Severity
@@ -16,8 +16,8 @@ from raydoctor.rules.base import Severity
 class Group:
     occurrences: list[Occurrence]
     cause: "Group | None" = field(default=None, repr=False)
-    # It is linked to `cause` only because it came later in the same run.
-    follows_in_run: bool = False
+    # The surest kind of link to `cause`.
+    link: Link = Link.IDENTITY
     # The exception that it explains, if that ended a run.
     exception: LoggedException | None = None
     ended_a_run: bool = False
@@ -25,6 +25,10 @@ class Group:
     @property
     def severity(self) -> Severity:
         return "error" if self.ended_a_run else self.lead.severity
+
+    @property
+    def is_inferred(self) -> bool:
+        return self.link > Link.PROCESS
 
     @property
     def key(self) -> tuple[str, str, bool]:
@@ -86,9 +90,9 @@ def _link(groups: list[Group]) -> None:
             best = min(linked, key=lambda occurrence: occurrence.link_rank)
             links.append(((best.link_rank[0], _is_backwards(best)), group, cause))
     # Where two could each have caused the other, the surer link stays, or else the one in order of time.
-    for _, group, cause in sorted(links, key=lambda link: link[0]):
+    for (link, _), group, cause in sorted(links, key=lambda link: link[0]):
         if group not in cause.ancestors():
-            group.cause = cause
+            group.cause, group.link = cause, Link(int(link))
 
 
 def _is_backwards(effect: Occurrence) -> bool:

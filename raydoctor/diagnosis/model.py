@@ -39,7 +39,7 @@ class Finding(Struct, kw_only=True):
     last_seen: str | None = None
     # Still the case when the input was collected.
     ongoing: bool = False
-    # From the logs of the Ray session before the present one.
+    # From the logs of an earlier Ray session.
     previous_session: bool = False
     caused_by: str | None = None
     # The name of the run that it belongs to; null if it concerns the cluster.

@@ -35,6 +35,8 @@ class Link(IntEnum):
     PLACE = 2
     TIME = 3
     PASTE = 4
+    # It came later in the same run.
+    RUN = 5
 
 
 @dataclass(eq=False)

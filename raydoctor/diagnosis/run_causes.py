@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from raydoctor.diagnosis.groups import Group, in_order
-from raydoctor.diagnosis.occurrences import NOTICED_LATE_SECONDS, Occurrence
+from raydoctor.diagnosis.occurrences import NOTICED_LATE_SECONDS, Link, Occurrence
 from raydoctor.facts.exceptions.model import LoggedException
 from raydoctor.facts.runs.first_exception import is_uncaught
 from raydoctor.facts.runs.model import Ending, Run
@@ -36,12 +36,16 @@ def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, Run
             holding = (g for g in graph.of_run[run] if g.lead.rule.run_effect in ("blocks", "slows"))
             if group := next((group for group in holding if group.ongoing), None):
                 causes[run] = RunCause(group)
-        elif run.ending is not Ending.SUCCESS and (cause := _behind_the_ending(run, graph)):
+        elif run.ending.outcome in ("failed", "unknown") and (cause := _behind_the_ending(run, graph)):
             causes[run] = cause
             cause.group.ended_a_run |= run.ending.outcome == "failed"
-            # A notebook's kernel outlives an exception, and so does its Ray.
+            # A notebook's kernel outlives an exception, and so does its Ray. A later start is a fresh try.
             first = run.first_exception
-            if first and not is_symptom(first.chain) and not first.chain.from_notebook:
+            if (
+                first
+                and not is_symptom(first.chain)
+                and not (first.chain.from_notebook or run.went_on_after(first.evidence))
+            ):
                 _link_consequences(run, first, cause.group.root, graph)
     return causes
 
@@ -102,18 +106,24 @@ def _behind_the_ending(run: Run, graph: _Graph) -> RunCause | None:
     is_chosen = run.ending is Ending.EXIT_CODE or run.ending.is_imposed
     errors = graph.errors(run) + ([] if is_chosen else graph.of_cluster[run])
     explaining = graph.explaining(run, first) if first else []
-    if first and not explaining and not is_reaction(first.chain):
-        # It says what is wrong itself. One that only a worker logged may still follow an earlier fault.
-        errors = [g for g in errors if not fatal and not (first.chain.root.frames and _is_after(g, first))]
+    # An exception that says what is wrong needs no other cause.
+    if first and not is_reaction(first.chain):
+        errors = []
+    # A crash does not make a run reach its time limit, though it can leave it waiting until then.
+    elif run.ending.is_imposed:
+        records = {cited.file for cited in run.evidence if not run.output_in(cited.file)}
+        errors = [
+            g for g in errors if g.ongoing or g.lead.rule.run_effect == "blocks" or g.lead.file in records
+        ]
     group = next(iter(explaining or errors), graph.generic.get(run))
     if group is None:
         return None
     if first and not is_symptom(first.chain) and not group.lead.observation.run:
         group.exception = first
-    is_proven = (
-        first and (explaining or not errors) and (is_uncaught(first) or (fatal and fatal.key == first.key))
-    )
-    return RunCause(group, bool(is_proven) or any(_is_near_the_end(o, run) for o in group.occurrences))
+    if first and (explaining or not errors):
+        # The driver's failure or a dead process vouches for it. Otherwise it was only logged.
+        return RunCause(group, bool(fatal or is_uncaught(first) or is_symptom(first.chain)))
+    return RunCause(group, any(_is_near_the_end(o, run) for o in group.occurrences))
 
 
 def _is_near_the_end(occurrence: Occurrence, run: Run) -> bool:
@@ -136,4 +146,4 @@ def _link_consequences(run: Run, first: LoggedException, cause: Group, graph: _G
     for group in (group for group in graph.errors(run) if not group.cause and group is not cause):
         is_later = _is_after(group, first) or bool(pids & group.lead.ids.get("pid", set()))
         if group in following or (cause.lead.rule.is_generic and is_later):
-            group.cause, group.follows_in_run = cause, True
+            group.cause, group.link = cause, Link.RUN

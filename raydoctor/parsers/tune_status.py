@@ -25,6 +25,8 @@ _RESULT = lazy_regex(
 _COUNT = lazy_regex(rf"(\d{{1,9}}) ({_STATUS})\b")
 _ROW = lazy_regex(rf"[|│ ]*(\S{{1,200}}_[0-9a-f]{{5,8}}(?:_\d{{5}})?)\*?[| ]+({_STATUS})\b")
 _INCOMPLETE = lazy_regex(r"Trials did not complete'?[:,] \[([^\]]*)")
+NEVER_STARTED = "never started"
+_NO_START = lazy_regex(r'"start_time\\?": null')
 # Tune numbers the trials of a grid or a random search from 0.
 _NUMBER = lazy_regex(r"_(\d{5})$")
 
@@ -117,7 +119,12 @@ def trial_ids(text: str) -> list[str]:
 
 def saved_statuses(state: bytes) -> list[str]:
     """Return each trial's status in `experiment_state-*.json`, which holds its trials as JSON in strings."""
-    return [status.decode() for status in re.findall(rf'\\?"status\\?": \\?"({_STATUS})'.encode(), state)]
+    _, *parts = re.split(rf'\\?"status\\?": \\?"({_STATUS})', state.decode(errors="replace"))
+    # A search that is cut short also marks the trials that were still waiting as TERMINATED.
+    return [
+        NEVER_STARTED if status == "TERMINATED" and _NO_START.search(rest) else status
+        for status, rest in zip(parts[::2], parts[1::2], strict=True)
+    ]
 
 
 def ends_done(results: bytes) -> bool:

@@ -338,13 +338,13 @@ def test_failed_trials_are_found_in_the_task_table(others, outcome):
 def test_a_fault_that_the_cluster_has_now_is_named_beside_an_old_failure():
     report = diagnose_path(FIXTURES / "bundles/ray-2.60.zip", scope=Scope(jobs=("train-model",)))
     assert report.verdict.startswith("Job train-model failed")
-    assert "The cluster has a fault now" not in report.verdict
+    assert "The cluster has a fault" not in report.verdict
     pods = "NAME READY STATUS RESTARTS AGE\ndemo-head-x7k2p   0/1   ImagePullBackOff   0   19m\n"
     files = {
         "cluster/jobs.json": [job("etl", 1, "FAILED", "Job entrypoint command failed with exit code 3.")]
     }
     verdict = diagnose_files(files | {"text/pods.txt": pods}).verdict
-    assert verdict.startswith("Job etl failed with exit code 3. The cluster has a fault now: ")
+    assert verdict.startswith("Job etl failed with exit code 3. The cluster has a fault: ")
 
 
 def test_a_job_filter_that_matches_nothing_is_no_all_clear():

@@ -125,7 +125,7 @@ def test_the_verdict_opens_with_the_latest_log_and_groups_those_that_failed_alik
     files = {f"text/{n}.log": started(n) + raised("KeyError: 'a'") for n in range(4)}
     report = diagnose_files(files | {"text/last.log": started(9) + TRAINED})
     assert report.verdict.startswith("Run last.log succeeded.")
-    assert report.verdict.endswith("The other 4 runs failed: KeyError: 'a' in app/train.py:8.")
+    assert report.verdict.endswith("4 other runs failed like this: KeyError: 'a' in app/train.py:8.")
     assert "It happened in 4 runs" in only(report, "python-exception").summary
 
 
@@ -141,7 +141,15 @@ def test_a_failed_job_leads_unless_the_same_command_has_succeeded_since(command,
 
 
 @pytest.mark.parametrize(
-    ("out", "err"), [("a-7.out", "a-7.err"), ("a.o7", "a.e7"), ("out/7.txt", "err/7.txt")]
+    ("out", "err"),
+    [
+        ("a-7.out", "a-7.err"),
+        ("a.o7", "a.e7"),
+        ("out/7.txt", "err/7.txt"),
+        ("a.log", "a.err"),
+        ("a.log", "a_stderr.log"),
+        ("logs/7.txt", "errors/7.txt"),
+    ],
 )
 def test_a_jobs_two_streams_are_one_run(out, err):
     report = diagnose_files(
@@ -294,7 +302,7 @@ def test_a_notebook_that_went_on_past_an_exception_says_both(tmp_path):
     cells = [cell(1, printed(START), CELL_ERROR), *(cell(n, printed("fine\n")) for n in range(2, 8))]
     (path := tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
     assert diagnose_path(path).verdict.startswith(
-        "The notebook went on to its end, but an earlier cell raised KeyError: 5"
+        "The notebook went on to its end. An earlier cell raised KeyError: 5"
     )
 
 

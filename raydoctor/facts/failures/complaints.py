@@ -11,6 +11,9 @@ from raydoctor.phrases import quoted
 
 # Marks of a platform in pasted text, and where to look next there.
 _PLATFORMS = {
+    r": ray: (?:command )?not found|command not found: ray\b": (
+        "Activate the environment that has Ray in that shell, or run `pip install 'ray[default]'`."
+    ),
     r"(?i)slurm|\bsrun\b|\bsbatch\b": "`sacct -j JOB -o State,ExitCode,MaxRSS` shows what Slurm recorded.",
     r"(?i)kubectl|kuberay|(?<!docs\.)(?<!discuss\.)ray\.io\b"
     r"|\bhelm |Error from server|\bRay(?:Cluster|Service)\b|\.svc\b": (

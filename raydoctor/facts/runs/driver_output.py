@@ -26,14 +26,16 @@ from raydoctor.logs.lines.prefixes import RAY_HEADER
 from raydoctor.logs.model import Line
 from raydoctor.parsers import progress, run_events, tune_status
 from raydoctor.parsers.run_events import OLD_START, RunNotice, Said
-from raydoctor.parsers.traceback.context import ends_program
+from raydoctor.parsers.traceback.context import ends_program, is_symptom
 from raydoctor.phrases import quoted
 
 # Several tasks of one Slurm step connect within moments of each other.
 _SAME_START_SECONDS = 60
 _STARTS = (Said.COMMAND_TYPED, Said.JOB_SUBMITTED, Said.RAY_CONNECTED)
 _JOB_ENDINGS = (Said.JOB_SUCCEEDED, Said.JOB_FAILED, Said.JOB_STOPPED)
-_STREAM = re.compile(r"(?i)(?<![a-z])(?:std)?(?:out(?:put)?|err(?:or)?)s?(?![a-z])|(?<=\.)[oe](?=\d*$)")
+_LAST_WORDS = (*_JOB_ENDINGS, *IMPOSED, Said.SIGNALLED, Said.EXITED, Said.LIBRARY_FINISHED)
+_ERRORS = re.compile(r"(?i)(?<![a-z])(?:std)?err(?:or)?s?(?![a-z])|(?<=\.)e(?=\d*$)")
+_OUTPUT = re.compile(r"(?i)(?<![a-z])(?:(?:std)?out(?:put)?s?|logs?|txt)(?![a-z])|(?<=\.)o(?=\d*$)")
 
 
 class _Part(Struct):
@@ -61,8 +63,7 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
 
     ends = output_ends(facts)
     texts = ends | {paste.member: paste.lines for paste in pastes(facts)}
-    streams = Counter(map(_without_stream, texts))
-    found = []
+    by_file: dict[Member, list[Run]] = {}
     for member in sorted(texts.keys() - experiment_files(facts), key=_natural_order):
         lines, kept = texts[member], (*scanned[member], *ends.get(member, ()))
         early = {line.position: line for line in kept if not lines or line.position < lines[0].position}
@@ -70,10 +71,9 @@ def runs_in_output(facts: Facts) -> Iterator[Run]:
         # `ray start` names the dashboard too.
         pairs = zip_longest(notices[member], (notice.kind for notice, _ in notices[member][1:]))
         said = [one for one, after in pairs if after is not Said.NODE_STARTED or OLD_START not in one[1].text]
-        own = list(_runs(member, lines, said, exceptions[member]))
-        if own and own[-1].name and member.is_pasted and streams[_without_stream(member)] == 2:
-            own[-1].ids.add(_without_stream(member))
-        found += own
+        by_file[member] = list(_runs(member, lines, said, exceptions[member]))
+    _join_streams(by_file)
+    found = [run for own in by_file.values() for run in own]
     names = Counter(run.name for run in found)
     searches = Counter(run.trials.example for run in found if run.trials)
     for run in found:
@@ -93,9 +93,20 @@ def _own_notice(line: Line) -> list[Noticed]:
     return [(notice, line)] if notice and is_own else []
 
 
-def _without_stream(member: Member) -> str:
-    """Return the same path for a job's standard output and its standard error."""
-    return _STREAM.sub("*", member.cited_as)
+def _join_streams(by_file: dict[Member, list[Run]]) -> None:
+    """A job's standard error has the path of its output, with `err` added or in place of `out` or `log`."""
+    alike = defaultdict(list)
+    for member in (member for member, own in by_file.items() if member.is_pasted and own and own[-1].name):
+        alike[" ".join(re.findall(r"[^\W_]+", _OUTPUT.sub("", _ERRORS.sub("", member.cited_as))))].append(
+            member
+        )
+    for files in alike.values():
+        if len({len(_ERRORS.findall(member.cited_as)) for member in files}) > 1:
+            for own in map(by_file.__getitem__, files):
+                own[-1].ids.add(files[0].cited_as)
+                # Where only one stream shows the starts of several runs, the other's steps may be any run's.
+                if len(own) < max(len(by_file[member]) for member in files):
+                    own[-1].progress = None
 
 
 def _natural_order(member: Member) -> str:
@@ -107,7 +118,8 @@ def _runs(
 ) -> Iterator[Run]:
     job = origins.of_file(member.name).job_id if member.name.startswith(JOB_LOG) else None
     whole = _Part(Position(), notices, exceptions, firsts={pair[0].kind: pair for pair in reversed(notices)})
-    parts = [whole] if job or Said.EVERY_CELL_RAN in whole.firsts else _split(member, notices, exceptions)
+    is_one = job or has_notebook_name(member.name) or Said.EVERY_CELL_RAN in whole.firsts
+    parts = [whole] if is_one else _split(notices, exceptions)
     cuts = [bisect_left(lines, part.start, key=lambda line: line.position) for part in parts] + [len(lines)]
     found = []
     for number, part in enumerate(parts, 1):
@@ -123,7 +135,7 @@ def _runs(
             found.append(run)
         elif part.notices:
             # The output of `ray start` is no run, but shows which faults the node got over.
-            yield Run(name="", kind=RunKind.PROGRAM, output=output)
+            yield Run(name="", kind=RunKind.PROGRAM, outputs=[output])
     # A job that was requeued, or submitted again, has the same id each time.
     last = {run.name: run for run in found}
     for number, run in enumerate(found, 1):
@@ -133,9 +145,9 @@ def _runs(
         yield run
 
 
-def _split(member: Member, notices: list[Noticed], exceptions: list[LoggedException]) -> list[_Part]:
+def _split(notices: list[Noticed], exceptions: list[LoggedException]) -> list[_Part]:
     """A start begins a new run if the one before it has ended, or had such a start a while ago."""
-    parts, is_notebook = [_Part(Position())], has_notebook_name(member.name)
+    parts = [_Part(Position())]
     items: list[tuple[RunNotice | LoggedException, Line]] = [*notices, *((e, e.line) for e in exceptions)]
     for item, line in sorted(items, key=lambda item: item[1].position):
         part = parts[-1]
@@ -143,25 +155,24 @@ def _split(member: Member, notices: list[Noticed], exceptions: list[LoggedExcept
             part.exceptions.append(item)
             part.has_ended |= bool(ends_program(item.chain)) and not item.is_from_worker
             continue
-        if item.kind in _STARTS and _begins_a_run(part, item, line, is_notebook):
+        if item.kind in _STARTS and _begins_a_run(part, item, line):
             parts.append(part := _Part(line.position))
         # A failed job's status quotes the end of its log again.
         if item.kind is not Said.RAY_CONNECTED or Said.JOB_FAILED not in part.firsts:
             part.notices.append((item, line))
             part.firsts.setdefault(item.kind, (item, line))
-        is_close = item.kind is Said.LIBRARY_FINISHED and not is_notebook
-        part.has_ended |= is_close or item.kind in (*_JOB_ENDINGS, *IMPOSED, Said.SIGNALLED, Said.EXITED)
+        part.has_ended |= item.kind in _LAST_WORDS
     return parts
 
 
-def _begins_a_run(part: _Part, start: RunNotice, line: Line, is_notebook: bool) -> bool:
+def _begins_a_run(part: _Part, start: RunNotice, line: Line) -> bool:
     earlier = part.firsts.get(start.kind)
     if start.kind is not Said.RAY_CONNECTED:
         return part.has_ended or bool(earlier and earlier[0].job != start.job)
-    # A submitted job or a notebook is one run however often it connects, until it has failed or ended.
+    # A submitted job is one run however often it connects, until it has failed or ended.
     if Said.JOB_SUBMITTED in part.firsts:
         return bool(part.firsts.keys() & _JOB_ENDINGS) and all(at.text != line.text for _, at in part.notices)
-    apart = abs((line.time or 0) - (earlier[1].time or 0)) if earlier and not is_notebook else 0
+    apart = abs((line.time or 0) - (earlier[1].time or 0)) if earlier else 0
     return part.has_ended or apart > _SAME_START_SECONDS
 
 
@@ -170,9 +181,10 @@ def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job:
     job = job or next((notice.job for notice in notices if notice.job), None)
     # Steps of a heterogeneous job have the ids of its components, which follow the job's own.
     slurm_job = min((notice.slurm_job for notice in notices if notice.slurm_job), key=int, default=None)
+    slurm_job = next((n.slurm_job for n, line in part.notices if "*** JOB " in line.text), slurm_job)
     kind = RunKind.JOB if job else RunKind.SLURM_JOB if slurm_job else RunKind.PROGRAM
     name = job or slurm_job or member.cited_as.rpartition("/")[2]
-    run = Run(name=name, kind=kind, ids={name} if job or slurm_job else set(), output=output)
+    run = Run(name=name, kind=kind, ids={name} if job or slurm_job else set(), outputs=[output])
     run.checkpoint = next((notice.path for notice in reversed(notices) if notice.path), None)
     run.trials, reached = tune_status.parse(lines), progress.parse(lines)
     # Each trial has counters of its own.
@@ -195,12 +207,26 @@ def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job:
     written = (line for line in reversed(lines) if line.text != EVERY_CELL_RAN)
     if last := next((line for line in written if re.search(r"\w\w\w", line.text)), None):
         output.last_line, output.last_text = last.cite(member), last.text
-    output.last_time = next((line.time for line in reversed(lines) if not _is_slurms(line)), None)
+    run.last_time = next((line.time for line in reversed(lines) if not _is_slurms(line)), None)
     run.started = connected[1].time if (connected := part.firsts.get(Said.RAY_CONNECTED)) else None
     _end(run, member, output)
     # A notebook's kernel may have sat idle for hours.
     run.ended = None if is_notebook else run.ended
+    if run.exception and _may_be_a_later_programs(run.exception, output.timeline):
+        run.progress = None
     return run
+
+
+def _may_be_a_later_programs(fatal: LoggedException, timeline: RunTimeline) -> bool:
+    """A program that fails before it starts Ray prints nothing that sets it apart from the one before it."""
+    frames = [frame for e in fatal.chain.exceptions for frame in e.frames if frame.function == "<module>"]
+    if any(frame.source and re.match(r"\s*(?:import|from) ", frame.source.text) for frame in frames):
+        return not fatal.chain.task
+    earlier = (e for e in timeline.of_kind(Kind.ENDING) if e.position < fatal.position)
+    return not is_symptom(fatal.chain) and any(
+        e.strength > Strength.HINTED and e.line.origin.rank is None and e.line.text != fatal.line.text
+        for e in earlier
+    )
 
 
 def _is_slurms(line: Line) -> bool:

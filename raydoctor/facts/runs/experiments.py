@@ -50,25 +50,31 @@ def experiment_runs(facts: Facts) -> Iterator[Run]:
         statuses = statuses or Counter(_status(files) for trial, files in folders.items() if trial)
         failed, finished = statuses["ERROR"], statuses["TERMINATED"]
         trials = tune_status.Trials(failed, finished, statuses.total() - failed - finished)
-        first, *others = (RunOutput(file=member.cited_as) for files in folders.values() for member in files)
+        outputs = [RunOutput(file=member.cited_as) for files in folders.values() for member in files]
+        cited = state.cited_as if state else outputs[0].file
         # Tune names its files for the time at which it made them.
-        for date in _DATE.findall(state.name if state else first.file)[-1:]:
-            first.last_time = Times(facts.clock, None).of("{} {}:{}:{}".format(*date), "", None)
+        dates = ["{} {}:{}:{}".format(*date) for date in _DATE.findall(cited)]
         names = " ".join(PurePosixPath(str(trial)).name for trial in folders if trial)
         saved = listing(f"{plural(count, 'trial')} {status}" for status, count in statuses.items())
-        ending = Ending.SUCCESS if finished else Ending.ALL_TRIALS_FAILED
+        ending = _ending(trials, statuses[tune_status.NEVER_STARTED])
         yield Run(
             name=home.name or "in this folder",
             ids=set(tune_status.trial_ids(names or (state.read().decode(errors="replace") if state else ""))),
-            message=f"its saved state has {saved}" if state and trials.unfinished else None,
+            message=f"its saved state has {saved}" if state and ending is Ending.UNKNOWN and saved else None,
             kind=RunKind.EXPERIMENT,
-            ending=Ending.UNKNOWN if trials.unfinished or not trials.total else ending,
+            ending=ending,
             strength=Strength.PRINTED,
             trials=trials,
-            evidence=[Evidence(state.cited_as if state else first.file, None, str(trials))],
-            output=first,
-            other_outputs=others,
+            evidence=[Evidence(cited, None, str(trials))],
+            last_time=Times(facts.clock, None).of(dates[-1], "", None) if dates else None,
+            outputs=outputs,
         )
+
+
+def _ending(trials: tune_status.Trials, never_started: int) -> Ending:
+    if trials.failed and not trials.finished and trials.unfinished == never_started:
+        return Ending.FAILURE if never_started else Ending.ALL_TRIALS_FAILED
+    return Ending.SUCCESS if trials.finished and not trials.unfinished else Ending.UNKNOWN
 
 
 def _status(files: list[Member]) -> str:

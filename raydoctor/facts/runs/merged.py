@@ -69,7 +69,7 @@ def runs(facts: Facts) -> Runs:
     # Runs without a time keep their place after the run before them.
     started, latest = {}, 0.0
     for run in merged:
-        latest = started[run] = run.started or (run.output and run.output.last_time) or latest
+        latest = started[run] = run.started or run.last_time or latest
     found = Runs(sorted(merged, key=started.__getitem__), _jobs_by_pid(facts))
     _assign_exceptions(found, exception_chains(facts))
     for run in found.all:
@@ -153,7 +153,6 @@ def _merge(parts: list[Run]) -> Run:
         for part in parts
         for output in part.outputs
     ]
-    outputs.sort(key=lambda output: output.ending is None)
     return replace(
         parts[0],
         ending=believed.ending,
@@ -164,8 +163,8 @@ def _merge(parts: list[Run]) -> Run:
         has_started=max((part.has_started for part in known if not part.output), default=True),
         is_watched=any(part.kind is RunKind.COMMAND for part in parts),
         evidence=list(dict.fromkeys(cited for part in (believed, *agreeing) for cited in part.evidence)),
-        output=_first(outputs),
-        other_outputs=outputs[1:],
+        outputs=sorted(outputs, key=lambda output: output.ending is None),
+        last_time=max(part.last_time or 0 for part in parts) or None,
         entrypoint=max(part.entrypoint for part in parts),
         recent_tasks=max(part.recent_tasks for part in parts),
         **{name: _first(getattr(part, name) for part in agreeing) for name in _OF_THE_ENDING},

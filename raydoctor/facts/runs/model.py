@@ -40,8 +40,6 @@ class RunOutput(Struct, kw_only=True):
     ending: RunEvent | None = None
     last_line: Evidence | None = None
     last_text: str = ""
-    # The latest time that the program wrote.
-    last_time: float | None = None
 
 
 class Run(Struct, kw_only=True, eq=False):
@@ -56,6 +54,8 @@ class Run(Struct, kw_only=True, eq=False):
     ids: set[str] = set()
     started: float | None = None
     ended: float | None = None
+    # The latest time that the program wrote.
+    last_time: float | None = None
     exit_code: int | None = None
     signal: str | None = None
     # What a record or the output's last line gives as the reason for its state.
@@ -75,9 +75,8 @@ class Run(Struct, kw_only=True, eq=False):
     # The lines or records that show how it ended.
     evidence: list[Evidence] = []
     strength: Strength = Strength.RECORDED
-    output: RunOutput | None = None
-    # Its other stream, its trials' files, or a copy such as the log of a RayJob's submitter.
-    other_outputs: list[RunOutput] = []
+    # The output that shows its ending, then its other stream, its trials' files or a copy.
+    outputs: list[RunOutput] = []
     # The exception that ended the driver.
     exception: LoggedException | None = None
     trials: Trials | None = None
@@ -93,8 +92,8 @@ class Run(Struct, kw_only=True, eq=False):
         return self.kind is RunKind.PROGRAM and all(output.timeline.is_excerpt for output in self.outputs)
 
     @property
-    def outputs(self) -> list[RunOutput]:
-        return [self.output, *self.other_outputs] if self.output else []
+    def output(self) -> RunOutput | None:
+        return next(iter(self.outputs), None)
 
     def output_in(self, file: str) -> RunOutput | None:
         return next((output for output in self.outputs if output.file == file), None)

@@ -20,7 +20,7 @@ def stall(run: Run) -> str:
         times = [event.line.time for event in output.timeline.of_kind(Kind.WORK) if event.line.time]
         # Steps that share a time have taken it from a line above them.
         gaps = [later - earlier for earlier, later in pairwise(times)]
-        silence = (output.last_time or 0) - times[-1] if gaps and gaps[-1] else 0
+        silence = (run.last_time or 0) - times[-1] if gaps and gaps[-1] else 0
         if silence >= _SECONDS and silence >= _TIMES * max(gaps):
             return f"It had stalled: it logged no progress in its last {duration(silence)}."
     return ""

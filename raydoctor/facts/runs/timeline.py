@@ -150,6 +150,14 @@ class RunTimeline(Struct, dict=True):
         return is_flush or not self.went_on_after(event.position)
 
 
+def _lacks_a_name(logged: LoggedException | None) -> bool:
+    """After a cell has failed, later cells fail for want of what it should have defined."""
+    chain = logged and logged.chain
+    return bool(
+        chain and chain.from_notebook and chain.root.type == "NameError" and chain.raised_by == chain.place
+    )
+
+
 def _first_failure(failures: list[RunEvent]) -> RunEvent:
     """Return the ending that the others follow from."""
     if killed := [event for event in failures if event.ending is Ending.OUT_OF_MEMORY]:
@@ -162,6 +170,6 @@ def _first_failure(failures: list[RunEvent]) -> RunEvent:
         own = [e for e in own if e.strength > Strength.HINTED]
         own = [e for e in own if not (e.notice and e.notice.signal == "SIGKILL")]
     if raised := [event for event in own if event.exception]:
-        return max(reversed(raised), key=_strength)
+        return max(reversed(raised), key=lambda event: (event.strength, not _lacks_a_name(event.exception)))
     # A status says that it failed, and an exit code or a rejected command says how.
     return min(own, key=lambda event: event.ending is Ending.FAILURE, default=imposed or failures[0])

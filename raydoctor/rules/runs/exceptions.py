@@ -82,7 +82,7 @@ def _observation(run: Run, logged: LoggedException, severity: Severity) -> Obser
     if is_symptom(chain):
         summary[0] = (
             "This exception only reports that another process failed. "
-            "That process's own error is not in the input."
+            "That process's own error was not found in the input."
         )
     elif chain.surfaced.type != chain.root.type and not chain.task:
         summary.insert(1, f"The program then raised `{shorten(str(chain.surfaced), 200)}`.")

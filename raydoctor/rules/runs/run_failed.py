@@ -14,7 +14,7 @@ _STALLED = (
     "`raydoctor collect` shows the line at which each worker waits."
 )
 _NATIVE = (
-    "Native code crashed, and its stack is not in the input.",
+    "Native code crashed, and no stack from it was found in the input.",
     "Run the program with `PYTHONFAULTHANDLER=1`, which prints the Python line at the crash.",
 )
 _BAD_COMMAND = (
@@ -46,7 +46,7 @@ _SIGNALS = {
 }
 _ENDINGS = {
     Ending.EXIT_CODE: (
-        "The input has no traceback from it. The program or its shell script may have exited with this code.",
+        "No traceback was found that ended it. The program or its shell script may have chosen this code.",
         "",
     ),
     Ending.TIME_LIMIT: (
@@ -62,7 +62,7 @@ _ENDINGS = {
     Ending.PREEMPTED: ("The scheduler gave its nodes to another job.", f"Submit it again. {_CHECKPOINT}"),
     Ending.NEVER_STARTED: ("Its entrypoint never ran.", "`ray job status` prints the whole reason."),
     Ending.ALL_TRIALS_FAILED: (
-        "The trials' exceptions are not in the input.",
+        "The trials' exceptions were not found in the input.",
         "Each trial has its traceback in `error.txt` in its folder.",
     ),
 }
@@ -98,4 +98,4 @@ def _explanation(run: Run) -> tuple[str, str]:
         return _SIGNALS.get(run.signal or "", _NATIVE)
     if run.message and run.ending in (Ending.FAILURE, Ending.EXIT_CODE) and run.output:
         return _NOT_FOUND if run.message.endswith("not found`") else _BAD_COMMAND
-    return _ENDINGS.get(run.ending, ("The input has no traceback, exit code or signal from it.", ""))
+    return _ENDINGS.get(run.ending, ("No traceback, exit code or signal was found that ended it.", ""))

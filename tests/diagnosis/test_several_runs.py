@@ -1,0 +1,103 @@
+"""What may be said where an input holds more than one run, or a fault that did not end its run."""
+
+import json
+
+import pytest
+
+from tests.diagnosis.test_runs import CELL_ERROR, START, WORKER_DIED, cell, printed, raised, slurm, steps
+from tests.diagnosis.test_timeline import EXIT, TRAINED, results, started
+from tests.support.analysis import diagnose_files, diagnose_path, diagnose_text
+
+AT_IMPORT = raised("ImportError: no name").replace("fit()", "from model import Net")
+
+
+def notebook(tmp_path, *cells):
+    (path := tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    return diagnose_path(path)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [AT_IMPORT, raised("KeyError: 'a'") + raised("OSError: b"), "Killed\n" + raised("OSError: b")],
+    ids=["at an import", "after an exception", "after a kill"],
+)
+def test_a_program_that_fails_before_ray_starts_does_not_get_the_steps_of_the_one_before(rest):
+    (run,) = diagnose_text(START + steps(1, 3) + rest).runs
+    assert (run.outcome, run.progress) == ("failed", None)
+
+
+def test_a_repeated_traceback_keeps_the_runs_steps():
+    assert (
+        diagnose_text(START + steps(1, 3) + 2 * raised("KeyError: 'a'")).runs[0].progress == "step 3 of 435"
+    )
+
+
+def test_steps_in_one_stream_are_not_given_to_one_of_several_runs_in_the_other():
+    errors = started(1) + "Killed\n" + started(2) + raised("KeyError: 'a'")
+    report = diagnose_files({"text/a.out": steps(1, 3), "text/a.err": errors})
+    assert [(run.outcome, run.progress) for run in report.runs] == [("failed", None)] * 2
+
+
+@pytest.mark.parametrize("names", [("a.log", "a.txt"), ("a_1_11.log", "a_11_1.err"), ("a.log", "b.err")])
+def test_files_with_similar_names_stay_apart(names):
+    assert len(diagnose_files({f"text/{name}": START for name in names}).runs) == 2
+
+
+def test_the_latest_log_leads_though_it_has_no_ending():
+    report = diagnose_files({"text/a.log": started(1) + raised("KeyError: 'a'"), "text/b.log": started(2)})
+    assert report.verdict.startswith("The log of b.log stops")
+    assert report.verdict.endswith("Another run, a.log, failed: KeyError: 'a' in app/train.py:8.")
+
+
+def test_runs_that_failed_alike_are_counted_among_those_that_failed():
+    endings = [raised("KeyError: 'a'"), raised("OSError: b"), TRAINED, raised("KeyError: 'a'")]
+    verdict = diagnose_files({f"text/{n}.log": started(n) + end for n, end in enumerate(endings)}).verdict
+    assert verdict.endswith("Of 3 other runs, 1 succeeded and 2 failed, 1 of them in the same way.")
+
+
+def test_a_crash_before_a_time_limit_is_named_but_is_not_the_cause():
+    report = diagnose_text(START + WORKER_DIED + slurm("DUE TO TIME LIMIT "))
+    assert results(report) == [("failed", "run-failed")]
+    assert report.verdict.startswith(
+        "Slurm job 77 was killed at its time limit. It had a fault: A worker died"
+    )
+
+
+def test_a_stopped_run_has_no_cause():
+    assert results(diagnose_text(START + WORKER_DIED + slurm())) == [("stopped", None)]
+
+
+def test_a_slurm_job_is_named_by_its_first_cancellation():
+    assert diagnose_text(START + slurm() + slurm().replace("JOB 77", "JOB 70")).runs[0].name == "77"
+
+
+def test_an_exception_that_a_worker_only_logged_is_only_called_likely():
+    logged = raised("ValueError: bad row", "(Reader pid=9) ", "parse")
+    assert "with exit code 3. The likely cause: ValueError" in diagnose_text(START + logged + EXIT).verdict
+
+
+def test_a_notebook_is_one_run_however_often_it_starts_ray(tmp_path):
+    report = notebook(tmp_path, *(cell(n, printed(started(n) + "x" * 200), CELL_ERROR) for n in (1, 2, 3)))
+    assert len(report.runs) == 1
+    assert report.verdict.startswith("A notebook cell failed: KeyError: 5")
+
+
+def test_a_cell_that_lacks_a_failed_cells_result_is_not_the_failure(tmp_path):
+    lacking = CELL_ERROR | {
+        "traceback": [t.replace("KeyError", "NameError") for t in CELL_ERROR["traceback"]]
+    }
+    assert "KeyError" in notebook(tmp_path, cell(1, printed(START), CELL_ERROR), cell(2, lacking)).verdict
+
+
+@pytest.mark.parametrize(
+    ("first", "verdict"),
+    [
+        ("ERROR", "The experiment failed (0 of 3 trials finished, 1 failed)"),
+        ("TERMINATED", "The experiment has no recorded ending: its saved state has 1 trial TERMINATED and 2"),
+    ],
+)
+def test_a_trial_that_never_started_has_not_finished(first, verdict):
+    trials = [(first, 1772359200.0), ("TERMINATED", None), ("TERMINATED", None)]
+    saved = [[json.dumps({"status": status}), json.dumps({"start_time": time})] for status, time in trials]
+    files = {"text/search/experiment_state-2026-03-01_10-00-00.json": {"trial_data": saved}}
+    assert diagnose_files(files).verdict.startswith(verdict)
