@@ -51,6 +51,18 @@ def test_a_key_is_found_among_an_id_on_every_line():
     assert Redactor().text(f"{ids}got {KEY}\n{ids}") == f"{ids}got [masked]\n{ids}"
 
 
+@pytest.mark.parametrize(
+    "label",
+    ["commit ", "trace_id=", '"id": "', "dataset_", "task ", "run ", "got ", "session_id=", "key_id: ", "x-"],
+)
+def test_a_crowded_block_is_masked_like_its_lines_alone(label):
+    values = [(hexadecimal(n, 40), generated(n))[n % 5 == 0] for n in range(150)]
+    # The label is also the end of a longer name, which is not an id's.
+    lines = [f"step {'secret_' * (n % 50 == 49)}{label}{value} ok\n" for n, value in enumerate(values)]
+    redactor = Redactor()
+    assert redactor.text("".join(lines)) == "".join(map(redactor.text, lines))
+
+
 def test_a_tables_ids_stay_and_its_other_values_do_not():
     job = generated("job")
     table = [{"submission_id": job, "run_id": KEY, "message": f"{job} ended: {generated('other')}"}]
@@ -93,7 +105,8 @@ def test_only_so_many_secrets_are_remembered_and_all_are_masked():
 
 
 @pytest.mark.parametrize(
-    "anchors", [shared_search().anchors, formatting._ANCHORS, finder._anchors(False), finder._anchors(True)]
+    "anchors",
+    [shared_search().anchors, formatting._ANCHORS, finder._anchors(), finder._anchors(" id=", " cmpl-")],
 )
 def test_short_text_has_the_same_anchors_without_hyperscan(anchors):
     data = "".join(filled(template, 1)[0] for template in TEMPLATES).encode()

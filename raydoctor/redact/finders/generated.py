@@ -2,8 +2,9 @@
 
 import re
 import string
+from collections import Counter
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from raydoctor.redact import names, value_checks
 from raydoctor.redact.spans import GENERATED, Span, compiled
@@ -44,29 +45,22 @@ _RARE_ANCHORS = (
     *(prefix + _HEX + "{32}" for prefix in (r"\\[nrt]", "0x", "SK", "key", "%3D", "%20")),
     *(r"[\w+/]{22}==", r"\w\+[\w+/]{2}[a-z]?[A-Z]"),
 )
-# A block with this many hits is likely to have an id on each line, behind one of these.
-_CROWDED = 100
-_COMMON_LABELS = [
-    *(
-        "cmpl-",
-        "train-",
-        "dataset_",
-        "raysubmit_",
-        "hash=",
-        "sha256:",
-        "req_",
-        " id=",
-        " id: ",
-        " ID: ",
-        '"id":"',
-    ),
-    *(name + sign for name in ("uest_id", "e_id", "run_id", "ent_id") for sign in ("=", ": ", '":"', '": "')),
-]
+# A block with this many hits is likely to have an id on each line, behind one of a few labels.
+_CROWDED, _MOST_LABELS = 100, 8
+_LABELLED = r"""(?a)([\s"'(,/\[{][A-Za-z][\w.-]{0,30}?[ "':=\\_-]{1,6})[A-Za-z\d]+=*\W?\Z"""
+# Only its label can make an id of a value like this.
+_ANY_KEY = "aB" * 10
 
 
 def anchored(data: bytes) -> list[tuple[int, int]]:
-    hits = _anchors(False).scan(data, limit=_CROWDED)
-    return _anchors(True).scan(data) if len(hits) >= _CROWDED else hits
+    """Each hit costs a call into Python, so a crowded block is searched again without its commonest ids."""
+    hits = _anchors().scan(data, limit=_CROWDED)
+    if len(hits) < _CROWDED:
+        return hits
+    texts = (data[max(0, end - 100) : end].decode("latin-1") for end, _ in hits[::5])
+    seen = Counter(found[1] for found in map(compiled(_LABELLED).search, texts) if found)
+    common = (label for label, count in seen.most_common(_MOST_LABELS) if count > 1)
+    return _anchors(*sorted(label for label in common if _is_id(label, _ANY_KEY, ""))).scan(data)
 
 
 def spans(data: bytes, hits: list[tuple[int, int]]) -> Iterator[Span]:
@@ -180,16 +174,11 @@ def _not_after(endings: list[str]) -> str:
     return "|".join(options)
 
 
-@cache
-def _anchors(skip_ids: bool) -> Anchors:
-    """The plain anchors take half the time. Those that skip ids save a call into Python for each one."""
-    if skip_ids:
-        start = _not_after([*_COMMON_LABELS, *string.ascii_letters, *string.digits])
-        keys = f"({start})({_HEX_KEY}|{_ALNUM}*{_MIXED_KEY})"
-    else:
-        keys = f"(^|[^A-Za-z0-9]){_HEX_KEY}|{_MIXED_KEY}"
+@lru_cache(maxsize=64)
+def _anchors(*skipped_labels: str) -> Anchors:
+    start = _not_after([*skipped_labels, *string.ascii_letters, *string.digits])
     # Without the repeat that joins the two kinds, Hyperscan would make a pass over the text for each.
-    return Anchors([f"({keys})=*([^A-Za-z0-9]|$)"])
+    return Anchors([f"({start})({_HEX_KEY}|{_ALNUM}*{_MIXED_KEY})=*([^A-Za-z0-9]|$)"])
 
 
 FINDER = Finder(_RARE_ANCHORS, _on_line)
