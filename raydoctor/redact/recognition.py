@@ -6,7 +6,6 @@ from functools import cache
 from raydoctor.redact.finders import (
     commands,
     environments,
-    error_displays,
     generated,
     neighbours,
     next_lines,
@@ -14,6 +13,7 @@ from raydoctor.redact.finders import (
     private_keys,
     shapes,
     urls,
+    values_in_errors,
 )
 from raydoctor.redact.spans import Span
 from raydoctor.redact.text import encoded
@@ -34,7 +34,7 @@ def shared_search() -> Search:
             private_keys.FINDER,
             pairs.FINDER,
             next_lines.KUBERNETES_SECRETS,
-            *error_displays.FINDERS,
+            *values_in_errors.FINDERS,
             *environments.FINDERS,
             encoded.FINDER,
             neighbours.FINDER,
