@@ -30,6 +30,8 @@ class Rank(Struct):
     waits: bool | None
     # Its thread did not run once between the two samples of the process table.
     is_still: bool = False
+    # None of its threads is in the user's code, and none of its calls is running.
+    has_returned: bool = False
 
     @property
     def name(self) -> str:
@@ -94,17 +96,25 @@ def worker_groups(facts: Facts) -> list[WorkerGroup]:
 
 def last_activity(facts: Facts, group: WorkerGroup) -> float | None:
     """Return when one of the ranks last printed something, reported, or began or ended a call."""
-    actors = {rank.actor.actor_id for rank in group.ranks}
     files = {member.path: member.host for rank in group.ranks for member in output_of(facts, rank.actor)}
     printed = (
         facts.clock.from_epoch(files[entry.path], entry.modified)
         for entry in facts.bundle.manifest.files
         if entry.path in files and entry.modified
     )
-    # Train's controller polls its workers, also while they hang.
-    calls = (t for t in optional(tables.tasks, facts) if t.actor_id in actors and "poll_status" not in t.name)
+    calls = (task for rank in group.ranks for task in _calls(facts).get(rank.actor.actor_id, ()))
     called = (max(task.start_time_ms, task.end_time_ms) / 1000 for task in calls)
     return max((*printed, *called, *group.reports[-1:]), default=None)
+
+
+@view
+def _calls(facts: Facts) -> dict[str | None, list[tables.Task]]:
+    found = defaultdict(list)
+    for task in optional(tables.tasks, facts):
+        # Train's controller polls its workers, also while they hang.
+        if "poll_status" not in task.name:
+            found[task.actor_id].append(task)
+    return dict(found)
 
 
 def _numbered(facts: Facts, found: list[Rank]) -> list[Rank]:
@@ -124,8 +134,11 @@ def _rank(facts: Facts, actor: tables.Actor, has_call: bool | None) -> Rank:
     is_still = bool(position) and _is_still(facts, actor, position)
     # DDP reduces its gradients inside the backward pass.
     in_collective = position and (position.in_collective or (position.call == "backward" and is_still))
-    waits = bool(has_call or in_collective) if position else has_call
-    return Rank(actor, ranks(facts).get(actor.actor_id), position, stack, waits, is_still)
+    # A coroutine that awaits is on no thread's stack.
+    is_busy = position or has_call or any(task.running for task in _calls(facts).get(actor.actor_id, ()))
+    has_returned = not is_busy and bool(stacks_of(facts, actor))
+    waits = bool(has_call or in_collective) if position or has_returned else has_call
+    return Rank(actor, ranks(facts).get(actor.actor_id), position, stack, waits, is_still, has_returned)
 
 
 def _is_still(facts: Facts, actor: tables.Actor, position: ThreadPosition | None) -> bool:

@@ -104,9 +104,9 @@ def position_of(stack: Stack) -> ThreadPosition | None:
     if call is None:
         return ThreadPosition(stack.frames[index], "")
     api = _api_name(call)
-    return ThreadPosition(
-        stack.frames[index], api or str(call), collective is not None, api or _function(call)
-    )
+    # Inside `ray.train.report`, a rank that uploads its checkpoint waits for no other.
+    waits = collective is not None and "persist_current_checkpoint" not in map(_function, calls)
+    return ThreadPosition(stack.frames[index], api or str(call), waits, api or _function(call))
 
 
 def find_position(facts: Facts, node_id: str, pid: int) -> tuple[ThreadPosition, Evidence] | None:

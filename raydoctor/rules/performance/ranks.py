@@ -9,7 +9,6 @@ from raydoctor.facts.gpus.rank_dumps import job_of_dump, saved_positions
 from raydoctor.facts.performance.tasks import seconds_since
 from raydoctor.facts.performance.train import Rank, WorkerGroup, last_activity, worker_groups
 from raydoctor.facts.processes.ranks import named_ranks
-from raydoctor.facts.processes.stack_groups import stacks_of
 from raydoctor.facts.state.tables import Actor, node_label
 from raydoctor.phrases import capitalized, duration, listing, plural
 from raydoctor.rules.base import Observation, check, subjects
@@ -36,15 +35,18 @@ def stuck_ranks(facts: Facts) -> Iterator[Observation]:
         seconds, lasted = _wait(facts, group)
         if not seconds or not (blame := _blame(group.ranks, len(group.calls))):
             continue
+        # An actor may be called again, but Train runs its loop once, and a report shows that it began.
+        has_left = bool(group.reports) and any(rank.has_returned for rank in group.ranks)
         # One moment can show healthy ranks in different calls.
-        is_dead = blame.is_deadlock and (bool(group.calls) or all(rank.is_still for rank in group.ranks))
+        is_still = bool(group.calls) or all(rank.is_still or rank.has_returned for rank in group.ranks)
+        is_dead = (blame.is_deadlock or has_left) and is_still
         sentences = [
             lasted,
             *(_whereabouts(facts, rank) for rank in blame.odd[:2]),
             "" if any(rank.position for rank in group.ranks) else NO_STACKS,
             "Ray Train waits without a time limit by default." if group.calls else "",
             "A long checkpoint or validation on one rank looks the same."
-            if seconds < _HUNG_SECONDS and not blame.is_deadlock
+            if seconds < _HUNG_SECONDS and not blame.is_deadlock and not _have_returned(group.ranks)
             else "",
         ]
         observation = _observation(group.ranks, blame, " ".join(filter(None, sentences)))
@@ -128,9 +130,9 @@ def _blame(ranks: list[Rank], calls: int = 0) -> _Blame | None:
             title = f"{_waits(odd)} in {_site(odd)}, while {_waits(usual)} in {_site(usual)}"
         return _Blame(f"Deadlock: {title}", odd, is_deadlock=True)
     waiting = places[0] if places else []
-    count, call = max(len(waiting), calls), _call(waiting)
+    count = max(len(waiting), calls)
     if len(missing) > count and not calls:
-        if any(rank.position for rank in missing):
+        if not _have_returned(missing):
             return None
         return _Blame(
             f"{_waits(waiting)} in {_site(waiting)}, and the others have returned without it", waiting
@@ -139,11 +141,16 @@ def _blame(ranks: list[Rank], calls: int = 0) -> _Blame | None:
         return None
     who = f"{_who(missing)} {'has' if len(missing) == 1 else 'have'}"
     who = who if missing else plural(len(ranks) - count, "rank has", "ranks have")
+    others = plural(count, "other rank waits", "other ranks wait")
+    if _have_returned(missing):
+        return _Blame(f"{who} returned without calling {_site(waiting)}, where {others}", missing)
     where = f"; it is at `{missing[0].position.frame}`" if len(missing) == 1 and missing[0].position else ""
-    return _Blame(
-        f"{who} not reached {call}, where {plural(count, 'other rank waits', 'other ranks wait')}{where}",
-        missing,
-    )
+    return _Blame(f"{who} not reached {_call(waiting)}, where {others}{where}", missing)
+
+
+def _have_returned(ranks: list[Rank]) -> bool:
+    """Whether the ranks that the others wait for have all left the user's code."""
+    return {rank.has_returned for rank in ranks if rank.waits is False} == {True}
 
 
 def _by_place(ranks: list[Rank]) -> list[list[Rank]]:
@@ -177,7 +184,7 @@ def _call(ranks: list[Rank]) -> str:
 
 
 def _site(ranks: list[Rank]) -> str:
-    position = ranks[0].position
+    position = ranks[0].position if ranks else None
     return _call(ranks) + (f" at `{position.frame}`" if position and position.call else "")
 
 
@@ -186,7 +193,7 @@ def _whereabouts(facts: Facts, rank: Rank) -> str:
     who = capitalized(_who([rank])) + (f", {ids}," if rank.actor.pid else "")
     if rank.position:
         return f"{who} is in {rank.position.describe()}."
-    return f"{who} {'has returned from your code' if stacks_of(facts, rank.actor) else 'is elsewhere'}."
+    return f"{who} {'has returned from your code' if rank.has_returned else 'is elsewhere'}."
 
 
 def _observation(ranks: list[Rank], blame: _Blame, summary: str) -> Observation:
@@ -194,14 +201,16 @@ def _observation(ranks: list[Rank], blame: _Blame, summary: str) -> Observation:
     by_place = defaultdict(list)
     for rank in (*blame.odd, *others):
         place = rank.position.describe().replace("`", "") if rank.position else ""
-        by_place["waiting" if rank.waits else "not there", place].append(rank.name)
+        by_place["waiting" if rank.waits else "returned" if rank.has_returned else "not there", place].append(
+            rank.name
+        )
     rows = [(listing(names), *place) for place, names in by_place.items()]
     in_report = any(not rank.position or rank.position.call == _REPORT for rank in others) or not others
     return Observation(
         severity="error",
         title=capitalized(blame.title),
         summary=summary,
-        remedy="" if in_report and not blame.is_deadlock else _SAME_CALLS,
+        remedy="" if in_report and not blame.is_deadlock and not _have_returned(ranks) else _SAME_CALLS,
         evidence=[rank.stack for rank in (*blame.odd[:2], *others[:1]) if rank.stack],
         table=[("Ranks", "State", "Where"), *rows[:8]] if rows else [],
         details={"missing_ranks": [rank.number for rank in blame.odd]},
