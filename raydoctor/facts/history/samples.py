@@ -127,7 +127,10 @@ def process_history(facts: Facts) -> list[list[ProcessSample]]:
 def growth_until(
     facts: Facts, host: str, pid: int, time: float | None
 ) -> tuple[ProcessSample, ProcessSample] | None:
-    """Return a process's samples at its lowest and at its peak before `time`, if it grew by half."""
+    """Return a process's samples at its lowest and at its peak before `time`, if it grew by half.
+
+    A process that loaded its data, and then stayed level for as long as that took, does not count.
+    """
     samples = _lives(facts).get((host, pid), []) if facts.bundle.get(TABLES[ProcessSample]) else []
     samples = [sample for sample in samples if sample.time <= (time or sample.time)]
     samples = [sample for sample in samples if sample.started == samples[-1].started]
@@ -135,7 +138,9 @@ def growth_until(
         return None
     peak = max(samples, key=lambda sample: sample.memory)
     low = min(reversed(samples[: samples.index(peak) + 1]), key=lambda sample: sample.memory)
-    return (low, peak) if peak.memory > 1.5 * low.memory else None
+    full = next(each.time for each in samples if each.time >= low.time and each.memory >= 0.95 * peak.memory)
+    is_level = samples[-1].time - full >= full - low.time
+    return (low, peak) if peak.memory > 1.5 * low.memory and not is_level else None
 
 
 @view

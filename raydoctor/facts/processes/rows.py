@@ -49,6 +49,7 @@ class Process(Record):
     exit_status: int | None = None
     started: float | None = None
     rss: int | None = None
+    peak_rss: int | None = None
     shared: int | None = None
     cpu_percent: float | None = None
     thread_count: int | None = None

@@ -113,6 +113,7 @@ def _private_details(pid: int, argv: list[str]) -> Json:
     return {
         "command": " ".join(argv).strip(),
         "shared": system.shared_memory(pid),
+        "peak_rss": system.peak_rss(pid),
         "descriptors": system.descriptor_count(pid),
         "limits": system.limits(pid),
         "environment": {name: value for name, value in system.environment(pid).items() if _is_setting(name)},

@@ -115,6 +115,10 @@ def shared_memory(pid: int) -> int | None:
     return int(pages[2]) * _PAGE_SIZE if len(pages) > 2 else None
 
 
+def peak_rss(pid: int) -> int | None:
+    return counters(f"/proc/{pid}/status").get("VmHWM", 0) * 1024 or None
+
+
 def descriptor_count(pid: int) -> int | None:
     return len(_numbered_entries(f"/proc/{pid}/fd")) or None
 

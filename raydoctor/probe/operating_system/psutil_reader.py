@@ -72,6 +72,11 @@ def shared_memory(pid: int) -> int | None:
     return shared
 
 
+def peak_rss(pid: int) -> int | None:
+    """psutil has this figure only on Windows."""
+    return _read(pid, lambda each: each.memory_info().peak_wset) or None
+
+
 def descriptor_count(pid: int) -> int | None:
     return _read(pid, lambda each: each.num_fds()) or None
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raydoctor.facts.base import Facts
+from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.failures.oom_kills import MonitorKill, monitor_kills
 from raydoctor.facts.processes.identity import ProcessIdentity
+from raydoctor.facts.processes.tables import processes
 from raydoctor.facts.processes.worker_lookup import roster
 from raydoctor.parsers.failures.memory_monitor import Consumer, MonitorReport
 from raydoctor.phrases import capitalized, plural, shorten
@@ -20,6 +21,8 @@ _DOMINANT = 0.4
 _LISTED, _EXPLAINED = 10, 0.3
 # The least share for which the process that stands out in the list is named.
 _NOTICEABLE = 0.1
+# A peak is mentioned if it is this many times the size at the kill.
+_ABOVE = 1.05
 
 _SERVICES = (
     (r"gcs_server", "the GCS server"),
@@ -155,13 +158,26 @@ def _one_process(facts: Facts, kill: MonitorKill, top: Consumer, largest: str) -
             f"Find what {name} keeps adding to, such as a list or a cache, with `memray` or `tracemalloc`. "
             "While it grows, a larger node only delays the kill."
         )
+    peak = _peak_gb(facts, who, kill.time)
+    peaked = f" ({_gb(peak)} at its peak)" if peak > _ABOVE * top.gb else ""
     return _Culprit(
-        f"{name} {grew or f'held {_gb(top.gb)}'}",
-        f"{largest}{', not the one killed' if spared else ''}.",
+        f"{name} {grew or f'held {_gb(top.gb)}{peaked}'}",
+        f"{largest}{peaked}{', not the one killed' if spared else ''}.",
         remedy,
         top.pid,
         bool(grew or _service(top)) or not top.command.startswith("ray::"),
     )
+
+
+def _peak_gb(facts: Facts, who: ProcessIdentity, time: float | None) -> float:
+    """Return the most that a process has held, in the unit of Ray's report, or 0 unless it still runs."""
+    for process in optional(processes, facts):
+        is_same = (process.host, process.pid) == (who.host, who.pid)
+        # A later process may have got the same pid.
+        if is_same and process.started and facts.clock.from_epoch(who.host, process.started) < (time or 0):
+            # The kernel's peak includes the object store's pages, and Ray's report does not.
+            return ((process.peak_rss or 0) - (process.shared or 0)) / 2**30
+    return 0
 
 
 def _service(consumer: Consumer) -> str | None:
