@@ -48,6 +48,40 @@ def bounded_actor():
     index(keep=3)
 
 
+@ray.remote(num_cpus=0)
+class Catalogue:
+    def load(self):
+        self.rows = b"x" * 1_250_000_000
+        return len(b"x" * 350_000_000)
+
+
+@ray.remote(num_cpus=0, max_retries=0)
+def resize():
+    held = []
+    while True:
+        # Slowly, or the kernel acts before Ray's monitor.
+        held.append(b"x" * 5_000_000)
+        time.sleep(0.4)
+
+
+def spared_actor():
+    catalogue = Catalogue.remote()
+    ray.get(catalogue.load.remote())
+    try:
+        ray.get(resize.remote())
+    except ray.exceptions.OutOfMemoryError:
+        traceback.print_exc()
+    scene.marker().touch()
+    time.sleep(3600)
+
+
+def crowded_tasks():
+    try:
+        ray.get([resize.remote() for _ in range(5)])
+    finally:
+        scene.marker().touch()
+
+
 @ray.remote
 def render():
     return b"x" * 8_000_000
@@ -76,18 +110,26 @@ class Archive:
     def __init__(self):
         self.frames = []
 
-    def add(self, frames):
-        self.frames += frames
+    def add(self, frames, keep):
+        self.frames = [*self.frames[-keep:], *frames]
 
 
-def borrowed_references():
+def archive_frames(keep):
     archive = Archive.remote()
     for _ in range(30):
         frame = render.remote()
         ray.wait([frame])
-        ray.get(archive.add.remote([frame]))
+        ray.get(archive.add.remote([frame], keep))
     scene.marker().touch()
     time.sleep(3600)
+
+
+def borrowed_references():
+    archive_frames(keep=10_000)
+
+
+def returned_references():
+    archive_frames(keep=2)
 
 
 class Features:
@@ -209,14 +251,32 @@ def hot_line():
     ray.get(count_unique.remote(scene.marker()))
 
 
+@ray.remote(num_cpus=0)
+def count_words(marker):
+    marker.touch()
+    while True:
+        words = [str(number) for number in range(20_000)]
+        counts = {word: len(word) for word in words}
+        sorted(counts, key=lambda word: word[::-1])
+
+
+def even_lines():
+    ray.get(count_words.remote(scene.marker()))
+
+
 @ray.remote(max_retries=0)
-def decode():
-    return ctypes.string_at(8)
+def decode(pointer):
+    return ctypes.string_at(pointer)
 
 
 def native_crash():
     scene.marker().touch()
-    ray.get(decode.remote())
+    ray.get(decode.remote(8))
+
+
+def native_call():
+    ray.get(decode.remote(b"text"))
+    scene.marker().touch()
 
 
 if __name__ == "__main__":

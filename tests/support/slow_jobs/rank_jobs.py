@@ -21,7 +21,8 @@ class Learner:
         for number in itertools.count():
             if number == 3:
                 marker.touch()
-            step(dist, is_odd=rank == 1 and number == 3)
+            if step(dist, is_odd=rank == 1 and number == 3) == "done":
+                return
             time.sleep(0.2)
 
 
@@ -45,8 +46,13 @@ def steady_ranks():
         # One rank is always late, so a dump is likely to find the others waiting.
         time.sleep(0.5 * (dist.get_rank() == 0))
         dist.all_reduce(ones())
+        dist.all_gather([ones() for _ in range(3)], ones())
 
     learn(step)
+
+
+def returned_rank():
+    learn(lambda dist, is_odd: "done" if is_odd else dist.all_reduce(ones()))
 
 
 def different_collectives():
@@ -66,26 +72,41 @@ def mismatched_sizes():
     learn(step)
 
 
+def write_dump(rank):
+    """NCCL's watchdog writes this file at a timeout. With gloo, the program has to."""
+    from torch._C._distributed_c10d import _dump_fr_trace
+
+    dump = Path.home() / f".cache/torch/comm_lib_trace_{rank}"
+    dump.parent.mkdir(parents=True, exist_ok=True)
+    dump.write_bytes(_dump_fr_trace())
+
+
+def dumping_ranks():
+    steps = itertools.count()
+
+    def step(dist, is_odd):
+        dist.all_reduce(ones())
+        if next(steps) == 5:
+            write_dump(dist.get_rank())
+
+    learn(step)
+
+
 def timed_out_ranks():
     def step(dist, is_odd):
-        from torch._C._distributed_c10d import _dump_fr_trace
-
         if is_odd:
             read_batch()
         try:
             dist.all_reduce(ones())
         except RuntimeError:
-            # NCCL's watchdog writes this file at a timeout. With gloo, the program has to.
-            dump = Path.home() / f".cache/torch/comm_lib_trace_{dist.get_rank()}"
-            dump.parent.mkdir(parents=True, exist_ok=True)
-            dump.write_bytes(_dump_fr_trace())
+            write_dump(dist.get_rank())
             time.sleep(3)
             raise
 
     learn(step, timeout=20)
 
 
-def skipped_all_reduce():
+def train(skips_at=None, returns_at=None, reduces=True):
     import ray.train.torch
 
     def loop(config):
@@ -94,13 +115,31 @@ def skipped_all_reduce():
         for epoch in itertools.count():
             if epoch == 3:
                 config["marker"].touch()
-            if (epoch, dist.get_rank()) != (3, 2):
+            if (epoch, dist.get_rank()) == (returns_at, 2):
+                return
+            if reduces and (epoch, dist.get_rank()) != (skips_at, 2):
                 dist.all_reduce(ones())
             ray.train.report({"epoch": epoch})
 
     scaling = ray.train.ScalingConfig(num_workers=3)
     config = {"marker": scene.marker()}
     ray.train.torch.TorchTrainer(loop, train_loop_config=config, scaling_config=scaling).fit()
+
+
+def skipped_all_reduce():
+    train(skips_at=3)
+
+
+def returned_train_rank():
+    train(returns_at=3)
+
+
+def missing_report():
+    train(returns_at=3, reduces=False)
+
+
+def steady_train_ranks():
+    train()
 
 
 if __name__ == "__main__":
