@@ -31,8 +31,9 @@ LINES = 40_000
 
 
 def noise(count, seed):
-    generator = random.Random(seed)
-    return "".join(f"step {n} commit {generator.getrandbits(160):040x}\n" for n in range(count))
+    """Lines that compress badly. Ids in place of the numbers would be slow to mask."""
+    draw = random.Random(seed).random
+    return "".join(f"step {n} loss {draw():.14f} {draw():.14f} {draw():.14f}\n" for n in range(count))
 
 
 @pytest.fixture(scope="module")
