@@ -108,7 +108,7 @@ def last_activity(facts: Facts, group: WorkerGroup) -> float | None:
 
 
 @view
-def _calls(facts: Facts) -> dict[str | None, list[tables.Task]]:
+def _calls(facts: Facts) -> dict[str, list[tables.Task]]:
     found = defaultdict(list)
     for task in optional(tables.tasks, facts):
         # Train's controller polls its workers, also while they hang.
