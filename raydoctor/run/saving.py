@@ -38,6 +38,8 @@ class SaveRequest:
 
 
 class Saver:
+    """Saves the last request that it was sent, once `start` is called or the supervisor has been killed."""
+
     def __init__(self, request: SaveRequest) -> None:
         self._deadline = time.monotonic() + request.options.timeout + _EXTRA_SECONDS
         # In its own session, a signal for the command's process group does not reach it.
@@ -48,8 +50,17 @@ class Saver:
             start_new_session=True,
         )
         assert self._process.stdin
-        with suppress(BrokenPipeError), self._process.stdin as pipe:
-            pickle.dump(request, pipe)
+        self._pipe = self._process.stdin
+        self.send(request)
+
+    def send(self, request: SaveRequest) -> None:
+        with suppress(BrokenPipeError):
+            pickle.dump(request, self._pipe)
+            self._pipe.flush()
+
+    def start(self) -> None:
+        with suppress(BrokenPipeError):
+            self._pipe.close()
 
     def is_running(self) -> bool:
         """Also say why there is no bundle, if the subprocess hangs or has just crashed."""
@@ -71,7 +82,11 @@ def main() -> None:
     for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2:
         signal.signal(number, lambda *_: None)
     try:
-        _save(pickle.load(sys.stdin.buffer))
+        request = pickle.load(sys.stdin.buffer)
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                request = pickle.load(sys.stdin.buffer)
+        _save(request)
     except Exception as error:
         get_logger(__name__).debug("saving failed", exc_info=True)
         # Only raydoctor's own errors are known to be masked.

@@ -67,6 +67,8 @@ class _Supervisor:
         # The signal that has asked the job to stop, until SIGCONT.
         self._stop_signal: int | None = None
         self._saver: Saver | None = None
+        # Waits from SIGTERM on, in case SIGKILL comes early. `ray job stop` sends it after 3 s.
+        self._standby: Saver | None = None
         # SIGTERM is the reason for the command's end.
         self._terminated = False
         self._saved_for_sigterm = False
@@ -84,6 +86,8 @@ class _Supervisor:
         self._ended = time.time()
         with _never_fatal():
             self._finish()
+        if self._standby:
+            self._standby.cancel()
         return self._command.returncode
 
     def _handle_signals(self, seconds: float) -> list[int]:
@@ -119,9 +123,15 @@ class _Supervisor:
             self._next_scan = now + min(_TICK + (now - self._processes.started) / 60, _SLOWEST_SCAN)
             self._processes.update()
         silence = time.monotonic() - self._transcript.last_output
+        if self._saved_for_sigterm:
+            return
         if signal.SIGTERM in self._received:
-            if self._since(signal.SIGTERM) > _TERM_WAIT and not self._saved_for_sigterm:
+            if self._since(signal.SIGTERM) > _TERM_WAIT:
                 self._save("received SIGTERM")
+            elif self._standby:
+                self._standby.send(self._request())
+            else:
+                self._standby = Saver(self._request())
         elif self._stall and silence >= self._stall:
             self._stall = None
             self._save(f"has printed nothing for {phrases.duration(silence)}; it keeps running", silence)
@@ -155,14 +165,20 @@ class _Supervisor:
         return True
 
     def _save(self, event: str, silence: float | None = None) -> None:
-        options, code = self._options, self._command.returncode
-        if signal.SIGTERM in self._received:
-            self._saved_for_sigterm = True
-            seconds = max(_TERM_DEADLINE - self._since(signal.SIGTERM), _TERM_WAIT)
-            options = replace(options, timeout=seconds, sample=_TERM_SAMPLE)
+        self._saved_for_sigterm = signal.SIGTERM in self._received
         if self._saver:
             self._saver.cancel()
         say(f"the command {event}. Collecting a bundle...")
+        self._saver = Saver(self._request(silence))
+        if self._standby:
+            self._standby.cancel()
+        self._saver.start()
+
+    def _request(self, silence: float | None = None) -> SaveRequest:
+        options, code = self._options, self._command.returncode
+        if signal.SIGTERM in self._received:
+            seconds = max(_TERM_DEADLINE - self._since(signal.SIGTERM), _TERM_WAIT)
+            options = replace(options, timeout=seconds, sample=_TERM_SAMPLE)
         record = CommandRecord(
             argv=self._argv,
             started=self._processes.started,
@@ -173,9 +189,7 @@ class _Supervisor:
             silent_seconds=silence,
         )
         verbose = _log.isEnabledFor(logging.DEBUG)
-        self._saver = Saver(
-            SaveRequest(options, record, self._transcript.content(), self._processes, verbose)
-        )
+        return SaveRequest(options, record, self._transcript.content(), self._processes, verbose)
 
     def _since(self, number: int) -> float:
         """Return the seconds since the signal arrived, or infinity if it has not."""

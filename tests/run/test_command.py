@@ -301,6 +301,20 @@ def test_a_command_that_ignores_sigterm_is_saved_while_it_runs(start, tmp_path):
     assert (record["terminated"], record["ended"], output) == (True, None, "step 7\n")
     process.communicate()
     assert process.returncode == 3
+    assert [path.name for path in tmp_path.iterdir()] == ["b.zip"]
+
+
+def test_sigkill_soon_after_sigterm_still_leaves_a_bundle(start, tmp_path):
+    process = start(ECHO_SIGNALS.replace("SIGINT", "SIGTERM"), "-o", "b.zip")
+    process.stdout.readline()
+    # raydoctor has dealt with the first signal by the time it passes on the second.
+    for number in signal.SIGTERM, signal.SIGUSR1:
+        process.send_signal(number)
+        process.stdout.readline()
+    os.killpg(process.pid, signal.SIGKILL)
+    assert b"shows the evidence" in process.communicate()[1]
+    record, output = stored(tmp_path / "b.zip")
+    assert (record["terminated"], output.splitlines()[0]) == (True, "ready")
 
 
 @pytest.mark.parametrize(("reason", "outcome"), [("", "stopped"), ("DUE TO TIME LIMIT ", "failed")])
