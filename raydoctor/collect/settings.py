@@ -130,6 +130,8 @@ class Settings:
     session_dir: Path | None = None
     # The name or folder of the session to collect, running or not. Other sessions are ignored.
     session: str | None = None
+    # The folders of sessions that the same command started before that one. Only their logs are read.
+    earlier_sessions: Sequence[str] = ()
     nodes: Sequence[str] = ()
     jobs: Sequence[str] = ()
     # Seconds since the epoch. Logs last written before it are left out.

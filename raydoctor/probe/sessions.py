@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 
+# How the path of a log starts, in a session that the command of `run` started before its last one.
+EARLIER_LOGS = "previous-logs/session_"
 _NAME = re.compile(r"session_(\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d)_\d+_\d+")
 
 

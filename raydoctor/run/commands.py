@@ -26,13 +26,12 @@ from raydoctor.collect.settings import Settings
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.runs.command_record import OUTPUT, RECORD, CommandRecord
 from raydoctor.finishing import default_name
+from raydoctor.logs.lines.origins import NO_JOB
 from raydoctor.run.sessions import ProcessTree
 from raydoctor.run.submissions import submission_of, submitted_jobs
 from raydoctor.text.encoding import decode, without_code_page
 
 _log = get_logger(__name__)
-# Narrows a shared cluster to its daemons, for a command that never became a job there.
-_NO_JOB = "ffffffff"
 
 
 def collect_command(
@@ -68,7 +67,9 @@ def _cluster_of(
     """Return how to collect the command's cluster, if it has one, and the command's jobs."""
     # --host does not choose the cluster: it only says how to reach more nodes.
     is_named = options.address or options.session_dir or options.access().names_cluster
-    session = None if is_named else processes.used_session()
+    # Beside a named cluster, only a session that the command connected to can be that one.
+    used = [each for each in processes.used_sessions() if each.shared or not is_named]
+    session = next(iter(used), None)
     submission = submission_of(argv, os.environ) or processes.submission
     job_ids = [*(session.job_ids if session else ()), *submitted_jobs(output)]
     if submission and not is_named and not session and options.access().selected == AUTO:
@@ -86,9 +87,11 @@ def _cluster_of(
         options, is_shared = replace(options, via=scheduler), False
     else:
         return None, job_ids
-    folder = session.folder if session else None
-    jobs = options.jobs or (job_ids or [_NO_JOB] if is_shared else ())
-    return replace(bundles.settings_of(options), session=folder, jobs=jobs), job_ids
+    folder = session.folder if session and not is_named else None
+    earlier = [each.folder for each in used[1:] if not each.shared]
+    # For a command that never became a job of a shared cluster, only the daemons are left.
+    jobs = options.jobs or (job_ids or [NO_JOB] if is_shared else ())
+    return replace(bundles.settings_of(options), session=folder, earlier_sessions=earlier, jobs=jobs), job_ids
 
 
 def _destination(output: str | os.PathLike[str] | None, record: CommandRecord) -> Path:

@@ -48,8 +48,8 @@ class ProcessTree:
                 with suppress(psutil.Error):
                     self.submission = submission_of(process.cmdline(), process.environ()) or self.submission
 
-    def used_session(self) -> UsedSession | None:
-        """Return the newest session on this host that these processes used."""
+    def used_sessions(self) -> Iterator[UsedSession]:
+        """Yield the sessions on this host that these processes used, newest first."""
         folders = {*self.own_sessions, *_sessions_of_daemons(psutil.process_iter())}
         folders.update(folder for temp_dir in temp_dirs() for folder in sessions_in(temp_dir))
         for folder in sorted(folders, key=os.path.basename, reverse=True):
@@ -61,8 +61,7 @@ class ProcessTree:
                 if (log := _CORE_WORKER_LOG.fullmatch(path.name)) and self._wrote(path, log[2])
             ]
             if own or logs:
-                return UsedSession(folder, [log[1] for log in logs if log[1]], shared=not own)
-        return None
+                yield UsedSession(folder, [log[1] for log in logs if log[1]], shared=not own)
 
     def _wrote(self, path: Path, pid: str) -> bool:
         """Check the time too, because an earlier process may have had the same pid."""

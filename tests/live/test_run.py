@@ -66,13 +66,16 @@ def test_a_success_adds_nothing(host):
     assert not (host.folder / "good.zip").exists()
 
 
-def test_an_exception_takes_the_scripts_own_dead_session_and_not_the_running_one(host):
+def test_an_exception_takes_the_scripts_own_dead_sessions_and_not_the_running_one(host):
     own_cluster = f"""
         import ray
-        context = ray.init(
-            address="local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1",
-            object_store_memory={OBJECT_STORE_BYTES}, _temp_dir="/tmp/ray/elsewhere",
-        )
+        for turn in ("first", "second"):
+            ray.shutdown()
+            context = ray.init(
+                address="local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1",
+                object_store_memory={OBJECT_STORE_BYTES}, _temp_dir="/tmp/ray/elsewhere", log_to_driver=False,
+            )
+            ray.get(ray.remote(lambda: print("in the", turn, "session", flush=True)).remote())
         print(context.address_info["session_dir"])
     """
     command = script(host, "etl.py", own_cluster, NORMALIZE, "ray.get(normalize.remote({}))")
@@ -85,6 +88,9 @@ def test_an_exception_takes_the_scripts_own_dead_session_and_not_the_running_one
     assert "KeyError: 'user_id' in normalize" in report.verdict
     assert f"raydoctor: {report.verdict}" in result.stderr
     assert [run.outcome for run in report.runs] == ["failed"]
+    files = members(host.folder / "etl.zip")
+    for area, turn in (("previous-logs", "first"), ("logs", "second")):
+        assert any(f"in the {turn} session" in files[name] for name in files if f"/{area}/" in name)
 
 
 def test_a_segfault_is_passed_on_and_explained(host):
@@ -142,11 +148,13 @@ def test_a_submission_is_followed_to_its_cluster_and_no_other_jobs_output_is_tak
     report, files = raydoctor.analyze(host.folder / "mine.zip"), members(host.folder / "mine.zip")
     (run,) = report.runs
     host.raydoctor("collect", "--job", run.name, "--sample=0.2", "-o", "narrowed.zip")
+    named = ("--address=http://127.0.0.1:8265", "-o", "named.zip")
+    host.raydoctor("run", *named, "--", host.python, "mine.py", check=False)
     os.kill(pid, signal.SIGINT)
 
     assert run.name.startswith("raysubmit_")
     assert "KeyError: 'user_id' in normalize" in report.verdict
-    for bundle in (files, members(host.folder / "narrowed.zip")):
+    for bundle in (files, members(host.folder / "narrowed.zip"), members(host.folder / "named.zip")):
         assert not [name for name, text in bundle.items() if "PRIVATE" in text]
         actors = json.loads(bundle["cluster/actors.json"])
         assert [a["required_resources"] for a in actors if a["class_name"] == "Holder"] == [{"CPU": 0.1}]

@@ -32,6 +32,7 @@ from raydoctor.collect.transports.base import Transport, TransportError
 from raydoctor.collect.transports.threads import in_background
 from raydoctor.errors import RaydoctorError
 from raydoctor.probe.protocol import Json
+from raydoctor.probe.sessions import EARLIER_LOGS
 
 # Of the time left when each phase starts: finding the first hosts, all small sources, the cluster's state.
 _ENTRY_SHARE, _SURVEY_SHARE, _STATE_SHARE = 0.3, 0.7, 0.6
@@ -192,6 +193,7 @@ class Discovery:
             "step": "visit",
             "cluster": target.cluster,
             "running_sessions": list(target.others),
+            "earlier_sessions": settings.earlier_sessions if is_here else [],
             "py_spy": shutil.which("py-spy", path=Path(sys.executable).parent) if is_here else None,
             **{name: getattr(settings, name) for name in ("sample", "profile", "native", "perf", "sources")},
         }
@@ -201,7 +203,7 @@ class Discovery:
         # The session before may be another run's, or another Slurm job's.
         if "previous_logs" in info and (settings.session or not self._connections.may_own(previous)):
             del info["previous_logs"]
-            info["logs"] = [log for log in info["logs"] if log["name"].startswith("logs/")]
+            info["logs"] = [log for log in info["logs"] if log["name"].startswith(("logs/", EARLIER_LOGS))]
 
     def _complete_state(self, deadline: Deadline) -> None:
         """Read the state again from the head if needed. By default the dashboard listens only there."""

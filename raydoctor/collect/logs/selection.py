@@ -3,7 +3,9 @@
 import re
 from collections.abc import Collection
 
+from raydoctor.logs.lines import origins
 from raydoctor.probe.protocol import Json
+from raydoctor.probe.sessions import EARLIER_LOGS
 
 KUBERAY_CONTAINERS = ("autoscaler", "wait-gcs-ready", "wait-for-tls-ip-san", "ray-history-collector")
 
@@ -18,8 +20,6 @@ _CORE = re.compile(
     r"(?:raylet|gcs_server|monitor|debug_state|command-output|slurm|event_(?:RAYLET|GCS|AUTOSCALER|JOBS))\b.*"
 )
 _ROTATED = re.compile(r".*\.\d+")
-_WORKER_JOB = re.compile(r"worker-[0-9a-f]+-([0-9a-f]{8})-\d+\..*")
-_SUBMISSION = re.compile(r"(?:job-driver|supervisor)-(.+)\.log(?:\.\d+)?")
 
 
 def is_user_output(path: str) -> bool:
@@ -54,19 +54,16 @@ def choose_logs(
 
 def _in_scope(log: Json, jobs: Collection[str], since: float | None) -> bool:
     name = _name(log["name"])
+    if log["name"].startswith(EARLIER_LOGS):
+        return True
     if log["name"].startswith("previous-logs/") and (is_user_output(name) or _PER_WORKER.fullmatch(name)):
         return False
     # monitor.log begins with the autoscaler's config, which holds for the whole session.
     if since and log["modified"] and log["modified"] < since and log["name"] != "logs/monitor.log":
         return False
-    # A worker that was started ahead of any job keeps ffffffff in its name, whichever job it then serves.
-    return not jobs or owner_in_name(name) in (None, *jobs, "ffffffff")
-
-
-def owner_in_name(name: str) -> str | None:
-    """Return the job id or submission id in a log's name."""
-    owner = _WORKER_JOB.fullmatch(name) or _SUBMISSION.fullmatch(name)
-    return owner[1] if owner else None
+    # The rest of other jobs' logs are removed later, once they have shown which processes are theirs.
+    is_output = name.startswith(("worker-", "job-driver-", "supervisor-"))
+    return not (jobs and is_output) or origins.of_file(name).job_id in (None, *jobs)
 
 
 def ids_of(wanted: Collection[str], jobs: list[Json]) -> set[str]:

@@ -12,18 +12,19 @@ from raydoctor.bundle.masking import parsed_json
 from raydoctor.bundle.model import Member
 from raydoctor.bundle.review import StagedFile, staged_files, whole_lines
 from raydoctor.bundle.writer import BundleWriter
-from raydoctor.collect.logs.selection import ids_of, owner_in_name
+from raydoctor.collect.logs.selection import ids_of
 from raydoctor.collect.state.process_tree import render_tree, with_descendants
+from raydoctor.logs.lines.origins import NO_JOB, of_file
 from raydoctor.probe.protocol import Json
+from raydoctor.probe.sessions import EARLIER_LOGS
 
-_NO_JOB = "ffffffff"
 _SUPERVISOR = "_ray_internal_job_actor_"
 _LIVE_STATE = re.compile("ALIVE|CREATED|RESTARTING|RESCHEDULING|RUNNING.*|PENDING.*|SUBMITTED.*")
 _NEUTRAL_KEY = re.compile(
     r".*(?:_id|pid|_ms|_resources|_size|_name|_objects)|ip|state|type|bundles|strategy|reference_type|is_\w+"
 )
-_WORKER_LOG = re.compile(r".*-([0-9a-f]{56})(?:(?:-([0-9a-f]{8}))?[-_](\d+))?\.[\w.]+")
-_SETUP_LOG = re.compile(r"^runtime_env_setup-([0-9a-f]{8})")
+# Ray Train names its logs after the worker too.
+_WORKER_ID = re.compile(r"-([0-9a-f]{56})[-_.]")
 _JOB_MARKER = re.compile(rb":job_id:([0-9a-f]{8})")
 # All jobs append to these.
 _COMMON_LOG = re.compile(r"ray-data(?:-errors)?\.log.*|event_EXPORT.*|event_JOBS.*|runtime_env_agent\..*")
@@ -32,7 +33,7 @@ _QUOTED_EXCEPTION = re.compile(rb"(?s)(?:User exception:|Traceback\b|\bray::\S+\
 
 
 def remove_other_jobs(writer: BundleWriter, wanted: Collection[str]) -> None:
-    files = staged_files(writer)
+    files = [file for file in staged_files(writer) if f"/{EARLIER_LOGS}" not in file.member.path]
     tables = {f.member.name: _rows(f.member) for f in files if f.member.area == "cluster"}
     owners = _Owners(wanted, tables, [file.member for file in files if file.member.is_log])
     if not owners.other_jobs:
@@ -56,12 +57,12 @@ class _Owners:
 
     def __init__(self, wanted: Collection[str], tables: dict[str, list[Json]], logs: list[Member]) -> None:
         jobs, actors = tables.get("jobs.json", []), tables.get("actors.json", [])
-        self.ids = ids_of(wanted, jobs) | {_NO_JOB}
+        self.ids = ids_of(wanted, jobs) | {NO_JOB}
         self._job_of_worker = {
             row["worker_id"]: row["job_id"]
             for name in ("tasks.json", "worker-stats.json")
             for row in tables.get(name, [])
-            if row.get("worker_id") and row.get("job_id") not in (None, _NO_JOB)
+            if row.get("worker_id") and row.get("job_id") not in (None, NO_JOB)
         } | dict(filter(None, map(_worker_and_job, logs)))
         # Ray's own job runs a supervisor for each submission.
         supervisors = [actor for actor in actors if (actor.get("name") or "").startswith(_SUPERVISOR)]
@@ -69,7 +70,7 @@ class _Owners:
         own = {(actor.get("node_id"), actor.get("pid")) for actor in self._supervisors}
         for worker in tables.get("workers.json", []):
             if (worker.get("node_id"), worker.get("pid")) in own:
-                self._job_of_worker[worker["worker_id"]] = _NO_JOB
+                self._job_of_worker[worker["worker_id"]] = NO_JOB
         self.other_jobs = [job for job in jobs if self.is_others(job)]
         if not jobs:
             self.other_jobs = [{"job_id": job} for job in {*self._job_of_worker.values()} - self.ids]
@@ -93,9 +94,9 @@ class _Owners:
 
     def wrote_log(self, log: Member, modified: float | None) -> bool:
         """Return whether another job wrote the log, or may have."""
-        if match := _WORKER_LOG.fullmatch(log.name):
-            return self._job_of_worker.get(match[1], _NO_JOB) not in self.ids
-        if owner := owner_in_name(log.name) or "".join(_SETUP_LOG.findall(log.name)):
+        if match := _WORKER_ID.search(log.name):
+            return self._job_of_worker.get(match[1], NO_JOB) not in self.ids
+        if owner := of_file(log.name).job_id:
             return owner not in self.ids
         if "/serve/" in log.path:
             return not self.has_serve
@@ -103,19 +104,16 @@ class _Owners:
         return is_dataset or bool(_COMMON_LOG.fullmatch(log.name))
 
     def pids_of_others(self, logs: list[Member]) -> set[int]:
-        matches = (_WORKER_LOG.fullmatch(log.name) for log in logs if self.wrote_log(log, None))
-        return {int(match[3]) for match in matches if match and match[3]}
+        return {pid for log in logs if self.wrote_log(log, None) and (pid := of_file(log.name).pid)}
 
 
 def _worker_and_job(log: Member) -> tuple[str, str] | None:
     """A worker that was started ahead of any job has no job in its log's name, but one in its first line."""
-    if not (match := _WORKER_LOG.fullmatch(log.name)):
-        return None
-    if log.name.startswith("python-core-driver-"):
-        return match[1], match[1][:8]
-    if match[2] == _NO_JOB and (marker := _JOB_MARKER.search(next(log.chunks(), b""))):
-        return match[1], marker[1].decode()
-    return (match[1], match[2]) if match[2] not in (None, _NO_JOB) else None
+    origin = of_file(log.name)
+    job = origin.job_id
+    if NO_JOB in log.name and not job and (marker := _JOB_MARKER.search(next(log.chunks(), b""))):
+        job = marker[1].decode()
+    return (origin.worker_id, job) if origin.worker_id and job else None
 
 
 def _rows(member: Member) -> list[Json]:
@@ -134,7 +132,7 @@ def _clean_log(file: StagedFile, owners: _Owners) -> None:
     if owners.wrote_log(file.member, file.entry.modified):
         file.writer.remove(file.member.path)
     elif file.member.name.startswith(("raylet.", "gcs_server.")):
-        file.replace(_without_exceptions(file.member, owners.ids - {_NO_JOB}))
+        file.replace(_without_exceptions(file.member, owners.ids - {NO_JOB}))
 
 
 def _without_exceptions(log: Member, ids: set[str]) -> Iterator[bytes]:

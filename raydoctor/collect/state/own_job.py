@@ -6,13 +6,10 @@ from collections.abc import Callable, Sequence
 from raydoctor.collect.discovery.replies import Reply
 from raydoctor.collect.state.process_tree import with_descendants
 from raydoctor.collect.transports.tasks import RELAY_NAME
+from raydoctor.logs.lines.origins import NO_JOB, of_file
+from raydoctor.logs.model import Origin
 from raydoctor.probe.protocol import Json
 
-_NO_JOB = "ffffffff"
-_PROCESS_LOG = re.compile(
-    r"(?:worker|python-core-worker|python-core-driver)-(?P<worker>[0-9a-f]+)"
-    r"(?:-(?P<job>[0-9a-f]{8}))?[-_](?P<pid>\d+)\.[\w.]+"
-)
 _EVENT_LOG = re.compile(r"event_(?:CORE_WORKER|EXPORT_TASK)_(\d+)\.log")
 _OWN_TITLE = "ray::raydoctor_"
 # An object's id starts with its task's id, which ends with the job's id.
@@ -22,13 +19,13 @@ _JOB_IN_OBJECT_ID = slice(40, 48)
 def remove_own_traces(state: Reply, surveys: Sequence[Reply]) -> None:
     marked = [worker for survey in surveys for worker in survey.info.get("own_workers", [])]
     jobs = {job.get("job_id") for job in state.rows("jobs.json") if _is_relay(job.get("entrypoint"))}
-    jobs = (jobs | {worker["job_id"] for worker in marked}) - {None, "", _NO_JOB}
+    jobs = (jobs | {worker["job_id"] for worker in marked}) - {None, "", NO_JOB}
     tasks = [task for task in state.rows("tasks.json") if task.get("job_id") in jobs] if jobs else []
     workers = {row.get("worker_id") for row in (*marked, *tasks)} - {None}
 
     def is_own_worker(worker_id: str) -> bool:
         # A driver's worker id is its job id, padded with "f".
-        return worker_id in workers or (worker_id[:8] in jobs and worker_id[8:16] == _NO_JOB)
+        return worker_id in workers or (worker_id[:8] in jobs and worker_id[8:16] == NO_JOB)
 
     def is_own(row: Json) -> bool:
         named = (row.get("job_id"), (row.get("custom_fields") or {}).get("job_id"))
@@ -40,7 +37,7 @@ def remove_own_traces(state: Reply, surveys: Sequence[Reply]) -> None:
             _drop_rows(state, f"{table}.json", is_own)
     for survey in surveys:
         _drop_processes(
-            survey, _drop_logs(survey, lambda log: log["job"] in jobs or is_own_worker(log["worker"]))
+            survey, _drop_logs(survey, lambda log: log.job_id in jobs or log.worker_id in workers)
         )
 
 
@@ -54,12 +51,11 @@ def _drop_rows(reply: Reply, name: str, is_own: Callable[[Json], bool]) -> None:
         reply.replace_rows(name, kept)
 
 
-def _drop_logs(survey: Reply, is_own: Callable[[re.Match[str]], bool]) -> set[int]:
+def _drop_logs(survey: Reply, is_own: Callable[[Origin], bool]) -> set[int]:
     """Remove raydoctor's logs from the listing, and return the pids of the processes that wrote them."""
     logs = survey.info.get("logs", [])
     names = {log["name"]: log["name"].rpartition("/")[2] for log in logs if log["name"].startswith("logs/")}
-    matches = {path: _PROCESS_LOG.fullmatch(name) for path, name in names.items()}
-    own = {path: int(match["pid"]) for path, match in matches.items() if match and is_own(match)}
+    own = {path: log.pid for path, name in names.items() if (log := of_file(name)).pid and is_own(log)}
     pids = set(own.values())
     if pids:
         events = {path for path, name in names.items() if (m := _EVENT_LOG.match(name)) and int(m[1]) in pids}

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
+from raydoctor.logs.lines.origins import NO_JOB
 from raydoctor.logs.model import Hit
 from raydoctor.text.lazy_regex import lazy_regex
 
@@ -96,7 +97,7 @@ def writer_of(hit: Hit) -> ProcessIdentity:
         relayed = file_role == "driver" and not origin.worker_id and f"pid={origin.pid}" in hit.line.raw
         role = "worker" if relayed or file_role is None else file_role
     # A supervisor's marker names the job of the agent that started it.
-    no_job = origin.job_id == "ffffffff" or origin.name == SUPERVISOR_CLASS
+    no_job = origin.job_id == NO_JOB or origin.name == SUPERVISOR_CLASS
     return ProcessIdentity(
         role=role or relayed_from or file_role,
         name="" if relayed_from else origin.name or "",

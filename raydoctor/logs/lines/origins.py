@@ -7,7 +7,8 @@ from raydoctor.text import line_prefixes
 from raydoctor.text.lazy_regex import lazy_regex
 
 MARKERS = (":job_id:", ":actor_name:", ":task_name:")
-_NO_JOB = "ffffffff"
+# Ray's job id for no job. A worker that was started ahead of any keeps it in its log's name.
+NO_JOB = "ffffffff"
 
 _WORKER_FILE = lazy_regex(
     r"(?:worker|(?P<driver>driver))-(?P<worker>[0-9a-f]{40,56})(?:-(?P<job>[0-9a-f]{4,8}))?[-_](?P<pid>\d{1,9})\."
@@ -21,7 +22,7 @@ def of_file(name: str) -> Origin:
     if named := _WORKER_FILE.search(name):
         # A driver's id is its job's, padded.
         job = named["worker"][:8] if named["driver"] else named["job"]
-        return Origin(int(named["pid"]), worker_id=named["worker"], job_id=None if job == _NO_JOB else job)
+        return Origin(int(named["pid"]), worker_id=named["worker"], job_id=None if job == NO_JOB else job)
     named = _JOB_FILE.search(name)
     return Origin(job_id=named["job"]) if named else Origin()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from contextlib import suppress
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from ..log_files.secret_sources import logs_with_secrets
 from ..protocol import Json, Output
@@ -20,11 +20,13 @@ def run(request: Json, output: Output) -> None:
     sources.finish()
 
 
-def list_logs(folder: str, previous_folder: str | None, output: Output) -> None:
+def list_logs(folder: str, previous_folder: str | None, output: Output, earlier: Sequence[str] = ()) -> None:
     unreadable: list[OSError] = []
     logs = list(_files(folder, "logs", unreadable))
     if previous_folder:
         logs += _files(previous_folder, "previous-logs", unreadable)
+    for session in earlier:
+        logs += _files(f"{session}/logs", f"previous-logs/{os.path.basename(session)}", unreadable)
     output.info(logs=logs, previous_logs=previous_folder)
     _send_logs_with_secrets(logs, output)
     if unreadable:

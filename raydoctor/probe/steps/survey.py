@@ -22,7 +22,7 @@ def run(request: Json, output: Output) -> None:
 def list_session_logs(context: Context) -> None:
     session_dir = context.cluster["session_dir"]
     previous = sessions.previous_logs(session_dir, context.request.get("running_sessions", []))
-    list_logs(f"{session_dir}/logs", previous, context.output)
+    list_logs(f"{session_dir}/logs", previous, context.output, context.request.get("earlier_sessions", []))
 
 
 def _user_names(cluster: Json) -> list[str]:
