@@ -12,6 +12,7 @@ from raydoctor import phrases
 
 if TYPE_CHECKING:
     from raydoctor.bundle.writer import BundleWriter
+    from raydoctor.collect.settings import Settings
     from raydoctor.diagnosis.model import Report
     from raydoctor.diagnosis.scope import Scope
     from raydoctor.logs.evidence import Evidence
@@ -22,29 +23,28 @@ def default_name() -> str:
     return datetime.now(timezone.utc).strftime("raydoctor-%Y%m%dT%H%M%SZ.zip")
 
 
-def add_diagnosis(writer: "BundleWriter", scope: "Scope | None" = None, user_logs: bool = True) -> "Report":
+def add_diagnosis(writer: "BundleWriter", settings: "Settings", scope: "Scope | None" = None) -> "Report":
     """Diagnose the staged members, and stage the report as report.md."""
     from raydoctor.bundle.model import REPORT
     from raydoctor.diagnosis.engine import diagnose
     from raydoctor.facts.base import Facts
     from raydoctor.report.markdown import render_markdown
 
-    _finish_masking(writer, user_logs)
-    report = diagnose(Facts(writer.staged(), catalogue().patterns), catalogue(), scope)
+    _finish_masking(writer, settings.user_logs)
+    rules = catalogue(settings.rules_dir)
+    report = diagnose(Facts(writer.staged(), rules.patterns), rules, scope)
     writer.add(REPORT, [render_markdown(report).encode()])
     return report
 
 
-def commit(
-    writer: "BundleWriter", cap: int | None, user_logs: bool, report: "Report | None" = None
-) -> list[str]:
+def commit(writer: "BundleWriter", settings: "Settings", report: "Report | None" = None) -> list[str]:
     """Write the zip within the size cap, keeping the lines that `report` cites. Return notes for the user."""
     from raydoctor.collect.logs.size_cap import enforce
     from raydoctor.probe.steps.logs import SIZE_CAP
 
-    _finish_masking(writer, user_logs)
-    if cap:
-        enforce(writer, cap, catalogue().anchors, _citations(report) if report else ())
+    _finish_masking(writer, settings.user_logs)
+    if cap := settings.max_size:
+        enforce(writer, cap, settings.literals, _citations(report) if report else ())
     manifest = writer.staged().manifest
     size = writer.commit()
     notes = []
@@ -56,7 +56,7 @@ def commit(
         )
     if manifest.anonymized:
         notes.append(_save_original_names(writer))
-    if user_logs:
+    if settings.user_logs:
         notes.append(
             "Credentials are masked, but not data that your code printed: --no-user-logs leaves that out."
         )
@@ -92,7 +92,7 @@ def _save_original_names(writer: "BundleWriter") -> str:
 
 
 @cache
-def catalogue() -> "Catalogue":
+def catalogue(rules_dir: Path | None) -> "Catalogue":
     from raydoctor.rules.catalogue import Catalogue
 
-    return Catalogue()
+    return Catalogue(rules_dir)

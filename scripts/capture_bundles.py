@@ -13,6 +13,7 @@ import msgspec
 from raydoctor.bundle.importers.inputs import open_inputs
 from raydoctor.bundle.model import MANIFEST, REPORT
 from raydoctor.bundle.writer import BundleWriter
+from raydoctor.collect.settings import Settings
 from raydoctor.finishing import add_diagnosis
 from raydoctor.redact.redactor import Redactor
 from tests.support.analysis import FIXTURES, ROOT
@@ -52,7 +53,7 @@ def rewrite(source: Path, destination: Path, replacements: dict[str, str]) -> No
             for old in sorted(replacements, key=len, reverse=True):
                 content = content.replace(old.encode(), replacements[old].encode())
             writer.add(member.path, [content])
-        add_diagnosis(writer)
+        add_diagnosis(writer, Settings())
         writer.commit()
     destination.chmod(0o644)
 

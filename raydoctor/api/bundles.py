@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from raydoctor.api.arguments import parse_size
 from raydoctor.api.options import CollectOptions, with_arguments_of
 from raydoctor.bundle.masked_log import get_logger
 from raydoctor.errors import RaydoctorError
-from raydoctor.finishing import add_diagnosis, catalogue, commit, default_name
+from raydoctor.finishing import add_diagnosis, commit, default_name
 
 if TYPE_CHECKING:
     from raydoctor.bundle.writer import BundleWriter
@@ -57,7 +56,7 @@ def collect_bundle(options: CollectOptions) -> Path:
 def collect(options: CollectOptions, progress: Progress) -> Written:
     from raydoctor.collect.collector import Collector
 
-    settings = settings_of(options)
+    settings = options.settings()
     with open_writer(options.output, options.redactor(), options.anonymize) as writer:
         collector = Collector(settings, writer, progress)
         collector.run()
@@ -65,39 +64,25 @@ def collect(options: CollectOptions, progress: Progress) -> Written:
         return finish(writer, settings, options.scope() if options.analyze else None, collector.notes)
 
 
-def redact(
-    inputs: Sequence[str],
-    output: str,
-    max_size: str,
-    anonymize: bool,
-    patterns: Sequence[str],
-    user_logs: bool,
-    progress: Progress,
-    keep: Sequence[str] = (),
-) -> Written:
+def redact(inputs: Sequence[str], options: CollectOptions, progress: Progress) -> Written:
     from raydoctor.api.masked_input import redactor_for
     from raydoctor.bundle.importers.inputs import open_inputs
     from raydoctor.collect.repack import repack
-    from raydoctor.collect.settings import Settings
-    from raydoctor.diagnosis.scope import Scope
 
-    settings = Settings(max_size=parse_size(max_size), user_logs=user_logs, literals=catalogue().anchors)
+    settings = options.settings()
     with open_inputs(inputs) as bundle:
         progress("Masking secrets")
-        with open_writer(output, redactor_for(bundle, patterns, anonymize, keep), anonymize) as writer:
+        redactor = redactor_for(bundle, options.redact, options.anonymize, options.keep)
+        with open_writer(options.output, redactor, options.anonymize) as writer:
             repack(bundle, settings, writer)
             progress("Diagnosing")
-            return finish(writer, settings, Scope())
+            return finish(writer, settings, options.scope())
 
 
 def to_a_file(options: CollectOptions) -> CollectOptions:
     if options.output == STDOUT:
         raise RaydoctorError("This bundle cannot go to standard output. Give a file name.")
     return options
-
-
-def settings_of(options: CollectOptions) -> "Settings":
-    return options.settings(lambda: catalogue().anchors)
 
 
 def names_a_folder(output: str | os.PathLike[str]) -> bool:
@@ -128,6 +113,6 @@ def finish(
     writer: "BundleWriter", settings: "Settings", scope: "Scope | None", notes: Sequence[str] = ()
 ) -> Written:
     """Diagnose within `scope`, or not at all if it is None, and write the zip."""
-    report = None if scope is None else add_diagnosis(writer, scope, settings.user_logs)
-    advice = commit(writer, settings.max_size, settings.user_logs, report)
+    report = None if scope is None else add_diagnosis(writer, settings, scope)
+    advice = commit(writer, settings, report)
     return Written(writer.destination, report, [*map(writer.redactor.text, notes), *advice])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from raydoctor.api.arguments import DEFAULT_MAX_SIZE, Since, as_tuple, parse_scope, parse_size
 from raydoctor.errors import RaydoctorError
+from raydoctor.finishing import catalogue
 
 if TYPE_CHECKING:
     from raydoctor.collect.settings import Access, Settings
@@ -45,6 +46,7 @@ class CollectOptions:
     redact: Sequence[str] = ()
     keep: Sequence[str] = ()
     user_logs: bool = True
+    rules_dir: str | os.PathLike[str] | None = None
     timeout: float = 120
     sample: float = 2
     profile: float | None = None
@@ -67,11 +69,13 @@ class CollectOptions:
             )
         self.scope()
         self.access()
-        # These two imports are slow, and `run` must start its command at once.
+        # These imports are slow, and `run` must start its command at once.
         if self.max_size != DEFAULT_MAX_SIZE:
             from raydoctor.collect.logs.size_cap import check_cap
 
             check_cap(parse_size(self.max_size))
+        if self.rules_dir:
+            catalogue(Path(self.rules_dir))
         if self.redact or self.keep:
             from raydoctor.text.user_regex import UserRegex
 
@@ -105,11 +109,11 @@ class CollectOptions:
             exec_template=self.exec_template,
         )
 
-    def settings(self, literals: Callable[[], Sequence[str]]) -> "Settings":
-        """`literals` gives the rules' anchors. It is called only if logs may have to be cut."""
+    def settings(self) -> "Settings":
         from raydoctor.collect.settings import Settings
 
         scope, cap = self.scope(), parse_size(self.max_size)
+        rules_dir = Path(self.rules_dir) if self.rules_dir else None
         return Settings(
             access=self.access(),
             session_dir=Path(self.session_dir) if self.session_dir else None,
@@ -118,7 +122,8 @@ class CollectOptions:
             since=time.time() - scope.last_seconds if scope.last_seconds else scope.since,
             max_size=cap,
             user_logs=self.user_logs,
-            literals=literals() if cap else (),
+            literals=catalogue(rules_dir).anchors if cap else (),
+            rules_dir=rules_dir,
             timeout=self.timeout,
             sample=self.sample,
             profile=self.profile,

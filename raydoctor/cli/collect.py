@@ -31,6 +31,7 @@ EXAMPLES = """
 @flag("--no-analyze", "analyze", turns_off=True, help="Only collect; leave out the diagnosis.")
 @options.cluster
 @options.safety
+@options.rules_dir
 def collect(output: str | None, dry_run: bool, **values: Any) -> None:
     """Gather a cluster into a zip that is safe to post; diagnose it.
 
@@ -41,7 +42,7 @@ def collect(output: str | None, dry_run: bool, **values: Any) -> None:
     if dry_run:
         from raydoctor.collect.dry_run import describe_plan
 
-        print(describe_plan(bundles.settings_of(given), given.redactor()))
+        print(describe_plan(given.settings(), given.redactor()))
         return
     destination = bundling.parse_destination(output)
     with bundling.progress_line() as progress:

@@ -1,8 +1,10 @@
 """raydoctor redact"""
 
 from collections.abc import Sequence
+from typing import Any
 
 from raydoctor.api import bundles
+from raydoctor.api.options import CollectOptions
 from raydoctor.bundle.own_files import is_bundle
 from raydoctor.cli import bundling, options
 from raydoctor.cli.options import option
@@ -18,17 +20,10 @@ EXAMPLES = """
 @options.inputs
 @option("--output", "-o", value="FILE", required=True, help="The bundle; - is standard output.")
 @options.safety
-def redact(
-    inputs: Sequence[str],
-    output: str,
-    max_size: str,
-    anonymize: bool,
-    redact: Sequence[str],
-    keep: Sequence[str],
-    user_logs: bool,
-) -> None:
+@options.rules_dir
+def redact(inputs: Sequence[str], output: str, **values: Any) -> None:
     """Make a safe bundle from anything that `analyze` reads."""
     check_destination(bundling.parse_destination(output), inputs, is_bundle)
     with bundling.progress_line() as progress:
-        written = bundles.redact(inputs, output, max_size, anonymize, redact, user_logs, progress, keep)
+        written = bundles.redact(inputs, CollectOptions(output, **values), progress)
     bundling.say("\n".join(written.notes))

@@ -32,6 +32,7 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 @seconds("--stall", "Collect once if the command prints nothing for this long. It keeps running.", 0.1)
 @options.cluster
 @options.safety
+@options.rules_dir
 def run(command: Sequence[str], output: str | None, stall: float | None, **values: Any) -> None:
     """Run a command; if it fails, write a bundle and say why.
 

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import click
 
-from raydoctor.api import bundles
 from raydoctor.api.options import CollectOptions
 from raydoctor.cli import bundling, options
 from raydoctor.cli.options import seconds
@@ -33,6 +32,7 @@ EXAMPLES = """
 )
 @options.cluster
 @options.safety
+@options.rules_dir
 def watch(
     output: str | None,
     interval: float,
@@ -56,7 +56,8 @@ def watch(
     given = CollectOptions(**values)
     if traits(given.access().via).starts_tasks:
         raise RaydoctorError(f"watch schedules nothing on Ray, so it cannot go --via {given.via}.")
-    settings = replace(bundles.settings_of(given), schedule=False, literals=catalogue().anchors)
+    settings = given.settings()
+    settings = replace(settings, schedule=False, literals=catalogue(settings.rules_dir).anchors)
     destination, redactor = bundling.parse_destination(output), given.redactor()
     bundler = Bundler(settings, redactor, given.anonymize)
     screen = bundling.screen_for(destination)

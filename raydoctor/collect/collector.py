@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
+from itertools import filterfalse
 from pathlib import PureWindowsPath
 
 from msgspec.structs import replace
 
 from raydoctor import phrases
+from raydoctor.bundle.importers.limits import Intake
 from raydoctor.bundle.manifest import Outcome
 from raydoctor.bundle.masking import learn_own_credentials
+from raydoctor.bundle.model import Bundle, Member
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.connections import Connections
 from raydoctor.collect.discovery.reach_hosts import Discovered, Discovery
@@ -16,9 +20,11 @@ from raydoctor.collect.discovery.replies import TOO_LATE
 from raydoctor.collect.discovery.routes import known_nodes
 from raydoctor.collect.discovery.targets import Target, complete_entry
 from raydoctor.collect.logs import size_cap
+from raydoctor.collect.logs.compressed import is_compressed, unpacked_logs
 from raydoctor.collect.logs.selection import choose_logs, ids_of
 from raydoctor.collect.logs.writing import receive_logs
 from raydoctor.collect.ports import try_ports
+from raydoctor.collect.repack import repack
 from raydoctor.collect.settings import Deadline, Settings
 from raydoctor.collect.state.other_jobs import remove_other_jobs
 from raydoctor.collect.state.own_job import remove_own_traces
@@ -29,6 +35,8 @@ from raydoctor.probe.protocol import Json
 
 # The rest of --timeout is for stopping subprocesses, the diagnosis and writing the zip.
 _COLLECTING_SHARE = 0.9
+# Of the time that is left for logs.
+_COMPRESSED_SHARE = 0.3
 # The assumed size of a log, for a transport that gives no sizes.
 _GUESSED_SIZE = 200_000
 
@@ -107,8 +115,23 @@ class Collector:
             store(target.survey, target.entry.name, writer)
 
     def _collect_logs(self, found: Discovered) -> None:
+        chosen = {target.entry.name: chosen_logs(target, found, self._settings) for target in found.targets}
+        self._progress(f"Reading {describe_logs([log for logs in chosen.values() for log in logs])}")
+        with closing(Intake()) as intake:
+            # Compressed logs are read first, for their secrets. Being older, they get the room that is left.
+            unpacked, early = list[Member](), self._deadline.part(_COMPRESSED_SHARE)
+            for target in found.targets:
+                logs = chosen[target.entry.name]
+                unpacked += unpacked_logs(target, logs, early.share(), intake, self._writer)
+                logs[:] = filterfalse(is_compressed, logs)
+            self._collect_plain_logs(found, chosen)
+            if unpacked:
+                repack(Bundle(self._writer.manifest, unpacked), self._settings, self._writer)
+            for gap in intake.gaps:
+                self._writer.record(gap)
+
+    def _collect_plain_logs(self, found: Discovered, chosen: dict[str, list[Json]]) -> None:
         settings, literals = self._settings, list(self._settings.literals)
-        chosen = {target.entry.name: chosen_logs(target, found, settings) for target in found.targets}
         sizes = {
             host: sum(_GUESSED_SIZE if log["size"] is None else log["size"] for log in logs)
             for host, logs in chosen.items()
@@ -117,7 +140,6 @@ class Collector:
         platforms = {f"{each.name}/": each for each in self._connections.platforms}
         sizes |= {name: platform.log_size for name, platform in platforms.items()}
         budgets = size_cap.log_budgets(self._writer, settings.max_size, sizes)
-        self._progress(f"Reading {describe_logs([log for logs in chosen.values() for log in logs])}")
 
         def receive(target: Target) -> None:
             host = target.entry.name

@@ -142,6 +142,8 @@ class Settings:
     job_output: bool = True
     # Log lines that hold one of these are the last to be cut.
     literals: Sequence[str] = ()
+    # Custom rules, for the bundle's own diagnosis. `literals` has their anchors too.
+    rules_dir: Path | None = None
     timeout: float = 120
     sample: float = 2
     profile: float | None = None

@@ -42,7 +42,7 @@ def collect_command(
     argv, text = [decode(os.fsencode(word)) for word in record.argv], decode(without_code_page(output))
     cluster, job_ids = _cluster_of(options, argv, text, processes)
     record, output = replace(record, argv=argv, job_ids=job_ids), text.encode()
-    settings = replace(cluster or bundles.settings_of(options), job_output=False)
+    settings = replace(cluster or options.settings(), job_output=False)
     options = replace(options, jobs=options.jobs or [job for job in settings.jobs if job in job_ids])
     with BundleWriter(_destination(options.output, record), options.redactor(), overwrite=False) as writer:
         writer.manifest.anonymized = options.anonymize
@@ -91,7 +91,7 @@ def _cluster_of(
     earlier = [each.folder for each in used[1:] if not each.shared]
     # For a command that never became a job of a shared cluster, only the daemons are left.
     jobs = options.jobs or (job_ids or [NO_JOB] if is_shared else ())
-    return replace(bundles.settings_of(options), session=folder, earlier_sessions=earlier, jobs=jobs), job_ids
+    return replace(options.settings(), session=folder, earlier_sessions=earlier, jobs=jobs), job_ids
 
 
 def _destination(output: str | os.PathLike[str] | None, record: CommandRecord) -> Path:

@@ -23,10 +23,10 @@ class Bundler:
     anonymize: bool
 
     def diagnose(self, writer: BundleWriter) -> Report:
-        return finishing.add_diagnosis(writer, user_logs=self.settings.user_logs)
+        return finishing.add_diagnosis(writer, self.settings)
 
     def commit(self, writer: BundleWriter, report: Report) -> list[str]:
-        return finishing.commit(writer, self.settings.max_size, self.settings.user_logs, report)
+        return finishing.commit(writer, self.settings, report)
 
     def writer(self, destination: Path | None) -> BundleWriter:
         writer = BundleWriter(destination, self.redactor)

@@ -1,6 +1,8 @@
 """What `collect --session-dir` and `redact` take from a folder, and what they learn from it."""
 
+import gzip
 import json
+import lzma
 import random
 import zipfile
 
@@ -58,6 +60,51 @@ def test_only_logs_are_taken_whatever_a_worker_printed(files):
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_cannot_be_masked_is_a_gap(files, name):
     assert any(gap["source"].endswith(name) for gap in json.loads(files["manifest.json"])["sources"])
+
+
+@pytest.mark.parametrize("user_logs", [True, False])
+def test_compressed_logs_are_unpacked_masked_and_learnt_from(tmp_path, user_logs):
+    secret, lines = generated("rotated"), "".join(f"line {number}\n" for number in range(50_000))
+    logs = {
+        "raylet.out": "now",
+        "raylet.out.gz": gzip.compress(b"before\n"),
+        "gcs_server.out.1.gz": gzip.compress(lines.encode())[:-20_000],
+        "job-driver-a.log-20260301.xz": lzma.compress(b"train --password correct-horse-9\nPROMPT\n"),
+        "monitor.out.2.gz": gzip.compress(f"API_KEY={secret}\n".encode()),
+        "dashboard.log": "correct-horse-9",
+        "code.tar.gz": gzip.compress(b"PRIVATE"),
+    }
+    write(tmp_path / "logs", logs)
+    flags = [] if user_logs else ["--no-user-logs"]
+    files = bundled(tmp_path / "b.zip", "collect", "--session-dir", tmp_path, *flags)
+    assert (files["raylet.out"], files["raylet.out.1"]) == (b"now\n", b"before\n")
+    assert (files["monitor.out.2"], files["dashboard.log"]) == (b"API_KEY=[masked]\n", b"[masked]\n")
+    assert (b"PROMPT" in files["job-driver-a.log-20260301"]) == user_logs
+    assert b"line 20000\n" in files["gcs_server.out.1"]
+    assert b"gcs_server.out.1: it is truncated" in files["report.md"].replace(b"\\", b"")
+    assert not any(b"PRIVATE" in content for content in files.values())
+
+
+@pytest.mark.parametrize("command", [["collect", "--session-dir"], ["redact"]])
+def test_the_size_cap_keeps_the_lines_of_custom_rules(tmp_path, command):
+    rule = """id = 'seat-refused'
+        detects = 'A seat is refused.'
+        explanation = 'Seats are counted.'
+        remedy = 'Free one.'
+        [[signature]]
+        anchors = ['no seat for']
+        title = 'No seat was free'
+        summary = 'All were taken.'
+        examples = ['no seat for solver']
+        near_misses = ['a seat for solver']"""
+    numbers = random.Random(0)
+    lines = [f"loss {numbers.random()} {numbers.random()}" for _ in range(300_000)]
+    lines[150_000] = "no seat for solver"
+    write(tmp_path, {"rules/seat.toml": rule, "ray/logs/raylet.out": "\n".join(lines)})
+    options = ("--max-size=200kB", "--rules-dir", tmp_path / "rules")
+    files = bundled(tmp_path / "b.zip", *command, tmp_path / "ray", *options)
+    assert b"\nno seat for solver\n" in files["raylet.out"]
+    assert b"No seat was free" in files["report.md"]
 
 
 def test_a_folder_that_is_not_rays_is_refused(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 import raydoctor
 from raydoctor.api import bundles
+from raydoctor.api.options import CollectOptions
 from raydoctor.bundle.writer import BundleWriter
 from raydoctor.collect.logs.selection import is_user_output
 from raydoctor.collect.state.user_output import LEFT_OUT, drop_exception_messages
@@ -114,7 +115,7 @@ OUTPUT = (
 @pytest.mark.parametrize("name", ["train.log", "slurm-7.out", "monitor.log", "notes", "raylet.out"])
 def test_any_programs_output_keeps_only_its_traces(tmp_path, name):
     (tmp_path / name).write_text(OUTPUT)
-    bundles.redact([str(tmp_path / name)], str(tmp_path / "b.zip"), "25MB", False, (), False, print)
+    bundles.redact([str(tmp_path / name)], CollectOptions(tmp_path / "b.zip", user_logs=False), print)
     with zipfile.ZipFile(tmp_path / "b.zip") as bundle:
         texts = {path.rpartition("/")[2]: bundle.read(path).decode() for path in bundle.namelist()}
     assert "PRIVATE" not in "".join(texts.values())
