@@ -66,9 +66,11 @@ def option(argv: list[str], *names: str) -> str | None:
 
 
 def worker_ports(raylet_argv: list[str]) -> list[int]:
-    """Return both ends of the range from which a raylet gives its workers ports, if it has one."""
+    """Return both ends of the list or range from which a raylet gives its workers ports, if it has one."""
+    if listed := sorted(map(int, re.findall(r"\d+", option(raylet_argv, "--worker_port_list") or ""))):
+        return sorted({listed[0], listed[-1]})
     ends = (int(option(raylet_argv, f"--{end}_worker_port") or 0) for end in ("min", "max"))
-    return [] if option(raylet_argv, "--worker_port_list") else list(filter(None, ends))
+    return list(filter(None, ends))
 
 
 def session_of(argv: list[str]) -> str | None:

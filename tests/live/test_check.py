@@ -64,6 +64,7 @@ def cluster():
         for host, join in zip(hosts, (None, f"{head.address}:6379"), strict=True):
             install(host.folder / "site", "features", "1.0")
             options, env = ["--object-manager-port=8076"], {"PYTHONPATH": str(host.folder / "site")}
+            options += [f"--worker-port-list={','.join(map(str, range(6985, 7005)))}"] if join else []
             host.start_ray(*options, address=host.address, join=join, cpus=1, env=env)
         yield head, worker
 
@@ -79,7 +80,7 @@ def test_a_differing_package_and_blocked_ports(cluster):
     require(shutil.which("nft"), "needs nftables")
     shutil.rmtree(worker.folder / "site")
     install(worker.folder / "site", "features", "2.0")
-    for host, rule in ((worker, "8076 reject"), (head, "19999 drop")):
+    for host, rule in ((worker, "{ 8076, 7004 } reject"), (head, "19999 drop")):
         chain = f"type filter hook input priority 0; iif eth0 tcp dport {rule};"
         host.run("nft", f"table ip test {{ chain input {{ {chain} }}; }}")
     found = findings(head)
@@ -87,5 +88,6 @@ def test_a_differing_package_and_blocked_ports(cluster):
     assert found["packages-differ"]["title"] == f"features is 1.0 on the head, but 2.0 on {worker.address}"
     assert [row[:4] for row in found["port-blocked"]["table"][1:]] == [
         [head.address, worker.address, "8076", "object manager"],
+        [head.address, worker.address, "7004", "workers"],
         [worker.address, head.address, "19999", "workers"],
     ]
