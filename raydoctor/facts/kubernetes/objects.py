@@ -21,6 +21,7 @@ from raydoctor.facts.pasted import pastes
 from raydoctor.logs.lines import escapes
 from raydoctor.logs.lines.prefixes import without_foreign_prefixes
 from raydoctor.logs.model import Hit, Line, scan_for
+from raydoctor.logs.paste.pasted import raw_lines
 from raydoctor.parsers.kubernetes import ParsedObject
 from raydoctor.parsers.kubernetes.containers import main_first
 from raydoctor.parsers.kubernetes.describe import parse_described
@@ -185,10 +186,9 @@ def _unrepaired_lines(facts: Facts, member: Member) -> list[Line]:
     # The scan has recorded the error.
     with suppress(OSError):
         chunks += member.chunks()
-    raws = (raw.rstrip("\r") for raw in decode(b"".join(chunks)).split("\n"))
     return [
         Line(number, raw, without_foreign_prefixes(escapes.plain(escapes.without_colour(raw))).rstrip())
-        for number, raw in enumerate(raws, 1)
+        for number, raw in enumerate(raw_lines(decode(b"".join(chunks))), 1)
     ]
 
 

@@ -80,7 +80,7 @@ def _has_few_lines(content: bytes) -> bool:
 
 
 def repair(member: Member, content: str, clock: Clock, anchors: LogAnchors, first_number: int = 1) -> Paste:
-    raws = _raw_lines(content)
+    raws = raw_lines(content)
     numbers = list(_numbers(raws, first_number))
     joined = ((indexes, _joined(parts)) for indexes, parts in _unwrapped(raws, anchors.straddles))
     whole_lines = [(indexes, text, list(_pieces(text))) for indexes, text in joined]
@@ -105,11 +105,12 @@ def repair(member: Member, content: str, clock: Clock, anchors: LogAnchors, firs
 
 def wrapped_parts(content: str) -> Iterator[list[str]]:
     """Yield the parts of each line that was wrapped."""
-    return (parts for _, parts in _unwrapped(_raw_lines(content), lambda *_: False) if len(parts) > 1)
+    return (parts for _, parts in _unwrapped(raw_lines(content), lambda *_: False) if len(parts) > 1)
 
 
-def _raw_lines(content: str) -> list[str]:
-    return [raw.rstrip("\r") for raw in content.rstrip("\r\n").split("\n" if "\n" in content else "\r")]
+def raw_lines(content: str) -> list[str]:
+    content = content.rstrip("\r\n")
+    return [raw.rstrip("\r") for raw in content.split("\n" if "\n" in content else "\r")]
 
 
 def _joined(parts: list[str]) -> str:

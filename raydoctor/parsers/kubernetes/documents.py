@@ -21,6 +21,8 @@ _YAML_KEYS = lazy_regex(r"[a-z][A-Za-z]{0,40}:(?: |$)|- |#")
 _JSON_START = lazy_regex(r'\{\s*"(?:apiVersion|kind|items|metadata|status|action)"')
 _JSON_LIST = lazy_regex(r'\{(?:[^{}\[]|\{[^{}]{0,500}\}){0,200}?"items":\s*\[')
 _MAX_DEPTH, _MAX_EXPANSION = 100, 20
+# YAML allows no tab in an indent. One that is too wide is an error, but one too narrow can move a key.
+_TAB_WIDTHS = (8, 4, 2)
 _REFUSED = object()
 # The field that tells the kind of an object of which only the status was pasted.
 _STATUS_FIELDS = {
@@ -75,7 +77,9 @@ def _yaml_documents(lines: Sequence[str]) -> Iterator[tuple[Any, range, str]]:
         margin, end = len(lines[index]) - len(start), index + 1
         while end < len(lines) and _continues(lines[end], margin, is_item):
             end += 1
-        yield _load_yaml("\n".join(line[margin:] for line in lines[index:end])), range(index, end), ""
+        text = "\n".join(line[margin:] for line in lines[index:end])
+        loaded = map(_load_yaml, dict.fromkeys((text, *map(text.expandtabs, _TAB_WIDTHS))))
+        yield next(filter(None, loaded), None), range(index, end), ""
         index, in_list = end, is_item
 
 
@@ -83,7 +87,7 @@ def _continues(line: str, margin: int, is_item: bool) -> bool:
     rest = line[margin:]
     if line[:margin].strip() or rest.startswith(("apiVersion:", "items:")):
         return False
-    return not rest or rest[0] == " " or (not is_item and _YAML_KEYS.match(rest) is not None)
+    return not rest or rest[0] in " \t" or (not is_item and _YAML_KEYS.match(rest) is not None)
 
 
 def _load_yaml(text: str) -> Any:

@@ -164,3 +164,39 @@ def test_a_described_job_is_one_run_that_failed_with_its_exception():
 )
 def test_malformed_objects_crash_no_rule(text):
     assert not alarms(diagnose_text(text)) - {"rayjob-failed"}
+
+
+KILLED = """apiVersion: v1
+kind: Pod
+metadata:
+  name: demo-gpu-worker-b4n8q
+  namespace: ml
+spec:
+  containers:
+  - name: ray-worker
+    resources:
+      limits:
+        memory: 2Gi
+status:
+  containerStatuses:
+  - name: ray-worker
+    lastState:
+      terminated:
+        exitCode: 137
+        reason: OOMKilled
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(KILLED.replace(" " * width, "\t") for width in (2, 4, 8)),
+        KILLED.replace("  name: demo", "\tname: demo"),
+        KILLED.replace("\n", "\r"),
+        KILLED.replace("\n", "\r") + "\n",
+    ],
+)
+def test_yaml_with_tabs_or_carriage_returns_reads_like_the_original(text):
+    (finding,), (original,) = diagnose_text(text).findings, diagnose_text(KILLED).findings
+    assert "pod demo-gpu-worker-b4n8q at its memory limit of 2Gi" in finding.summary
+    assert [cited.line for cited in finding.evidence] == [cited.line for cited in original.evidence]
