@@ -1,7 +1,7 @@
 """Compare two diagnosed inputs. A value that one of them lacks is not reported as a change."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Literal, TypeVar, get_args
 
@@ -14,12 +14,11 @@ from raydoctor.diff import configuration, counts
 from raydoctor.diff.model import Change, Diff, FindingChange, FindingTrend, NotCompared, Value
 from raydoctor.errors import RaydoctorError
 from raydoctor.facts.base import Facts, Missing, optional
-from raydoctor.facts.job_settings import job_differences, runtime_settings
+from raydoctor.facts.job_settings import job_differences, masked_alike, masked_job_settings
 from raydoctor.facts.json_files import read_document
 from raydoctor.facts.runs.command_record import RECORD, CommandRecord
 from raydoctor.facts.state import tables
 from raydoctor.phrases import plural
-from raydoctor.redact.spans import MASK
 from raydoctor.resources import describe
 
 T = TypeVar("T")
@@ -71,15 +70,20 @@ class _Sides:
         return [] if lacking else [(found[0], found[1])]
 
     def changes(self, what: str, view: Callable[[Facts], Mapping[str, Value]]) -> list[Change]:
-        return [change for old, new in self.read(what, view) for change in _changes(old, new)]
+        pairs = self.read(what, view)
+        self.note_masked(name for pair in pairs for name in masked_alike(*pair))
+        return [change for pair in pairs for change in _changes(*pair)]
+
+    def note_masked(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.not_compared[name] = NotCompared(f"the unmasked value of {name}", "both", "it is masked")
 
 
 def _job_changes(sides: _Sides, facts: tuple[Facts, Facts], names: Sequence[str]) -> list[Change]:
     # `read` asks for A and then for B, which may be the same input.
     wanted = iter(names)
     pairs = sides.read("a single job (name two with --job)", lambda side: _job(side, next(wanted, None)))
-    if any(MASK in runtime_settings(job).values() for pair in pairs for job in pair):
-        sides.not_compared[MASK] = NotCompared("the values of masked variables", "both", "they are masked")
+    sides.note_masked(name for pair in pairs for name in masked_job_settings(*pair))
     found = (difference for pair in pairs for difference in job_differences(facts, *pair))
     return [Change(name=name, before=before, after=after) for name, before, after in found]
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from raydoctor.facts.base import Facts, optional
 from raydoctor.facts.state.tables import Actor, Job, Task, actors, tasks
 from raydoctor.phrases import listing
+from raydoctor.redact.spans import MASK
 from raydoctor.resources import describe
 from raydoctor.text.lazy_regex import lazy_regex
 
@@ -65,6 +66,16 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[Dif
     return [
         (name, before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)
     ]
+
+
+def masked_alike(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    """Return the settings that look equal, but may differ under a mask."""
+    return [name for name, value in before.items() if MASK in str(value) and value == after.get(name)]
+
+
+def masked_job_settings(before: Job, after: Job) -> list[str]:
+    entrypoint = ["entrypoint"] if MASK in before.entrypoint and MASK in after.entrypoint else []
+    return entrypoint + masked_alike(runtime_settings(before), runtime_settings(after))
 
 
 def _requests(facts: Facts, job: Job) -> dict[str, str]:

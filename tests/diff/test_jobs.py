@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.diff.test_diff import diff_of, shown, values
+from tests.diff.test_diff import diff_of, host, shown, values
 from tests.support.commands import raydoctor
 
 GOOD = {
@@ -51,6 +51,12 @@ def test_watched_commands_are_compared():
     assert values(diff_of(*sides).job) == {"entrypoint": ("--n 1", "--n 2")}
 
 
+def test_masked_arguments_and_daemon_variables_are_not_taken_to_be_equal():
+    side = host(environment={"RAY_REDIS": "[masked]"}) | {"command.json": {"argv": ["a", "--key=[masked]"]}}
+    masked = [entry.what for entry in diff_of(side, side).not_compared if entry.reason == "it is masked"]
+    assert masked == ["the unmasked value of entrypoint", "the unmasked value of RAY_REDIS"]
+
+
 def test_among_several_jobs_none_is_chosen():
     diff = diff_of({"cluster/jobs.json": [GOOD]}, {"cluster/jobs.json": [GOOD, BAD]})
     assert diff.job == []
@@ -70,7 +76,7 @@ def test_two_named_jobs_are_compared_in_one_input_or_two(bundle, inputs):
     result = raydoctor("diff", *[bundle] * inputs, "--job", "good", "--job", "02000000", "--format", "json")
     diff = json.loads(result.stdout)
     assert {change["name"]: (change["before"], change["after"]) for change in diff["job"]} == CHANGES
-    assert "the values of masked variables" in [entry["what"] for entry in diff["not_compared"]]
+    assert "the unmasked value of variable DB_URL" in [entry["what"] for entry in diff["not_compared"]]
     assert [(entry["change"], entry["after"]["run"]) for entry in diff["findings"]] == [("new", "bad")]
 
 

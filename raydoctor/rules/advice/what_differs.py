@@ -5,7 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from raydoctor.facts.base import Facts, optional
-from raydoctor.facts.job_settings import Difference, differences, job_differences, program
+from raydoctor.facts.job_settings import (
+    Difference,
+    differences,
+    job_differences,
+    masked_job_settings,
+    program,
+)
 from raydoctor.facts.node_settings import node_settings
 from raydoctor.facts.runs.model import Run
 from raydoctor.facts.state.tables import is_whole, jobs, nodes_by_id, tasks
@@ -68,9 +74,10 @@ def since_last_success(facts: Facts, run: Run) -> str:
         return ""
     found = list(job_differences((facts, facts), good, bad))
     lead = f"Job {shorten(good.label, 80)} ran the same program earlier, and succeeded."
-    if not found:
-        return f"{lead} Its command was the same."
-    return f"{lead} What changed since: {_described(found, '{new}, was {old}')}."
+    changed = f" What changed since: {_described(found, '{new}, was {old}')}." if found else ""
+    if masked := masked_job_settings(good, bad):
+        changed += f" Masking hides whether these changed: {listing(masked, _MOST_SHOWN)}."
+    return lead + (changed or " Its command was the same.")
 
 
 def _described(found: list[Difference], form: str) -> str:

@@ -105,3 +105,9 @@ def test_a_failed_job_is_compared_with_the_last_like_it_that_succeeded():
 )
 def test_other_programs_and_plain_drivers_are_not_compared(other):
     assert "earlier" not in failure([other, job("bad", "FAILED")]).summary
+
+
+def test_a_masked_command_is_not_called_the_same():
+    command = "python train.py --data [masked]"
+    summary = failure([job("good", "SUCCEEDED", command), job("bad", "FAILED", command)]).summary
+    assert "and succeeded. Masking hides whether these changed: entrypoint." in summary
