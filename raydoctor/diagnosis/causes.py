@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from math import remainder
 
 from raydoctor.diagnosis.link_conditions import (
     agree,
@@ -22,8 +23,6 @@ _LATE_SECONDS = 960
 _NEXT_TRY_SECONDS = 45 * 60
 # How many candidates are tried on each side of an occurrence, in each list that it falls in.
 _NEIGHBOURS = 5
-
-_PLACE_KINDS = ("node", "address", "host")
 
 LinkRank = tuple[float, ...]
 
@@ -91,7 +90,7 @@ def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, tuple[float, 
 def _link_rank(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
     """Return the kind of link and the distance between the two, or None if they cannot be linked."""
     distance = _distance(cause, effect)
-    if _same_subject(cause, effect, is_close=distance is not None) or _quotes(effect, cause):
+    if _same_subject(cause, effect, is_close=distance is not None):
         return Link.IDENTITY, distance or 0
     same_place = _same_place(cause, effect)
     if distance is None or cause.rule is effect.rule:
@@ -117,25 +116,15 @@ def _pasted_together(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
         return None
     apart = abs(cause.span[0] - effect.span[0]) if cause.span and effect.span else 0
     # The kernel logs in the host's time zone, and Ray in its container's.
-    is_zone = (
-        cause.rule.links.from_kernel and (apart + NOTICED_LATE_SECONDS) % 3600 <= 2 * NOTICED_LATE_SECONDS
-    )
-    is_close = apart <= _NEXT_TRY_SECONDS or (is_zone and apart < 15 * 3600)
-    return (Link.PASTE, cause.position.lines_to(effect.position)) if is_close else None
+    is_zone = cause.rule.links.from_kernel and abs(remainder(apart, 3600)) <= NOTICED_LATE_SECONDS
+    limit = 15 * 3600 if is_zone else _NEXT_TRY_SECONDS
+    return (Link.PASTE, cause.position.lines_to(effect.position)) if apart <= limit else None
 
 
 def _is_one_story(cause: Occurrence, effect: Occurrence) -> bool:
     """Return whether the two are in one file, and no work came between them."""
     first, last = sorted((cause.position, effect.position))
     return cause.file == effect.file and cause.timeline.work_between(first, last) < 2
-
-
-def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
-    """Return whether a dying process's own evidence is the line that shows the cause."""
-    dying = effect.observation.struck and cause.position.line and not cause.observation.struck
-    return bool(dying) and any(
-        (e.file, e.position) == (cause.file, cause.position) for e in effect.observation.evidence
-    )
 
 
 def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
@@ -159,11 +148,7 @@ def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
     once = _same_process(cause, effect) or (
         ends_node and effect.rule.links.node_loss == "effect" and _same_place(cause, effect)
     )
-    return 0 if once or _both_ongoing(cause, effect) else None
-
-
-def _both_ongoing(cause: Occurrence, effect: Occurrence) -> bool:
-    return cause.observation.ongoing and effect.observation.ongoing
+    return 0 if once or (cause.observation.ongoing and effect.observation.ongoing) else None
 
 
 def _same_subject(cause: Occurrence, effect: Occurrence, is_close: bool) -> bool:
@@ -180,7 +165,7 @@ def _same_subject(cause: Occurrence, effect: Occurrence, is_close: bool) -> bool
 
 def _same_place(cause: Occurrence, effect: Occurrence) -> bool | None:
     """Compare by node id, else by address, else by host, since several nodes can share a host."""
-    answers = (agree(cause, effect, kind) for kind in _PLACE_KINDS)
+    answers = (agree(cause, effect, kind) for kind in ("node", "address", "host"))
     return next((answer for answer in answers if answer is not None), None)
 
 

@@ -37,16 +37,13 @@ def can_cause(cause: Occurrence, effect: Occurrence) -> bool:
     # The kernel rarely stops at one victim, and people paste the first kill that they find.
     if struck and needed and struck not in needed and not (cause.pasted and links.from_kernel):
         return False
-    if _is_chronic(cause) and not effect.rule.links.capacity and _signal(effect) != "SIGBUS":
+    # Many clusters log a warning about free space all day.
+    is_chronic = cause.severity == "warning" and links.capacity
+    if is_chronic and not effect.rule.links.capacity and _signal(effect) != "SIGBUS":
         return False
     # What is expected explains no failure, though spilling that is harmless in itself can fill a disk.
     harmless = cause.severity == "info" and cause.rule.run_effect != "slows"
     return not harmless or effect.severity == "info"
-
-
-def _is_chronic(cause: Occurrence) -> bool:
-    """Return whether it is a warning about free space, which many clusters log all day."""
-    return cause.severity == "warning" and cause.rule.links.capacity
 
 
 def _signal(effect: Occurrence) -> object:

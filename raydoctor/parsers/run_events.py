@@ -94,6 +94,7 @@ _NOTICES: list[tuple[Said, tuple[str, ...], str]] = [
     (Said.RAY_CONNECTED, ("Started a local Ray instance", "Connected to Ray cluster"), ""),
     # Before Ray 2.0, this is all that a driver prints of its start.
     (Said.RAY_CONNECTED, (OLD_START,), r"services\.py:\d+ -- View"),
+    (Said.RAY_CONNECTED, ("-- Connecting to existing Ray cluster",), r"at address: \S+:\d+$"),
     (Said.JOB_FAILED, ("HYDRA_FULL_ERROR=1 for a complete",), "^Set the"),
     (Said.NODE_STARTED, ("Ray runtime started.", "Started Ray on this node"), ""),
     (

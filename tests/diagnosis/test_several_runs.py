@@ -101,3 +101,25 @@ def test_a_trial_that_never_started_has_not_finished(first, verdict):
     saved = [[json.dumps({"status": status}), json.dumps({"start_time": time})] for status, time in trials]
     files = {"text/search/experiment_state-2026-03-01_10-00-00.json": {"trial_data": saved}}
     assert diagnose_files(files).verdict.startswith(verdict)
+
+
+def test_steps_after_a_runs_end_are_not_its_own():
+    (run,) = diagnose_text(START + slurm("DUE TO TIME LIMIT ") + steps(1, 3)).runs
+    assert (run.outcome, run.progress) == ("failed", None)
+
+
+def test_an_old_ray_that_joins_a_cluster_begins_a_run():
+    joins = START.replace(
+        "Started a local Ray instance.", "Connecting to existing Ray cluster at address: a:1"
+    )
+    report = diagnose_text(joins + raised("KeyError: 'a'") + joins + TRAINED)
+    assert [run.outcome for run in report.runs] == ["failed", "succeeded"]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [EXIT, raised('  File "/env/ray/scripts/scripts.py", line 9, in start\n    go()\nOSError: busy')],
+)
+def test_a_step_that_fails_before_the_driver_starts_is_no_run_of_its_own(failure):
+    (run,) = diagnose_text(failure + START + steps(1, 3) + TRAINED).runs
+    assert (run.outcome, run.progress) == ("succeeded", "step 3 of 435")

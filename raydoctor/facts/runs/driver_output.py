@@ -153,7 +153,8 @@ def _split(notices: list[Noticed], exceptions: list[LoggedException]) -> list[_P
         part = parts[-1]
         if isinstance(item, LoggedException):
             part.exceptions.append(item)
-            part.has_ended |= bool(ends_program(item.chain)) and not item.is_from_worker
+            is_set_up = output_events.is_ray_starts(item) and Said.COMMAND_TYPED not in part.firsts
+            part.has_ended |= bool(ends_program(item.chain)) and not (item.is_from_worker or is_set_up)
             continue
         if item.kind in _STARTS and _begins_a_run(part, item, line):
             parts.append(part := _Part(line.position))
@@ -161,7 +162,9 @@ def _split(notices: list[Noticed], exceptions: list[LoggedException]) -> list[_P
         if item.kind is not Said.RAY_CONNECTED or Said.JOB_FAILED not in part.firsts:
             part.notices.append((item, line))
             part.firsts.setdefault(item.kind, (item, line))
-        part.has_ended |= item.kind in _LAST_WORDS
+        # Before the driver has started, a step that exits is one of the job's `ray start` commands.
+        is_set_up = line.text.startswith("srun: ") and Said.RAY_CONNECTED not in part.firsts
+        part.has_ended |= item.kind in _LAST_WORDS and not is_set_up
     return parts
 
 
@@ -212,7 +215,12 @@ def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job:
     _end(run, member, output)
     # A notebook's kernel may have sat idle for hours.
     run.ended = None if is_notebook else run.ended
-    if run.exception and _may_be_a_later_programs(run.exception, output.timeline):
+    last_words = (
+        at.position for n, at in part.notices if n.kind in _LAST_WORDS and n.kind is not Said.EXITED
+    )
+    has_gone_on = any(map(output.timeline.went_on_after, last_words))
+    # The counters may be those of two programs.
+    if has_gone_on or (run.exception and _may_be_a_later_programs(run.exception, output.timeline)):
         run.progress = None
     return run
 

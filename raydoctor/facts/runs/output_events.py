@@ -82,12 +82,19 @@ def of_tracebacks(exceptions: list[LoggedException], has_failed: bool) -> Iterat
         if is_uncaught is not False and any(e.type == "KeyboardInterrupt" for e in chain.exceptions):
             yield RunEvent(Kind.ENDING, logged.line, Ending.INTERRUPTED)
         elif is_uncaught:
-            yield RunEvent(Kind.ENDING, logged.line, Ending.EXCEPTION, exception=logged)
+            strength = Strength.HINTED if is_ray_starts(logged) else Strength.PRINTED
+            yield RunEvent(Kind.ENDING, logged.line, Ending.EXCEPTION, strength, exception=logged)
         elif is_uncaught is None and not is_routine(chain):
             # A traceback begins at the function that caught it. Without its top, nothing shows a catcher.
             is_cut = (chain.root.frames or chain.task) and f"{HEADER}:" not in chain.first_line.text
             if has_failed or is_cut:
                 yield RunEvent(Kind.ENDING, logged.line, Ending.EXCEPTION, Strength.HINTED, exception=logged)
+
+
+def is_ray_starts(logged: LoggedException) -> bool:
+    """A script goes on after `ray start` has failed, and its driver often finds a cluster all the same."""
+    frames = (frame for exception in logged.chain.exceptions for frame in exception.frames)
+    return any(frame.function == "start" and frame.file.endswith("scripts.py") for frame in frames)
 
 
 def of_work(
