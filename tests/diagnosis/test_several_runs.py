@@ -123,3 +123,8 @@ def test_an_old_ray_that_joins_a_cluster_begins_a_run():
 def test_a_step_that_fails_before_the_driver_starts_is_no_run_of_its_own(failure):
     (run,) = diagnose_text(failure + START + steps(1, 3) + TRAINED).runs
     assert (run.outcome, run.progress) == ("succeeded", "step 3 of 435")
+
+
+def test_a_connection_that_does_nothing_before_the_driver_starts_is_no_run():
+    report = diagnose_text(started(1) + "2 nodes are up\n" + started(2) + raised("KeyError: 'a'"))
+    assert report.verdict == "The run failed: KeyError: 'a' in app/train.py:8."

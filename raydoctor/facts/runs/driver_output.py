@@ -97,9 +97,8 @@ def _join_streams(by_file: dict[Member, list[Run]]) -> None:
     """A job's standard error has the path of its output, with `err` added or in place of `out` or `log`."""
     alike = defaultdict(list)
     for member in (member for member, own in by_file.items() if member.is_pasted and own and own[-1].name):
-        alike[" ".join(re.findall(r"[^\W_]+", _OUTPUT.sub("", _ERRORS.sub("", member.cited_as))))].append(
-            member
-        )
+        rest = _OUTPUT.sub("", _ERRORS.sub("", member.cited_as))
+        alike[tuple(re.findall(r"[^\W_]+", rest))].append(member)
     for files in alike.values():
         if len({len(_ERRORS.findall(member.cited_as)) for member in files}) > 1:
             for own in map(by_file.__getitem__, files):
@@ -128,10 +127,7 @@ def _runs(
         own = lines[cuts[number - 1] : cuts[number]]
         run = _run(member, output, own, part, job)
         run.ids |= set() if output.end else {member.cited_as}
-        shows_run = bool(part.firsts.keys() - {Said.NODE_STARTED, Said.CHECKPOINT_SAVED, Said.COMMAND_TYPED})
-        shows_run |= Said.COMMAND_TYPED in part.firsts and Said.NODE_STARTED not in part.firsts
-        shows_run |= any(line.origin.pid for line in own) and not run.is_excerpt
-        if job or shows_run or part.exceptions or run.progress or run.trials:
+        if job or _shows_a_run(part, run, own) or part.exceptions or run.progress or run.trials:
             found.append(run)
         elif part.notices:
             # The output of `ray start` is no run, but shows which faults the node got over.
@@ -143,6 +139,16 @@ def _runs(
             run.ids.discard(run.name if run.kind is not RunKind.PROGRAM else "")
             run.name += f" #{number}"
         yield run
+
+
+def _shows_a_run(part: _Part, run: Run, lines: list[Line]) -> bool:
+    said = part.firsts.keys() - {Said.NODE_STARTED, Said.CHECKPOINT_SAVED}
+    if Said.NODE_STARTED in part.firsts:
+        said.discard(Said.COMMAND_TYPED)
+    # Scripts connect once to see whether the cluster is up, before they start their driver.
+    if said == {Said.RAY_CONNECTED} and run.outputs[0].end:
+        said.clear()
+    return bool(said) or (any(line.origin.pid for line in lines) and not run.is_excerpt)
 
 
 def _split(notices: list[Noticed], exceptions: list[LoggedException]) -> list[_Part]:
