@@ -104,6 +104,11 @@ def test_a_pipeline_that_spills_and_releases_gets_only_the_note():
     assert only(report_of("healthy"), "object-spilling").severity == "info"
 
 
+def test_a_retried_call_is_named_once_and_with_its_line():
+    title = only(report_of("faults"), "work-retried").title
+    assert title.endswith("closed the connection, in download (app/fault_jobs.py:162)")
+
+
 def test_a_slow_request_is_followed_into_the_deployment_that_it_calls():
     assert only(report_of("faults"), "serve-requests-slow").title.endswith("of it in `Features`")
 

@@ -85,14 +85,15 @@ class LoggedException(Struct, eq=False, dict=True):
         parts = [chain.place, name and f"{kind} {shorten(name, 80)}", rank is not None and f"rank {rank}"]
         return " in " * any(parts) + ", ".join(shorten(str(part), 160) for part in parts if part)
 
-    def describe(self, limit: int = 200) -> str:
+    def describe(self, limit: int = 200, *, names_worker: bool = True) -> str:
         """Return the exception, cut to about `limit` characters, and where it was raised."""
         text = str(self.chain.root) or _CUT_OFF
         # A long path or address is cut rather than left out with all that follows it.
         cut = text[: max(text.rfind(" ", limit // 2, limit), 0) or limit]
         text = text.rstrip(".") if len(text) <= limit else f"{cut} [...]"
+        where = self.where if names_worker else f" in {self.chain.place}" * bool(self.chain.place)
         # Without a comma, "low on memory in main" would read as one message.
-        return text + "," * bool(self.where and " " in text and text[-1].isalnum()) + self.where
+        return text + "," * bool(where and " " in text and text[-1].isalnum()) + where
 
     def cite(self, line: Line) -> Evidence:
         if self.member:

@@ -46,7 +46,7 @@ def failing_calls(facts: Facts) -> Iterator[Observation]:
         yield Observation(
             severity="warning" if is_often and repeats >= _MANY else "info",
             title=f"{len(failed):,} of {len(ended):,} attempts of `{name}` failed, "
-            f"{'most often ' * (len(kinds) > 1)}with {usual.describe(100).partition(', task ')[0]}",
+            f"{'most often ' * (len(kinds) > 1)}with {usual.describe(100, names_worker=False)}",
             summary=f"Ray ran {retried:,} of them again, so the job does not show the error."
             if retried
             else "Ray did not run them again. The caller caught the error, or never asked for the result.",
