@@ -25,6 +25,8 @@ class KnownSecrets:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
         self._variables: set[str] = set()
+        # Secrets so short that they may be part of an id by chance. They are masked only as whole words.
+        self._short: set[str] = set()
         self._public: set[str] = set()
         self._public_text = b""
         self._counts: Counter[bool] = Counter()
@@ -32,7 +34,7 @@ class KnownSecrets:
         self._matcher: _Matcher | None = None
 
     def __len__(self) -> int:
-        return len(self._secrets) + len(self._variables)
+        return len(self._secrets) + len(self._variables) + len(self._short)
 
     def add_secret(self, value: str) -> None:
         self._add(self._secrets, value)
@@ -47,7 +49,11 @@ class KnownSecrets:
             is_chosen = value_checks.is_password_like(value) or (
                 names.is_password(name) and value_checks.is_mixed(value)
             )
-            self._add_with_parts(self._secrets, value, _MIN_PASSWORD_LENGTH if is_chosen else MIN_LENGTH)
+            shortest = _MIN_PASSWORD_LENGTH if is_chosen else MIN_LENGTH
+            if len(value) < shortest and names.is_certain_code(name, value):
+                self._add_with_parts(self._short, value, len(value))
+            else:
+                self._add_with_parts(self._secrets, value, shortest)
 
     def add_variable(self, name: str, value: str) -> None:
         """Add an environment variable's value, unless it is ordinary text or a label."""
@@ -75,7 +81,9 @@ class KnownSecrets:
             if self._matcher is None:
                 public = "\n".join(self._public)
                 self._matcher = _Matcher(
-                    self._secrets, {value for value in self._variables if value not in public}
+                    self._secrets,
+                    {value for value in self._variables if value not in public},
+                    {value for value in self._short if value not in public} - self._secrets,
                 )
             matcher = self._matcher
         return matcher.spans(data)
@@ -108,8 +116,9 @@ def _is_label(name: str, value: str) -> bool:
 
 
 class _Matcher:
-    def __init__(self, secrets: set[str], variables: set[str]) -> None:
-        spellings = {spelling for value in secrets | variables for spelling in _spellings(value)}
+    def __init__(self, secrets: set[str], variables: set[str], short: set[str]) -> None:
+        self._short = {spelling.encode() for value in short for spelling in _spellings(value)}
+        spellings = {spelling for value in secrets | variables | short for spelling in _spellings(value)}
         whole = {spelling.encode(errors="replace") for spelling in spellings}
         whole.update(form for value in secrets for form in _base64_forms(value))
         heads = {value[:_HEAD_LENGTH].encode() for value in secrets | variables if _is_long_token(value)}
@@ -126,8 +135,18 @@ class _Matcher:
             if literal in self._heads:
                 rest = compiled(r"[\w+/-]*").match(data[end : end + 1000].decode("latin-1"))
                 yield Span(start, end + (rest.end() if rest else 0), KNOWN)
+            elif literal in self._short:
+                if _stands_alone(data, start, end):
+                    yield Span(start, end, KNOWN)
             elif data.startswith(literal, start) and not _is_inside_a_word(data, start, literal):
                 yield Span(start, start + len(literal), KNOWN)
+
+
+def _stands_alone(data: bytes, start: int, end: int) -> bool:
+    """Return True unless a letter or a digit adjoins the range. One that ends `\\n` or `%20` does not."""
+    before = data[max(0, start - 3) : start].decode("latin-1")
+    is_joined = compiled(r"(?<!\\)(?<!%\w)[A-Za-z\d]\Z").search(before)
+    return not (is_joined or data[end : end + 1].isalnum())
 
 
 def _is_inside_a_word(data: bytes, start: int, literal: bytes) -> bool:

@@ -130,6 +130,11 @@ def is_secret(name: str, value: str) -> bool:
     return is_chosen or (value_checks.looks_random(value) and not is_rows and " " not in value)
 
 
+def is_certain_code(name: str, value: str) -> bool:
+    """Return True for a secret that is no word, and that a plain name or else its position revealed."""
+    return (not name or secrecy(name) is Secrecy.CERTAIN) and value_checks.is_code(value)
+
+
 def _holds_id(value: str) -> bool:
     """Return True for the key of a row or an object, such as `actor:<id>`. Bare hex is an API key."""
     if compiled(r"[0-9a-f-]{32,}").fullmatch(value):

@@ -54,7 +54,9 @@ class Redactor:
         self._patterns = [UserRegex(pattern, "--redact") for pattern in patterns]
         self._anonymizer = _new_anonymizer() if anonymize else None
         self._known = KnownSecrets()
-        self._seen_while_masking: dict[str, Span] = {}
+        # Found while masking. Each has its own limit, so that signed URLs leave room for a password.
+        self._seen_keys: dict[str, Span] = {}
+        self._seen_passwords: dict[str, Span] = {}
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._helper = ThreadPoolExecutor(2)
@@ -120,7 +122,9 @@ class Redactor:
     def learn_from_masked_text(self) -> bool:
         """Learn the secrets that masking has found. Return True if earlier output may need masking again."""
         with self._lock:
-            seen, self._seen_while_masking = self._seen_while_masking, {}
+            seen = self._seen_keys | self._seen_passwords
+            self._seen_keys.clear()
+            self._seen_passwords.clear()
         count = len(self._known)
         for value, span in seen.items():
             self._remember(span.kind, span.name, value)
@@ -229,19 +233,16 @@ class Redactor:
     def _note_generated(self, data: bytes, spans: list[Span]) -> None:
         """Keep keys and passwords for `learn_from_masked_text`. Others may be ordinary words."""
         for span in spans:
-            if len(self._seen_while_masking) >= _MOST_SEEN:
-                return
+            if span.kind in (KNOWN, CUSTOM, GENERATED, *_ENCODED):
+                continue
             value = without_colour(data[span.start : span.end]).decode("latin-1")
-            is_new = (
-                span.kind not in (KNOWN, CUSTOM, GENERATED, *_ENCODED)
-                and value not in self._seen_while_masking
-            )
-            is_password = value_checks.is_password_like(value) or (
-                names.is_password(span.name) and len(value) > 7
-            )
-            if is_new and (is_password or value_checks.is_generated_token(value)):
+            if value in self._seen_keys or value in self._seen_passwords:
+                continue
+            is_key = value_checks.is_generated_token(value)
+            seen = self._seen_keys if is_key else self._seen_passwords
+            if len(seen) < _MOST_SEEN and (is_key or _may_be_password(span.name, value)):
                 with self._lock:
-                    self._seen_while_masking[value] = span
+                    seen[value] = span
 
     def _is_settled(self, data: bytes) -> bool:
         text = data.decode("latin-1")
@@ -279,6 +280,11 @@ class Redactor:
     def _count(self, counts: Counter[str]) -> None:
         with self._lock:
             self._counts.update(counts)
+
+
+def _may_be_password(name: str, value: str) -> bool:
+    is_named = names.is_password(name) and len(value) > 7
+    return is_named or value_checks.is_password_like(value) or names.is_certain_code(name, value)
 
 
 def _new_anonymizer() -> "Anonymizer":

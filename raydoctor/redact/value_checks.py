@@ -148,6 +148,12 @@ def is_mixed(value: str) -> bool:
     return compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(value) is not None and " " not in value
 
 
+def is_code(value: str) -> bool:
+    """Return True for `k3y9a7b2`, and False for a word or a name such as `base64`, `sha256` or `s3-creds`."""
+    is_word = compiled(r"[A-Za-z]+\d{1,2}|(?i:sha|aes|[ehr]s)\d+").fullmatch(value) or is_number(value)
+    return bool(compiled(r"[A-Za-z\d!#$%&*@^+]{6,}").fullmatch(value)) and is_mixed(value) and not is_word
+
+
 def is_further_secret(argument: str) -> bool:
     """Return True if an argument after a flag's secret is another. A mask counts, so that passes agree."""
     return argument == MASK or is_generated_token(argument)

@@ -96,6 +96,20 @@ def test_a_short_password_is_hunted():
     assert taught("password=hunter2x").text("got hunter2x") == "got [masked]"
 
 
+@pytest.mark.parametrize(
+    "source", ["password={}", "api_key: {}", "postgres://app:{}@db/prod", "export HF_TOKEN={}"]
+)
+def test_a_short_code_is_hunted_as_a_whole_word(source):
+    text = r"got {0}, '{0}' a\n{0} a%20{0} in 03c9e1f0 and 3c9e1f00"
+    assert taught(source.format("3c9e1f")).text(text.format("3c9e1f")) == text.format("[masked]")
+
+
+@pytest.mark.parametrize("source", ["secret=base64", "secret=sha256", "secret: s3-creds", "token=gpt2xl"])
+def test_a_short_word_or_a_vaguely_named_code_is_not_hunted(source):
+    text = "base64 sha256 s3-creds gpt2xl"
+    assert taught(source).text(text) == text
+
+
 def test_a_variable_does_not_hide_the_name_of_a_host():
     redactor = taught({"environment": {"ME": "train-head-x7k2p"}}, [{"hostname": "train-head-x7k2p"}])
     assert redactor.text("hosts/train-head-x7k2p/logs") == "hosts/train-head-x7k2p/logs"

@@ -47,6 +47,22 @@ def test_a_password_that_one_frame_names_is_masked_in_the_others(writer):
     assert contents(writer)[LOG] == "args = ('db1', '[masked]')\npassword = '[masked]'\n"
 
 
+@pytest.mark.parametrize(("name", "value"), [("API_KEY", "abc12345xyz"), ("password", "Zx9kq1")])
+def test_a_chosen_secret_that_a_later_log_names_is_removed_from_an_earlier_one(writer, name, value):
+    writer.add(LOG, [f"rejected {value}\n".encode()])
+    writer.add("hosts/head/logs/worker-2.out", [f"{name}={value}\n".encode()])
+    review.mask_again(writer)
+    assert contents(writer)[LOG] == "rejected [masked]\n"
+
+
+def test_signed_urls_leave_room_for_a_password(writer):
+    urls = "".join(f"GET https://b.io/o?X-Amz-Signature={generated(n, 32)}\n" for n in range(1100))
+    writer.add(LOG, [b"rejected Winter2031\n"])
+    writer.add("hosts/head/logs/worker-2.out", [f"{urls}password=Winter2031\n".encode()])
+    review.mask_again(writer)
+    assert contents(writer)[LOG] == "rejected [masked]\n"
+
+
 @pytest.mark.parametrize("size", [0, 1000, 200_000])
 def test_a_pickled_exception_is_masked(writer, size):
     pickled = base64.b64encode(
