@@ -1,6 +1,7 @@
 """The probe is sent to nodes whose Python may be as old as 3.8."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -13,6 +14,8 @@ from raydoctor.redact.redactor import Redactor
 from tests.support.analysis import ROOT
 from tests.support.hosts import require
 
+MODULES = sorted((ROOT / "raydoctor/probe").rglob("[a-z]*.py"))
+
 
 @pytest.fixture(scope="module")
 def python():
@@ -22,10 +25,14 @@ def python():
 
 
 def test_every_module_imports(python):
-    names = {path.stem for path in (ROOT / "raydoctor/probe").glob("[a-z]*.py")}
-    modules = ", ".join(sorted(names - {"psutil_reader"}))
-    script = f"import sys; from raydoctor.probe import {modules}; print(sys.version_info[:2])"
+    paths = [path.relative_to(ROOT).with_suffix("") for path in MODULES if path.stem != "psutil_reader"]
+    script = f"import sys, {', '.join('.'.join(path.parts) for path in paths)}; print(sys.version_info[:2])"
     assert subprocess.check_output([python, "-B", "-S", "-c", script], cwd=ROOT, text=True) == "(3, 8)\n"
+
+
+def test_imports_are_relative_since_a_node_has_no_raydoctor():
+    absolute = re.compile(r"(?m)^ *(from|import) raydoctor\b")
+    assert [path.name for path in MODULES if absolute.search(path.read_text("utf-8"))] == []
 
 
 def test_it_surveys_a_host_and_cuts_its_logs(python, tmp_path):
