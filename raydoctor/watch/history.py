@@ -34,8 +34,10 @@ class History:
         self.outage: WatchEvent | None = None
         # Events that have not been shown yet.
         self.news: list[WatchEvent] = []
-        self._clusters, self._nodes = SampleBuffer[ClusterSample](), SampleBuffer[NodeSample]()
-        self._hosts, self._processes = SampleBuffer[HostSample](), SampleBuffer[ProcessSample]()
+        self._clusters = SampleBuffer[ClusterSample](lambda cluster: cluster.used.get(OBJECT_STORE, 0))
+        self._nodes = SampleBuffer[NodeSample](lambda node: node.used.get(OBJECT_STORE, 0))
+        self._hosts = SampleBuffer[HostSample](lambda host: host.memory_used or 0)
+        self._processes = SampleBuffer[ProcessSample](lambda process: process.memory)
         self._events: dict[str, deque[WatchEvent]] = defaultdict(lambda: deque(maxlen=_EVENTS_OF_A_KIND))
 
     @property

@@ -1,7 +1,6 @@
 """`--collect-on`: collect a full bundle when a finding first appears, within limits on time and disk."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -29,7 +28,7 @@ class Incidents:
         self._wanted_for: str | None = None
         self._not_before = float("-inf")
         self._running: tuple[Path, Collection] | None = None
-        self._written: deque[Path] = deque()
+        self._written: list[Path] = []
 
     def notice(self, finding: Finding) -> None:
         if SEVERITY_RANK[finding.severity] <= SEVERITY_RANK[self._threshold]:
@@ -59,8 +58,9 @@ class Incidents:
             self._finish(collection)
         self._written.append(path)
         if len(self._written) > KEPT:
-            oldest = self._written.popleft()
-            for file in (oldest, oldest.with_suffix(".private-map.json")):
+            # The first is the likeliest to hold the cause.
+            old = self._written.pop(1)
+            for file in (old, old.with_suffix(".private-map.json")):
                 with suppress(OSError):
                     file.unlink()
         return f"Wrote {path}."

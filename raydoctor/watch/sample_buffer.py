@@ -1,6 +1,6 @@
 """Samples in bounded memory, however long the watch lasts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import sqrt
 from typing import Generic
 
@@ -12,9 +12,11 @@ _MIN_MOMENTS = 16
 
 
 class SampleBuffer(Generic[S]):
-    """Keeps the first and the latest samples. Between them, older samples are kept further apart."""
+    """Keeps the first samples, the latest, and the peak of `memory`. Older ones are further apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: Callable[[S], float]) -> None:
+        self._memory = memory
+        self._peak: Sequence[S] = ()
         self._moments: list[Sequence[S]] = []
         self._row_count = 0
 
@@ -27,6 +29,7 @@ class SampleBuffer(Generic[S]):
         if rows:
             self._moments.append(rows)
             self._row_count += len(rows)
+            self._peak = max(rows, self._peak, key=lambda each: sum(map(self._memory, each)))
         while len(self._moments) > (_MIN_MOMENTS if self._row_count > MAX_ROWS else MAX_MOMENTS):
             self._row_count -= len(self._moments.pop(self._least_missed()))
 
@@ -39,4 +42,4 @@ class SampleBuffer(Generic[S]):
         def loss(index: int) -> float:
             return abs(times[index + 1] - times[index - 1]) / sqrt(abs(times[-1] - times[index]) + 1)
 
-        return min(range(1, len(times) - 1), key=loss)
+        return min((i for i in range(1, len(times) - 1) if self._moments[i] is not self._peak), key=loss)

@@ -65,7 +65,7 @@ def test_findings_below_the_threshold_are_not_collected(tmp_path):
     assert [incidents.advance(now) for now in range(3)] == [None] * 3
 
 
-def test_collections_are_spaced_out_and_only_the_last_few_kept(tmp_path):
+def test_collections_are_spaced_out_and_only_the_first_and_the_last_few_kept(tmp_path):
     incidents, messages = incidents_in(tmp_path), []
     (tmp_path / "watch-of-someone-else.zip").touch()
     for now in range(0, 8 * PAUSE_SECONDS, 10):
@@ -74,6 +74,7 @@ def test_collections_are_spaced_out_and_only_the_last_few_kept(tmp_path):
     assert len(list(filter(None, messages))) == 8
     names = sorted(path.name for path in tmp_path.iterdir())
     assert len(names) == KEPT + 1
+    assert names[0] == "watch-19700101T000000Z-native-crash.zip"
     assert names[-2:] == ["watch-19700101T003500Z-native-crash.zip", "watch-of-someone-else.zip"]
 
 

@@ -12,20 +12,21 @@ def usage(*node_ids, activity=(), **available):
     return {"nodes": [{**node, "node_id": n, "activity": list(activity)} for n in node_ids], "pending": 0}
 
 
-def test_thinning_keeps_both_ends_and_leaves_no_long_hole(monkeypatch):
+def test_thinning_keeps_both_ends_and_the_peak_and_leaves_no_long_hole(monkeypatch):
     monkeypatch.setattr(sample_buffer, "MAX_MOMENTS", 60)
-    samples, end = sample_buffer.SampleBuffer(), 86400
+    samples, end = sample_buffer.SampleBuffer(lambda sample: sample.time == 1230), 86400
     for time in range(0, end + 1, 10):
         samples.add([HostSample(time=time, host="head")])
     times = [sample.time for sample in samples.newest_first()]
     gaps = [newer - older for newer, older in pairwise(times)]
     assert (len(times), times[0], times[-1]) == (60, end, 0)
+    assert 1230 in times
     assert max(gaps) < end / 10
     assert sum(gaps[:10]) * 4 < sum(gaps[-10:])
 
 
 def test_a_large_cluster_keeps_fewer_moments():
-    samples = sample_buffer.SampleBuffer()
+    samples = sample_buffer.SampleBuffer(lambda sample: 0)
     for time in range(400):
         samples.add([HostSample(time=time, host="head")] * 100)
     assert len(samples.newest_first()) == sample_buffer.MAX_ROWS
