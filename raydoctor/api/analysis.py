@@ -31,6 +31,7 @@ def analyze(
     rules: Sequence[str] = (),
     ignore: Sequence[str] = (),
     rules_dir: str | os.PathLike[str] | None = None,
+    redact: Sequence[str] = (),
     keep: Sequence[str] = (),
 ) -> Report:
     """Say what went wrong, from bundles, log folders, archives, notebooks or text files.
@@ -43,6 +44,7 @@ def analyze(
         rules: Show only the rules with these ids.
         ignore: Skip the rules with these ids.
         rules_dir: Also load the `*.toml` rules in this folder.
+        redact: Also mask text that matches these regular expressions.
         keep: Do not mask values that match these regular expressions and only look secret.
 
     Raises:
@@ -53,7 +55,8 @@ def analyze(
     names = [os.fspath(path) for path in paths]
     if any("\n" in name and not os.path.exists(name) for name in names):
         raise RaydoctorError("analyze() takes paths. For a string of output, use analyze_text().")
-    with analyzed(names, parse_scope(nodes, jobs, since), rules, ignore, rules_dir, keep) as analysis:
+    scope = parse_scope(nodes, jobs, since)
+    with analyzed(names, scope, rules, ignore, rules_dir, redact, keep) as analysis:
         return public_report(analysis.report, analysis.facts)
 
 
@@ -67,6 +70,7 @@ def analyze_text(
     rules: Sequence[str] = (),
     ignore: Sequence[str] = (),
     rules_dir: str | os.PathLike[str] | None = None,
+    redact: Sequence[str] = (),
     keep: Sequence[str] = (),
 ) -> Report:
     """Say what went wrong, from a traceback, a log or any other output.
@@ -74,7 +78,8 @@ def analyze_text(
     Evidence cites the text as `name`. The other arguments are those of `analyze`.
     """
     source = open_text(name, text.encode(errors="replace") if isinstance(text, str) else text)
-    with _analyzed(source, parse_scope(nodes, jobs, since), rules, ignore, rules_dir, keep) as analysis:
+    scope = parse_scope(nodes, jobs, since)
+    with _analyzed(source, scope, rules, ignore, rules_dir, redact, keep) as analysis:
         return public_report(analysis.report, analysis.facts)
 
 
@@ -91,10 +96,11 @@ def analyzed(
     only: Sequence[str] = (),
     ignore: Sequence[str] = (),
     rules_dir: str | os.PathLike[str] | None = None,
+    redact: Sequence[str] = (),
     keep: Sequence[str] = (),
 ) -> AbstractContextManager[Analysis]:
     """Analyze the inputs, and keep them open so that the facts can be read until the context ends."""
-    return _analyzed(open_inputs(inputs), scope, only, ignore, rules_dir, keep)
+    return _analyzed(open_inputs(inputs), scope, only, ignore, rules_dir, redact, keep)
 
 
 @contextmanager
@@ -104,6 +110,7 @@ def _analyzed(
     only: Sequence[str],
     ignore: Sequence[str],
     rules_dir: str | os.PathLike[str] | None,
+    redact: Sequence[str],
     keep: Sequence[str],
 ) -> Iterator[Analysis]:
     started, only, ignore = time.monotonic(), as_tuple(only), as_tuple(ignore)
@@ -111,7 +118,7 @@ def _analyzed(
     for rule_id in (*only, *ignore):
         catalogue.get(rule_id)
     with source as bundle:
-        facts = Facts(masked_view(bundle, as_tuple(keep)), catalogue.patterns)
+        facts = Facts(masked_view(bundle, as_tuple(redact), as_tuple(keep)), catalogue.patterns)
         report = diagnose(facts, catalogue, scope, only, ignore)
         _log.debug("analyzed %d files in %.2f s", len(bundle.members), time.monotonic() - started)
         yield Analysis(catalogue, facts, report)

@@ -18,15 +18,15 @@ _LEARNT_PER_FILE = 2_000_000
 _LEARNT_IN_ALL = 200_000_000
 
 
-def masked_view(bundle: Bundle, keep: Sequence[str] = ()) -> Bundle:
-    """Return the input as it would be in a bundle. Files that raydoctor wrote are masked already."""
-    files = bundle.manifest.files if bundle.manifest.tool_version else []
+def masked_view(bundle: Bundle, patterns: Sequence[str] = (), keep: Sequence[str] = ()) -> Bundle:
+    """Return the input as it would be in a bundle. Files that raydoctor wrote need only new `patterns`."""
+    files = bundle.manifest.files if bundle.manifest.tool_version and not patterns else []
     # A file of another size was edited afterwards.
     written = {(entry.path, entry.size) for entry in files}
     raw = {m for m in bundle.members if (m.path, m.size) not in written and m.cited_as != "manifest.json"}
     if written and not raw:
         return bundle
-    redactor, cache = redactor_for(bundle, keep=keep), BlockCache()
+    redactor, cache = redactor_for(bundle, patterns, keep=keep), BlockCache()
     members = [_masked_member(each, redactor, cache) if each in raw else each for each in bundle.members]
     return replace(bundle, manifest=masked_manifest(bundle.manifest, redactor), members=members)
 

@@ -10,7 +10,9 @@ from raydoctor.logs.model import BUILT_IN_PATTERNS
 
 
 @contextmanager
-def masked_facts(inputs: Sequence[str], keep: Sequence[str] = ()) -> Iterator[Facts]:
+def masked_facts(
+    inputs: Sequence[str], redact: Sequence[str] = (), keep: Sequence[str] = ()
+) -> Iterator[Facts]:
     """The logs are scanned on first use, for the patterns of the views that have been imported by then."""
     with open_inputs(inputs) as bundle:
-        yield Facts(masked_view(bundle, keep), BUILT_IN_PATTERNS)
+        yield Facts(masked_view(bundle, redact, keep), BUILT_IN_PATTERNS)

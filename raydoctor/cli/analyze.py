@@ -25,7 +25,7 @@ EXAMPLES = """
 @options.report
 @options.rule
 @options.rules_dir
-@options.keep
+@options.masking
 def analyze(
     inputs: Sequence[str],
     nodes: Sequence[str],
@@ -37,6 +37,7 @@ def analyze(
     ignore: Sequence[str],
     rule: Sequence[str],
     rules_dir: Path | None,
+    redact: Sequence[str],
     keep: Sequence[str],
 ) -> None:
     """Say what went wrong, from a bundle, logs or pasted output.
@@ -53,7 +54,7 @@ def analyze(
     # Custom rules renumber the findings, which the suggested commands name.
     write = writer_for(format, [] if rules_dir else list(inputs))
     with (
-        analyzed(inputs, scope, rule, ignore, rules_dir, keep) as analysis,
+        analyzed(inputs, scope, rule, ignore, rules_dir, redact, keep) as analysis,
         open_output(output, document=format != "terminal") as file,
     ):
         write(analysis, file)

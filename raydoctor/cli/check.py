@@ -19,7 +19,7 @@ EXAMPLES = """
 @option("--python", value="PATH", help="Check this interpreter and this host, and no cluster.")
 @options.report
 @options.cluster
-@options.keep
+@options.masking
 def check(
     python: str | None,
     format: str | None,

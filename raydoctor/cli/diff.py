@@ -33,9 +33,15 @@ EXAMPLES = """
     help="[default: from -o's suffix, else terminal]",
 )
 @option("--output", "-o", value="FILE", type=Path, help="Write the comparison to this file.")
-@options.keep
+@options.masking
 def diff(
-    a: str, b: str | None, jobs: Sequence[str], format: str | None, output: Path | None, keep: Sequence[str]
+    a: str,
+    b: str | None,
+    jobs: Sequence[str],
+    format: str | None,
+    output: Path | None,
+    redact: Sequence[str],
+    keep: Sequence[str],
 ) -> None:
     """Show what changed between two bundles, or two jobs.
 
@@ -60,10 +66,10 @@ def diff(
         )
     check_destination(output, [a, b or a])
     with ExitStack() as stack:
-        before = stack.enter_context(analyzed([a], Scope(jobs=tuple(jobs[:1])), keep=keep))
+        before = stack.enter_context(analyzed([a], Scope(jobs=tuple(jobs[:1])), redact=redact, keep=keep))
         later = Scope(jobs=tuple(jobs[1:]))
         if b:
-            after = stack.enter_context(analyzed([b], later, keep=keep))
+            after = stack.enter_context(analyzed([b], later, redact=redact, keep=keep))
             result = compare((before.facts, after.facts), (before.report, after.report), jobs)
         else:
             reports = before.report, diagnose(before.facts, before.catalogue, later)

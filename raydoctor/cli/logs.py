@@ -43,7 +43,7 @@ _LIMIT, _LIMIT_AROUND, _MAX_LIMIT = 100, 60, 100_000
     help=f"At most this many lines, {_LIMIT} by default; 0 is the most.",
 )
 @options.text_or_json
-@options.keep
+@options.masking
 def logs(
     inputs: Sequence[str],
     nodes: Sequence[str],
@@ -57,6 +57,7 @@ def logs(
     around: str | None,
     limit: int | None,
     format: str,
+    redact: Sequence[str],
     keep: Sequence[str],
 ) -> None:
     """Print the log lines of all nodes and processes on one clock.
@@ -74,13 +75,13 @@ def logs(
         if around and re.fullmatch(r"[Ff]\d+", around):
             from raydoctor.api.analysis import analyzed
 
-            analysis = stack.enter_context(analyzed(inputs, scope, keep=keep))
+            analysis = stack.enter_context(analyzed(inputs, scope, redact=redact, keep=keep))
             facts, cited = analysis.facts, _place_of_finding(analysis, around)
             # The scope has chosen the finding, whose evidence may be in a daemon's log.
             scope = type(scope)()
         else:
             cited = _parse_place(around) if around else None
-            facts = stack.enter_context(masked_facts(inputs, keep))
+            facts = stack.enter_context(masked_facts(inputs, redact, keep))
         reader = LogReader(facts, Wanted(scope, actor, rank, pid, grep, errors))
         limit = (_LIMIT_AROUND if cited else _LIMIT) if limit is None else limit or _MAX_LIMIT
         found = reader.around(*cited, limit) if cited else reader.merged(limit)

@@ -42,7 +42,10 @@ scope = together(
         help="Only the last 90m or 2d, or from a time such as 2026-03-01T14:00 (UTC unless it names a zone).",
     ),
 )
-keep = option("--keep", value="REGEX", multiple=True, help="Do not mask a value that only looks secret.")
+masking = together(
+    option("--redact", value="REGEX", multiple=True, help="Also mask text that matches."),
+    option("--keep", value="REGEX", multiple=True, help="Do not mask a value that only looks secret."),
+)
 rules_dir = option("--rules-dir", value="DIR", type=Path, help="Also load the *.toml rules in this folder.")
 ignore = option("--ignore", value="ID", multiple=True, help="Skip this rule.")
 rule = option("--rule", value="ID", multiple=True, help="Show only this rule.")
@@ -89,8 +92,7 @@ cluster = together(
 safety = together(
     option("--max-size", value="SIZE", default=DEFAULT_MAX_SIZE, help="Cut logs to fit this; 0 is no cap."),
     flag("--anonymize", help="Also replace addresses, host names, user names and e-mail addresses."),
-    option("--redact", value="REGEX", multiple=True, help="Also mask text that matches."),
-    keep,
+    masking,
     flag(
         "--no-user-logs",
         "user_logs",

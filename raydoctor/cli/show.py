@@ -34,7 +34,7 @@ _WHAT = "a finding's id such as F1, stacks, profile, memory, packages, jobs, act
 @options.rule
 @options.ignore
 @options.rules_dir
-@options.keep
+@options.masking
 def show(
     what: str,
     inputs: Sequence[str],
@@ -46,6 +46,7 @@ def show(
     rule: Sequence[str],
     ignore: Sequence[str],
     rules_dir: Path | None,
+    redact: Sequence[str],
     keep: Sequence[str],
 ) -> None:
     """Print one finding whole, or one part of the input.
@@ -65,7 +66,7 @@ def show(
         from raydoctor.api.analysis import analyzed
 
         with (
-            analyzed(inputs, scope, rule, ignore, rules_dir, keep) as analysis,
+            analyzed(inputs, scope, rule, ignore, rules_dir, redact, keep) as analysis,
             open_output(None, document=as_json) as file,
         ):
             finding = finding_by_id(analysis.report, what)
@@ -79,7 +80,7 @@ def show(
     if since:
         raise RaydoctorError(f"--since applies to findings and to `raydoctor logs`, not to {what}.")
     tables_of, source = TOPICS[what]
-    with masked_facts(inputs, keep) as facts, open_output(None, document=as_json) as file:
+    with masked_facts(inputs, redact, keep) as facts, open_output(None, document=as_json) as file:
         tables = list(tables_of(facts, Selection(facts, Wanted(scope))))
         if as_json:
             file.write(show_output.tables_as_json(tables, limit or 0))
