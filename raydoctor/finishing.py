@@ -80,12 +80,11 @@ def _citations(report: "Report") -> list["Evidence"]:
 
 def _save_original_names(writer: "BundleWriter") -> str:
     from raydoctor.bundle import tables
-    from raydoctor.bundle.archive import atomic_file
+    from raydoctor.bundle.archive import write_atomically
 
     path = (writer.destination or Path(default_name())).with_suffix(".private-map.json")
     try:
-        with atomic_file(path) as file:
-            file.write(tables.encode(writer.redactor.stand_ins))
+        write_atomically(path, lambda file: file.write(tables.encode(writer.redactor.stand_ins)))
     except OSError as error:
         return f"The original names could not be saved in {path}: {error.strerror}."
     return f"The original names are in {path}. Do not share that file."

@@ -4,8 +4,8 @@ import os
 import tempfile
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import IO
@@ -42,16 +42,16 @@ def write_zip(output: IO[bytes], members: Mapping[str, Deflated]) -> int:
     return stream.tell()
 
 
-@contextmanager
-def reserved_name(path: Path) -> Iterator[Path]:
-    """Create an empty file at `path`, or else at NAME-2.zip and so on. It is removed if the block fails."""
+def move_to_free_name(file: Path, name: Path) -> Path:
+    """Rename a file to `name`, or else to NAME-2.zip and so on."""
+    # An empty file claims the name, since many file systems have no hard links.
     for number in count(1):
-        free = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+        free = name.with_stem(f"{name.stem}-{number}") if number > 1 else name
         with suppress(FileExistsError):
             free.touch(0o600, exist_ok=False)
             break
     try:
-        yield free
+        return file.replace(free)
     except BaseException:
         free.unlink(missing_ok=True)
         raise
@@ -59,23 +59,22 @@ def reserved_name(path: Path) -> Iterator[Path]:
 
 def set_aside(bundle: Path, name: Path) -> None:
     """Move a bundle, with its map of original names, to `name` or to the next free number."""
-    with reserved_name(name) as free:
-        bundle.replace(free)
+    free = move_to_free_name(bundle, name)
     with suppress(FileNotFoundError):
         bundle.with_suffix(".private-map.json").replace(free.with_suffix(".private-map.json"))
 
 
-@contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """Write a temporary file of mode 0600, and rename it to `path` if the block succeeds."""
-    path = path.absolute()
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
+def write_atomically(path: Path, write: Callable[[IO[bytes]], int], replace: bool = True) -> tuple[Path, int]:
+    """Write a temporary file of mode 0600, and only then name it. Return its name and size."""
+    descriptor, partial = tempfile.mkstemp(
+        dir=path.absolute().parent, prefix=f".{path.name}.", suffix=".partial"
+    )
     try:
         with open(descriptor, "wb") as output:
-            yield output
+            size = write(output)
             output.flush()
             os.fsync(descriptor)
-        os.replace(partial, path)
+        return (Path.replace if replace else move_to_free_name)(Path(partial), path), size
     except BaseException:
         os.unlink(partial)
         raise

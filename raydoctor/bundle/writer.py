@@ -6,7 +6,6 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import msgspec
 
 from raydoctor import __version__
 from raydoctor.bundle import tables
-from raydoctor.bundle.archive import ZIP_END_SIZE, atomic_file, member_size, reserved_name, write_zip
+from raydoctor.bundle.archive import ZIP_END_SIZE, member_size, write_atomically, write_zip
 from raydoctor.bundle.deflate import Deflated
 from raydoctor.bundle.importers.limits import safe_path
 from raydoctor.bundle.manifest import Cut, FileEntry, Manifest, Outcome
@@ -123,10 +122,10 @@ class BundleWriter:
                 # After a failed write, sys.stdout's own buffer would fail again as Python exits.
                 with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
                     return write_zip(stdout, members)
-            with ExitStack() as stack:
-                if not self._overwrite:
-                    self.destination = stack.enter_context(reserved_name(self.destination))
-                return write_zip(stack.enter_context(atomic_file(self.destination)), members)
+            self.destination, size = write_atomically(
+                self.destination, lambda file: write_zip(file, members), self._overwrite
+            )
+            return size
         except BrokenPipeError:
             raise
         except OSError as error:

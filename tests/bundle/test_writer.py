@@ -4,6 +4,7 @@ import zipfile
 
 import pytest
 
+from raydoctor.bundle.archive import write_atomically
 from raydoctor.bundle.integrity import Integrity, check_integrity
 from raydoctor.bundle.reader import read_bundle
 from raydoctor.bundle.writer import BundleWriter
@@ -97,3 +98,9 @@ def test_two_bundles_with_one_default_name_are_both_kept(tmp_path):
             writer.commit()
     assert [writer.destination.name for writer in writers] == ["b.zip", "b-2.zip"]
     assert [contents(writer.destination)["a.log"] for writer in writers] == [b"0", b"1"]
+
+
+def test_a_name_is_not_taken_while_the_bundle_is_written(tmp_path):
+    path = tmp_path / "b.zip"
+    write_atomically(path, lambda file: file.write(b"early" if path.exists() else b"whole"), replace=False)
+    assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("b.zip", b"whole")]

@@ -296,7 +296,7 @@ def test_a_command_that_ignores_sigterm_is_saved_while_it_runs(start, tmp_path):
     process = start(["sh", "-c", "trap '' TERM; echo step 7; read line; exit 3"], "-o", "b.zip")
     process.stdout.readline()
     process.terminate()
-    wait_until((tmp_path / "b.zip").exists, "the bundle")
+    wait_until(lambda: zipfile.is_zipfile(tmp_path / "b.zip"), "the bundle")
     record, output = stored(tmp_path / "b.zip")
     assert (record["terminated"], record["ended"], output) == (True, None, "step 7\n")
     process.communicate()
