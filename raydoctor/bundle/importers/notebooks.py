@@ -70,6 +70,9 @@ def notebook_outputs(chunks: Iterable[bytes], sources: list[str] | None = None) 
             for cell in cells
             if cell.outputs or (cell.cell_type == "code" and _joined(cell.source).strip())
         ]
+        # A cell that has raised has a count, unless the error is left from an earlier kernel.
+        if any(_has_raised(cell) and cell.execution_count for cell in cells):
+            cells.sort(key=lambda cell: not _has_raised(cell) or bool(cell.execution_count))
         texts = list(map(_cell_text, cells))
         if sources is not None:
             sources.append("\n".join(_joined(cell.source) for cell in cells))
@@ -81,7 +84,7 @@ def notebook_outputs(chunks: Iterable[bytes], sources: list[str] | None = None) 
     end = max(number for number, cell in enumerate(cells, 1) if cell.execution_count or cell.outputs)
     last = cells[end - 1]
     has_run = end == len(cells) or (last.execution_count and end >= 0.75 * len(cells))
-    raised = [number for number, cell in enumerate(cells, 1) if any(output.ename for output in cell.outputs)]
+    raised = [number for number, cell in enumerate(cells, 1) if _has_raised(cell)]
     since = [cell for cell in cells[max(raised, default=0) :] if cell.execution_count or cell.outputs]
     if has_run and (not raised or len(since) >= _CELLS_PAST_AN_ERROR):
         # The last cell may have been running when it was saved, so its output goes after the line.
@@ -90,6 +93,10 @@ def notebook_outputs(chunks: Iterable[bytes], sources: list[str] | None = None) 
     # A blank line keeps the next cell's output out of an exception's message.
     texts[:-1] = [text + "\n" * ("Traceback (" in text or "Error: " in text) for text in texts[:-1]]
     return "".join(texts).encode(errors="replace")
+
+
+def _has_raised(cell: _Cell) -> bool:
+    return any(output.ename for output in cell.outputs)
 
 
 def _cell_text(cell: _Cell) -> str:
