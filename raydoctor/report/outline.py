@@ -171,7 +171,8 @@ def environment(cluster: ClusterSummary) -> list[str]:
     if cluster.nodes_alive is not None:
         dead = f" and {cluster.nodes_dead:,} dead" if cluster.nodes_dead else ""
         nodes = f"{plural(cluster.nodes_alive, 'node')} alive{dead}"
-    elif cluster.hosts:
+    # Log folders may be several sessions of one machine.
+    elif cluster.hosts and cluster.collected_at:
         nodes = plural(len(cluster.hosts), "host")
     phrases = [
         cluster.ray_version and f"Ray {cluster.ray_version}",

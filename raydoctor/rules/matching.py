@@ -12,6 +12,7 @@ from raydoctor.logs.model import Hit
 from raydoctor.rules.base import Observation, SubjectKind, subjects, subjects_of
 from raydoctor.rules.signatures import Match, Signature, matches_in
 from raydoctor.rules.templates import fill
+from raydoctor.text.lazy_regex import lazy_regex
 
 MatchFilter = Callable[[Facts, Match], bool]
 MATCH_FILTERS: dict[str, MatchFilter] = {}
@@ -21,6 +22,7 @@ _Source = tuple[int, int, str]
 
 # Chained tracebacks repeat their error within about this many lines.
 _SAME_REPORT_LINES = 60
+_HEADER = lazy_regex(r"\[[\d-]+ [\d:,]+ [A-Z] \d+ ")
 
 
 def ignore_match_if(rule_id: str) -> Callable[[MatchFilter], MatchFilter]:
@@ -103,7 +105,9 @@ class _Claims:
 def _is_same_report(earlier: Hit, later: Hit) -> bool:
     distance = earlier.line.position.lines_to(later.line.position)
     same_writer = earlier.member is later.member and earlier.line.origin == later.line.origin
-    return same_writer and earlier.time == later.time and distance <= _SAME_REPORT_LINES
+    # The driver relays several processes as `(raylet)`, and only their headers tell them apart.
+    headers = {header[0] for hit in (earlier, later) if (header := _HEADER.match(hit.line.text))}
+    return same_writer and len(headers) < 2 and earlier.time == later.time and distance <= _SAME_REPORT_LINES
 
 
 def _observation(facts: Facts, match: Match) -> Observation:

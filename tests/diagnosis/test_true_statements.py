@@ -6,7 +6,14 @@ from raydoctor.bundle.manifest import HostEntry
 from raydoctor.collect.discovery.targets import is_named
 from raydoctor.diagnosis.scope import Scope
 from raydoctor.report import outline
-from tests.support.analysis import bundle_of, diagnose_bundle, diagnose_files, diagnose_text, only
+from tests.support.analysis import (
+    bundle_of,
+    diagnose_bundle,
+    diagnose_files,
+    diagnose_path,
+    diagnose_text,
+    only,
+)
 from tests.support.clusters import Cluster
 
 START = "2026-01-05 10:00:00,000\tINFO worker.py:1 -- Started a local Ray instance.\n"
@@ -146,3 +153,26 @@ def test_an_interrupted_cell_is_not_also_an_earlier_cell():
         "Cell In[4], line 2\n----> 2 train()\n\nKeyboardInterrupt: \n"
     )
     assert diagnose_text(START + cell).verdict == "The run was stopped with Ctrl-C."
+
+
+def test_two_processes_that_fail_in_one_millisecond_are_both_counted():
+    line = (
+        "(raylet) [2026-01-05 10:01:00,000 E {0} {0}] core_worker.cc:1: "
+        "Failed to register worker {1} to Raylet. Invalid: Unknown worker\n"
+    )
+    report = diagnose_text(line.format(71, "a" * 56) + line.format(72, "b" * 56))
+    assert only(report, "raylet-register-failed").count == 2
+
+
+def test_log_folders_are_not_counted_as_hosts(tmp_path):
+    for day in (1, 2):
+        (logs := tmp_path / f"try{day}" / "logs").mkdir(parents=True)
+        (logs / "monitor.log").write_text("Ray version: 2.40.0\n")
+    assert outline.environment(diagnose_path(tmp_path).cluster) == ["Ray 2.40.0"]
+
+
+def test_the_banner_of_a_failed_job_is_no_error_of_its_own():
+    banner = "".join(
+        f"2026-01-05 10:01:00,000\tERR cli.py:1 -- {text}\n" for text in ("-" * 16, "Job 'etl' failed")
+    )
+    assert diagnose_text(START + TRACEBACK + "KeyError: 'a'\n" + banner).unexplained == []

@@ -48,6 +48,6 @@ def _nothing_to_read(inputs: Sequence[Input], intake: Intake) -> RaydoctorError:
         return RaydoctorError(f"Cannot read {gaps[0].source}: {gaps[0].reason}.")
     names = ", ".join("standard input" if each.name == STDIN else each.name for each in inputs[:3])
     return RaydoctorError(
-        f"There is nothing to read: {names} {'is' if len(inputs) == 1 else 'are'} empty. "
+        f"There is nothing to read: {names} {'is' if len(inputs) == 1 else 'are'} empty or without logs. "
         "Give a bundle, Ray's log folder (/tmp/ray/session_latest/logs) or its output."
     )

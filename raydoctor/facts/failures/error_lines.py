@@ -33,6 +33,7 @@ _ROUTINE = (
     r"|Cannot write to closing transport"
     # Advice or a summary that follows an error.
     r"|Error should be written to|^Remaining processes will be killed|^Trials did not complete"
+    r"|^-+$|^Job '\S+' failed$"
     r"|^An exception was raised from a task of operator|^Exception occurred in user code"
     # The job manager leaves its HTTP sessions to the garbage collector.
     r"|^Unclosed (?:client session|connector)"
