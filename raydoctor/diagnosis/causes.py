@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from math import remainder
 
 from raydoctor.diagnosis.link_conditions import (
     agree,
@@ -115,10 +114,7 @@ def _pasted_together(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
     if cause.is_of_one_worker and effect.observation.struck not in (None, "worker", "driver"):
         return None
     apart = abs(cause.span[0] - effect.span[0]) if cause.span and effect.span else 0
-    # The kernel logs in the host's time zone, and Ray in its container's.
-    is_zone = cause.rule.links.from_kernel and abs(remainder(apart, 3600)) <= NOTICED_LATE_SECONDS
-    limit = 15 * 3600 if is_zone else _NEXT_TRY_SECONDS
-    return (Link.PASTE, cause.position.lines_to(effect.position)) if apart <= limit else None
+    return (Link.PASTE, cause.position.lines_to(effect.position)) if apart <= _NEXT_TRY_SECONDS else None
 
 
 def _is_one_story(cause: Occurrence, effect: Occurrence) -> bool:

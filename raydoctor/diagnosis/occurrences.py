@@ -35,7 +35,7 @@ class Link(IntEnum):
     PLACE = 2
     TIME = 3
     PASTE = 4
-    # It came later in the same run.
+    # It reports that another process of the same run failed.
     RUN = 5
 
 

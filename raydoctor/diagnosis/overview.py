@@ -47,7 +47,7 @@ def summarize_run(facts: Facts, run: Run, cause: Finding | None) -> RunSummary:
         cause=cause.id if cause else None,
         started=facts.clock.iso(run.started),
         ended=facts.clock.iso(run.ended),
-        progress=str(run.trials) if run.trials and run.trials.total > 1 else run.progress,
+        progress=str(run.counted_trials) if run.counted_trials else run.progress,
         evidence=[cited.as_reported() for cited in run.evidence],
     )
 

@@ -29,7 +29,7 @@ class RunCause(Struct):
 
 
 def choose_causes(runs: Sequence[Run], groups: Sequence[Group]) -> dict[Run, RunCause]:
-    """Return each run's direct cause. The run's later errors are linked to it as consequences."""
+    """Return each run's direct cause. The errors that only report that failure are linked to it."""
     graph, causes = _Graph(groups, runs), {}
     for run in runs:
         if run.ending is Ending.RUNNING:
@@ -132,18 +132,8 @@ def _is_near_the_end(occurrence: Occurrence, run: Run) -> bool:
     return not (occurrence.span and run.ended) or run.ended - occurrence.span[1] <= _SURE_SECONDS
 
 
-def _is_after(group: Group, logged: LoggedException) -> bool:
-    if same_file := [o.position for o in group.occurrences if o.file == logged.evidence.file]:
-        return min(same_file) > logged.position
-    times = [o.span[0] for o in group.occurrences if o.span]
-    return bool(times and logged.time and min(times) > logged.time)
-
-
 def _link_consequences(run: Run, first: LoggedException, cause: Group, graph: _Graph) -> None:
     symptoms = [e for e in run.exceptions if e is run.exception or is_symptom(e.chain)]
-    following = set(graph.explaining(run, first, *symptoms))
-    pids = {str(e.pid) for e in run.exceptions if e.key == first.key}
-    for group in (group for group in graph.errors(run) if not group.cause and group is not cause):
-        is_later = _is_after(group, first) or bool(pids & group.lead.ids.get("pid", set()))
-        if group in following or (cause.lead.rule.is_generic and is_later):
+    for group in set(graph.explaining(run, first, *symptoms)).intersection(graph.errors(run)):
+        if not group.cause and group is not cause:
             group.cause, group.link = cause, Link.RUN

@@ -39,11 +39,12 @@ def main_run(runs: Sequence[Run], causes: Mapping[Run, RunCause]) -> Run | None:
         run = runs[number]
         outcome, cause = run.ending.outcome, causes.get(run)
         is_log = run.strength is not Strength.RECORDED and run.output
+        has_work = run.progress or run.trials
         if run.is_watched:
             level = 7
         elif outcome == "running":
             level = 2 if not cause else 6 if cause.group.severity == "error" else 3
-        elif is_log and (run.started or (run.last_time and (outcome != "unknown" or run.progress))):
+        elif is_log and (run.started or (run.last_time and (outcome != "unknown" or has_work))):
             level = 5
         elif outcome == "failed":
             level = 1 if last_good.get(run.entrypoint, -1) > number else 5
@@ -160,9 +161,6 @@ def _without_cause(facts: Facts, report: Report, run: Run, own: Sequence[Finding
         detail = next((_sentence(finding.title) for finding in own if finding.run and finding.ongoing), "")
         if run.strength is not Strength.RECORDED and not facts.clock.now:
             state = f"{run.subject} was still running{_how_far(run)} when this was printed."
-        elif run.recent_tasks and not run.message and not problem:
-            finished = f"{run.recent_tasks:,} of its tasks finished in the last minute"
-            state = f"{run.subject} is running and making progress{_how_far(run)}: {finished}."
     elif run.ending is Ending.SUCCESS and run.strength is Strength.HINTED:
         detail = "That is inferred from how its output ends."
     # The cell that was interrupted is the ending itself.
@@ -194,11 +192,10 @@ def _how_far(run: Run) -> str:
     """Return a phrase such as " after 41 min at step 212 of 435"."""
     seconds = run.ended - run.started if run.ended and run.started else 0
     words = f" after {duration(seconds)}" if seconds >= 1 else ""
-    if run.trials and run.trials.total > 1:
-        # Without its state file, an experiment's folder does not show which trials have finished.
-        is_vague = run.kind is RunKind.EXPERIMENT and run.ending is Ending.UNKNOWN
-        return words if run.trials.failed == run.trials.total or is_vague else f"{words} ({run.trials})"
-    return f"{words} at {run.progress}" if run.progress else words
+    if trials := run.counted_trials:
+        return words if trials.failed == trials.total else f"{words} ({trials})"
+    # A loop often leaves out its last steps, so a run that succeeded would seem to have ended early.
+    return f"{words} at {run.progress}" if run.progress and run.ending is not Ending.SUCCESS else words
 
 
 def _of_others(others: Sequence[Run], causes: Mapping[Run, RunCause], main: RunCause | None) -> str:

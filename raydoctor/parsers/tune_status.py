@@ -68,11 +68,13 @@ def parse(lines: Iterable[Line]) -> Trials | None:
     incomplete: list[str] = []
     last_line = planned = None
     has_results = is_repeated = False
+    closings = 0
     advances: dict[int, Line] = {}
     for line in lines:
         text = line.text
         if "rial" in text and (found := _PLANNED.match(text)):
             planned = int(found[1])
+        closings += "Total run time: " in text
         has_results = has_results or bool(_RESULT.match(text))
         if _SUMMARY.match(text) and (counts := _COUNT.findall(text)):
             ended = summary["TERMINATED"] + summary["ERROR"]
@@ -107,7 +109,7 @@ def parse(lines: Iterable[Line]) -> Trials | None:
         tuple(advances.values())[1:],
         planned,
         has_results or finished > 0 or not rows,
-        is_repeated,
+        is_repeated or closings > 1,
         next(iter(trial_ids(next(reversed(rows), ""))), ""),
     )
 

@@ -128,3 +128,41 @@ def test_a_step_that_fails_before_the_driver_starts_is_no_run_of_its_own(failure
 def test_a_connection_that_does_nothing_before_the_driver_starts_is_no_run():
     report = diagnose_text(started(1) + "2 nodes are up\n" + started(2) + raised("KeyError: 'a'"))
     assert report.verdict == "The run failed: KeyError: 'a' in app/train.py:8."
+
+
+def test_an_experiment_does_not_get_the_errors_of_earlier_ones_in_its_folder():
+    files = {}
+    for day, trial, status in [(1, "aaaaa_00000", "ERROR"), (2, "bbbbb_00000", "RUNNING")]:
+        date, saved = f"2026-03-0{day}_10-00-00", json.dumps({"trial_id": trial, "status": status})
+        files[f"text/search/experiment_state-{date}.json"] = {"trial_data": [[saved]]}
+        files[f"text/search/fit_{trial}_0_{date}/params.json"] = {"lr": 0.1}
+    files["text/search/fit_aaaaa_00000_0_2026-03-01_10-00-00/error.txt"] = raised("KeyError: 'a'")
+    report = diagnose_files(files)
+    assert [(run.name, run.outcome) for run in report.runs] == [
+        ("search (earlier trials)", "failed"),
+        ("search", "unknown"),
+    ]
+    assert report.verdict.startswith("Experiment search has no recorded ending")
+
+
+def test_a_notebook_that_went_on_is_not_given_one_cells_counter(tmp_path):
+    (run,) = notebook(tmp_path, cell(1, printed(START + steps(1, 3))), cell(2)).runs
+    assert (run.outcome, run.progress) == ("succeeded", None)
+
+
+def test_a_run_that_succeeded_is_not_said_to_have_ended_at_an_early_step():
+    assert diagnose_text(START + steps(1, 3) + TRAINED).verdict.startswith("The run succeeded.")
+
+
+def test_the_count_of_one_of_two_equal_searches_is_not_the_runs():
+    search = (
+        "Number of trials: 4/4 (4 TERMINATED)\n"
+        "2026-03-01 10:05:00,000\tINFO tune.py:1 -- Total run time: 9.1 seconds (9.0 seconds for the loop).\n"
+    )
+    assert "4 of 4 trials finished)" in diagnose_text(START + search).verdict
+    assert "4 of 4 trials finished in its last search)" in diagnose_text(START + 2 * search).verdict
+
+
+def test_an_error_left_from_an_earlier_kernel_is_not_the_notebooks_failure(tmp_path):
+    stale = CELL_ERROR | {"traceback": [t.replace("KeyError", "OSError") for t in CELL_ERROR["traceback"]]}
+    assert "KeyError" in notebook(tmp_path, cell(1, printed(START), CELL_ERROR), cell(None, stale)).verdict

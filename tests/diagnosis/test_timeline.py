@@ -227,17 +227,13 @@ def test_a_distant_cause_is_only_called_likely():
     assert "likely" in diagnose_text(START + KILLED_FOR_MEMORY + "loading\n" * 500 + EXIT).verdict
 
 
-@pytest.mark.parametrize(
-    ("name", "running", "moving"),
-    [("fit", True, True), ("fit", False, False), ("Worker.poll_status", True, False)],
-)
-def test_progress_needs_tasks_that_finish_and_start(name, running, moving):
-    task = {"name": name, "job_id": "01000000", "start_time_ms": 1_772_359_190_000}
+def test_tasks_that_finish_and_start_are_not_called_progress():
+    task = {"name": "Worker.ask_again", "job_id": "01000000", "start_time_ms": 1_772_359_190_000}
     tasks = [task | {"task_id": "a", "state": "FINISHED", "end_time_ms": 1_772_359_195_000}]
-    tasks += [task | {"task_id": "b", "state": "RUNNING"}] * running
+    tasks += [task | {"task_id": "b", "state": "RUNNING"}]
     files = {"cluster/jobs.json": [job("etl", 1, "RUNNING")], "cluster/tasks.json": tasks}
     now = datetime(2026, 3, 1, 10, tzinfo=timezone.utc)
-    assert ("making progress" in diagnose_files(files, started_at=now).verdict) == moving
+    assert diagnose_files(files, started_at=now).verdict == "Job etl is running."
 
 
 @pytest.mark.parametrize(

@@ -196,10 +196,11 @@ def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job:
     run = Run(name=name, kind=kind, ids={name} if job or slurm_job else set(), outputs=[output])
     run.checkpoint = next((notice.path for notice in reversed(notices) if notice.path), None)
     run.trials, reached = tune_status.parse(lines), progress.parse(lines)
-    # Each trial has counters of its own.
-    run.progress = None if run.trials and run.trials.total > 1 else reached.reached
     closed = next((line for notice, line in reversed(part.notices) if notice.kind in CLOSINGS), None)
     is_notebook = has_notebook_name(member.name)
+    # Each trial has counters of its own, and so has each cell of a notebook that went on.
+    has_many = Said.EVERY_CELL_RAN in part.firsts or (run.trials and run.trials.total > 1)
+    run.progress = None if has_many else reached.reached
     has_failed = any(notice.kind is Said.JOB_FAILED or notice.exit_code for notice in notices)
     # A notebook that ran to its end has outlived any cell that raised.
     cells = [

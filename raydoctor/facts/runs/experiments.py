@@ -18,21 +18,23 @@ _STATE = "experiment_state-"
 _DATE = re.compile(r"(20\d\d-[01]\d-[0-3]\d)_(\d\d)-(\d\d)-(\d\d)")
 _OF_A_TRIAL = {"params.json", "result.json", "progress.csv", "error.txt", "error.pkl"}
 _OF_AN_EXPERIMENT = re.compile(r"(?:experiment_state|basic-variant-state|search\w*[-_]state)-.*|\w+\.pkl")
+# An experiment's files by trial. Its own are under None.
+_Folders = dict[PurePosixPath | None, list[Member]]
 
 
 @view
-def _experiments(facts: Facts) -> dict[PurePosixPath, dict[object, list[Member]]]:
-    """Return the files of each experiment's folder, by trial. Its own files are under None."""
+def _experiments(facts: Facts) -> dict[PurePosixPath, _Folders]:
     paths = {member: PurePosixPath(member.cited_as) for member in facts.bundle.members if member.is_pasted}
     marks = Counter(path.parent for path in paths.values() if path.name in _OF_A_TRIAL)
-    found = {folder.parent: defaultdict[object, list[Member]](list) for folder in marks if marks[folder] > 1}
-    found |= {path.parent: defaultdict(list) for path in paths.values() if path.name.startswith(_STATE)}
+    homes = [folder.parent for folder in marks if marks[folder] > 1]
+    homes += [path.parent for path in paths.values() if path.name.startswith(_STATE)]
+    found: dict[PurePosixPath, _Folders] = {home: defaultdict(list) for home in homes}
     for member, path in paths.items() if found else ():
         if trial := next((up for up in path.parents if up in marks and up.parent in found), None):
             found[trial.parent][trial].append(member)
         elif path.parent in found and _OF_AN_EXPERIMENT.fullmatch(path.name):
             found[path.parent][None].append(member)
-    return dict(found)
+    return found
 
 
 def experiment_files(facts: Facts) -> set[Member]:
@@ -44,31 +46,45 @@ def experiment_files(facts: Facts) -> set[Member]:
 @run_source
 def experiment_runs(facts: Facts) -> Iterator[Run]:
     for home, folders in sorted(_experiments(facts).items()):
+        name = home.name or "in this folder"
         states = [member for member in folders.get(None, ()) if member.name.startswith(_STATE)]
         state = max(states, key=lambda member: member.name, default=None)
-        statuses = Counter(tune_status.saved_statuses(state.read()) if state else ())
-        statuses = statuses or Counter(_status(files) for trial, files in folders.items() if trial)
-        failed, finished = statuses["ERROR"], statuses["TERMINATED"]
-        trials = tune_status.Trials(failed, finished, statuses.total() - failed - finished)
-        outputs = [RunOutput(file=member.cited_as) for files in folders.values() for member in files]
-        cited = state.cited_as if state else outputs[0].file
-        # Tune names its files for the time at which it made them.
-        dates = ["{} {}:{}:{}".format(*date) for date in _DATE.findall(cited)]
-        names = " ".join(PurePosixPath(str(trial)).name for trial in folders if trial)
-        saved = listing(f"{plural(count, 'trial')} {status}" for status, count in statuses.items())
-        ending = _ending(trials, statuses[tune_status.NEVER_STARTED])
-        yield Run(
-            name=home.name or "in this folder",
-            ids=set(tune_status.trial_ids(names or (state.read().decode(errors="replace") if state else ""))),
-            message=f"its saved state has {saved}" if state and ending is Ending.UNKNOWN and saved else None,
-            kind=RunKind.EXPERIMENT,
-            ending=ending,
-            strength=Strength.PRINTED,
-            trials=trials,
-            evidence=[Evidence(cited, None, str(trials))],
-            last_time=Times(facts.clock, None).of(dates[-1], "", None) if dates else None,
-            outputs=outputs,
-        )
+        ids = set(tune_status.trial_ids(state.read().decode(errors="replace") if state else ""))
+        # Each experiment of one name adds a state and its trials to the same folder.
+        own = {trial: files for trial, files in folders.items() if not trial or ids & _ids(trial)}
+        own = own if ids and len(states) > 1 else folders
+        if earlier := {trial: files for trial, files in folders.items() if trial not in own}:
+            yield _run(facts, f"{name} (earlier trials)", earlier, None, set())
+        yield _run(facts, name, own, state, ids)
+
+
+def _ids(trial: PurePosixPath) -> set[str]:
+    return set(tune_status.trial_ids(trial.name))
+
+
+def _run(facts: Facts, name: str, folders: _Folders, state: Member | None, ids: set[str]) -> Run:
+    statuses = Counter(tune_status.saved_statuses(state.read()) if state else ())
+    statuses = statuses or Counter(_status(files) for trial, files in folders.items() if trial)
+    failed, finished = statuses["ERROR"], statuses["TERMINATED"]
+    trials = tune_status.Trials(failed, finished, statuses.total() - failed - finished)
+    outputs = [RunOutput(file=member.cited_as) for files in folders.values() for member in files]
+    cited = state.cited_as if state else outputs[0].file
+    # Tune names its files for the time at which it made them.
+    dates = ["{} {}:{}:{}".format(*date) for date in _DATE.findall(cited)]
+    saved = listing(f"{plural(count, 'trial')} {status}" for status, count in statuses.items())
+    ending = _ending(trials, statuses[tune_status.NEVER_STARTED])
+    return Run(
+        name=name,
+        ids=ids.union(*map(_ids, filter(None, folders))),
+        message=f"its saved state has {saved}" if state and ending is Ending.UNKNOWN and saved else None,
+        kind=RunKind.EXPERIMENT,
+        ending=ending,
+        strength=Strength.PRINTED,
+        trials=trials,
+        evidence=[Evidence(cited, None, str(trials))],
+        last_time=Times(facts.clock, None).of(dates[-1], "", None) if dates else None,
+        outputs=outputs,
+    )
 
 
 def _ending(trials: tune_status.Trials, never_started: int) -> Ending:

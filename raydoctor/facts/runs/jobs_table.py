@@ -1,12 +1,10 @@
 """Find the runs in Ray's jobs table."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 
-from raydoctor.facts.base import Facts, optional
+from raydoctor.facts.base import Facts
 from raydoctor.facts.runs.model import Ending, Run, RunKind, run_source
-from raydoctor.facts.state.tables import Job, jobs, tasks
+from raydoctor.facts.state.tables import Job, jobs
 from raydoctor.parsers import run_events
 from raydoctor.phrases import shorten
 
@@ -18,27 +16,14 @@ _BEFORE_THE_ENTRYPOINT = (
     "JOB_SUPERVISOR_ACTOR_UNSCHEDULABLE",
     "JOB_ENTRYPOINT_COMMAND_START_ERROR",
 )
-_RECENT_SECONDS = 60
-# Ray's libraries make these calls for as long as an actor lives, whatever it is doing.
-_POLL = re.compile(
-    r"(?i)poll|health|ping|heartbeat|get_next|get_state|metrics|stats|status|__ray_|listen_for"
-)
 
 
 @run_source
 def runs_in_jobs_table(facts: Facts) -> Iterator[Run]:
-    since = 1000 * (facts.clock.now - _RECENT_SECONDS) if facts.clock.now else float("inf")
-    work = [
-        task for task in optional(tasks, facts) if task.type != "DRIVER_TASK" and not _POLL.search(task.name)
-    ]
-    busy = {task.job_id for task in work if task.running and task.start_time_ms >= since}
-    done = Counter(
-        t.job_id for t in work if t.state == "FINISHED" and t.end_time_ms >= since and t.job_id in busy
-    )
-    return (_run(job, done[job.job_id]) for job in jobs(facts) if job.label)
+    return (_run(job) for job in jobs(facts) if job.label)
 
 
-def _run(job: Job, recent_tasks: int) -> Run:
+def _run(job: Job) -> Run:
     headline = shorten(job.message.strip().partition("\n")[0], 300)
     run = Run(
         name=job.label,
@@ -49,7 +34,6 @@ def _run(job: Job, recent_tasks: int) -> Run:
         ended=(job.end_time / 1000 or None) if job.finished else None,
         has_started=job.status != "PENDING",
         entrypoint=job.entrypoint,
-        recent_tasks=recent_tasks,
         evidence=[job.cite(f"{job.label} is {job.status}. {headline}".strip())],
     )
     if job.finished and not job.submission_id:

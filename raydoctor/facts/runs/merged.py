@@ -166,7 +166,6 @@ def _merge(parts: list[Run]) -> Run:
         outputs=sorted(outputs, key=lambda output: output.ending is None),
         last_time=max(part.last_time or 0 for part in parts) or None,
         entrypoint=max(part.entrypoint for part in parts),
-        recent_tasks=max(part.recent_tasks for part in parts),
         **{name: _first(getattr(part, name) for part in agreeing) for name in _OF_THE_ENDING},
         **{name: _first(getattr(part, name) for part in parts) for name in _OF_THE_RUN},
     )

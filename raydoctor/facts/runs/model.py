@@ -66,8 +66,6 @@ class Run(Struct, kw_only=True, eq=False):
     is_watched: bool = False
     # A job's command line. A later job with the same one is another attempt.
     entrypoint: str = ""
-    # How many of its tasks finished in the last minute, if others have started since.
-    recent_tasks: int = 0
     # The path of the last checkpoint that it logged.
     checkpoint: str | None = None
     # Such as "step 212 of 435".
@@ -90,6 +88,12 @@ class Run(Struct, kw_only=True, eq=False):
     def is_excerpt(self) -> bool:
         """Whether its output shows neither a start nor work, so that someone probably chose these lines."""
         return self.kind is RunKind.PROGRAM and all(output.timeline.is_excerpt for output in self.outputs)
+
+    @property
+    def counted_trials(self) -> Trials | None:
+        """The folder of an experiment that has not ended may not show which trials have finished."""
+        is_vague = self.kind is RunKind.EXPERIMENT and self.ending is Ending.UNKNOWN
+        return self.trials if self.trials and self.trials.total > 1 and not is_vague else None
 
     @property
     def output(self) -> RunOutput | None:

@@ -193,13 +193,13 @@ def test_a_standing_warning_is_blamed_only_for_what_it_can_do(signal, is_cause):
     assert bool(crash.caused_by) is is_cause
 
 
-def test_the_kernels_time_may_be_in_another_zone():
+def test_a_kill_whole_hours_from_a_death_is_not_its_cause():
     kill = "[Fri Mar  1 02:00:00 2024] Out of memory: Killed process 9000 (ray::IDLE)\n"
     death = (
         "2024-03-01 10:00:02,000\tWARNING worker.py:1 -- A worker died or was killed while executing a task"
     )
-    assert only(diagnose_text(kill + death), "worker-died").caused_by == "F1"
-    assert not only(diagnose_text(kill + death.replace("10:00", "10:25")), "worker-died").caused_by
+    assert not only(diagnose_text(kill + death), "worker-died").caused_by
+    assert only(diagnose_text(kill + death.replace("10:00", "02:00")), "worker-died").caused_by == "F1"
 
 
 WORKER_FILE = f"hosts/a/logs/worker-{'ab' * 28}-01000000-77.err"
