@@ -89,7 +89,7 @@ def _positions(occurrence: Occurrence) -> Iterator[tuple[str, str, tuple[float, 
 def _link_rank(cause: Occurrence, effect: Occurrence) -> LinkRank | None:
     """Return the kind of link and the distance between the two, or None if they cannot be linked."""
     distance = _distance(cause, effect)
-    if _same_subject(cause, effect, is_close=distance is not None):
+    if _same_subject(cause, effect, is_close=distance is not None) or _quotes(effect, cause):
         return Link.IDENTITY, distance or 0
     same_place = _same_place(cause, effect)
     if distance is None or cause.rule is effect.rule:
@@ -121,6 +121,14 @@ def _is_one_story(cause: Occurrence, effect: Occurrence) -> bool:
     """Return whether the two are in one file, and no work came between them."""
     first, last = sorted((cause.position, effect.position))
     return cause.file == effect.file and cause.timeline.work_between(first, last) < 2
+
+
+def _quotes(effect: Occurrence, cause: Occurrence) -> bool:
+    """Return whether a dying process's own evidence is the line that shows the cause."""
+    dying = effect.observation.struck and cause.position.line and not cause.observation.struck
+    return bool(dying) and any(
+        (e.file, e.position) == (cause.file, cause.position) for e in effect.observation.evidence
+    )
 
 
 def _distance(cause: Occurrence, effect: Occurrence) -> float | None:
