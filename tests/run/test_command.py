@@ -100,6 +100,10 @@ def test_an_exception_gives_a_masked_bundle_a_verdict_and_a_step_summary(start, 
     assert f"pytest=={pytest.__version__}".encode() in packages
 
 
+def test_the_verdict_quotes_the_command_as_a_shell_would_take_it(start):
+    assert b"Command sh -c 'true; exit 3' failed" in start(["sh", "-c", "true; exit 3"]).communicate()[1]
+
+
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_each_signal_arrives_once(start, send):
     process = start(ECHO_SIGNALS)

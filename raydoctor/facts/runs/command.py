@@ -1,5 +1,6 @@
 """The run of a command that `raydoctor run` or `collect_on_failure` watched."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import PurePath
 
@@ -22,7 +23,7 @@ def command_runs(facts: Facts) -> Iterator[Run]:
     ending, description = _ending(record)
     words = [PurePath(word).name or word for word in record.argv[:1]] + record.argv[1:]
     yield Run(
-        name=phrases.shorten(" ".join(" ".join(words).split()), _MAX_NAME),
+        name=phrases.shorten(" ".join(shlex.join(words).split()), _MAX_NAME),
         kind=RunKind.COMMAND,
         ending=ending,
         ids={*record.job_ids, *(member.cited_as for member in members)},
