@@ -168,7 +168,8 @@ def _without_cause(facts: Facts, report: Report, run: Run, own: Sequence[Finding
     if raised := [e for e in run.exceptions if e.chain.from_notebook and e.line is not ending]:
         problem = f"An earlier cell raised {raised[-1].describe(140)}."
         state = "The notebook went on to its end." if run.is_alone and run.ending is Ending.SUCCESS else state
-    return [state, problem or detail, *command]
+        detail = ""
+    return [state, *([detail, problem] if run.ending is Ending.SUCCESS else [problem or detail]), *command]
 
 
 def _unknown_ending(facts: Facts, run: Run) -> list[str]:

@@ -25,6 +25,7 @@ _IS_CONCRETE = lazy_regex(r"`|\w=|\w\(|\s--\w|[A-Za-z]_[A-Za-z]|\w\.[a-z]{2}|\d\
 # These ask for more output or for a report, or hide the error.
 _IS_NO_CURE = lazy_regex(
     r"(?i)CUDA_LAUNCH_BLOCKING|TORCH_USE_CUDA_DSA|_DEBUG|_VERBOSE|TORCH_LOGS|FULL_ERROR|suppress|anomaly"
+    r"|want to see"
     r"|\b(?:for debugging|report|stack ?trace|traceback|more (?:details|information)|logs?|warnings?)\b"
 )
 _LEVEL = lazy_regex(r"\b(?:ERROR|CRITICAL)\b\W*(?P<error>.*)|\b(?:WARN|INFO|DEBUG)|Warning|\[notice]")

@@ -166,3 +166,39 @@ def test_the_count_of_one_of_two_equal_searches_is_not_the_runs():
 def test_an_error_left_from_an_earlier_kernel_is_not_the_notebooks_failure(tmp_path):
     stale = CELL_ERROR | {"traceback": [t.replace("KeyError", "OSError") for t in CELL_ERROR["traceback"]]}
     assert "KeyError" in notebook(tmp_path, cell(1, printed(START), CELL_ERROR), cell(None, stale)).verdict
+
+
+@pytest.mark.parametrize(("minute", "count"), [("00", 1), ("10", 2)])
+def test_attempts_that_fail_before_ray_starts_are_told_apart_by_their_times(minute, count):
+    attempt = "2026-03-01 10:{}:00,000\tWARNING node.py:1 -- Reading the settings.\n{}"
+    text = attempt.format("00", raised("KeyError: 'a'")) + attempt.format(minute, raised("OSError: b"))
+    assert [run.outcome for run in diagnose_text(text).runs] == ["failed"] * count
+
+
+def test_a_trials_file_beside_the_state_does_not_hide_the_experiments_trials(tmp_path):
+    saved = [[json.dumps({"trial_id": "aaaaa_00000", "status": "TERMINATED"})]]
+    (tmp_path / "experiment_state-2026-03-01_10-00-00.json").write_text(json.dumps({"trial_data": saved}))
+    (tmp_path / "progress.csv").write_text("loss\n0.5\n")
+    assert [run.outcome for run in diagnose_path(tmp_path).runs] == ["succeeded"]
+
+
+def test_a_trials_exception_is_the_cause_though_its_worker_echoed_it_and_other_trials_went_on():
+    error, status = "KeyError: 'a'", "Number of trials: 4/4 (1 ERROR, {})\n"
+    text = (
+        START
+        + raised(error, "(pid=7) ", "fit")
+        + "2026-03-01 10:01:00,000\tERROR runner.py:1 -- Trial fit_aaaaa_00001: Error processing event.\n"
+        + raised(error, function="fit")
+        + "".join(map(status.format, ["3 RUNNING", "2 RUNNING, 1 TERMINATED", "3 TERMINATED"]))
+        + raised("ray.tune.error.TuneError: ('Trials did not complete', [fit_aaaaa_00001])")
+    )
+    assert error in diagnose_text(text).verdict
+
+
+def test_a_threads_exception_is_the_cause_where_the_driver_only_reports_that_thread():
+    thread = "Exception in thread Thread-5:\n" + raised("KeyError: 'a'", function="_bootstrap_inner")
+    reported, unrelated = (
+        diagnose_text(START + thread + raised(error)).verdict
+        for error in ("RuntimeError: Exception in ServerApp thread", "OSError: b")
+    )
+    assert ("KeyError" in reported, "KeyError" in unrelated) == (True, False)

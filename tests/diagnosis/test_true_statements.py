@@ -176,3 +176,37 @@ def test_the_banner_of_a_failed_job_is_no_error_of_its_own():
         f"2026-01-05 10:01:00,000\tERR cli.py:1 -- {text}\n" for text in ("-" * 16, "Job 'etl' failed")
     )
     assert diagnose_text(START + TRACEBACK + "KeyError: 'a'\n" + banner).unexplained == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "option"),
+    [
+        (
+            "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-01-05T12:00:00 DUE TO TIME LIMIT ***",
+            "sbatch",
+        ),
+        ("=>> PBS: job killed: walltime 688 exceeded limit 600", "qsub"),
+        ("TERM_RUNLIMIT: job killed after reaching LSF run time limit.", "bsub"),
+    ],
+)
+def test_a_time_limit_is_raised_with_the_option_of_its_own_scheduler(ending, option):
+    assert f"(`{option} -" in only(diagnose_text(f"{START}{ending}\n"), "run-failed").remedy
+
+
+@pytest.mark.parametrize(
+    ("start", "is_advised"), [(START, False), ("Job 'a' submitted successfully\n", True)]
+)
+def test_only_a_submitted_job_is_told_to_upload_its_files(start, is_advised):
+    report = diagnose_text(f"{start}python: can't open file 'a.py': [Errno 2] No such file or directory\n")
+    assert ("--working-dir" in only(report, "run-failed").remedy) == is_advised
+
+
+def test_a_hint_on_how_to_see_more_is_not_called_the_fix():
+    hint = "ValueError: no room. If you want to see the tensors, add list_tensors to the options."
+    assert "gives the fix" not in raised(hint).remedy
+
+
+def test_an_inferred_success_says_so_beside_a_problem():
+    small = "The object store is using /tmp instead of /dev/shm because /dev/shm has only 67108864 bytes.\n"
+    end = "2026-01-05 10:09:00,000\tINFO tune.py:1 -- Total run time: 9 (8 seconds for the tuning loop)\n"
+    assert "how its output ends. It had a problem" in diagnose_text(START + small + end).verdict

@@ -20,7 +20,7 @@ _UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}
 # What a job saves beside its logs. These hold no messages, so leaving them out is not a gap.
 _RESULT = lazy_regex(
     r"(?:^|/)events\.out\.tfevents\.[^/]*$"
-    r"|\.(?:png|jpe?g|gif|mp4|pdf|pt|pth|ckpt|safetensors|h5|onnx|npy|npz|parquet)$"
+    r"|\.(?:png|jpe?g|gif|mp4|pdf|pt|pth|ckpt|safetensors|h5|onnx|ubj|npy|npz|parquet|tune_metadata)$"
 )
 
 
@@ -78,7 +78,8 @@ def _unpack(
         yield intake.spooled("", [_dump_as_json(content)])
     elif is_text(head):
         yield replace(file, path="") if file else intake.spooled("", content)
-    else:
+    # Any other pickle beside the logs is a checkpoint or a searcher's state.
+    elif not (file and file.path.endswith(".pkl")):
         raise OSError("it is neither text nor a zip or tar archive")
 
 

@@ -158,6 +158,8 @@ def _split(notices: list[Noticed], exceptions: list[LoggedException]) -> list[_P
     for item, line in sorted(items, key=lambda item: item[1].position):
         part = parts[-1]
         if isinstance(item, LoggedException):
+            if _fails_again(part, item):
+                parts.append(part := _Part(Position(part.exceptions[-1].chain.last_line.position.line + 1)))
             part.exceptions.append(item)
             is_set_up = output_events.is_ray_starts(item) and Said.COMMAND_TYPED not in part.firsts
             part.has_ended |= bool(ends_program(item.chain)) and not (item.is_from_worker or is_set_up)
@@ -172,6 +174,14 @@ def _split(notices: list[Noticed], exceptions: list[LoggedException]) -> list[_P
         is_set_up = line.text.startswith("srun: ") and Said.RAY_CONNECTED not in part.firsts
         part.has_ended |= item.kind in _LAST_WORDS and not is_set_up
     return parts
+
+
+def _fails_again(part: _Part, later: LoggedException) -> bool:
+    """A program that fails before Ray has started prints no start. Only the time sets its attempts apart."""
+    if part.notices or not part.has_ended or later.is_from_worker or is_symptom(later.chain):
+        return False
+    first, last = part.exceptions[-1].line.time, later.line.time
+    return bool(ends_program(later.chain) and first and last and last - first > _SAME_START_SECONDS)
 
 
 def _begins_a_run(part: _Part, start: RunNotice, line: Line) -> bool:

@@ -25,9 +25,9 @@ _Folders = dict[PurePosixPath | None, list[Member]]
 @view
 def _experiments(facts: Facts) -> dict[PurePosixPath, _Folders]:
     paths = {member: PurePosixPath(member.cited_as) for member in facts.bundle.members if member.is_pasted}
-    marks = Counter(path.parent for path in paths.values() if path.name in _OF_A_TRIAL)
-    homes = [folder.parent for folder in marks if marks[folder] > 1]
-    homes += [path.parent for path in paths.values() if path.name.startswith(_STATE)]
+    homes = {path.parent for path in paths.values() if path.name.startswith(_STATE)}
+    marks = Counter(p.parent for p in paths.values() if p.name in _OF_A_TRIAL and p.parent not in homes)
+    homes |= {folder.parent for folder in marks if marks[folder] > 1}
     found: dict[PurePosixPath, _Folders] = {home: defaultdict(list) for home in homes}
     for member, path in paths.items() if found else ():
         if trial := next((up for up in path.parents if up in marks and up.parent in found), None):

@@ -27,6 +27,7 @@ def fatal_exception(run: Run) -> LoggedException | None:
 def first_exception(run: Run) -> LoggedException | None:
     # What the run has outlived once does not end it later, unless the driver says so.
     survived = {e.key for e in run.exceptions if was_survived(run, e)}
+    survived -= {e.key for e in run.exceptions if _is_lost_trial(run, e)}
     candidates = [e for e in run.exceptions if e.key not in survived and not is_symptom(e.chain)]
     first: LoggedException | None
     if run.exception:
@@ -47,12 +48,14 @@ def first_exception(run: Run) -> LoggedException | None:
 def was_survived(run: Run, logged: LoggedException) -> bool:
     if context.is_routine(logged.chain) or (logged.record and logged.record.was_retried):
         return True
-    # The other trials' work did not save this one.
-    is_lost_trial = run.trials and run.trials.failed and context.failed_trial(logged.chain)
     is_fatal = run.exception and run.exception.key == logged.key
-    return not (is_fatal or (is_lost_trial and run.ending.outcome == "failed")) and run.went_on_after(
-        logged.evidence
-    )
+    return not (is_fatal or _is_lost_trial(run, logged)) and run.went_on_after(logged.evidence)
+
+
+def _is_lost_trial(run: Run, logged: LoggedException) -> bool:
+    """The other trials' work did not save this one."""
+    has_lost = run.trials and run.trials.failed and run.ending.outcome == "failed"
+    return bool(has_lost and context.failed_trial(logged.chain))
 
 
 def is_uncaught(logged: LoggedException) -> bool:
@@ -64,6 +67,8 @@ def _behind(fatal: LoggedException, candidates: list[LoggedException], run: Run)
     """Return the exceptions of which the driver's own may be only a consequence."""
     if fatal.chain.root.type in DEATHS:
         return [e for e in candidates if _same_process(e, fatal) or ends_actor(e.chain)]
+    if is_symptom(fatal.chain) and fatal.chain.root.message.endswith(" thread"):
+        return [e for e in candidates if not e.is_from_worker and "thread" in e.chain.introduction]
     if is_symptom(fatal.chain) or fatal.line.origin.rank is not None:
         return [e for e in candidates if e.is_from_worker or e.line.origin.rank is not None or is_uncaught(e)]
     # A program that waits for an actor which could not start fails in many ways. Tune expects such failures.

@@ -46,7 +46,7 @@ _SYMPTOM_TYPES = (WRAPPERS - {"RaySystemError", "TuneError"}) | {
 _SYMPTOM_MESSAGE = lazy_regex(
     r"(?i)\b(?:see|check|inspect)\b.{0,30}\b(?:above|logs?|previous)\b|root cause|exited unexpectedly"
     r"|(?:closed|reset) by (?:remote )?peer|Timed out waiting|communicator was aborted"
-    r"|collective operation timeout"
+    r"|collective operation timeout|^Exception in \w+ thread$"
     r"|Deploying application .* failed|failed to start \d+ times|No best trial found|did not complete"
 )
 _FAILED_REQUEST = lazy_regex(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from raydoctor.facts.base import Facts
 from raydoctor.facts.runs.merged import runs
-from raydoctor.facts.runs.model import Ending, Run
+from raydoctor.facts.runs.model import Ending, Run, RunKind
 from raydoctor.facts.runs.stalls import stall
 from raydoctor.rules.base import Observation, check
 
@@ -17,11 +17,17 @@ _NATIVE = (
     "Native code crashed, and no stack from it was found in the input.",
     "Run the program with `PYTHONFAULTHANDLER=1`, which prints the Python line at the crash.",
 )
-_BAD_COMMAND = (
-    "Python or the program rejected the command line.",
-    "Check the command line. A submitted job runs on the cluster, so its files must be there too: "
-    "`ray job submit --working-dir .` uploads them.",
+_UNKNOWN = ("No traceback, exit code or signal was found that ended it.", "")
+_REJECTED = "Python or the program rejected the command line."
+_UPLOAD = (
+    "A submitted job runs on the cluster, so its files must be there too: "
+    "`ray job submit --working-dir .` uploads them."
 )
+# How Slurm's options are spelt in PBS and LSF, by words that only they print.
+_OTHER_SCHEDULERS = {
+    "PBS: ": {"sbatch --time": "qsub -l walltime="},
+    "TERM_": {"sbatch --time": "bsub -W", "sbatch --mem": "bsub -M"},
+}
 _NOT_FOUND = (
     "The shell did not find that command.",
     "Install it in the image or environment that runs this, or activate that environment first. "
@@ -97,5 +103,10 @@ def _explanation(run: Run) -> tuple[str, str]:
     if run.ending is Ending.SIGNAL:
         return _SIGNALS.get(run.signal or "", _NATIVE)
     if run.message and run.ending in (Ending.FAILURE, Ending.EXIT_CODE) and run.output:
-        return _NOT_FOUND if run.message.endswith("not found`") else _BAD_COMMAND
-    return _ENDINGS.get(run.ending, ("No traceback, exit code or signal was found that ended it.", ""))
+        is_submitted = run.kind in (RunKind.RAY_JOB, RunKind.JOB) or run.is_excerpt
+        return _NOT_FOUND if run.message.endswith("not found`") else (_REJECTED, _UPLOAD * is_submitted)
+    summary, remedy = _ENDINGS.get(run.ending, _UNKNOWN)
+    for mark, options in _OTHER_SCHEDULERS.items():
+        for slurms, own in options.items() if any(mark in cited.text for cited in run.evidence) else ():
+            remedy = remedy.replace(slurms, own)
+    return summary, remedy

@@ -95,6 +95,12 @@ def test_a_setting_that_is_in_effect_is_not_advised():
         )
 
 
+@pytest.mark.parametrize(("other", "is_advised"), [(True, False), (False, True)])
+def test_a_printed_configuration_shows_a_setting_if_all_keys_of_that_name_agree(other, is_advised):
+    printed = f"{{'actor': {{'optimizer_offload': True}},\n 'critic': {{'optimizer_offload': {other}}}}}\n"
+    assert ("optimizer_offload" in raised(OOM, VERL, printed).remedy) == is_advised
+
+
 def test_only_the_alternative_that_was_tried_is_dropped():
     remedy = raised(
         "    ray.init(ignore_reinit_error=True)\nRuntimeError: Maybe you called ray.init twice"
