@@ -202,3 +202,9 @@ def test_a_threads_exception_is_the_cause_where_the_driver_only_reports_that_thr
         for error in ("RuntimeError: Exception in ServerApp thread", "OSError: b")
     )
     assert ("KeyError" in reported, "KeyError" in unrelated) == (True, False)
+
+
+def test_a_table_that_was_saved_before_its_cell_ended_is_not_the_notebooks_progress(tmp_path):
+    table = printed(START + "Number of trials: 16/16 (15 PENDING, 1 RUNNING)\n")
+    assert "trials" not in notebook(tmp_path, cell(1, table), cell(2, printed("best: 3\n"))).verdict
+    assert "0 of 16 trials" in notebook(tmp_path, cell(1, table), cell(None)).verdict

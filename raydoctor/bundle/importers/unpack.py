@@ -79,7 +79,7 @@ def _unpack(
     elif is_text(head):
         yield replace(file, path="") if file else intake.spooled("", content)
     # Any other pickle beside the logs is a checkpoint or a searcher's state.
-    elif not (file and file.path.endswith(".pkl")):
+    elif not (file and file.path and re.match(rb"\x80[\x02-\x05]", head)):
         raise OSError("it is neither text nor a zip or tar archive")
 
 

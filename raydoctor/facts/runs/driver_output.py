@@ -224,6 +224,9 @@ def _run(member: Member, output: RunOutput, lines: list[Line], part: _Part, job:
             *output_events.of_work(reached, run.trials, closed, is_notebook),
         ]
     )
+    # The cell has ended, so a table with unfinished trials was saved before its last update.
+    if Said.EVERY_CELL_RAN in part.firsts and run.trials and run.trials.unfinished and not run.trials.failed:
+        run.trials = None
     written = (line for line in reversed(lines) if line.text != EVERY_CELL_RAN)
     if last := next((line for line in written if re.search(r"\w\w\w", line.text)), None):
         output.last_line, output.last_text = last.cite(member), last.text

@@ -46,7 +46,6 @@ def experiment_files(facts: Facts) -> set[Member]:
 @run_source
 def experiment_runs(facts: Facts) -> Iterator[Run]:
     for home, folders in sorted(_experiments(facts).items()):
-        name = home.name or "in this folder"
         states = [member for member in folders.get(None, ()) if member.name.startswith(_STATE)]
         state = max(states, key=lambda member: member.name, default=None)
         ids = set(tune_status.trial_ids(state.read().decode(errors="replace") if state else ""))
@@ -54,8 +53,8 @@ def experiment_runs(facts: Facts) -> Iterator[Run]:
         own = {trial: files for trial, files in folders.items() if not trial or ids & _ids(trial)}
         own = own if ids and len(states) > 1 else folders
         if earlier := {trial: files for trial, files in folders.items() if trial not in own}:
-            yield _run(facts, f"{name} (earlier trials)", earlier, None, set())
-        yield _run(facts, name, own, state, ids)
+            yield _run(facts, f"{home.name} (earlier trials)".strip(), earlier, None, set())
+        yield _run(facts, home.name or "in this folder", own, state, ids)
 
 
 def _ids(trial: PurePosixPath) -> set[str]:

@@ -216,8 +216,9 @@ def test_unusable_input_is_refused_with_the_cause(results, name):
 
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_a_jobs_results_are_not_gaps_but_other_binary_files_are(tmp_path, is_packed):
-    results = ["events.out.tfevents.1700000000.gpu1", "videos/0.mp4", "checkpoint_1/model.pt", "state.pkl"]
+    results = ["events.out.tfevents.1700000000.gpu1", "videos/0.mp4", "checkpoint_1/model.pt"]
     files = dict.fromkeys([*results, "trace.dat"], NOISE) | {"from-base.pt/job.log": FAULT}
+    files["checkpoint_3/checkpoint-3"] = b"\x80\x04" + NOISE
     if is_packed:
         (tmp_path / "job").write_bytes(tar_of(files))
     else:
