@@ -74,7 +74,9 @@ def write_atomically(path: Path, write: Callable[[IO[bytes]], int], replace: boo
             size = write(output)
             output.flush()
             os.fsync(descriptor)
-        return (Path.replace if replace else move_to_free_name)(Path(partial), path), size
+        # After `nsenter`, a relative path and an absolute one can reach one folder through two mounts.
+        move = Path.replace if replace else move_to_free_name
+        return path.with_name(move(Path(partial), Path(partial).with_name(path.name)).name), size
     except BaseException:
         os.unlink(partial)
         raise

@@ -1,6 +1,7 @@
 import json
 import os
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -104,3 +105,11 @@ def test_a_name_is_not_taken_while_the_bundle_is_written(tmp_path):
     path = tmp_path / "b.zip"
     write_atomically(path, lambda file: file.write(b"early" if path.exists() else b"whole"), replace=False)
     assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("b.zip", b"whole")]
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_a_relative_name_is_resolved_once(tmp_path, monkeypatch, replace):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    name, _ = write_atomically(Path("b.zip"), lambda file: monkeypatch.chdir(elsewhere) or 0, replace)
+    assert (name, list(tmp_path.rglob("*.zip"))) == (Path("b.zip"), [tmp_path / "b.zip"])
