@@ -1,5 +1,7 @@
 """A failed job and a slow one on Ray's defaults, and with authentication off beside a stray token file."""
 
+import signal
+
 import pytest
 
 from raydoctor.diagnosis.scope import Scope
@@ -25,23 +27,9 @@ def site(request):
         plain, head.env = head.env, head.env | mode
         stage(head, ["core:one_actor"])
         head.ray("job", "submit", "--submission-id=etl", "--", "python", "-c", FAILS, check=False)
+        head.wait_for_status(f"{head.address}:6379")
         head.env = plain
         yield head, laptop
-
-
-def test_both_jobs_get_their_verdict_with_metrics_and_no_gap(site):
-    def once_slow():
-        path = site[0].collect("--no-analyze")
-        return found(diagnose_path(path), "actor-bottleneck") and Collected(path)
-
-    bundle = wait_until(once_slow, "the slow job to be reported", 150)
-    assert bundle.ways == {"head": "local", "worker": "ray"}
-    assert bundle.gaps == {}
-    assert bundle.holds("ray_tasks{")
-    assert not bundle.holds(TOKEN)
-    failed, slow = (diagnose_path(bundle.path, scope=Scope(jobs=(job,))) for job in ("etl", "one_actor"))
-    assert "KeyError: 'user_id'" in failed.verdict
-    assert "Store" in slow.verdict
 
 
 @pytest.mark.parametrize("address", ["http://{}:8265", "{}:6379"])
@@ -59,6 +47,24 @@ def test_watch_has_the_metrics_and_tables(site):
     def is_whole(facts):
         return all(map(facts.bundle.get, ("hosts/head/metrics.txt", "cluster/tasks.json")))
 
-    bundle = Collected(Watch(site[0], "--interval", "1").checkpoint("whole.zip", is_whole))
+    watch = Watch(site[0], "--interval", "1")
+    bundle = Collected(watch.checkpoint("whole.zip", is_whole))
+    watch.end(signal.SIGKILL)
     assert [gap for gap in bundle.gaps if gap[1] in ("gcs", "dashboard", "metrics", "tasks")] == []
     assert not bundle.holds(TOKEN)
+
+
+# Last, so that the slow job has aged during the other tests.
+def test_both_jobs_get_their_verdict_with_metrics_and_no_gap(site):
+    def once_slow():
+        path = site[0].collect("--no-analyze")
+        return found(diagnose_path(path), "actor-bottleneck") and Collected(path)
+
+    bundle = wait_until(once_slow, "the slow job to be reported", 150)
+    assert bundle.ways == {"head": "local", "worker": "ray"}
+    assert bundle.gaps == {}
+    assert bundle.holds("ray_tasks{")
+    assert not bundle.holds(TOKEN)
+    failed, slow = (diagnose_path(bundle.path, scope=Scope(jobs=(job,))) for job in ("etl", "one_actor"))
+    assert "KeyError: 'user_id'" in failed.verdict
+    assert "Store" in slow.verdict
