@@ -134,6 +134,7 @@ def _environment(folder: Path, ports: list[int]) -> dict[str, str]:
         # Ray needs a token from 2.61. Older releases ignore it.
         "RAY_AUTH_TOKEN": secrets.token_hex(),
         "RAY_TMPDIR": str(folder),
+        "TMPDIR": str(folder),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "DASHBOARD_METRIC_PORT": str(ports[4]),
