@@ -80,7 +80,7 @@ def app(verbose: bool, **completion: None) -> None:
 
 def main() -> None:
     # Imports and tables create many long-lived objects, which the default threshold rescans too often.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     try:
         app(prog_name="raydoctor")
     except RaydoctorError as error:
