@@ -6,7 +6,6 @@ from raydoctor.diagnosis.scope import Scope
 from tests.support.analysis import diagnose_path
 from tests.support.hosts import Host
 from tests.support.jobs import run_jobs
-from tests.support.slow_jobs import FEW_WORKERS
 
 # The outcome, the first finding's rule, and words of the verdict.
 EXPECTED = {
@@ -39,7 +38,7 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def inputs():
-    with Host(env=FEW_WORKERS) as host:
+    with Host() as host:
         # The jobs mostly wait, so they may reserve more CPUs than there are.
         host.start_ray(cpus=16)
         run_jobs(host)

@@ -91,6 +91,8 @@ class Host:
             "LANG": "C.UTF-8",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            # On a busy machine Serve kills a proxy that is still starting, and `serve.run` then raises.
+            "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
             **(env or {}),
         }
         init = [sys.executable, "-c", _REAPING_INIT] if reaper else _NON_REAPING_INIT
