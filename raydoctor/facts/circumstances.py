@@ -60,13 +60,15 @@ class Circumstances(Struct, dict=True):
             rf"(?i)(?<![\w.]){re.escape(name)}[\"'\]]* ?[=:] ?[\"']?{re.escape(value)}(?![\w.])"
         )
         found = filter(None, (setting.search(line) for line in self._lines if name in line))
-        # A printed dict nests the parts of a dotted name, so every key like its last part must agree.
-        key = f"'{name.rpartition('.')[2]}': " if "." in name else "\n"
-        printed = {re.split("[,}]", line.partition(key)[2])[0] for line in self._lines if key in line}
-        return printed == {value} or any(
+        return ("." in name and self._printed_values(name) == {value}) or any(
             _OVERRIDES in m.string or not _PROSE.search(m.string, max(m.start() - 120, 0), m.end() + 60)
             for m in found
         )
+
+    def _printed_values(self, name: str) -> set[str]:
+        """A printed dict nests the parts of a dotted name, so any key like its last part may be this one."""
+        key = f"'{name.rpartition('.')[2]}': "
+        return {re.split("[,}]", line.partition(key)[2])[0] for line in self._lines if key in line}
 
     @cached_property
     def _lines(self) -> list[str]:

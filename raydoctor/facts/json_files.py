@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -63,22 +63,20 @@ def read_document(facts: Facts, path: str, document_type: type[T]) -> T:
 
 
 def read_per_host(facts: Facts, name: str, document_type: type[T]) -> dict[str, T]:
+    return _per_host(facts, name, lambda path: read_document(facts, path, document_type))
+
+
+def read_rows_per_host(facts: Facts, name: str, row_type: type[R]) -> dict[str, list[R]]:
+    return _per_host(facts, name, lambda path: read_rows(facts, path, row_type))
+
+
+def _per_host(facts: Facts, name: str, read: Callable[[str], T]) -> dict[str, T]:
     """Return each host's file of this name, such as `host.json`. A malformed one is left out, as a gap."""
     found = {}
     for member in facts.bundle.members:
         if member.area == name and member.host:
             with suppress(Missing):
-                found[member.host] = read_document(facts, member.path, document_type)
-    return found
-
-
-def read_rows_per_host(facts: Facts, name: str, row_type: type[R]) -> dict[str, list[R]]:
-    """Return each host's table of this name. A malformed one is left out, as a gap."""
-    found = {}
-    for member in facts.bundle.members:
-        if member.area == name and member.host:
-            with suppress(Missing):
-                found[member.host] = read_rows(facts, member.path, row_type)
+                found[member.host] = read(member.path)
     return found
 
 

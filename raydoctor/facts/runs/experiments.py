@@ -48,22 +48,24 @@ def experiment_runs(facts: Facts) -> Iterator[Run]:
     for home, folders in sorted(_experiments(facts).items()):
         states = [member for member in folders.get(None, ()) if member.name.startswith(_STATE)]
         state = max(states, key=lambda member: member.name, default=None)
-        ids = set(tune_status.trial_ids(state.read().decode(errors="replace") if state else ""))
+        content = state.read() if state else b""
+        ids = set(tune_status.trial_ids(content.decode(errors="replace")))
         # Each experiment of one name adds a state and its trials to the same folder.
         own = {trial: files for trial, files in folders.items() if not trial or ids & _ids(trial)}
         own = own if ids and len(states) > 1 else folders
         if earlier := {trial: files for trial, files in folders.items() if trial not in own}:
-            yield _run(facts, f"{home.name} (earlier trials)".strip(), earlier, None, set())
-        yield _run(facts, home.name or "in this folder", own, state, ids)
+            yield _run(facts, f"{home.name} (earlier trials)".strip(), earlier, None, [], set())
+        yield _run(facts, home.name or "in this folder", own, state, tune_status.saved_statuses(content), ids)
 
 
 def _ids(trial: PurePosixPath) -> set[str]:
     return set(tune_status.trial_ids(trial.name))
 
 
-def _run(facts: Facts, name: str, folders: _Folders, state: Member | None, ids: set[str]) -> Run:
-    statuses = Counter(tune_status.saved_statuses(state.read()) if state else ())
-    statuses = statuses or Counter(_status(files) for trial, files in folders.items() if trial)
+def _run(
+    facts: Facts, name: str, folders: _Folders, state: Member | None, in_state: list[str], ids: set[str]
+) -> Run:
+    statuses = Counter(in_state or (_status(files) for trial, files in folders.items() if trial))
     failed, finished = statuses["ERROR"], statuses["TERMINATED"]
     trials = tune_status.Trials(failed, finished, statuses.total() - failed - finished)
     outputs = [RunOutput(file=member.cited_as) for files in folders.values() for member in files]

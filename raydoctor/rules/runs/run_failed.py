@@ -107,6 +107,7 @@ def _explanation(run: Run) -> tuple[str, str]:
         return _NOT_FOUND if run.message.endswith("not found`") else (_REJECTED, _UPLOAD * is_submitted)
     summary, remedy = _ENDINGS.get(run.ending, _UNKNOWN)
     for mark, options in _OTHER_SCHEDULERS.items():
-        for slurms, own in options.items() if any(mark in cited.text for cited in run.evidence) else ():
-            remedy = remedy.replace(slurms, own)
+        if any(mark in cited.text for cited in run.evidence):
+            for slurms, own in options.items():
+                remedy = remedy.replace(slurms, own)
     return summary, remedy
